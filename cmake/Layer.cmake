@@ -1,0 +1,27 @@
+# thaw_layer(<folder> [USES <layer>...] [LIBRARIES <target>...] [COLD])
+#
+# Makes src/<folder> the library thaw_<name>. A layer's headers are reached through a link that only its
+# users have on their include path, so an include that goes against the architecture does not compile.
+# COLD marks code that runs once per model: -O1 builds it much sooner, and nobody can tell the difference.
+function(thaw_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "USES;LIBRARIES")
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cc")
+  if(NOT sources)
+    file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cc" CONTENT "")
+    set(sources "${PROJECT_BINARY_DIR}/empty.cc")
+  endif()
+  add_library(thaw_${name} STATIC ${sources})
+
+  set(root "${PROJECT_BINARY_DIR}/layers/${name}")
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${root}/${parent}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${folder}" "${root}/${folder}" SYMBOLIC)
+  target_include_directories(thaw_${name} PUBLIC "${root}")
+
+  list(TRANSFORM arg_USES PREPEND thaw_)
+  target_link_libraries(thaw_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+  if(arg_COLD)
+    target_compile_options(thaw_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()

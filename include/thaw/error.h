@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace thaw {
+
+// The one exception type. what() names the cause on its first line; further lines say what to do next.
+class Error : public std::runtime_error {
+ public:
+  enum class Kind {
+    BadInput,     // A file, feed or argument is wrong, or the model itself failed a check.
+    Unsupported,  // The model is valid, but Thaw cannot run it.
+    NeedsStatic,  // A size or an axis must be known before the run. Knowing more about the feeds may help.
+  };
+
+  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  Kind kind() const { return kind_; }
+
+  // The graph node at fault, or empty.
+  const std::string& node() const { return node_; }
+
+  // This error with the node, its op and its input types added, unless it names a node already.
+  Error at_node(const std::string& name, const std::string& op, const std::string& input_types) const;
+
+ private:
+  Kind kind_;
+  std::string node_;
+};
+
+}  // namespace thaw

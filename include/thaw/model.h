@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "thaw/error.h"
+#include "thaw/profile.h"
+#include "thaw/tensor.h"
+
+namespace thaw {
+
+struct LoadOptions {
+  std::string signature;                         // By default "serving_default", or else the first.
+  std::optional<std::vector<std::string>> tags;  // By default the only tag set, or else {"serve"}.
+  std::string checkpoint;                        // Weights for a graph that has none.
+  std::string device = "cpu";                    // "reference" is the plain interpreter.
+  int threads = 0;                               // By default as many as the process may use.
+  bool fold_constants = true;                    // Off, kernels also compute what depends on no input.
+};
+
+// An input or output of a model.
+struct TensorSpec {
+  std::string name;    // The signature's key, or else the tensor's name.
+  std::string tensor;  // "node:0".
+  std::optional<DType> dtype;
+  std::optional<Shape> shape;  // Empty if even the rank is unknown.
+  bool optional = false;       // An input that has a default.
+};
+
+// Keyed by a signature key, a tensor name ("X:0") or a node name ("X").
+using NamedTensors = std::map<std::string, Tensor>;
+
+// A loaded TensorFlow model. Copies share it, and any number of threads may run it at once.
+class Model {
+ public:
+  // `path` is a GraphDef, a SavedModel or a checkpoint, named by any of its files or by its folder.
+  static Model load(const std::string& path, const LoadOptions& options = {});
+
+  // Those of the signature, or else the graph's evident results and the placeholders that they need.
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+
+  // What the file says about any tensor that could be fed. Throws, with suggestions, for an unknown name.
+  TensorSpec describe(const std::string& name) const;
+
+  // Computes the named tensors, or by default outputs(). Results are keyed by the names asked for.
+  NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& outputs = {},
+                   Profile* profile = nullptr) const;
+
+ private:
+  class Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace thaw

@@ -1,0 +1,1 @@
+thaw_layer(api USES import cpu COLD)

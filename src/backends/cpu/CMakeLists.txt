@@ -1,0 +1,1 @@
+thaw_layer(backends/cpu USES runtime)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/device.h"
+
+namespace thaw::cpu {
+
+// With 0 threads, as many as the process may use.
+std::shared_ptr<runtime::Device> make_device(int threads);
+
+}  // namespace thaw::cpu

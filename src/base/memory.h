@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace thaw {
+
+inline constexpr size_t kCacheLine = 64;
+
+// Uninitialised memory. Blocks of a kilobyte or more start on a cache line, and large ones get huge pages.
+std::shared_ptr<void> allocate(size_t bytes);
+
+}  // namespace thaw

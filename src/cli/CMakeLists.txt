@@ -1,0 +1,1 @@
+thaw_layer(cli USES harness COLD)

@@ -1,0 +1,70 @@
+#pragma once
+
+// Finds and reads whatever the user calls a model.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "formats/graph_def.h"
+
+namespace thaw::formats {
+
+struct TensorInfo {
+  std::string key;
+  std::string tensor;  // "node:0". Sparse and composite values appear as one TensorInfo per component.
+  TfType type;
+  PartialShape shape;
+  std::optional<LazyTensor> default_value;
+};
+
+struct Signature {
+  std::string key;
+  std::string method;
+  std::vector<TensorInfo> inputs;  // Sorted by key, as are the outputs.
+  std::vector<TensorInfo> outputs;
+};
+
+struct Asset {
+  std::string tensor;  // Is fed the path whenever the graph runs.
+  std::string path;    // Inside the model's folder.
+};
+
+struct Saver {
+  std::string filename_tensor;
+  std::string restore_op;
+};
+
+// One graph with all that it takes to bring it to life.
+struct ModelFile {
+  std::string format;  // For people: "frozen GraphDef (text)", "SavedModel", "checkpoint (V1)".
+  std::string path;    // The file that holds the graph.
+  std::string folder;  // The model may read files only from here.
+  std::string tensorflow_version;
+  std::vector<std::string> tags;
+  std::vector<std::vector<std::string>> all_tag_sets;
+
+  GraphDef graph;
+
+  // Without the internal ones. A TF2 model that was saved with no signature gets one per concrete function,
+  // `__call__` first, with nodes added to the graph that call it.
+  std::vector<Signature> signatures;
+
+  std::shared_ptr<const Checkpoint> checkpoint;  // Null if there are no stored variables.
+  std::optional<Saver> saver;                    // Without one, checkpoint keys are the variables' names.
+  std::vector<Asset> assets;
+  std::vector<std::string> init_ops;  // Nodes to run after restoring: the main op, or the table initialisers.
+};
+
+struct ModelLocation {
+  std::string path;                              // May be empty if `checkpoint` names the model.
+  std::string checkpoint;                        // Weights for a graph that has none.
+  std::optional<std::vector<std::string>> tags;  // By default the only tag set, or else {"serve"}.
+};
+
+ModelFile read_model(const ModelLocation& location);
+
+}  // namespace thaw::formats

@@ -1,0 +1,1 @@
+thaw_layer(harness USES api COLD)

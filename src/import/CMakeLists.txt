@@ -1,0 +1,1 @@
+thaw_layer(import USES formats reference COLD)

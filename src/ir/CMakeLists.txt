@@ -1,0 +1,1 @@
+thaw_layer(ir USES base COLD)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/shape.h"
+#include "thaw/tensor.h"
+
+namespace thaw::ir {
+
+// The type of a value. A tensor's rank is always known; any of its sizes may be kUnknown.
+// For a list, `dtype` and `shape` describe the items.
+struct Type {
+  enum class Form : uint8_t {
+    Tensor,
+    List,
+    BlankList,  // No item has been set and no item shape was declared, so `shape` means nothing yet.
+  };
+
+  DType dtype = DType::F32;
+  Shape shape;
+  Form form = Form::Tensor;
+  int64_t length = kUnknown;  // Of a list.
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  bool is_list() const { return form != Form::Tensor; }
+  bool is_static() const { return !is_list() && thaw::is_static(shape); }
+  bool operator==(const Type&) const = default;
+};
+
+Type type_of(const Tensor& tensor);
+
+// The most specific type that covers both, or nothing if dtypes or ranks differ.
+std::optional<Type> join(const Type& a, const Type& b);
+
+// "float32[?,784]", "list<int32[2]>".
+std::string to_string(const Type& type);
+
+}  // namespace thaw::ir

@@ -1,0 +1,1 @@
+thaw_layer(reference USES ir)

@@ -1,0 +1,1 @@
+thaw_layer(runtime USES passes)

@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+
+# thaw_tests(<folder> <target>...) builds tests/<folder>/*.cc into <folder>_test.
+function(thaw_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/${folder}/*.cc")
+  add_executable(${folder}_test ${sources})
+  target_include_directories(${folder}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gtest_main)
+  target_compile_options(${folder}_test PRIVATE $<$<CONFIG:Release>:-O0>)
+  add_test(NAME ${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endfunction()
+
+if(THAW_KERNELS_ONLY)
+  add_subdirectory(cpu)
+else()
+  file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(suite ${suites})
+    cmake_path(GET suite PARENT_PATH folder)
+    add_subdirectory("${folder}")
+  endforeach()
+endif()
