@@ -1,0 +1,70 @@
+#pragma once
+
+// What `thaw inspect` reports. Nothing here runs the model or needs its stored variables to be readable.
+
+#include <string>
+#include <vector>
+
+#include "thaw/model.h"
+
+namespace thaw {
+
+struct Report {
+  struct Signature {
+    std::string key;
+    std::string method;
+    std::vector<TensorSpec> inputs;
+    std::vector<TensorSpec> outputs;
+  };
+  struct OpCount {
+    std::string op;
+    int64_t count = 0;
+    bool supported = true;
+  };
+  // Something that stops the outputs from being computed.
+  struct Blocker {
+    std::string op;                  // An op that Thaw lacks, or empty for any other cause.
+    std::vector<std::string> nodes;  // Where it occurs.
+    std::string message;             // Complete in itself. It may have a second line, with the next step.
+  };
+  // A node that freezing broke, and how it is read instead.
+  struct Repair {
+    std::string node;
+    std::string op;
+    std::string action;
+  };
+
+  std::string format;
+  std::string path;
+  std::string tensorflow_version;  // Empty if the file does not say.
+  int graph_version = 0;
+  std::vector<std::string> tags;
+  std::vector<std::vector<std::string>> all_tag_sets;
+
+  std::vector<Signature> signatures;
+  std::string signature;  // The key of the one in use, or empty.
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+
+  int64_t node_count = 0;  // In the whole file, functions included.
+  int64_t function_count = 0;
+  std::vector<OpCount> ops;     // On the way to the outputs; the commonest first.
+  int64_t parameter_count = 0;  // Elements of the variables and the float or quantised arrays on that way.
+
+  std::vector<Blocker> blockers;
+  std::vector<Repair> repairs;
+};
+
+// With no `outputs`, the report is about those of Model::outputs(). Throws only if the model cannot be read
+// or a name is unknown.
+Report inspect(const std::string& path, const LoadOptions& options = {},
+               const std::vector<std::string>& outputs = {});
+
+// The program that computes the outputs, in the core IR's text form. Throws if there is a blocker.
+std::string program_text(const std::string& path, const LoadOptions& options = {},
+                         const std::vector<std::string>& outputs = {});
+
+// Every TensorFlow op that Thaw runs, sorted.
+std::vector<std::string> supported_ops();
+
+}  // namespace thaw

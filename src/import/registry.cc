@@ -1,0 +1,79 @@
+#include "import/registry.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <unordered_map>
+
+namespace thaw::import {
+
+// One line for each file of ops/: X(math_ops, "Arithmetic") names its function, `OpTable math_ops()`, and
+// its heading in docs/ops.md. Files may share a heading.
+// clang-format off
+#define THAW_OP_TABLES(X) \
+  /* end of the list */
+// clang-format on
+
+#define THAW_DECLARE(table, heading) OpTable table();
+THAW_OP_TABLES(THAW_DECLARE)
+#undef THAW_DECLARE
+
+namespace {
+
+struct Family {
+  OpTable table;
+  std::string_view heading;
+};
+
+std::vector<Family> families() {
+#define THAW_FAMILY(table, heading) {table(), heading},
+  return {THAW_OP_TABLES(THAW_FAMILY)};
+#undef THAW_FAMILY
+}
+
+std::unordered_map<std::string_view, const OpEntry*> index_ops() {
+  std::unordered_map<std::string_view, const OpEntry*> index;
+  for (const Family& family : families()) {
+    for (const OpEntry& entry : family.table) {
+      for (const std::string_view op : split_words(entry.ops)) {
+        if (!index.emplace(op, &entry).second)
+          throw std::logic_error(fmt::format("{} has two lowerings", op));
+      }
+    }
+  }
+  return index;
+}
+
+}  // namespace
+
+const OpEntry* find_op(std::string_view op) {
+  static const auto index = index_ops();
+  const auto found = index.find(op);
+  return found == index.end() ? nullptr : found->second;
+}
+
+std::vector<OpFamily> op_families() {
+  std::map<std::string_view, std::vector<std::string_view>> by_heading;
+  for (const Family& family : families()) {
+    for (const OpEntry& entry : family.table) {
+      for (const std::string_view op : split_words(entry.ops)) by_heading[family.heading].push_back(op);
+    }
+  }
+  std::vector<OpFamily> result;
+  for (auto& [heading, ops] : by_heading) {
+    std::ranges::sort(ops);
+    result.push_back({heading, std::move(ops)});
+  }
+  return result;
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    const size_t length = std::min(text.find(' '), text.size());
+    if (length > 0) words.push_back(text.substr(0, length));
+    text.remove_prefix(std::min(length + 1, text.size()));
+  }
+  return words;
+}
+
+}  // namespace thaw::import
