@@ -1,0 +1,41 @@
+#pragma once
+
+// Images are [height, width, channels] tensors. The decoders give what TensorFlow's ops give.
+
+#include <string_view>
+
+#include "thaw/tensor.h"
+
+namespace thaw::formats {
+
+enum class ImageFormat { Unknown, Jpeg, Png, Gif, Bmp, Webp };
+
+// By the leading bytes.
+ImageFormat image_format(std::string_view bytes);
+
+struct JpegOptions {
+  int channels = 0;           // 1 or 3, or 0 for as many as the file has.
+  int ratio = 1;              // Shrinks by 1, 2, 4 or 8 while decoding.
+  bool accurate_dct = false;  // TensorFlow's default is INTEGER_FAST; Pillow's is INTEGER_ACCURATE.
+  bool fancy_upscaling = true;
+  bool recover_truncated = false;  // Missing rows become black, if `acceptable_fraction` of them are there.
+  float acceptable_fraction = 1;
+};
+
+// uint8.
+Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options = {});
+
+// From the header alone.
+Shape jpeg_shape(std::string_view bytes);
+
+// `channels` is 1 to 4, or 0 for as many as the file has. `dtype` is U8 or U16.
+Tensor decode_png(std::string_view bytes, int channels = 0, DType dtype = DType::U8);
+
+// A JPEG or PNG as Pillow's Image.open().convert() gives it, turned upright as its Exif data asks: uint8,
+// with 1, 3 or 4 channels, or 0 for grey or RGB as the file is.
+Tensor decode_picture(std::string_view bytes, int channels = 0);
+
+// Pillow's Image.resize() with LANCZOS, on uint8.
+Tensor resize_lanczos(const Tensor& image, int64_t height, int64_t width);
+
+}  // namespace thaw::formats
