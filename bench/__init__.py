@@ -1,0 +1,1 @@
+"""Builds the benchmark nets and times Thaw against its peers on them."""
