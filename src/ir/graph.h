@@ -47,6 +47,7 @@ struct Node {
   std::vector<std::shared_ptr<const Graph>> regions;
   std::shared_ptr<const Origin> origin;  // May be null.
   std::vector<Tensor> known;             // The results, if they were computed but the node was kept.
+  std::vector<std::optional<int64_t>> partly_known;  // The elements of a small integer result, or empty.
   const Graph* graph = nullptr;
   int id = 0;  // The position in graph->nodes.
   int first_value_id = 0;
@@ -69,7 +70,7 @@ struct Node {
 // It is made by ir::trace and never changed; a pass builds a new one.
 struct Graph {
   std::vector<std::unique_ptr<Node>> nodes;
-  Values params;
+  Values params;  // Their nodes come first.
   Values results;
   int capture_count = 0;  // How many of the last params are captured values.
   int value_count = 0;

@@ -14,7 +14,9 @@ struct Type {
   enum class Form : uint8_t {
     Tensor,
     List,
-    BlankList,  // No item has been set and no item shape was declared, so `shape` means nothing yet.
+    // No item has been set, and no exact item shape was declared. `shape` is the partial one that was, or
+    // empty. The first item to be set decides the rest.
+    BlankList,
   };
 
   DType dtype = DType::F32;
@@ -32,6 +34,9 @@ Type type_of(const Tensor& tensor);
 
 // The most specific type that covers both, or nothing if dtypes or ranks differ.
 std::optional<Type> join(const Type& a, const Type& b);
+
+// Whether every value of type `narrow` is also of type `wide`.
+bool covers(const Type& wide, const Type& narrow);
 
 // "float32[?,784]", "list<int32[2]>".
 std::string to_string(const Type& type);
