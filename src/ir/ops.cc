@@ -1,0 +1,114 @@
+#include "ir/ops.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "ir/state.h"
+
+namespace thaw::ir {
+
+// clang-format off
+#define THAW_EACH_OP(X)                                                                                    \
+  X(Param) X(Const) X(Iota) X(ShapeOf) X(Unary) X(Binary) X(Compare) X(Select) X(Cast) X(Bitcast)          \
+  X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(UpdateSlice) X(Concat) X(Pad) X(Gather) X(GatherNd)      \
+  X(Scatter) X(Reduce) X(ArgReduce) X(Cumulative) X(Sort) X(NonZero) X(Unique) X(MatMul) X(Conv)           \
+  X(ConvTranspose) X(ConvFilterGrad) X(Pool) X(PoolGrad) X(Dilate) X(Resample) X(If) X(While) X(Composite) \
+  X(ReadVar) X(WriteVar) X(Random) X(Check) X(ListNew) X(ListFrom) X(ListLength) X(ListResize) X(ListGet)  \
+  X(ListSet) X(ListStack) X(ListConcat) X(Host)
+// clang-format on
+
+// The types are erased first, so that all ops share one instantiation of shared_ptr.
+template <class T>
+std::shared_ptr<const void> Op::share(T attributes) {
+  const void* copy = new T(std::move(attributes));
+  return {copy, +[](const void* target) { delete static_cast<const T*>(target); }};
+}
+
+#define THAW_INSTANTIATE(T) template std::shared_ptr<const void> Op::share(T);
+THAW_EACH_OP(THAW_INSTANTIATE)
+
+std::string_view name_of(Kind kind) {
+#define THAW_NAME(T) \
+  case Kind::T: return #T;
+  switch (kind) { THAW_EACH_OP(THAW_NAME) }
+  return {};
+}
+
+std::string_view name_of(UnaryFn fn) {
+  static constexpr std::string_view kNames[] = {
+      "neg", "abs",   "sign", "not",   "popcount", "floor", "ceil",    "round",    "sqrt",  "rsqrt",
+      "exp", "expm1", "log",  "log1p", "erf",      "erfc",  "sigmoid", "softplus", "sin",   "cos",
+      "tan", "asin",  "acos", "atan",  "sinh",     "cosh",  "tanh",    "asinh",    "acosh", "atanh"};
+  static_assert(std::size(kNames) == static_cast<size_t>(UnaryFn::Atanh) + 1);
+  return kNames[static_cast<int>(fn)];
+}
+
+std::string_view name_of(BinaryFn fn) {
+  static constexpr std::string_view kNames[] = {
+      "add", "sub", "mul",   "div", "floor_div", "mod", "floor_mod",  "pow",
+      "min", "max", "atan2", "and", "or",        "xor", "shift_left", "shift_right"};
+  static_assert(std::size(kNames) == static_cast<size_t>(BinaryFn::ShiftRight) + 1);
+  return kNames[static_cast<int>(fn)];
+}
+
+std::string_view name_of(CompareFn fn) {
+  static constexpr std::string_view kNames[] = {"equal",      "not_equal", "less",
+                                                "less_equal", "greater",   "greater_equal"};
+  return kNames[static_cast<int>(fn)];
+}
+
+std::string_view name_of(ReduceFn fn) {
+  static constexpr std::string_view kNames[] = {"sum", "prod", "min", "max", "mean"};
+  return kNames[static_cast<int>(fn)];
+}
+
+Window::Extent Window::extent(int axis, int64_t input, int64_t kernel) const {
+  const int64_t stride = strides[axis];
+  if (stride < 1 || dilations[axis] < 1) fail("a window's strides and dilations must be positive");
+  if (kernel < 1) fail("a window's size must be positive, but is {}", kernel);
+  // Far beyond any tensor, and low enough that the sums below cannot overflow.
+  constexpr int64_t kLimit = int64_t{1} << 60;
+  if (kernel > kLimit / dilations[axis] || input > kLimit || stride > kLimit) fail("a window is too large");
+
+  const int64_t span = (kernel - 1) * dilations[axis] + 1;
+  if (same) {
+    const int64_t output = ceil_div(input, stride);
+    return {output, std::max<int64_t>((output - 1) * stride + span - input, 0) / 2};
+  }
+  const int64_t before = pad_before[axis], after = pad_after[axis];
+  if (std::min(before, after) < 0 || std::max(before, after) > kLimit) {
+    fail("a window cannot be padded by {} and {}", before, after);
+  }
+  const int64_t output = (input + before + after - span + stride) / stride;
+  if (output < 0) fail("a window of size {} does not fit an input of size {}", span, input + before + after);
+  return {output, before};
+}
+
+bool Variable::is_initialized() const {
+  const std::lock_guard lock(mutex_);
+  return value_.defined();
+}
+
+Tensor Variable::read() const {
+  const std::lock_guard lock(mutex_);
+  if (!value_.defined()) fail("the variable {} has no value", quote(name_));
+  return value_;
+}
+
+void Variable::write(Tensor value) {
+  if (!covers(type_, type_of(value))) {
+    fail("the variable {} is {}, and cannot take {}", quote(name_), to_string(type_),
+         to_string(type_of(value)));
+  }
+  const std::lock_guard lock(mutex_);
+  value_ = std::move(value);
+}
+
+RandomGenerator::RandomGenerator(uint64_t seed, uint64_t seed2) : seed_(seed), seed2_(seed2) {
+  if (seed != 0 || seed2 != 0) return;
+  if (getentropy(&seed_, sizeof seed_) != 0 || getentropy(&seed2_, sizeof seed2_) != 0) {
+    unsupported("the system gives no random seed");
+  }
+}
+
+}  // namespace thaw::ir
