@@ -10,6 +10,17 @@ namespace thaw::import {
 // its heading in docs/ops.md. Files may share a heading.
 // clang-format off
 #define THAW_OP_TABLES(X) \
+  X(pointwise_ops, "Arithmetic and logic") \
+  X(shape_ops, "Shapes and movement") \
+  X(movement_ops, "Shapes and movement") \
+  X(diagonal_ops, "Shapes and movement") \
+  X(reduction_ops, "Reduction and search") \
+  X(indexing_ops, "Indexing") \
+  X(product_ops, "Neural networks") \
+  X(convolution_ops, "Neural networks") \
+  X(pooling_ops, "Neural networks") \
+  X(layer_ops, "Neural networks") \
+  X(recurrent_ops, "Neural networks") \
   /* end of the list */
 // clang-format on
 
