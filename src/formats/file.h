@@ -35,6 +35,8 @@ class Bytes {
 
 std::string read_file(const std::string& path);
 
+std::string_view without_byte_order_mark(std::string_view text);
+
 // A UTF-8 file's text, without a byte order mark. Throws for UTF-16 and other binary data.
 std::string read_text_file(const std::string& path);
 

@@ -18,8 +18,7 @@ struct JpegOptions {
   int ratio = 1;              // Shrinks by 1, 2, 4 or 8 while decoding.
   bool accurate_dct = false;  // TensorFlow's default is INTEGER_FAST; Pillow's is INTEGER_ACCURATE.
   bool fancy_upscaling = true;
-  bool recover_truncated = false;  // Missing rows become black, if `acceptable_fraction` of them are there.
-  float acceptable_fraction = 1;
+  bool recover_truncated = false;  // What is missing becomes grey, instead of an error.
 };
 
 // uint8.

@@ -1,0 +1,212 @@
+#include "formats/checkpoint.h"
+
+#include "base/error.h"
+#include "formats/foreign_files.h"
+#include "formats/locate.h"
+#include "formats/slices.h"
+#include "formats/sorted_table.h"
+#include "formats/tensor_proto.h"
+#include "formats/wire.h"
+
+namespace thaw::formats {
+namespace {
+
+Shape parse_full_shape(std::string_view message) {
+  const PartialShape shape = parse_shape(message);
+  if (!shape || !is_static(*shape)) fail("a variable's shape is incomplete");
+  return *shape;
+}
+
+// What the two versions share: a variable is one or more slices, each of them a row of a table.
+class SlicedCheckpoint : public Checkpoint {
+ public:
+  const std::string& prefix() const override { return prefix_; }
+  const std::vector<Entry>& entries() const override { return entries_; }
+
+  Tensor read(std::string_view key, std::string_view slice) const override {
+    const Entry* entry = find(key);
+    if (!entry) {
+      fail("the checkpoint {} has no variable {}\nuse the checkpoint that was saved from this graph",
+           quote(prefix_), quote(key));
+    }
+    try {
+      const Parts& parts = parts_.at(entry->key);
+      return assemble(storable_dtype(entry->type), parse_slice_text(slice, entry->shape), parts.slices,
+                      [&](size_t index) {
+                        const auto row = rows_.find(parts.row_keys[index]);
+                        if (row == rows_.end()) fail("one of its parts is missing");
+                        return decode(row->second, entry->type, parts.slices[index].sizes);
+                      });
+    } catch (const Error& error) {
+      throw Error(error.kind(), fmt::format("cannot read {} from the checkpoint {}: {}", quote(key),
+                                            quote(prefix_), error.what()));
+    }
+  }
+
+ protected:
+  explicit SlicedCheckpoint(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  // Called for each row of each table.
+  virtual void describe(const TableRow& row) = 0;
+  virtual Tensor decode(const TableRow& row, TfType type, const Shape& shape) const = 0;
+
+  void read_table(const std::string& path) {
+    const Bytes file = Bytes::of_file(path);
+    if (!is_sorted_table(file.view())) reject_stand_in(path, file.view());
+    try {
+      for (const TableRow& row : read_sorted_table(file)) {
+        describe(row);
+        rows_[row.key] = row;
+      }
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Unsupported) throw;
+      fail_as_damaged(path, error.what());
+    }
+    std::ranges::sort(entries_, {}, &Entry::key);
+  }
+
+  // With no TensorSliceProtos, the whole variable is in the row with its own key.
+  void add_variable(const Entry& entry, const std::vector<std::string_view>& slices) {
+    if (!parts_.contains(entry.key)) entries_.push_back(entry);
+    Parts& parts = parts_[entry.key];
+    if (!parts.slices.empty() && parts.slices[0].sizes.size() != entry.shape.size()) {
+      fail("the parts of {} differ in rank", quote(entry.key));
+    }
+    if (slices.empty()) parts = {{Slice::whole(entry.shape)}, {entry.key}};
+    for (std::string_view slice : slices) {
+      parts.slices.push_back(parse_slice_message(slice, entry.shape));
+      parts.row_keys.push_back(slice_key(entry.key, slice));
+    }
+  }
+
+ private:
+  struct Parts {
+    std::vector<Slice> slices;
+    std::vector<std::string> row_keys;
+  };
+
+  std::string prefix_;
+  std::vector<Entry> entries_;
+  std::map<std::string, Parts> parts_;
+  std::map<std::string, TableRow> rows_;
+};
+
+// Each row is a SavedTensorSlices: the first lists the variables, and each of the others holds a slice.
+class CheckpointV1 final : public SlicedCheckpoint {
+ public:
+  CheckpointV1(const std::string& prefix, const std::vector<std::string>& files) : SlicedCheckpoint(prefix) {
+    for (const std::string& path : files) read_table(path);
+  }
+
+ private:
+  void describe(const TableRow& row) override {
+    if (!row.key.empty()) return;
+    for (std::string_view variable : repeated_field(bytes_field(row.value, 1), 1)) {
+      add_variable({std::string(bytes_field(variable, 1)), type_from(integer_field(variable, 3)),
+                    parse_full_shape(bytes_field(variable, 2))},
+                   repeated_field(variable, 4));
+    }
+  }
+
+  Tensor decode(const TableRow& row, TfType type, const Shape& shape) const override {
+    Tensor tensor = decode_tensor(row.owner, bytes_field(bytes_field(row.value, 2), 3), type, shape);
+    row.owner.evict(row.value);
+    return tensor;
+  }
+};
+
+// The index's first row is a BundleHeaderProto; each of the others is a BundleEntryProto, which points into
+// one of the data files.
+class CheckpointV2 final : public SlicedCheckpoint {
+ public:
+  explicit CheckpointV2(const std::string& prefix) : SlicedCheckpoint(prefix) {
+    read_table(prefix + ".index");
+    // Opened now, so that a later save or a change of directory does not matter. A missing shard is an
+    // error only once it is needed.
+    for (const std::string& path : shard_files(prefix + ".data")) shards_.emplace(path, Bytes::of_file(path));
+  }
+
+ private:
+  void describe(const TableRow& row) override {
+    if (row.key.empty()) {
+      shard_count_ = integer_field(row.value, 1);
+      if (integer_field(row.value, 2) != 0) unsupported("the checkpoint {} is big-endian", quote(prefix()));
+    } else if (row.key[0] != '\0') {
+      add_variable(
+          {row.key, type_from(integer_field(row.value, 1)), parse_full_shape(bytes_field(row.value, 2))},
+          repeated_field(row.value, 7));
+    }
+  }
+
+  Tensor decode(const TableRow& row, TfType type, const Shape& shape) const override {
+    const std::string path = shard_name(prefix() + ".data", integer_field(row.value, 3), shard_count_);
+    const uint64_t offset = integer_field(row.value, 4);
+    const uint64_t size = integer_field(row.value, 5);
+    uint32_t stored_checksum = 0;
+    for (Fields field(row.value); field.next();) {
+      if (field.number() == 6) stored_checksum = field.fixed32();
+    }
+    if (!shards_.contains(path))
+      fail("{} is missing\ncopy it from where the checkpoint was saved", quote(path));
+    const Bytes& file = shards_.at(path);
+    const auto verify = [&](bool holds, std::string_view otherwise) {
+      if (holds) return;
+      reject_stand_in(path, file.view());
+      fail_as_damaged(path, otherwise);
+    };
+    verify(offset <= file.view().size() && size <= file.view().size() - offset,
+           "it is shorter than its index says");
+    const std::string_view data = file.view().substr(offset, size);
+
+    const DType dtype = storable_dtype(type);
+    Checksum checksum;
+    Tensor tensor;
+    if (dtype == DType::String) {
+      tensor = decode_strings(data, shape, checksum);
+    } else {
+      expect_byte_size(size, dtype, shape);
+      checksum.add(data);
+      tensor = file.tensor(data, dtype, shape);
+    }
+    verify(tensor.defined() && checksum.masked() == stored_checksum, "the variable has a bad checksum");
+    return tensor;
+  }
+
+  // The lengths as varints, a checksum of them, then the text. Checksums take the lengths as plain integers.
+  static Tensor decode_strings(std::string_view data, const Shape& shape, Checksum& checksum) {
+    std::vector<uint64_t> lengths;
+    for (int64_t left = element_count(shape); left > 0; --left) {
+      const uint64_t length = lengths.emplace_back(take_varint(data));
+      checksum.add({reinterpret_cast<const char*>(&length), length <= UINT32_MAX ? size_t{4} : size_t{8}});
+    }
+    const uint32_t lengths_checksum = checksum.masked();
+    checksum.add(data);
+    if (take_fixed32(data) != lengths_checksum) return {};
+    Tensor tensor(DType::String, shape);
+    std::string* element = tensor.data<std::string>();
+    for (uint64_t length : lengths) *element++ = take_bytes(data, length);
+    return tensor;
+  }
+
+  int64_t shard_count_ = 1;
+  std::map<std::string, Bytes> shards_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Checkpoint> Checkpoint::open(const std::string& prefix) {
+  if (is_file(prefix + ".index")) return std::make_shared<CheckpointV2>(prefix);
+  const std::vector<std::string> files = is_file(prefix) ? std::vector{prefix} : shard_files(prefix);
+  if (files.empty()) {
+    fail("there is no checkpoint at {}: {} is missing\ncopy it from where the checkpoint was saved",
+         quote(prefix), quote(prefix + ".index"));
+  }
+  return std::make_shared<CheckpointV1>(prefix, files);
+}
+
+const Checkpoint::Entry* Checkpoint::find(std::string_view key) const {
+  const auto found = std::ranges::lower_bound(entries(), key, std::less<>(), &Entry::key);
+  return found != entries().end() && found->key == key ? &*found : nullptr;
+}
+
+}  // namespace thaw::formats

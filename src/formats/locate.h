@@ -1,0 +1,30 @@
+#pragma once
+
+// From the path that a user gives to the files that it means.
+
+#include <string>
+#include <vector>
+
+#include "formats/model_file.h"
+
+namespace thaw::formats {
+
+struct ModelPaths {
+  std::string graph;       // A file.
+  std::string checkpoint;  // A prefix, or empty if the graph's own place is to decide.
+};
+
+ModelPaths locate(const ModelLocation& location);
+
+bool is_file(const std::string& path);
+
+// Whether any file of weights has this prefix.
+bool has_weights(const std::string& prefix);
+
+// "STEM-00001-of-00004".
+std::string shard_name(const std::string& stem, int64_t index, int64_t count);
+
+// The existing files with such names, sorted.
+std::vector<std::string> shard_files(const std::string& stem);
+
+}  // namespace thaw::formats

@@ -1,0 +1,89 @@
+#include "formats/sorted_table.h"
+
+#include <isa-l/crc.h>
+#include <snappy-c.h>
+
+#include <bit>
+
+#include "base/error.h"
+#include "formats/wire.h"
+
+namespace thaw::formats {
+namespace {
+
+constexpr std::string_view kMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
+constexpr size_t kFooterSize = 48;
+
+Bytes uncompress(std::string_view block) {
+  size_t size = 0;
+  if (snappy_validate_compressed_buffer(block.data(), block.size()) != SNAPPY_OK)
+    fail("a block is not Snappy data");
+  snappy_uncompressed_length(block.data(), block.size(), &size);
+  std::string plain(size, '\0');
+  snappy_uncompress(block.data(), block.size(), plain.data(), &size);
+  return Bytes(std::move(plain));
+}
+
+void add_rows(const Bytes& owner, std::string_view block, std::vector<TableRow>& rows) {
+  // The block ends with the offsets at which a search may start, and then their count.
+  std::string_view tail = block.substr(block.size() - std::min<size_t>(block.size(), 4));
+  const uint64_t tail_size = 4 * (uint64_t{take_fixed32(tail)} + 1);
+  if (tail_size > block.size()) fail("a block is too short for its restart points");
+  block.remove_suffix(tail_size);
+
+  std::string key;
+  while (!block.empty()) {
+    const uint64_t shared = take_varint(block);
+    const uint64_t unshared = take_varint(block);
+    const uint64_t value_size = take_varint(block);
+    if (shared > key.size()) fail("a key shares more bytes than the one before it has");
+    key.resize(shared);
+    key += take_bytes(block, unshared);
+    rows.push_back({key, owner, take_bytes(block, value_size)});
+  }
+}
+
+void read_block(const Bytes& file, std::string_view handle, std::vector<TableRow>& rows) {
+  std::string_view rest = file.view();
+  take_bytes(rest, take_varint(handle));
+  const std::string_view block = take_bytes(rest, take_varint(handle));
+  const std::string_view compression = take_bytes(rest, 1);
+  if (take_fixed32(rest) != Checksum().add(block).add(compression).masked())
+    fail("a block has a bad checksum");
+  if (compression[0] == 0) return add_rows(file, block, rows);
+  if (compression[0] != 1) fail("a block has the unknown compression {}", int{compression[0]});
+  const Bytes plain = uncompress(block);
+  add_rows(plain, plain.view(), rows);
+}
+
+}  // namespace
+
+bool is_sorted_table(std::string_view bytes) {
+  return bytes.size() >= kFooterSize && bytes.ends_with(kMagic);
+}
+
+std::vector<TableRow> read_sorted_table(const Bytes& file) {
+  if (!is_sorted_table(file.view())) fail("it does not end as a checkpoint's table does");
+  std::string_view footer = file.view().substr(file.view().size() - kFooterSize);
+  take_varint(footer);  // The offset and size of the meta-index, which is empty.
+  take_varint(footer);
+  std::vector<TableRow> index;
+  read_block(file, footer, index);
+  std::vector<TableRow> rows;
+  for (const TableRow& block : index) read_block(file, block.value, rows);
+  return rows;
+}
+
+Checksum& Checksum::add(std::string_view bytes) {
+  constexpr size_t kLongestCall = size_t{1} << 30;  // ISA-L takes an int.
+  while (!bytes.empty()) {
+    const std::string_view piece = take_bytes(bytes, std::min(bytes.size(), kLongestCall));
+    auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data()));
+    state_ = crc32_iscsi(data, static_cast<int>(piece.size()), state_);
+  }
+  return *this;
+}
+
+uint32_t Checksum::masked() const { return std::rotr(~state_, 15) + 0xA282EAD8; }
+
+}  // namespace thaw::formats

@@ -1,0 +1,19 @@
+#pragma once
+
+// Protobuf's text format, by way of the binary one, so that each message has a single reader.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace thaw::formats {
+
+enum class MessageType { GraphDef, MetaGraphDef, SavedModel, CheckpointState };
+
+// The message that the first field of `text` belongs to.
+std::optional<MessageType> text_message_type(std::string_view text);
+
+// `path` names the text in messages.
+std::string text_to_binary(std::string_view text, MessageType type, const std::string& path);
+
+}  // namespace thaw::formats
