@@ -1,0 +1,34 @@
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/error.h"
+#include "cli/command.h"
+
+namespace thaw::cli {
+namespace {
+
+ExitStatus dispatch(int argc, const char* const* argv) {
+  Commands commands;
+  commands.push_back(inspect_command());
+  commands.push_back(run_command());
+
+  Command* command = parse_arguments(argc, argv, commands);
+  const ExitStatus status = command ? command->run() : kDone;
+  if (std::fflush(stdout) != 0) fail("cannot write the results: {}", std::strerror(errno));
+  return status;
+}
+
+}  // namespace
+}  // namespace thaw::cli
+
+int main(int argc, char** argv) {
+  try {
+    return thaw::cli::dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {
+    thaw::cli::print_error("there is not enough memory");
+  } catch (const std::exception& error) {
+    thaw::cli::print_error(error.what());
+  }
+  return thaw::cli::kBadInput;
+}

@@ -1,0 +1,107 @@
+#include "cli/options.h"
+
+#include "base/error.h"
+#include "formats/npy.h"
+#include "formats/values.h"
+
+namespace thaw::cli {
+namespace {
+
+struct Assignment {
+  std::string name;
+  std::string value;
+};
+
+// A model with a single input needs no NAME. A literal may hold "=", but no name holds a quote.
+Assignment split_assignment(const std::string& text, const Model& model) {
+  const size_t equals = text.find('=');
+  if (equals < text.find('"')) return {text.substr(0, equals), text.substr(equals + 1)};
+  std::string names;
+  for (const TensorSpec& input : model.inputs()) names += (names.empty() ? "" : ", ") + quote(input.name);
+  if (model.inputs().size() != 1) {
+    fail("-i {} does not say which input it is for\nwrite -i NAME=VALUE; the model's inputs are {}",
+         quote(text), names.empty() ? "none" : names);
+  }
+  return {model.inputs()[0].name, text};
+}
+
+template <class Read>
+Tensor for_input(const std::string& name, Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    fail("input {}: {}", quote(name), error.what());
+  }
+}
+
+}  // namespace
+
+void ModelOptions::declare(Options& options, std::string path_help) {
+  options.push_back({"MODEL", "", std::move(path_help), &path});
+  options.push_back({"--signature", "KEY", "The signature to call; by default serving_default", &signature});
+  options.push_back(
+      {"--tag", "A,B", "The tags of a SavedModel's graph; by default its only one, or serve", &tags});
+  options.push_back(
+      {"--checkpoint", "PREFIX", "Weights for a graph that has none, or the model itself", &checkpoint});
+}
+
+void ModelOptions::declare_engine(Options& options) {
+  options.push_back({"--device", "NAME", "Where to run; by default cpu", &device});
+  options.push_back({"--threads", "N", "By default as many as the process may use", &threads});
+}
+
+LoadOptions ModelOptions::load_options() const {
+  LoadOptions options{.signature = signature, .checkpoint = checkpoint, .device = device, .threads = threads};
+  if (tags) options.tags = split_at_commas(*tags);
+  return options;
+}
+
+void FeedOptions::declare(Options& options) {
+  options.push_back({"-i,--input", "NAME=VALUE",
+                     "Feed a .npy, .csv or image file, a JSON literal, @FILE, ramp, random or zeros",
+                     &inputs});
+  options.push_back({"--feeds", "IN.npz", "Feed each array to the input of its name", &archive});
+  options.push_back({"--pixels", "RANGE",
+                     "How images become floats: 0..1 (default), 0..255, -1..1, imagenet, caffe", &pixels});
+  declare_outputs(options);
+}
+
+void FeedOptions::declare_outputs(Options& options) {
+  options.push_back({"-o", "NAME", "Fetch this tensor instead of the model's outputs", &outputs});
+}
+
+NamedTensors FeedOptions::read(const Model& model) const {
+  NamedTensors feeds;
+  std::map<std::string, std::string> names_by_tensor;
+  std::vector<std::string> notes;
+  for (const std::string& text : inputs) {
+    const Assignment assignment = split_assignment(text, model);
+    const TensorSpec spec = model.describe(assignment.name);
+    if (!names_by_tensor.emplace(spec.tensor, assignment.name).second) {
+      fail("input {} is given twice\ngive it once", quote(assignment.name));
+    }
+    feeds[assignment.name] = for_input(assignment.name, [&] {
+      return formats::read_value(assignment.value, {spec.dtype, spec.shape}, {pixels, &notes});
+    });
+  }
+  for (const auto& array : archive.empty() ? NamedTensors() : formats::read_npz(archive)) {
+    const TensorSpec spec = model.describe(array.first);
+    if (names_by_tensor.contains(spec.tensor)) continue;  // -i takes precedence.
+    feeds[array.first] = for_input(array.first, [&] {
+      return formats::convert_losslessly(array.second, spec.dtype.value_or(array.second.dtype()));
+    });
+  }
+  for (const std::string& note : notes) print_note(note);
+  return feeds;
+}
+
+std::vector<std::string> split_at_commas(std::string_view text) {
+  std::vector<std::string> words;
+  while (true) {
+    text.remove_prefix(std::min(text.find_first_not_of(", "), text.size()));
+    if (text.empty()) return words;
+    text.remove_prefix(words.emplace_back(text.substr(0, text.find_first_of(", "))).size());
+  }
+}
+
+}  // namespace thaw::cli
