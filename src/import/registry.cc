@@ -21,6 +21,7 @@ namespace thaw::import {
   X(pooling_ops, "Neural networks") \
   X(layer_ops, "Neural networks") \
   X(recurrent_ops, "Neural networks") \
+  X(random_ops, "Random numbers") \
   /* end of the list */
 // clang-format on
 

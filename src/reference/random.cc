@@ -1,6 +1,8 @@
 // Philox-4x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"). Counters and bits are used
 // as TensorFlow's CPU kernels use them, so that a seeded op gives the same numbers.
 
+#include "reference/random.h"
+
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -20,8 +22,7 @@ constexpr uint64_t kReserve = 256;
 
 class Stream {
  public:
-  Stream(const ir::RandomGenerator& generator, uint64_t block)
-      : key_(generator.seed()), lane_(generator.seed2()), block_(block) {}
+  explicit Stream(PhiloxState state) : key_(state.key), lane_(state.lane), block_(state.block) {}
 
   uint32_t word() {
     if (used_ == kWordsPerBlock) refill();
@@ -75,30 +76,34 @@ void fill_normal(std::span<double> samples, Stream stream, DType dtype, double l
 
 }  // namespace
 
-Tensor random(const ir::Random& op, const Shape& shape) {
-  Tensor result(op.distribution == Distribution::Bits ? DType::U64 : DType::F64, shape);
-  const uint64_t first = op.generator->advance(result.size() * kReserve);
-  Stream stream(*op.generator, first);
-  switch (op.distribution) {
+Tensor sample(Distribution distribution, DType dtype, const Shape& shape, PhiloxState state) {
+  Tensor result(distribution == Distribution::Bits ? DType::U64 : DType::F64, shape);
+  Stream stream(state);
+  switch (distribution) {
     case Distribution::Bits:
       for (uint64_t& bits : result.values<uint64_t>()) {
         bits = stream.word();
-        if (size_of(op.dtype) == 8) bits |= uint64_t{stream.word()} << 32;
+        if (size_of(dtype) == 8) bits |= uint64_t{stream.word()} << 32;
       }
       break;
     case Distribution::Uniform:
-      for (double& sample : result.values<double>()) sample = stream.uniform(op.dtype);
+      for (double& sample : result.values<double>()) sample = stream.uniform(dtype);
       break;
-    case Distribution::Normal: fill_normal(result.values<double>(), stream, op.dtype, INFINITY); break;
+    case Distribution::Normal: fill_normal(result.values<double>(), stream, dtype, INFINITY); break;
     case Distribution::TruncatedNormal:
       // Each group of samples starts at a place of its own, however many its neighbours reject.
-      for (int64_t i = 0, group = op.dtype == DType::F64 ? 2 : 4; i < result.size(); i += group) {
+      for (int64_t i = 0, group = dtype == DType::F64 ? 2 : 4; i < result.size(); i += group) {
         fill_normal(result.values<double>().subspan(i, std::min(group, result.size() - i)),
-                    Stream(*op.generator, first + i * kReserve / kWordsPerBlock), op.dtype, 2);
+                    Stream({state.key, state.lane, state.block + i * kReserve / kWordsPerBlock}), dtype, 2);
       }
       break;
   }
-  return convert(result, op.dtype);
+  return convert(result, dtype);
+}
+
+Tensor random(const ir::Random& op, const Shape& shape) {
+  const uint64_t first = op.generator->advance(element_count(shape) * kReserve);
+  return sample(op.distribution, op.dtype, shape, {op.generator->seed(), op.generator->seed2(), first});
 }
 
 }  // namespace thaw::reference

@@ -1,5 +1,7 @@
 // Reductions, scans, and what is found by sorting or searching.
 
+#include "import/ops/reductions.h"
+
 #include <limits>
 
 #include "import/ops/operands.h"
@@ -106,22 +108,6 @@ Values lower_in_top_k(const OpNode& node) {
           reduce(ReduceFn::Min, abs(scores) < kInfinity, {1})};
 }
 
-// For each value, how many elements of its row of `sorted` come before it: a binary search of all at once.
-Value count_before(Value sorted, Value values, bool equal_is_before) {
-  const auto halve = [&](const Values& state) {
-    const Value count = state[0];
-    const Value undecided = state[1];
-    const Value next = count + (undecided + 1) / 2;
-    const Value probe = gather(sorted, next - 1, -1, sorted.rank() - 1);
-    return Values{select(equal_is_before ? ~(values < probe) : probe < values, next, count), undecided / 2};
-  };
-  Values state = {zeros(DType::I64, shape_of(values)), size_of(sorted, -1)};
-  if (sorted.dim(-1) == kUnknown)
-    return while_loop(state, [](const Values& v) { return v[1] > 0; }, halve)[0];
-  for (int64_t undecided = sorted.dim(-1); undecided > 0; undecided /= 2) state = halve(state);
-  return state[0];
-}
-
 Values lower_search_sorted(const OpNode& node) {
   const Value sorted = with_rank(node[0], 2, "sorted_inputs");
   const Value values = with_rank(node[1], 2, "the values");
@@ -189,6 +175,21 @@ constexpr OpEntry kOps[] = {
 };
 
 }  // namespace
+
+Value count_before(Value sorted, Value values, bool equal_is_before) {
+  const auto halve = [&](const Values& state) {
+    const Value count = state[0];
+    const Value undecided = state[1];
+    const Value next = count + (undecided + 1) / 2;
+    const Value probe = gather(sorted, next - 1, -1, sorted.rank() - 1);
+    return Values{select(equal_is_before ? ~(values < probe) : probe < values, next, count), undecided / 2};
+  };
+  Values state = {zeros(DType::I64, shape_of(values)), size_of(sorted, -1)};
+  if (sorted.dim(-1) == kUnknown)
+    return while_loop(state, [](const Values& v) { return v[1] > 0; }, halve)[0];
+  for (int64_t undecided = sorted.dim(-1); undecided > 0; undecided /= 2) state = halve(state);
+  return state[0];
+}
 
 OpTable reduction_ops() { return kOps; }
 
