@@ -1,0 +1,64 @@
+# CMake does the building. These targets are the short ways to it.
+
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+VENV ?= .venv
+
+INSTALL = scripts/install-packages.sh
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+
+.PHONY: thaw demo test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
+.NOTPARALLEL:
+
+thaw: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target thaw
+
+build/build.ninja:
+	@cmake --preset release -DTHAW_TESTS=OFF || \
+	  { echo "If a tool or a library is missing, run: $(INSTALL) build" >&2; exit 1; }
+
+demo:
+	@$(INSTALL) build
+	@$(MAKE) --no-print-directory thaw
+	build/thaw run demo/fashion.pb -i image=demo/ankle-boot.png --pixels 0..1 --labels demo/labels.txt
+
+with-tests:
+	@$(INSTALL) build test
+	cmake --preset release -DTHAW_TESTS=ON
+
+test: with-tests
+	cmake --build build --parallel $(JOBS)
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+
+test-tensorflow: thaw $(VENV)/installed
+	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow
+
+test-neon:
+	@$(INSTALL) build test neon
+	scripts/test-neon.sh
+
+lint: lint-python lint-cxx
+
+lint-python: $(VENV)/installed
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+
+lint-cxx: with-tests
+	@$(INSTALL) lint
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build --quiet
+
+format: $(VENV)/installed
+	@$(INSTALL) lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(VENV)/bin/ruff format
+
+$(VENV)/installed: requirements.txt
+	@$(INSTALL) python
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement requirements.txt
+	touch $@
+
+clean:
+	rm -rf build

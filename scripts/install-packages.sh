@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# install-packages.sh GROUP... installs what is missing from those groups of packages.txt.
+set -euo pipefail
+
+list="$(dirname "$0")/packages.txt"
+wanted=()
+for group in "$@"; do
+  grep -qxF "[$group]" "$list" || { echo "error: $list has no group \"$group\"" >&2; exit 2; }
+  mapfile -t -O "${#wanted[@]}" wanted < <(
+    awk -v group="[$group]" '/^\[/ { inside = $0 == group; next } inside && NF && !/^#/' "$list")
+done
+
+if ! command -v apt-get >/dev/null; then
+  echo "note: this system has no apt, so nothing is installed; it needs its own form of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null || true)
+  [[ " $status" == *" installed "* ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+echo "Installing: ${missing[*]}" >&2
+as_root=()
+if ((EUID != 0)); then
+  command -v sudo >/dev/null || { echo "error: there is no sudo; install those packages as root" >&2; exit 2; }
+  as_root=(sudo)
+fi
+# One unreachable source should not stop packages that the others have.
+"${as_root[@]}" apt-get update -qq || true
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
