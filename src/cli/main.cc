@@ -4,14 +4,24 @@
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "cli/harness_options.h"
+#include "harness/engine.h"
 
 namespace thaw::cli {
 namespace {
 
 ExitStatus dispatch(int argc, const char* const* argv) {
+  if (argc == 2 && std::strcmp(argv[1], harness::kServeCommand) == 0) {
+    harness::serve_thaw();
+    return kDone;
+  }
   Commands commands;
   commands.push_back(inspect_command());
   commands.push_back(run_command());
+  commands.push_back(bench_command());
+  commands.push_back(check_command());
+  commands.push_back(record_command());
+  commands.push_back(install_peers_command());
 
   Command* command = parse_arguments(argc, argv, commands);
   const ExitStatus status = command ? command->run() : kDone;

@@ -1,0 +1,218 @@
+#include "harness/bench.h"
+
+#include <unistd.h>
+
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+
+#include "base/error.h"
+#include "cli/harness_options.h"
+#include "formats/file.h"
+#include "harness/case_folder.h"
+#include "harness/job.h"
+#include "harness/json.h"
+#include "harness/reports.h"
+#include "harness/text.h"
+
+namespace thaw::cli {
+namespace {
+
+using harness::BenchRun;
+using harness::Measurement;
+using Row = std::vector<std::string>;
+
+// `alignment` has a "<" or a ">" for each column. The last cell of a short row runs on.
+void print_table(std::string_view alignment, std::vector<Row> rows) {
+  std::vector<size_t> widths(alignment.size());
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = harness::printable(row[i]);
+      if (row.size() == widths.size() || i + 1 < row.size()) widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const bool left = alignment[i] == '<' || row.size() < widths.size();
+      line += left ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
+    }
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+// At least three digits, and never an exponent.
+std::string figure(double value) {
+  const int decimals = value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 6) : 0;
+  return fmt::format("{:.{}f}", value, decimals);
+}
+
+std::string milliseconds(double seconds) { return figure(1e3 * seconds); }
+
+Row measurement_row(const Measurement& one) {
+  const std::string name = one.engine + " " + one.version;
+  if (!one.problem.empty()) return {name, harness::replace_all(one.problem, "\n", "; ")};
+  return {name,
+          milliseconds(one.percentiles[50]),
+          milliseconds(one.percentiles[90]),
+          milliseconds(one.percentiles[99]),
+          one.ratio ? fmt::format("{:.2f} ({:.2f}-{:.2f})", one.ratio->median, one.ratio->low, one.ratio->high) : "",
+          figure(one.items_per_second),
+          milliseconds(one.load),
+          milliseconds(one.first_call),
+          milliseconds(one.cold_start),
+          fmt::format("{:.0f}", static_cast<double>(one.peak_memory_bytes) / 1e6),
+          one.relative_error ? fmt::format("{:.1e}", *one.relative_error) : ""};
+}
+
+std::string rate(const StepProfile& step) {
+  return step.flops > 0 && step.seconds > 0 ? fmt::format("{:.1f}", step.flops / step.seconds / 1e9) : "";
+}
+
+void print_profile(const Profile& profile) {
+  StepProfile total{.name = "all"};
+  std::map<std::string, StepProfile> by_op;
+  for (const StepProfile& step : profile) {
+    for (StepProfile* sum : {&total, &by_op[step.op]}) {
+      sum->seconds += step.seconds;
+      sum->flops += step.flops;
+    }
+  }
+  const auto costs = [&](const StepProfile& step) -> Row {
+    return {fmt::format("{:.3f}", 1e3 * step.seconds), fmt::format("{:.1f}%", 100 * step.seconds / total.seconds), rate(step)};
+  };
+  std::vector<Row> steps = {{"ms", "share", "GFLOP/s", "op", "result", "algorithm", "node"}};
+  for (const StepProfile& step : profile) {
+    Row& row = steps.emplace_back(costs(step));
+    row.insert(row.end(), {step.op, step.result, step.algorithm, step.name});
+  }
+  std::multimap<double, std::string, std::greater<>> slowest_first;
+  for (const auto& [op, sum] : by_op) slowest_first.emplace(sum.seconds, op);
+  std::vector<Row> ops = {{"ms", "share", "GFLOP/s", "op"}};
+  for (const auto& entry : slowest_first) ops.emplace_back(costs(by_op[entry.second])).push_back(entry.second);
+  ops.emplace_back(costs(total)).emplace_back("all");
+  fmt::print("\n");
+  print_table(">>><<<<", steps);
+  fmt::print("\n");
+  print_table(">>><", ops);
+}
+
+void print_run(const BenchRun& run) {
+  fmt::print("{}; {} {}\n", harness::printable(run.feeds), run.threads, run.threads == 1 ? "thread" : "threads");
+  std::vector<Row> rows = {{"engine", "p50 ms", "p90 ms", "p99 ms", "over thaw", "items/s", "load ms", "first ms",
+                            "cold ms", "peak MB", "error vs " + run.reference}};
+  if (run.measurements.size() == 1 && run.reference == harness::kThaw) rows[0].back().clear();
+  if (run.measurements.size() == 1) rows[0][4].clear();
+  for (const Measurement& one : run.measurements) rows.push_back(measurement_row(one));
+  print_table("<>>>>>>>>><", rows);
+}
+
+std::vector<int> parse_counts(const std::string& list, const char* option) {
+  constexpr int kMost = 1 << 20;
+  std::vector<int> counts;
+  for (const std::string& word : split_at_commas(list)) {
+    int& count = counts.emplace_back();
+    if (std::from_chars(word.data(), word.data() + word.size(), count).ptr != word.data() + word.size() || count < 1 || count > kMost) {
+      fail("{} takes positive whole numbers with commas between them, not {}", option, quote(list));
+    }
+  }
+  return counts;
+}
+
+void show_progress(const std::string& text) {
+  if (isatty(STDERR_FILENO)) fmt::print(stderr, "\r{}\033[K", text);
+}
+
+class Bench : public Command {
+ public:
+  Bench() : Command("bench", "Time a model, alone or in turns with other engines") {}
+
+  void declare(Options& options) override {
+    model_.declare(options, "A model, or a case's folder");
+    feeds_.declare(options);
+    peers_.declare_against(options);
+    options.push_back({"--threads", "N,N", "Each of these; by default as many as the process may use", &threads_});
+    options.push_back({"--batch", "N,N", "Each of these, made by repeating the feeds' rows", &batches_});
+    options.push_back({"--rounds", "N", "How many turns each engine has; by default 10", &bench_.rounds});
+    options.push_back({"--seconds", "X", "How long each turn is; by default 0.2", &bench_.turn_seconds});
+    options.push_back({"--profile", "", "Show each step's time, GFLOP/s and algorithm", &profile_});
+    options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
+    options.push_back({"--html", "FILE", "Write them as one page, with charts and the profile", &html_});
+    options.push_back({"--trace", "FILE", "Write the profile as a trace for Perfetto", &trace_});
+    options.push_back({"--baseline", "OLD.json", "Fail if Thaw has become slower than it was then", &baseline_});
+    options.push_back({"--allow", "PERCENT", "How much slower it may be; by default 10", &allowed_percent_});
+    options.push_back({"--device", "NAME", "Where Thaw runs; by default cpu", &model_.device});
+    peers_.declare(options);
+  }
+
+  ExitStatus run() override {
+    const harness::BenchOptions options = bench_options();
+    const std::optional<harness::BenchReport> baseline =
+        baseline_.empty() ? std::nullopt : std::optional(harness::read_bench_json(baseline_));
+    const harness::Case source = case_of(model_, feeds_);
+    check_destinations({json_, html_, trace_}, model_.path);
+    const NamedTensors expected = harness::read_stored(source.expected);
+    std::vector<std::string> notes;
+
+    const harness::BenchReport report = harness::bench(harness::prepare_job(source, expected, notes), expected, options,
+                                                       [](const std::string& text) { show_progress(text); });
+    show_progress("");
+    for (const BenchRun& run : report.runs) {
+      if (&run != report.runs.data()) fmt::print("\n");
+      print_run(run);
+      if (profile_ && !run.profile.empty()) print_profile(run.profile);
+    }
+    if (!json_.empty()) formats::write_file(json_, harness::bench_json(report));
+    if (!html_.empty()) formats::write_file(html_, harness::bench_html(report));
+    if (!trace_.empty()) formats::write_file(trace_, harness::trace_json(report));
+    return baseline ? judge(*baseline, report) : kDone;
+  }
+
+ private:
+  harness::BenchOptions bench_options() const {
+    if (bench_.rounds < 1) fail("--rounds must be at least 1");
+    harness::BenchOptions options = bench_;
+    options.against = peers_.peers();
+    options.engines = peers_.engine_options();
+    options.threads = parse_counts(threads_, "--threads");
+    options.batches = parse_counts(batches_, "--batch");
+    options.profile = profile_ || !html_.empty() || !trace_.empty();
+    if (!(options.turn_seconds >= 0 && options.turn_seconds < options.engines.timeout_seconds)) {
+      fail("--seconds must be from 0 to the timeout, {:g}", options.engines.timeout_seconds);
+    }
+    if (!(allowed_percent_ >= 0)) fail("--allow takes a percentage that is not negative");
+    return options;
+  }
+
+  ExitStatus judge(const harness::BenchReport& baseline, const harness::BenchReport& report) const {
+    if (baseline.model != report.model) print_note("the baseline is of " + quote(baseline.model));
+    ExitStatus status = kDone;
+    fmt::print("\n");
+    for (const harness::Change& change : harness::changes_since(baseline, report, allowed_percent_ / 100)) {
+      fmt::print("{}: {:.2f} times the baseline's time{}{}\n", harness::printable(change.setting), change.factor,
+                 change.yardstick.empty() ? "" : ", measured against " + change.yardstick,
+                 change.regressed ? "; a regression" : "");
+      if (change.regressed) status = kCheckFailed;
+    }
+    return status;
+  }
+
+  ModelOptions model_;
+  FeedOptions feeds_;
+  PeerOptions peers_;
+  harness::BenchOptions bench_;
+  std::string threads_;
+  std::string batches_;
+  bool profile_ = false;
+  std::string json_;
+  std::string html_;
+  std::string trace_;
+  std::string baseline_;
+  double allowed_percent_ = 10;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace thaw::cli

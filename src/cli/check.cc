@@ -1,0 +1,176 @@
+#include "harness/check.h"
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "cli/harness_options.h"
+#include "formats/file.h"
+#include "harness/case_folder.h"
+#include "harness/json.h"
+#include "harness/manifest.h"
+#include "harness/reports.h"
+#include "harness/text.h"
+
+namespace thaw::cli {
+namespace {
+
+using harness::Case;
+using harness::CheckResult;
+using harness::Status;
+
+bool is_manifest(std::string path) {
+  for (char& letter : path) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return path.ends_with(".yaml") || path.ends_with(".yml");
+}
+
+// Prints each row as it comes, since a run may be long.
+class ResultTable {
+ public:
+  explicit ResultTable(const std::vector<Case>& cases) {
+    constexpr size_t kWidest = 56;
+    for (const Case& one : cases) width_ = std::clamp(one.name.size(), width_, kWidest);
+    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}\n", "case", width_, "result", "error", "seconds");
+  }
+
+  void print(const CheckResult& result) const {
+    std::optional<double> error;
+    for (const harness::Verdict& verdict : result.verdicts) {
+      if (verdict.problem.empty()) error = std::max(error.value_or(0), verdict.comparison.relative_error);
+    }
+    const bool ran = result.status != Status::Skipped && result.status != Status::Unsupported;
+    const std::string reason = harness::printable(harness::replace_all(result.reason, "\n", "; "));
+    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}{}{}\n", harness::printable(result.name), width_, name_of(result.status),
+               error ? fmt::format("{:.1e}", *error) : "", ran ? fmt::format("{:.2f}", result.seconds) : "",
+               reason.empty() ? "" : "  ", reason);
+    for (const std::string& line : harness::details_of(result)) fmt::print("    {}\n", harness::printable(line));
+    std::fflush(stdout);
+  }
+
+ private:
+  size_t width_ = 4;
+};
+
+std::string tally(const std::vector<CheckResult>& results) {
+  std::map<Status, int> counts;
+  for (const CheckResult& result : results) ++counts[result.status];
+  std::vector<std::string> parts;
+  for (const auto& [status, count] : counts) parts.push_back(fmt::format("{} {}", count, name_of(status)));
+  return harness::join(parts, "; ");
+}
+
+class Check : public Command {
+ public:
+  Check() : Command("check", "Compare Thaw's answers with recorded ones, or with other engines'") {}
+
+  void declare(Options& options) override {
+    model_.declare(options, "A manifest (.yaml), a case's folder, a tree of them, or a model");
+    feeds_.declare(options);
+    peers_.declare_against(options);
+    tolerance_.declare(options);
+    options.push_back({"--config", "MANIFEST", "The manifest, as tf2onnx's runner takes it", &config_});
+    options.push_back({"--tests", "A,B", "Only these cases: names, folders, or patterns with *", &tests_});
+    options.push_back({"--list", "", "Print the cases' names, and run nothing", &list_});
+    options.push_back({"--include-disabled", "", "Run the disabled entries too", &include_disabled_});
+    options.push_back({"--offline", "", "Skip the entries that would have to be downloaded", &check_.offline});
+    options.push_back({"--backend", "ENGINE", "The engine under test; by default thaw", &check_.backend});
+    options.push_back({"--no-folding", "", "Make the kernels compute what is constant, too", &no_folding_});
+    options.push_back({"--save-node", "FOLDER", "Save each first wrong node there, as a small case", &check_.node_folder});
+    options.push_back({"--onnx-file", "FOLDER", "Keep the exports that ONNX Runtime ran", &check_.onnx_folder});
+    options.push_back({"--perf", "FILE", "Write each engine's milliseconds per call, as CSV", &perf_});
+    options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
+    options.push_back({"--junit", "FILE", "Write the results as JUnit XML", &junit_});
+    options.push_back({"-q,--quiet", "", "Show only the cases that fail", &quiet_});
+    peers_.declare(options);
+    model_.declare_engine(options);
+  }
+
+  ExitStatus run() override {
+    const std::vector<Case> cases = harness::select_cases(read_cases(), tests_);
+    if (list_) return list(cases);
+    harness::Checker checker(check_options());
+    check_destinations({perf_, json_, junit_}, model_.path);
+
+    const ResultTable table(cases);
+    std::vector<CheckResult> results;
+    bool failed = false, ran = false;
+    for (Case one : cases) {
+      apply_model_options(model_, one);
+      tolerance_.apply_to(one.tolerance);
+      one.model.options.fold_constants = !no_folding_;
+      one.disabled &= !include_disabled_;
+      const CheckResult& result = results.emplace_back(checker.check(one));
+      if (!quiet_ || result.fails_the_run()) table.print(result);
+      failed |= result.fails_the_run();
+      ran |= result.status != Status::Skipped && result.status != Status::Unsupported;
+    }
+    fmt::print("{}\n", tally(results));
+    if (!perf_.empty()) formats::write_file(perf_, harness::perf_csv(results));
+    if (!json_.empty()) formats::write_file(json_, harness::check_json(results));
+    if (!junit_.empty()) formats::write_file(junit_, harness::junit_xml(model_.path, results));
+    if (!ran) print_note("no case ran");
+    const auto is_unchecked = [](const CheckResult& result) { return result.status == Status::Unchecked; };
+    if (peers_.against.empty() && std::any_of(results.begin(), results.end(), is_unchecked)) {
+      print_note("to check the unchecked, add --against tensorflow, or record them once with `thaw record`");
+    }
+    return failed || !ran ? kCheckFailed : kDone;
+  }
+
+ private:
+  std::vector<Case> read_cases() {
+    if (!config_.empty() && !model_.path.empty()) fail("both --config and {} name what to check\ngive one", quote(model_.path));
+    if (!config_.empty()) model_.path = config_;
+    if (model_.path.empty() && model_.checkpoint.empty()) fail("nothing to check\nname a manifest, a case's folder or a model");
+
+    std::vector<std::string> notes;
+    const bool manifest = !config_.empty() || is_manifest(model_.path);
+    std::vector<Case> cases = manifest ? harness::read_manifest(model_.path, notes) : harness::find_case_folders(model_.path);
+    for (const std::string& note : notes) print_note(note);
+    if (!manifest && (cases.empty() || harness::read_case_folder(model_.path))) return {case_of(model_, feeds_)};
+    if (!feeds_.inputs.empty() || !feeds_.archive.empty() || !feeds_.outputs.empty()) {
+      fail("the cases in {} have their own feeds and outputs\nleave out -i, --feeds and -o", quote(model_.path));
+    }
+    return cases;
+  }
+
+  harness::CheckOptions check_options() const {
+    harness::CheckOptions options = check_;
+    options.engines = peers_.engine_options();
+    options.against = peers_.peers();
+    options.timed = !perf_.empty();
+    const auto is_against = [&](const std::string& name) { return std::count(options.against.begin(), options.against.end(), name); };
+    if (is_against(options.backend)) fail("{} would be compared with itself\nleave it out of --against", options.backend);
+    if (!options.onnx_folder.empty() && options.backend != harness::kOnnxRuntime && !is_against(harness::kOnnxRuntime)) {
+      fail("--onnx-file needs an ONNX export, and Thaw has none of its own\nadd --backend onnxruntime to keep tf2onnx's");
+    }
+    return options;
+  }
+
+  static ExitStatus list(const std::vector<Case>& cases) {
+    std::vector<std::string> names(cases.size());
+    std::transform(cases.begin(), cases.end(), names.begin(), [](const Case& one) { return one.name; });
+    std::sort(names.begin(), names.end());
+    for (const std::string& name : names) fmt::print("{}\n", harness::printable(name));
+    return kDone;
+  }
+
+  ModelOptions model_;
+  FeedOptions feeds_;
+  PeerOptions peers_;
+  ToleranceOptions tolerance_;
+  harness::CheckOptions check_;
+  std::string config_;
+  std::vector<std::string> tests_;
+  bool list_ = false;
+  bool include_disabled_ = false;
+  bool no_folding_ = false;
+  bool quiet_ = false;
+  std::string perf_;
+  std::string json_;
+  std::string junit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> check_command() { return std::make_unique<Check>(); }
+
+}  // namespace thaw::cli

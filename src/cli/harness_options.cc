@@ -1,0 +1,121 @@
+#include "cli/harness_options.h"
+
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "formats/file.h"
+#include "formats/values.h"
+#include "harness/case_folder.h"
+#include "harness/job.h"
+
+namespace thaw::cli {
+namespace {
+
+double parse_tolerance(const std::string& text, const char* option) {
+  double value = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || !std::isfinite(value) || value < 0) {
+    fail("{} takes a number that is not negative, not {}", option, quote(text));
+  }
+  return value;
+}
+
+NamedTensors random_feeds(const Model& model) {
+  NamedTensors feeds;
+  for (const TensorSpec& input : model.inputs()) {
+    if (input.optional) continue;
+    try {
+      feeds[input.name] = formats::read_value("random", {input.dtype, input.shape});
+    } catch (const Error& error) {
+      const std::string_view cause = error.what();
+      fail("cannot make up a value for {}: {}\ngive one with -i NAME=VALUE", quote(input.name), cause.substr(0, cause.find('\n')));
+    }
+    print_note(fmt::format("feeding {} a random {}", quote(input.name), harness::type_text(feeds[input.name])));
+  }
+  return feeds;
+}
+
+}  // namespace
+
+void PeerOptions::declare(Options& options) {
+  if (const char* python = std::getenv("THAW_PYTHON")) engines.python = python;
+  options.push_back({"--python", "PATH", "The Python that has the peers; by default $THAW_PYTHON, or python3", &engines.python});
+  options.push_back({"--cache", "FOLDER", "For downloads, exports and peers; by default ~/.cache/thaw", &engines.cache});
+  options.push_back({"--timeout", "SECONDS", "When to give up on a silent engine; by default 600", &engines.timeout_seconds});
+  options.push_back({"-v,--verbose", "", "Show what the engines print", &engines.verbose});
+}
+
+void PeerOptions::declare_against(Options& options) {
+  options.push_back({"--against", "ENGINES", "Any of tensorflow,xla,onnxruntime,openvino", &against});
+  options.push_back({"--opset", "N", "Of tf2onnx's export, which ONNX Runtime runs; by default 15", &engines.opset});
+}
+
+harness::EngineOptions PeerOptions::engine_options() const {
+  if (!(engines.timeout_seconds > 0 && engines.timeout_seconds < 1e9)) fail("--timeout takes a positive number of seconds");
+  if (engines.cache.empty()) fail("--cache takes a folder");
+  return engines;
+}
+
+std::vector<std::string> PeerOptions::peers() const {
+  std::vector<std::string> names;
+  for (const std::string& list : against) {
+    for (const std::string& name : split_at_commas(list)) {
+      if (name == harness::kThaw) fail("--against takes Thaw's peers, not Thaw");
+      if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+void ToleranceOptions::declare(Options& options) {
+  options.push_back({"--rtol", "X", "The relative tolerance", &rtol});
+  options.push_back({"--atol", "X", "The absolute tolerance", &atol});
+}
+
+void ToleranceOptions::apply_to(harness::Tolerance& tolerance) const {
+  if (rtol) tolerance.rtol = parse_tolerance(*rtol, "--rtol");
+  if (atol) {
+    tolerance.atol = parse_tolerance(*atol, "--atol");
+    tolerance.scaled_atol = 0;
+  }
+}
+
+void apply_model_options(const ModelOptions& model, harness::Case& target) {
+  const LoadOptions given = model.load_options();
+  LoadOptions& options = target.model.options;
+  options.device = given.device;
+  options.threads = given.threads;
+  if (!given.signature.empty()) options.signature = given.signature;
+  if (!given.checkpoint.empty()) options.checkpoint = given.checkpoint;
+  if (given.tags) options.tags = given.tags;
+}
+
+harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
+  const std::optional<harness::Case> stored = model.path.empty() ? std::nullopt : harness::read_case_folder(model.path);
+  harness::Case result = stored.value_or(
+      harness::Case{.name = model.path.empty() ? model.checkpoint : model.path, .model = {.path = model.path}});
+  apply_model_options(model, result);
+  const bool has_feeds = !feeds.inputs.empty() || !feeds.archive.empty();
+  if (has_feeds || !feeds.outputs.empty()) result.expected = result.intermediates = {};
+  result.outputs = feeds.outputs;
+  if (has_feeds) {
+    result.feeds = {};
+    result.given_feeds = feeds.read(harness::load_to_describe(result.model));
+  } else if (!stored) {
+    result.given_feeds = random_feeds(harness::load_to_describe(result.model));
+  }
+  return result;
+}
+
+void check_destinations(const std::vector<std::string>& paths, const std::string& source) {
+  for (const std::string& path : paths) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, source, absent)) fail("a report would overwrite {}\ngive it another name", quote(source));
+    if (!path.empty() && !std::filesystem::is_other(path, absent)) const formats::AtomicFile trial(path);
+  }
+}
+
+}  // namespace thaw::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "thaw/model.h"
+
+namespace thaw::harness {
+
+// A float matches if |got - expected| <= max(atol, scaled_atol * largest |expected|) + rtol * |expected|.
+// NaN matches NaN. Shapes, types, integers, booleans and strings match exactly.
+struct Tolerance {
+  double rtol = 1e-4;
+  double atol = 0;
+  double scaled_atol = 1e-4;
+  double ptol = 0;  // The fraction of each tensor's elements that may differ.
+  bool only_shape = false;
+  bool untyped = false;  // The expected values were read from text, which does not tell their type.
+};
+
+struct Comparison {
+  std::string mismatch;       // What differs, in one line; empty if nothing does.
+  std::string output;         // The first tensor that differs, where several were compared.
+  double relative_error = 0;  // The norm of the difference over the norm of what was expected; the worst one.
+
+  bool matches() const { return mismatch.empty(); }
+};
+
+Comparison compare(const Tensor& got, const Tensor& expected, const Tolerance& tolerance);
+
+// Every expected tensor with its namesake.
+Comparison compare(const NamedTensors& got, const NamedTensors& expected, const Tolerance& tolerance);
+
+// "float32[1,1000]".
+std::string type_text(const Tensor& tensor);
+
+}  // namespace thaw::harness

@@ -1,0 +1,17 @@
+"""The adapters that let Thaw's harness run its peers: python ARCHIVE ROLE, with a socket as descriptor 3."""
+
+import os
+import sys
+
+# The peers run on the CPU, and report to nobody.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+try:
+    from server import serve
+except ImportError:
+    sys.exit(127)  # "Could not start". Without NumPy there is no channel to say more on.
+
+serve(sys.argv[1])

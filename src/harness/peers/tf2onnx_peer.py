@@ -1,0 +1,64 @@
+"""Exports a model for ONNX Runtime with tf2onnx, once: exports are cached."""
+
+import hashlib
+import importlib.metadata
+import os
+import resource
+from pathlib import Path
+
+from job import Job
+
+try:
+    VERSION = importlib.metadata.version("tf2onnx")  # Importing it would take seconds, and is rarely needed.
+except importlib.metadata.PackageNotFoundError as error:
+    raise ImportError(name="tf2onnx") from error
+
+
+def cache_key(job: Job, opset: int) -> str:
+    prefix = Path(job.checkpoint)
+    files = [job.path, *sorted(prefix.parent.glob(f"{prefix.name}*") if job.checkpoint else [])]
+    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_ctime_ns) for file in files]
+    inputs = [(name, value.shape if job.fixed_shapes else None) for name, value in job.feeds.items()]
+    facts = (VERSION, opset, stamps, job.signature, job.tags, inputs, job.outputs)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def convert(job: Job, opset: int) -> bytes:
+    # Unless this is set, each of tf2onnx's optimisers copies all the weights: over 24 GB for VGG-16.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
+    import tf2onnx
+
+    from tensorflow_peer import Loaded
+
+    source = Loaded(job)
+    graph_def = source.freeze()
+    source.session.close()
+    nodes = {node.name for node in graph_def.node}
+    inputs = {tensor.name: name for name, tensor in source.inputs.items() if tensor.op.name in nodes}
+    outputs = {tensor.name: name for name, tensor in zip(job.outputs, source.outputs, strict=True)}
+    shapes = {tensor: list(job.feeds[name].shape) for tensor, name in inputs.items()}
+    del source
+    model, _ = tf2onnx.convert.from_graph_def(
+        graph_def,
+        input_names=list(inputs),
+        output_names=list(outputs),
+        opset=opset,
+        shape_override=shapes if job.fixed_shapes else None,
+        tensors_to_rename={**inputs, **outputs},
+    )
+    return bytes(model.SerializeToString())
+
+
+def export(job: Job, cache: str, opset: int) -> Path:
+    path = Path(cache) / "onnx" / f"{cache_key(job, opset)}.onnx"
+    if not path.exists():
+        # Better that the export fails than that the system starts killing.
+        limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 2 // 3
+        if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+        model = convert(job, opset)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".partial-{os.getpid()}")
+        partial.write_bytes(model)
+        partial.replace(path)
+    return path
