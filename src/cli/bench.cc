@@ -56,7 +56,9 @@ Row measurement_row(const Measurement& one) {
           milliseconds(one.percentiles[50]),
           milliseconds(one.percentiles[90]),
           milliseconds(one.percentiles[99]),
-          one.ratio ? fmt::format("{:.2f} ({:.2f}-{:.2f})", one.ratio->median, one.ratio->low, one.ratio->high) : "",
+          one.ratio
+              ? fmt::format("{:.2f} ({:.2f}-{:.2f})", one.ratio->median, one.ratio->low, one.ratio->high)
+              : "",
           figure(one.items_per_second),
           milliseconds(one.load),
           milliseconds(one.first_call),
@@ -79,7 +81,8 @@ void print_profile(const Profile& profile) {
     }
   }
   const auto costs = [&](const StepProfile& step) -> Row {
-    return {fmt::format("{:.3f}", 1e3 * step.seconds), fmt::format("{:.1f}%", 100 * step.seconds / total.seconds), rate(step)};
+    return {fmt::format("{:.3f}", 1e3 * step.seconds),
+            fmt::format("{:.1f}%", 100 * step.seconds / total.seconds), rate(step)};
   };
   std::vector<Row> steps = {{"ms", "share", "GFLOP/s", "op", "result", "algorithm", "node"}};
   for (const StepProfile& step : profile) {
@@ -89,7 +92,8 @@ void print_profile(const Profile& profile) {
   std::multimap<double, std::string, std::greater<>> slowest_first;
   for (const auto& [op, sum] : by_op) slowest_first.emplace(sum.seconds, op);
   std::vector<Row> ops = {{"ms", "share", "GFLOP/s", "op"}};
-  for (const auto& entry : slowest_first) ops.emplace_back(costs(by_op[entry.second])).push_back(entry.second);
+  for (const auto& entry : slowest_first)
+    ops.emplace_back(costs(by_op[entry.second])).push_back(entry.second);
   ops.emplace_back(costs(total)).emplace_back("all");
   fmt::print("\n");
   print_table(">>><<<<", steps);
@@ -98,9 +102,10 @@ void print_profile(const Profile& profile) {
 }
 
 void print_run(const BenchRun& run) {
-  fmt::print("{}; {} {}\n", harness::printable(run.feeds), run.threads, run.threads == 1 ? "thread" : "threads");
-  std::vector<Row> rows = {{"engine", "p50 ms", "p90 ms", "p99 ms", "over thaw", "items/s", "load ms", "first ms",
-                            "cold ms", "peak MB", "error vs " + run.reference}};
+  fmt::print("{}; {} {}\n", harness::printable(run.feeds), run.threads,
+             run.threads == 1 ? "thread" : "threads");
+  std::vector<Row> rows = {{"engine", "p50 ms", "p90 ms", "p99 ms", "over thaw", "items/s", "load ms",
+                            "first ms", "cold ms", "peak MB", "error vs " + run.reference}};
   if (run.measurements.size() == 1 && run.reference == harness::kThaw) rows[0].back().clear();
   if (run.measurements.size() == 1) rows[0][4].clear();
   for (const Measurement& one : run.measurements) rows.push_back(measurement_row(one));
@@ -112,7 +117,8 @@ std::vector<int> parse_counts(const std::string& list, const char* option) {
   std::vector<int> counts;
   for (const std::string& word : split_at_commas(list)) {
     int& count = counts.emplace_back();
-    if (std::from_chars(word.data(), word.data() + word.size(), count).ptr != word.data() + word.size() || count < 1 || count > kMost) {
+    if (std::from_chars(word.data(), word.data() + word.size(), count).ptr != word.data() + word.size() ||
+        count < 1 || count > kMost) {
       fail("{} takes positive whole numbers with commas between them, not {}", option, quote(list));
     }
   }
@@ -131,7 +137,8 @@ class Bench : public Command {
     model_.declare(options, "A model, or a case's folder");
     feeds_.declare(options);
     peers_.declare_against(options);
-    options.push_back({"--threads", "N,N", "Each of these; by default as many as the process may use", &threads_});
+    options.push_back(
+        {"--threads", "N,N", "Each of these; by default as many as the process may use", &threads_});
     options.push_back({"--batch", "N,N", "Each of these, made by repeating the feeds' rows", &batches_});
     options.push_back({"--rounds", "N", "How many turns each engine has; by default 10", &bench_.rounds});
     options.push_back({"--seconds", "X", "How long each turn is; by default 0.2", &bench_.turn_seconds});
@@ -139,7 +146,8 @@ class Bench : public Command {
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with charts and the profile", &html_});
     options.push_back({"--trace", "FILE", "Write the profile as a trace for Perfetto", &trace_});
-    options.push_back({"--baseline", "OLD.json", "Fail if Thaw has become slower than it was then", &baseline_});
+    options.push_back(
+        {"--baseline", "OLD.json", "Fail if Thaw has become slower than it was then", &baseline_});
     options.push_back({"--allow", "PERCENT", "How much slower it may be; by default 10", &allowed_percent_});
     options.push_back({"--device", "NAME", "Where Thaw runs; by default cpu", &model_.device});
     peers_.declare(options);
@@ -154,8 +162,9 @@ class Bench : public Command {
     const NamedTensors expected = harness::read_stored(source.expected);
     std::vector<std::string> notes;
 
-    const harness::BenchReport report = harness::bench(harness::prepare_job(source, expected, notes), expected, options,
-                                                       [](const std::string& text) { show_progress(text); });
+    const harness::BenchReport report =
+        harness::bench(harness::prepare_job(source, expected, notes), expected, options,
+                       [](const std::string& text) { show_progress(text); });
     show_progress("");
     for (const BenchRun& run : report.runs) {
       if (&run != report.runs.data()) fmt::print("\n");
@@ -189,8 +198,8 @@ class Bench : public Command {
     ExitStatus status = kDone;
     fmt::print("\n");
     for (const harness::Change& change : harness::changes_since(baseline, report, allowed_percent_ / 100)) {
-      fmt::print("{}: {:.2f} times the baseline's time{}{}\n", harness::printable(change.setting), change.factor,
-                 change.yardstick.empty() ? "" : ", measured against " + change.yardstick,
+      fmt::print("{}: {:.2f} times the baseline's time{}{}\n", harness::printable(change.setting),
+                 change.factor, change.yardstick.empty() ? "" : ", measured against " + change.yardstick,
                  change.regressed ? "; a regression" : "");
       if (change.regressed) status = kCheckFailed;
     }

@@ -39,10 +39,11 @@ class ResultTable {
     }
     const bool ran = result.status != Status::Skipped && result.status != Status::Unsupported;
     const std::string reason = harness::printable(harness::replace_all(result.reason, "\n", "; "));
-    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}{}{}\n", harness::printable(result.name), width_, name_of(result.status),
-               error ? fmt::format("{:.1e}", *error) : "", ran ? fmt::format("{:.2f}", result.seconds) : "",
-               reason.empty() ? "" : "  ", reason);
-    for (const std::string& line : harness::details_of(result)) fmt::print("    {}\n", harness::printable(line));
+    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}{}{}\n", harness::printable(result.name), width_,
+               name_of(result.status), error ? fmt::format("{:.1e}", *error) : "",
+               ran ? fmt::format("{:.2f}", result.seconds) : "", reason.empty() ? "" : "  ", reason);
+    for (const std::string& line : harness::details_of(result))
+      fmt::print("    {}\n", harness::printable(line));
     std::fflush(stdout);
   }
 
@@ -71,11 +72,14 @@ class Check : public Command {
     options.push_back({"--tests", "A,B", "Only these cases: names, folders, or patterns with *", &tests_});
     options.push_back({"--list", "", "Print the cases' names, and run nothing", &list_});
     options.push_back({"--include-disabled", "", "Run the disabled entries too", &include_disabled_});
-    options.push_back({"--offline", "", "Skip the entries that would have to be downloaded", &check_.offline});
+    options.push_back(
+        {"--offline", "", "Skip the entries that would have to be downloaded", &check_.offline});
     options.push_back({"--backend", "ENGINE", "The engine under test; by default thaw", &check_.backend});
     options.push_back({"--no-folding", "", "Make the kernels compute what is constant, too", &no_folding_});
-    options.push_back({"--save-node", "FOLDER", "Save each first wrong node there, as a small case", &check_.node_folder});
-    options.push_back({"--onnx-file", "FOLDER", "Keep the exports that ONNX Runtime ran", &check_.onnx_folder});
+    options.push_back(
+        {"--save-node", "FOLDER", "Save each first wrong node there, as a small case", &check_.node_folder});
+    options.push_back(
+        {"--onnx-file", "FOLDER", "Keep the exports that ONNX Runtime ran", &check_.onnx_folder});
     options.push_back({"--perf", "FILE", "Write each engine's milliseconds per call, as CSV", &perf_});
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--junit", "FILE", "Write the results as JUnit XML", &junit_});
@@ -117,17 +121,22 @@ class Check : public Command {
 
  private:
   std::vector<Case> read_cases() {
-    if (!config_.empty() && !model_.path.empty()) fail("both --config and {} name what to check\ngive one", quote(model_.path));
+    if (!config_.empty() && !model_.path.empty())
+      fail("both --config and {} name what to check\ngive one", quote(model_.path));
     if (!config_.empty()) model_.path = config_;
-    if (model_.path.empty() && model_.checkpoint.empty()) fail("nothing to check\nname a manifest, a case's folder or a model");
+    if (model_.path.empty() && model_.checkpoint.empty())
+      fail("nothing to check\nname a manifest, a case's folder or a model");
 
     std::vector<std::string> notes;
     const bool manifest = !config_.empty() || is_manifest(model_.path);
-    std::vector<Case> cases = manifest ? harness::read_manifest(model_.path, notes) : harness::find_case_folders(model_.path);
+    std::vector<Case> cases =
+        manifest ? harness::read_manifest(model_.path, notes) : harness::find_case_folders(model_.path);
     for (const std::string& note : notes) print_note(note);
-    if (!manifest && (cases.empty() || harness::read_case_folder(model_.path))) return {case_of(model_, feeds_)};
+    if (!manifest && (cases.empty() || harness::read_case_folder(model_.path)))
+      return {case_of(model_, feeds_)};
     if (!feeds_.inputs.empty() || !feeds_.archive.empty() || !feeds_.outputs.empty()) {
-      fail("the cases in {} have their own feeds and outputs\nleave out -i, --feeds and -o", quote(model_.path));
+      fail("the cases in {} have their own feeds and outputs\nleave out -i, --feeds and -o",
+           quote(model_.path));
     }
     return cases;
   }
@@ -137,10 +146,16 @@ class Check : public Command {
     options.engines = peers_.engine_options();
     options.against = peers_.peers();
     options.timed = !perf_.empty();
-    const auto is_against = [&](const std::string& name) { return std::count(options.against.begin(), options.against.end(), name); };
-    if (is_against(options.backend)) fail("{} would be compared with itself\nleave it out of --against", options.backend);
-    if (!options.onnx_folder.empty() && options.backend != harness::kOnnxRuntime && !is_against(harness::kOnnxRuntime)) {
-      fail("--onnx-file needs an ONNX export, and Thaw has none of its own\nadd --backend onnxruntime to keep tf2onnx's");
+    const auto is_against = [&](const std::string& name) {
+      return std::count(options.against.begin(), options.against.end(), name);
+    };
+    if (is_against(options.backend))
+      fail("{} would be compared with itself\nleave it out of --against", options.backend);
+    if (!options.onnx_folder.empty() && options.backend != harness::kOnnxRuntime &&
+        !is_against(harness::kOnnxRuntime)) {
+      fail(
+          "--onnx-file needs an ONNX export, and Thaw has none of its own\nadd --backend onnxruntime to keep "
+          "tf2onnx's");
     }
     return options;
   }

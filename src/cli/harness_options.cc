@@ -31,9 +31,11 @@ NamedTensors random_feeds(const Model& model) {
       feeds[input.name] = formats::read_value("random", {input.dtype, input.shape});
     } catch (const Error& error) {
       const std::string_view cause = error.what();
-      fail("cannot make up a value for {}: {}\ngive one with -i NAME=VALUE", quote(input.name), cause.substr(0, cause.find('\n')));
+      fail("cannot make up a value for {}: {}\ngive one with -i NAME=VALUE", quote(input.name),
+           cause.substr(0, cause.find('\n')));
     }
-    print_note(fmt::format("feeding {} a random {}", quote(input.name), harness::type_text(feeds[input.name])));
+    print_note(
+        fmt::format("feeding {} a random {}", quote(input.name), harness::type_text(feeds[input.name])));
   }
   return feeds;
 }
@@ -42,19 +44,24 @@ NamedTensors random_feeds(const Model& model) {
 
 void PeerOptions::declare(Options& options) {
   if (const char* python = std::getenv("THAW_PYTHON")) engines.python = python;
-  options.push_back({"--python", "PATH", "The Python that has the peers; by default $THAW_PYTHON, or python3", &engines.python});
-  options.push_back({"--cache", "FOLDER", "For downloads, exports and peers; by default ~/.cache/thaw", &engines.cache});
-  options.push_back({"--timeout", "SECONDS", "When to give up on a silent engine; by default 600", &engines.timeout_seconds});
+  options.push_back({"--python", "PATH", "The Python that has the peers; by default $THAW_PYTHON, or python3",
+                     &engines.python});
+  options.push_back(
+      {"--cache", "FOLDER", "For downloads, exports and peers; by default ~/.cache/thaw", &engines.cache});
+  options.push_back({"--timeout", "SECONDS", "When to give up on a silent engine; by default 600",
+                     &engines.timeout_seconds});
   options.push_back({"-v,--verbose", "", "Show what the engines print", &engines.verbose});
 }
 
 void PeerOptions::declare_against(Options& options) {
   options.push_back({"--against", "ENGINES", "Any of tensorflow,xla,onnxruntime,openvino", &against});
-  options.push_back({"--opset", "N", "Of tf2onnx's export, which ONNX Runtime runs; by default 15", &engines.opset});
+  options.push_back(
+      {"--opset", "N", "Of tf2onnx's export, which ONNX Runtime runs; by default 15", &engines.opset});
 }
 
 harness::EngineOptions PeerOptions::engine_options() const {
-  if (!(engines.timeout_seconds > 0 && engines.timeout_seconds < 1e9)) fail("--timeout takes a positive number of seconds");
+  if (!(engines.timeout_seconds > 0 && engines.timeout_seconds < 1e9))
+    fail("--timeout takes a positive number of seconds");
   if (engines.cache.empty()) fail("--cache takes a folder");
   return engines;
 }
@@ -94,9 +101,10 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
 }
 
 harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
-  const std::optional<harness::Case> stored = model.path.empty() ? std::nullopt : harness::read_case_folder(model.path);
-  harness::Case result = stored.value_or(
-      harness::Case{.name = model.path.empty() ? model.checkpoint : model.path, .model = {.path = model.path}});
+  const std::optional<harness::Case> stored =
+      model.path.empty() ? std::nullopt : harness::read_case_folder(model.path);
+  harness::Case result = stored.value_or(harness::Case{
+      .name = model.path.empty() ? model.checkpoint : model.path, .model = {.path = model.path}});
   apply_model_options(model, result);
   const bool has_feeds = !feeds.inputs.empty() || !feeds.archive.empty();
   if (has_feeds || !feeds.outputs.empty()) result.expected = result.intermediates = {};
@@ -113,7 +121,8 @@ harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
 void check_destinations(const std::vector<std::string>& paths, const std::string& source) {
   for (const std::string& path : paths) {
     std::error_code absent;
-    if (std::filesystem::equivalent(path, source, absent)) fail("a report would overwrite {}\ngive it another name", quote(source));
+    if (std::filesystem::equivalent(path, source, absent))
+      fail("a report would overwrite {}\ngive it another name", quote(source));
     if (!path.empty() && !std::filesystem::is_other(path, absent)) const formats::AtomicFile trial(path);
   }
 }

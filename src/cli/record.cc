@@ -18,7 +18,8 @@ class Record : public Command {
     model_.declare(options);
     feeds_.declare(options);
     options.push_back({"--to", "FOLDER", "The case's folder, new or empty", &folder_});
-    options.push_back({"--intermediates", "", "Keep every inner tensor, to trace a mismatch with", &intermediates_});
+    options.push_back(
+        {"--intermediates", "", "Keep every inner tensor, to trace a mismatch with", &intermediates_});
     options.push_back({"--format", "NAME", "thaw (default) or tfoptests", &format_});
     tolerance_.declare(options);
     peers_.declare(options);
@@ -26,9 +27,11 @@ class Record : public Command {
 
   ExitStatus run() override {
     if (folder_.empty()) fail("record needs a place for the case\nadd --to FOLDER");
-    if (format_ != "thaw" && format_ != "tfoptests") fail("there is no format {}\nuse thaw or tfoptests", quote(format_));
-    harness::RecordOptions options{
-        .engines = peers_.engine_options(), .intermediates = intermediates_, .tfoptests = format_ == "tfoptests"};
+    if (format_ != "thaw" && format_ != "tfoptests")
+      fail("there is no format {}\nuse thaw or tfoptests", quote(format_));
+    harness::RecordOptions options{.engines = peers_.engine_options(),
+                                   .intermediates = intermediates_,
+                                   .tfoptests = format_ == "tfoptests"};
     if (options.tfoptests && (tolerance_.rtol || tolerance_.atol)) {
       fail("TFOpTests' format has no place for a tolerance\ngive it to `thaw check` instead");
     }
@@ -55,7 +58,8 @@ class Record : public Command {
 
 class InstallPeers : public Command {
  public:
-  InstallPeers() : Command("install-peers", "Make a cached Python environment with the engines for --against") {}
+  InstallPeers()
+      : Command("install-peers", "Make a cached Python environment with the engines for --against") {}
 
   void declare(Options& options) override {
     options.push_back({"ENGINES", "", "Any of tensorflow,xla,onnxruntime,openvino; by default all", &names_});

@@ -26,7 +26,8 @@ auto owned(T* pointer, Result (*release)(T*)) {
   return std::unique_ptr<T, Result (*)(T*)>(pointer, release);
 }
 
-int show_progress(void* shown, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+int show_progress(void* shown, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/,
+                  curl_off_t /*sent*/) {
   constexpr int kWidth = 30;
   constexpr curl_off_t kStep = 100'000;
   curl_off_t& latest = *static_cast<curl_off_t*>(shown);
@@ -70,13 +71,15 @@ void fetch(const char* url, const std::string& path) {
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, file.get());
     const CURLcode code = curl_easy_perform(curl);
     if (on_terminal) std::fputs("\r\033[K", stderr);
-    if (std::fflush(file.get()) != 0) throw std::runtime_error("the cache cannot be written; is the disk full?");
+    if (std::fflush(file.get()) != 0)
+      throw std::runtime_error("the cache cannot be written; is the disk full?");
     if (code == CURLE_OK) return;
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     const std::string reason = *detail ? detail : curl_easy_strerror(code);
     if (!may_pass(code, status)) throw std::runtime_error(reason);
-    if (attempt == kRetries) throw std::runtime_error(reason + ", after " + std::to_string(kRetries) + " retries");
+    if (attempt == kRetries)
+      throw std::runtime_error(reason + ", after " + std::to_string(kRetries) + " retries");
     usleep(kFirstPauseMicroseconds << attempt);
   }
 }
@@ -86,18 +89,21 @@ std::string sha256_of(const std::string& path) {
   const auto context = owned(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   EVP_DigestInit(context.get(), EVP_sha256());
   unsigned char block[1 << 16];
-  while (const size_t count = std::fread(block, 1, sizeof block, file.get())) EVP_DigestUpdate(context.get(), block, count);
+  while (const size_t count = std::fread(block, 1, sizeof block, file.get()))
+    EVP_DigestUpdate(context.get(), block, count);
   unsigned size = 0;
   EVP_DigestFinal(context.get(), block, &size);
   std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += {"0123456789abcdef"[block[i] >> 4], "0123456789abcdef"[block[i] & 15]};
+  for (unsigned i = 0; i < size; ++i)
+    hex += {"0123456789abcdef"[block[i] >> 4], "0123456789abcdef"[block[i] & 15]};
   return hex;
 }
 
 void check(archive* source, int status) {
   if (status >= ARCHIVE_WARN) return;
   const char* reason = archive_error_string(source);
-  throw std::runtime_error(std::string("the archive cannot be unpacked: ") + (reason ? reason : "it is damaged"));
+  throw std::runtime_error(std::string("the archive cannot be unpacked: ") +
+                           (reason ? reason : "it is damaged"));
 }
 
 // Where a member goes. A model is files and folders, so no link is made, and no path can lead through one.
@@ -110,8 +116,9 @@ std::string place_of(const char* member, const std::string& folder) {
 }
 
 void expect_room(const std::string& folder, la_int64_t bytes) {
-  struct statvfs disk {};
-  if (statvfs(folder.c_str(), &disk) == 0 && bytes > 0 && static_cast<uint64_t>(bytes) / disk.f_frsize > disk.f_bavail) {
+  struct statvfs disk{};
+  if (statvfs(folder.c_str(), &disk) == 0 && bytes > 0 &&
+      static_cast<uint64_t>(bytes) / disk.f_frsize > disk.f_bavail) {
     throw std::runtime_error("the archive unpacks to more than the disk has room for");
   }
 }
@@ -120,8 +127,9 @@ void expect_room(const std::string& folder, la_int64_t bytes) {
 bool unpack(const std::string& path, const std::string& folder) {
   const auto reader = owned(archive_read_new(), archive_read_free);
   archive* source = reader.get();
-  for (auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
-                       archive_read_support_format_tar, archive_read_support_format_zip}) {
+  for (auto support :
+       {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
+        archive_read_support_format_tar, archive_read_support_format_zip}) {
     support(source);
   }
   if (archive_read_open_filename(source, path.c_str(), 1 << 16) != ARCHIVE_OK) return false;
@@ -138,8 +146,10 @@ bool unpack(const std::string& path, const std::string& folder) {
     expect_room(folder, archive_entry_size(entry));
     archive_entry_set_pathname(entry, place.c_str());
     archive_entry_set_perm(entry, is_folder ? 0755 : 0644);
-    const int unpacked = archive_read_extract(source, entry, ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NODOTDOT);
-    check(source, unpacked == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FAILED);  // Here a failed write is only a warning.
+    const int unpacked = archive_read_extract(
+        source, entry, ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NODOTDOT);
+    check(source,
+          unpacked == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FAILED);  // Here a failed write is only a warning.
   }
   return true;
 }

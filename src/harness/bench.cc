@@ -44,7 +44,8 @@ Tensor with_batch(const Tensor& tensor, int64_t batch) {
   for (int64_t done = 0; done < result.size(); done += tensor.size()) {
     const int64_t count = std::min(tensor.size(), result.size() - done);
     if (is_plain(tensor.dtype())) {
-      std::memcpy(result.bytes() + done * size_of(tensor.dtype()), tensor.bytes(), count * size_of(tensor.dtype()));
+      std::memcpy(result.bytes() + done * size_of(tensor.dtype()), tensor.bytes(),
+                  count * size_of(tensor.dtype()));
     } else {
       std::copy_n(tensor.data<std::string>(), count, result.data<std::string>() + done);
     }
@@ -61,7 +62,9 @@ std::string describe_feeds(const NamedTensors& feeds) {
 // One engine on its way through the rounds. Only one at a time is awake.
 class Contender {
  public:
-  Contender(const std::string& name, const EngineOptions& options) : engine_(name, options) { result_.engine = name; }
+  Contender(const std::string& name, const EngineOptions& options) : engine_(name, options) {
+    result_.engine = name;
+  }
 
   const Measurement& result() const { return result_; }
   const NamedTensors& outputs() const { return outputs_; }
@@ -95,8 +98,10 @@ class Contender {
     if (!in_the_race()) return {result_.engine, result_.version, result_.problem};
     std::sort(calls_.begin(), calls_.end());
     result_.calls = calls_.size();
-    for (int percent = 0; percent <= 100; ++percent) result_.percentiles.push_back(quantile(calls_, percent / 100.0));
-    result_.items_per_second = batch * static_cast<double>(calls_.size()) / std::accumulate(calls_.begin(), calls_.end(), 0.0);
+    for (int percent = 0; percent <= 100; ++percent)
+      result_.percentiles.push_back(quantile(calls_, percent / 100.0));
+    result_.items_per_second =
+        batch * static_cast<double>(calls_.size()) / std::accumulate(calls_.begin(), calls_.end(), 0.0);
     if (reference && reference != &outputs_) {
       result_.relative_error = compare(outputs_, *reference, {.untyped = true}).relative_error;
     }
@@ -124,7 +129,8 @@ class Contender {
 };
 
 // TensorFlow if it ran, or else what the case expects, or else Thaw.
-std::pair<std::string, const NamedTensors*> choose_reference(const std::vector<Contender>& all, const NamedTensors& expected) {
+std::pair<std::string, const NamedTensors*> choose_reference(const std::vector<Contender>& all,
+                                                             const NamedTensors& expected) {
   for (const Contender& one : all) {
     if (one.result().engine == kTensorFlow && one.in_the_race()) return {kTensorFlow, &one.outputs()};
   }
@@ -132,7 +138,8 @@ std::pair<std::string, const NamedTensors*> choose_reference(const std::vector<C
   return {kThaw, &all.front().outputs()};
 }
 
-void race(const Job& job, const NamedTensors& expected, const BenchOptions& options, BenchRun& run, Progress progress) {
+void race(const Job& job, const NamedTensors& expected, const BenchOptions& options, BenchRun& run,
+          Progress progress) {
   EngineOptions confined = options.engines;
   confined.cores = run.threads;
   std::vector<Contender> all;
@@ -144,7 +151,8 @@ void race(const Job& job, const NamedTensors& expected, const BenchOptions& opti
   }
   for (int round = 0; round < options.rounds; ++round) {
     progress(fmt::format("round {} of {}", round + 1, options.rounds));
-    for (size_t turn = 0; turn < all.size(); ++turn) all[(round + turn) % all.size()].take_turn(options.turn_seconds);
+    for (size_t turn = 0; turn < all.size(); ++turn)
+      all[(round + turn) % all.size()].take_turn(options.turn_seconds);
   }
 
   const auto [name, reference] = choose_reference(all, expected);
@@ -188,7 +196,8 @@ const Measurement* find_measured(const BenchRun& run, const Measurement& like) {
 // A machine's speed drifts. Where one version of a peer ran both times, Thaw is measured against that.
 Change change_between(const BenchRun& before, const BenchRun& now, double allowed) {
   Change change{.setting = fmt::format("{}, {} threads", now.feeds, now.threads)};
-  const std::vector<double>&old_times = before.measurements.front().round_medians, &new_times = now.measurements.front().round_medians;
+  const std::vector<double>&old_times = before.measurements.front().round_medians,
+        &new_times = now.measurements.front().round_medians;
   Spread old_cost = spread_of(old_times), new_cost = spread_of(new_times);
   for (const Measurement& peer : now.measurements) {
     const Measurement* earlier = find_measured(before, peer);
@@ -205,7 +214,8 @@ Change change_between(const BenchRun& before, const BenchRun& now, double allowe
 
 }  // namespace
 
-BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOptions& options, Progress progress) {
+BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOptions& options,
+                  Progress progress) {
   const std::vector<std::string> batched = batched_feeds(given);
   if (!options.batches.empty() && batched.empty()) {
     fail("no input of this model has an open batch size\nleave out --batch");
@@ -218,7 +228,8 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
     if (batch != own_batch) {
       for (const std::string& name : batched) job.feeds[name] = with_batch(given.feeds.at(name), batch);
     }
-    for (int threads : options.threads.empty() ? std::vector{static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))} : options.threads) {
+    for (int threads : options.threads.empty() ? std::vector{static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))}
+                                               : options.threads) {
       job.model.options.threads = threads;
       BenchRun& run = report.runs.emplace_back(BenchRun{threads, batch, describe_feeds(job.feeds)});
       race(job, batch == own_batch ? expected : NamedTensors(), options, run, progress);
@@ -232,7 +243,8 @@ std::vector<Change> changes_since(const BenchReport& baseline, const BenchReport
   std::vector<Change> changes;
   for (const BenchRun& now : report.runs) {
     for (const BenchRun& before : baseline.runs) {
-      if (before.feeds == now.feeds && before.threads == now.threads) changes.push_back(change_between(before, now, allowed));
+      if (before.feeds == now.feeds && before.threads == now.threads)
+        changes.push_back(change_between(before, now, allowed));
     }
   }
   if (changes.empty()) {

@@ -65,14 +65,17 @@ Case read_tfoptests_case(const fs::path& folder) {
 
 Case read_own_case(const fs::path& folder) {
   const Recording recording = read_case_json(folder / kCaseFile);
-  const auto optional_file = [&](const char* name) { return is_there(folder / name) ? folder / name : fs::path(); };
+  const auto optional_file = [&](const char* name) {
+    return is_there(folder / name) ? folder / name : fs::path();
+  };
   Case result{.model = recording.model,
               .feeds = {.npz = optional_file("feeds.npz")},
               .expected = {.npz = folder / "expected.npz"},
               .intermediates = {.npz = optional_file("intermediates.npz")},
               .tolerance = recording.tolerance};
   result.model.path = folder / result.model.path;
-  if (std::string& checkpoint = result.model.options.checkpoint; !checkpoint.empty()) checkpoint = folder / checkpoint;
+  if (std::string& checkpoint = result.model.options.checkpoint; !checkpoint.empty())
+    checkpoint = folder / checkpoint;
   return result;
 }
 
@@ -93,7 +96,9 @@ Tensor parse_values(const std::vector<std::string>& lines, const std::string& pa
   return values;
 }
 
-std::vector<std::string> lines_of(const std::string& path) { return split(formats::read_text_file(path), '\n'); }
+std::vector<std::string> lines_of(const std::string& path) {
+  return split(formats::read_text_file(path), '\n');
+}
 
 // Floats keep all their digits, so that nothing is lost to TFOpTests' usual eight decimals.
 void write_text_tensor(const fs::path& stem, const Tensor& tensor) {
@@ -155,7 +160,8 @@ Tensor read_text_tensor(const std::string& stem, DType dtype) {
     fail("{} has {} values, but its shape is {}", quote(path), lines.size(), to_string(shape));
   }
   if (is_float(dtype)) return convert(parse_values<double>(lines, path), dtype).reshaped(shape);
-  const Tensor integers = dtype == DType::U64 ? parse_values<uint64_t>(lines, path) : parse_values<int64_t>(lines, path);
+  const Tensor integers =
+      dtype == DType::U64 ? parse_values<uint64_t>(lines, path) : parse_values<int64_t>(lines, path);
   return formats::convert_losslessly(integers, dtype).reshaped(shape);
 }
 
@@ -163,16 +169,20 @@ void write_case(const std::string& folder, const Recording& recording) {
   const fs::path path = folder;
   if (!recording.feeds.empty()) formats::write_npz(path / "feeds.npz", recording.feeds);
   formats::write_npz(path / "expected.npz", recording.expected);
-  if (!recording.intermediates.empty()) formats::write_npz(path / "intermediates.npz", recording.intermediates);
+  if (!recording.intermediates.empty())
+    formats::write_npz(path / "intermediates.npz", recording.intermediates);
   formats::write_file(path / kCaseFile, case_json(recording));
 }
 
 void write_tfoptests_case(const std::string& folder, const Recording& recording) {
   std::string dtypes;
-  const auto is_writable = [](const Tensor& tensor) { return is_plain(tensor.dtype()) && !is_complex(tensor.dtype()); };
+  const auto is_writable = [](const Tensor& tensor) {
+    return is_plain(tensor.dtype()) && !is_complex(tensor.dtype());
+  };
   const auto write = [&](const std::string& stem, const char* role, const Tensor& tensor) {
     if (!is_writable(tensor)) {
-      fail("TFOpTests' format cannot hold {}, which is {}\nrecord it in Thaw's format", quote(stem), type_text(tensor));
+      fail("TFOpTests' format cannot hold {}, which is {}\nrecord it in Thaw's format", quote(stem),
+           type_text(tensor));
     }
     write_text_tensor(formats::path_inside(folder, stem + role), tensor);
     dtypes += fmt::format("{} {}\n", stem, name_of(tensor.dtype()));
@@ -185,7 +195,8 @@ void write_tfoptests_case(const std::string& folder, const Recording& recording)
     write(tensor_of_stem(node) == name ? node : replace_all(name, ":", "."), ".prediction", tensor);
   }
   for (const auto& [name, tensor] : recording.intermediates) {
-    if (is_writable(tensor)) write(replace_all(replace_all(name, "/", kSlash), ":", "."), ".prediction_inbw", tensor);
+    if (is_writable(tensor))
+      write(replace_all(replace_all(name, "/", kSlash), ":", "."), ".prediction_inbw", tensor);
   }
   formats::write_file(fs::path(folder) / "dtypes", dtypes);
 }

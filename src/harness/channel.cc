@@ -9,7 +9,8 @@ namespace thaw::harness {
 namespace {
 
 void check_transfer(ssize_t count) {
-  if (count == 0 || (count < 0 && errno != EINTR)) throw ChannelBroken{.timed_out = count < 0 && errno == EAGAIN};
+  if (count == 0 || (count < 0 && errno != EINTR))
+    throw ChannelBroken{.timed_out = count < 0 && errno == EAGAIN};
 }
 
 // Gathers small pieces, and passes large ones on without a copy.
@@ -128,7 +129,9 @@ void send_message(int socket, const Message& message) {
   writer.flush();
 }
 
-Message receive_message(int socket) { return {read_text(socket), read_tensors(socket), read_tensors(socket)}; }
+Message receive_message(int socket) {
+  return {read_text(socket), read_tensors(socket), read_tensors(socket)};
+}
 
 double monotonic_seconds() {
   timespec now{};

@@ -69,7 +69,8 @@ const char* name_of(Status status) {
 std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector<std::string>& patterns) {
   if (patterns.empty()) return cases;
   const auto matches_any = [&](const std::string& pattern) {
-    return std::any_of(cases.begin(), cases.end(), [&](const Case& one) { return matches(one.name, pattern); });
+    return std::any_of(cases.begin(), cases.end(),
+                       [&](const Case& one) { return matches(one.name, pattern); });
   };
   std::vector<std::string> wanted;
   for (const std::string& joined : patterns) {
@@ -92,7 +93,8 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
   return chosen;
 }
 
-Checker::Checker(CheckOptions options) : options_(std::move(options)), backend_(options_.backend, options_.engines) {
+Checker::Checker(CheckOptions options)
+    : options_(std::move(options)), backend_(options_.backend, options_.engines) {
   for (const std::string& name : options_.against) peers_.emplace_back(name, options_.engines);
 }
 
@@ -102,7 +104,8 @@ std::string Checker::reason_to_skip(const Case& source) const {
   const int opset = options_.engines.opset;
   for (const OpsetRange& range : source.opsets) {
     if (range.domain != "onnx") return "needs the ONNX domain " + quote(range.domain);
-    if (opset < range.min || opset > range.max || std::count(range.excluded.begin(), range.excluded.end(), opset)) {
+    if (opset < range.min || opset > range.max ||
+        std::count(range.excluded.begin(), range.excluded.end(), opset)) {
       return fmt::format("its opset_constraints rule out opset {}", opset);
     }
   }
@@ -181,12 +184,14 @@ void Checker::trace(const Case& source, const Job& job, CheckResult& result) {
     const auto disagrees = [&](const Verdict& verdict) {
       return verdict.reference == peer.name() && !verdict.comparison.matches();
     };
-    if (!oracle && peer.name() == kTensorFlow && std::any_of(result.verdicts.begin(), result.verdicts.end(), disagrees)) {
+    if (!oracle && peer.name() == kTensorFlow &&
+        std::any_of(result.verdicts.begin(), result.verdicts.end(), disagrees)) {
       oracle = live_oracle(peer, job);
     }
   }
   if (!oracle) return;
-  const std::string folder = options_.node_folder.empty() ? "" : options_.node_folder + "/" + file_name_for(result.name);
+  const std::string folder =
+      options_.node_folder.empty() ? "" : options_.node_folder + "/" + file_name_for(result.name);
   result.divergence = find_divergence(backend_, job, *oracle, source.tolerance, folder);
   if (!result.divergence) result.notes.emplace_back("no node is off by more than 1e-4 of its tensor's scale");
 }

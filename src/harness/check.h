@@ -15,8 +15,8 @@ struct CheckOptions {
   std::string backend = kThaw;       // The engine under test.
   std::vector<std::string> against;  // Peers to compare it with, besides what a case expects.
   EngineOptions engines;
-  bool offline = false;    // Skip what would have to be downloaded.
-  bool timed = false;      // Also time each engine that ran.
+  bool offline = false;     // Skip what would have to be downloaded.
+  bool timed = false;       // Also time each engine that ran.
   std::string onnx_folder;  // Receives the exports that ONNX Runtime ran.
   std::string node_folder;  // Receives each first diverging node as a case.
 };
@@ -44,7 +44,9 @@ struct CheckResult {
   double seconds = 0;
 
   // A comparison that was asked for and could not be made is no success either.
-  bool fails_the_run() const { return status == Status::Failed || (status == Status::Unchecked && !verdicts.empty()); }
+  bool fails_the_run() const {
+    return status == Status::Failed || (status == Status::Unchecked && !verdicts.empty());
+  }
 };
 
 // The cases that match a pattern: a name, a folder of cases, or a name with * and ?. Several patterns may be

@@ -21,7 +21,8 @@ constexpr int64_t kPiece = 1 << 14;
 
 Tensor widened(const Tensor& tensor, int64_t first, int64_t count) {
   auto* start = const_cast<std::byte*>(tensor.bytes()) + first * size_of(tensor.dtype());
-  return convert(Tensor(tensor.dtype(), {count}, std::shared_ptr<void>(tensor.storage(), start)), DType::C128);
+  return convert(Tensor(tensor.dtype(), {count}, std::shared_ptr<void>(tensor.storage(), start)),
+                 DType::C128);
 }
 
 const Number* numbers(const Tensor& wide) { return reinterpret_cast<const Number*>(wide.bytes()); }
@@ -84,7 +85,8 @@ Differences number_differences(const Tensor& got, const Tensor& expected, const 
 
       const double allowed = exact ? 0 : atol + tolerance.rtol * size;
       const size_t offset = (first + i) * width;
-      if (by_bytes ? std::memcmp(got.bytes() + offset, expected.bytes() + offset, width) == 0 : error <= allowed) {
+      if (by_bytes ? std::memcmp(got.bytes() + offset, expected.bytes() + offset, width) == 0
+                   : error <= allowed) {
         continue;
       }
       ++found.count;
@@ -133,7 +135,8 @@ std::string type_text(const Tensor& tensor) {
 Comparison compare(const Tensor& got, const Tensor& expected, const Tolerance& tolerance) {
   if (got.shape() != expected.shape() || !types_agree(got.dtype(), expected.dtype(), tolerance)) {
     const std::string wanted = tolerance.untyped ? to_string(expected.shape()) : type_text(expected);
-    return {.mismatch = fmt::format("got {}, expected {}", type_text(got), wanted), .relative_error = kInfinity};
+    return {.mismatch = fmt::format("got {}, expected {}", type_text(got), wanted),
+            .relative_error = kInfinity};
   }
   const bool strings = got.dtype() == DType::String;
   const Differences found =

@@ -24,7 +24,9 @@ std::string node_of(const std::string& input) {
   return input.substr(start, input.find(':') - start);
 }
 
-std::string tensor_of(const std::string& input) { return input.find(':') == std::string::npos ? input + ":0" : input; }
+std::string tensor_of(const std::string& input) {
+  return input.find(':') == std::string::npos ? input + ":0" : input;
+}
 
 class Search {
  public:
@@ -71,7 +73,8 @@ class Search {
   }
 
   void save(const Divergence& found, const std::string& folder) {
-    Recording recording{.model = {.path = "model.pb"}, .recorded_with = oracle_.name, .tolerance = tolerance_of(DType::F32)};
+    Recording recording{
+        .model = {.path = "model.pb"}, .recorded_with = oracle_.name, .tolerance = tolerance_of(DType::F32)};
     const std::string node = node_of(found.tensor);
     std::vector<NodeInput> inputs;
     for (const std::string& tensor : data_inputs(found.tensor)) {
@@ -105,7 +108,8 @@ class Search {
       const auto [name, ready] = stack.back();
       stack.pop_back();
       if (ready) {
-        for (auto at = known_.lower_bound(name + ":"); at != known_.end() && at->starts_with(name + ":"); ++at) {
+        for (auto at = known_.lower_bound(name + ":"); at != known_.end() && at->starts_with(name + ":");
+             ++at) {
           if (!feeds_.contains(*at)) order_.push_back(*at);
         }
       } else if (const NodeDef* node = find_node(name); node && visited_.insert(name).second) {
@@ -120,7 +124,10 @@ class Search {
   // A case's own tolerance suits its outputs. Inner tensors have other scales, and errors grow on the way.
   Tolerance tolerance_of(DType dtype) const {
     const double relative = dtype == DType::F16 || dtype == DType::BF16 ? 1e-2 : 1e-4;
-    return {.rtol = relative, .atol = oracle_.untyped ? tolerance_.atol : 0, .scaled_atol = relative, .untyped = oracle_.untyped};
+    return {.rtol = relative,
+            .atol = oracle_.untyped ? tolerance_.atol : 0,
+            .scaled_atol = relative,
+            .untyped = oracle_.untyped};
   }
 
   NamedTensors compute(const std::vector<std::string>& tensors) {
@@ -131,8 +138,10 @@ class Search {
   std::optional<Divergence> first_among(const std::vector<std::string>& tensors) {
     const NamedTensors got = compute(tensors), expected = oracle_.fetch(tensors);
     for (const std::string& tensor : tensors) {
-      const Comparison comparison = compare(got.at(tensor), expected.at(tensor), tolerance_of(got.at(tensor).dtype()));
-      if (!comparison.matches()) return Divergence{.tensor = tensor, .op = find_node(tensor)->op, .comparison = comparison};
+      const Comparison comparison =
+          compare(got.at(tensor), expected.at(tensor), tolerance_of(got.at(tensor).dtype()));
+      if (!comparison.matches())
+        return Divergence{.tensor = tensor, .op = find_node(tensor)->op, .comparison = comparison};
     }
     return std::nullopt;
   }

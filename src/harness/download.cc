@@ -26,8 +26,8 @@ std::string file_name_in(const std::string& url) {
 std::string folder_for(const Download& source, const std::string& cache) {
   const std::string key = source.url + "\n" + source.sha256;
   const util::uint128_t hash = util::Fingerprint128(key.data(), key.size());
-  return fmt::format("{}/downloads/{:016x}{:016x}-{}", cache, util::Uint128High64(hash), util::Uint128Low64(hash),
-                     file_name_in(source.url).substr(0, 100));
+  return fmt::format("{}/downloads/{:016x}{:016x}-{}", cache, util::Uint128High64(hash),
+                     util::Uint128Low64(hash), file_name_in(source.url).substr(0, 100));
 }
 
 // Beside the program, as it is built, or in the library folder, as it is installed.
@@ -36,20 +36,25 @@ decltype(&thaw_download_v1) load_module() {
   const fs::path path = fs::exists(home / kModule) ? home / kModule : home / "../lib" / kModule;
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module ? dlsym(module, "thaw_download_v1") : nullptr;
-  if (!entry) fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", dlerror(), kModule);
+  if (!entry)
+    fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", dlerror(),
+         kModule);
   return reinterpret_cast<decltype(&thaw_download_v1)>(entry);
 }
 
 }  // namespace
 
-bool is_downloaded(const Download& source, const std::string& cache) { return fs::exists(folder_for(source, cache)); }
+bool is_downloaded(const Download& source, const std::string& cache) {
+  return fs::exists(folder_for(source, cache));
+}
 
 std::string download(const Download& source, const std::string& cache) {
   std::string folder = folder_for(source, cache);
   if (is_downloaded(source, cache)) return folder;
   AtomicFolder target(folder);
   const std::string file_name = file_name_in(source.url);
-  ThawDownload request{source.url.c_str(), source.sha256.c_str(), file_name.c_str(), target.temporary_path().c_str()};
+  ThawDownload request{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
+                       target.temporary_path().c_str()};
   if (!load_module()(&request)) fail("cannot download {}: {}", quote(source.url), printable(request.error));
   if (!is_downloaded(source, cache)) target.commit();  // Another process may have been quicker.
   return folder;

@@ -1,6 +1,6 @@
 #include "harness/embedded.h"
 
-#define THAW_EMBED(name, path)                                                                            \
+#define THAW_EMBED(name, path)                                                                      \
   asm(".pushsection .rodata\n" #name "_begin:\n.incbin \"" path "\"\n" #name "_end:\n.popsection"); \
   extern "C" __attribute__((visibility("hidden"))) const char name##_begin[], name##_end[]
 

@@ -52,7 +52,8 @@ Message load_request(const Job& job) {
 
 // A user may name a model by any of its files. The peers are told which file is what.
 void locate_files(const ModelSource& model, Message& request) {
-  const formats::ModelFile file = formats::read_model({model.path, model.options.checkpoint, model.options.tags});
+  const formats::ModelFile file =
+      formats::read_model({model.path, model.options.checkpoint, model.options.tags});
   request.fields["path"] = text(file.path);
   request.fields["checkpoint"] = text(file.checkpoint ? file.checkpoint->prefix() : "");
   request.fields["tags"] = Tensor::vector(file.tags);
@@ -72,7 +73,8 @@ std::string default_cache() {
   return cache && *cache ? fmt::format("{}/thaw", cache) : fmt::format("{}/.cache/thaw", home ? home : ".");
 }
 
-void install_peers(const std::vector<std::string>& peers, const std::string& python, const std::string& cache) {
+void install_peers(const std::vector<std::string>& peers, const std::string& python,
+                   const std::string& cache) {
   std::vector<std::string> install = {cached_python(cache), "-m", "pip", "install"};
   for (const std::string& name : peers) {
     for (const std::string& package : split(peer_named(name).packages, ' ')) install.push_back(package);
@@ -81,7 +83,8 @@ void install_peers(const std::vector<std::string>& peers, const std::string& pyt
   run_command(install);
 }
 
-Engine::Engine(std::string name, EngineOptions options) : name_(std::move(name)), options_(std::move(options)) {
+Engine::Engine(std::string name, EngineOptions options)
+    : name_(std::move(name)), options_(std::move(options)) {
   if (name_ != kThaw) peer_named(name_);
 }
 
@@ -92,7 +95,8 @@ void Engine::start(const std::string& role) {
   } else {
     commands.push_back({options_.python.empty() ? "python3" : options_.python, kAttachmentPath, role});
     const std::string cached = cached_python(options_.cache);
-    if (options_.python.empty() && access(cached.c_str(), X_OK) == 0) commands.push_back({cached, kAttachmentPath, role});
+    if (options_.python.empty() && access(cached.c_str(), X_OK) == 0)
+      commands.push_back({cached, kAttachmentPath, role});
   }
   std::string reason;
   for (const std::vector<std::string>& command : commands) {
@@ -107,7 +111,8 @@ void Engine::start(const std::string& role) {
       version_ = reply.text("version");
       return;
     }
-    reason = fmt::format("{} {}", quote(command[0]), reply.fields.empty() ? "cannot be run, or has no NumPy" : reply.text("message"));
+    reason = fmt::format("{} {}", quote(command[0]),
+                         reply.fields.empty() ? "cannot be run, or has no NumPy" : reply.text("message"));
   }
   process_.reset();
   fail("missing: {}\nname a Python that has it with --python, or run: thaw install-peers {}", reason, name_);

@@ -25,7 +25,8 @@ std::vector<std::string> peer_names();
 std::string default_cache();
 
 // Makes the Python environment in `cache` that engines fall back on, with the packages that `peers` need.
-void install_peers(const std::vector<std::string>& peers, const std::string& python, const std::string& cache);
+void install_peers(const std::vector<std::string>& peers, const std::string& python,
+                   const std::string& cache);
 
 struct EngineOptions {
   std::string thaw = "/proc/self/exe";
@@ -75,7 +76,8 @@ class Engine {
   // TensorFlow only: the tensors on the way to the outputs, but for those inside loops and branches.
   std::vector<std::string> intermediates();
 
-  // TensorFlow only: the job's graph as a binary GraphDef, with its functions inlined and its variables frozen.
+  // TensorFlow only: the job's graph as a binary GraphDef, with its functions inlined and its variables
+  // frozen.
   std::string freeze();
 
   // Until the next request.

@@ -39,7 +39,9 @@ Tensor random256(const Shape& shape) {
   return convert(tensor, DType::F32);
 }
 
-Tensor small_integers(const Shape& shape) { return convert(formats::random_integers(shape, 1, 100), DType::I32); }
+Tensor small_integers(const Shape& shape) {
+  return convert(formats::random_integers(shape, 1, 100), DType::I32);
+}
 
 Tensor zeros_then_ones(const Shape& shape) {
   Tensor tensor = ones<int32_t>(shape);

@@ -19,7 +19,8 @@ std::string tensor_among(const std::vector<TensorSpec>& specs, const std::string
   return name.find(':') == std::string::npos ? name + ":0" : name;
 }
 
-void add_described_inputs(const Case& source, const Model& model, NamedTensors& feeds, std::vector<std::string>& notes) {
+void add_described_inputs(const Case& source, const Model& model, NamedTensors& feeds,
+                          std::vector<std::string>& notes) {
   for (const DescribedInput& input : source.inputs) {
     std::optional<TensorSpec> spec;
     try {
@@ -35,7 +36,8 @@ void add_described_inputs(const Case& source, const Model& model, NamedTensors& 
     const Tensor made = generate(input.generator, input.shape, source.folder, notes);
     const DType dtype = spec->dtype.value_or(made.dtype());
     if (is_plain(dtype) != is_plain(made.dtype())) {
-      fail("{} makes {}, but the input {} is {}", input.generator, name_of(made.dtype()), quote(input.name), name_of(dtype));
+      fail("{} makes {}, but the input {} is {}", input.generator, name_of(made.dtype()), quote(input.name),
+           name_of(dtype));
     }
     feeds[input.name] = is_plain(dtype) ? convert(made, dtype) : made;
   }
@@ -49,9 +51,13 @@ Model load_to_describe(const ModelSource& source) {
   return Model::load(source.path, options);
 }
 
-std::string input_tensor(const Model& model, const std::string& name) { return tensor_among(model.inputs(), name); }
+std::string input_tensor(const Model& model, const std::string& name) {
+  return tensor_among(model.inputs(), name);
+}
 
-std::string output_tensor(const Model& model, const std::string& name) { return tensor_among(model.outputs(), name); }
+std::string output_tensor(const Model& model, const std::string& name) {
+  return tensor_among(model.outputs(), name);
+}
 
 Job prepare_job(const Case& source, const NamedTensors& expected, std::vector<std::string>& notes) {
   Job job{source.model, source.given_feeds, source.outputs, source.force_input_shape};

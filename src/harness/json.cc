@@ -60,7 +60,8 @@ Json measurement_json(const Measurement& one) {
   json["calls"] = one.calls;
   for (int percent : {50, 90, 99}) json[fmt::format("p{}_seconds", percent)] = one.percentiles.at(percent);
   json["items_per_second"] = one.items_per_second;
-  if (one.ratio) json["ratio"] = {{"low", one.ratio->low}, {"median", one.ratio->median}, {"high", one.ratio->high}};
+  if (one.ratio)
+    json["ratio"] = {{"low", one.ratio->low}, {"median", one.ratio->median}, {"high", one.ratio->high}};
   json["round_medians"] = one.round_medians;
   json["percentiles"] = one.percentiles;
   return json;
@@ -79,12 +80,14 @@ BenchRun read_run(const Json& json, const std::string& path) {
     if (engine.contains("problem")) continue;
     Measurement& one = run.measurements.emplace_back(Measurement{engine.at("engine"), engine.at("version")});
     engine.at("round_medians").get_to(one.round_medians);
-    if (one.round_medians.empty() || one.round_medians.size() != run.measurements.front().round_medians.size() ||
+    if (one.round_medians.empty() ||
+        one.round_medians.size() != run.measurements.front().round_medians.size() ||
         quantile(one.round_medians, 0) <= 0) {
       fail("{} lacks the time of some rounds of {}", quote(path), quote(one.engine));
     }
   }
-  if (run.measurements.empty() || run.measurements.front().engine != kThaw) fail("{} has no times of Thaw", quote(path));
+  if (run.measurements.empty() || run.measurements.front().engine != kThaw)
+    fail("{} has no times of Thaw", quote(path));
   return run;
 }
 
@@ -131,7 +134,8 @@ std::string check_json(const std::vector<CheckResult>& results) {
     one["comparisons"] = Json::array();
     for (const Verdict& verdict : result.verdicts) one["comparisons"].push_back(verdict_json(verdict));
     if (const std::optional<Divergence>& found = result.divergence) {
-      Json& node = one["divergence"] = {{"tensor", found->tensor}, {"op", found->op}, {"inputs", found->inputs}};
+      Json& node =
+          one["divergence"] = {{"tensor", found->tensor}, {"op", found->op}, {"inputs", found->inputs}};
       node["mismatch"] = found->comparison.mismatch;
       node["relative_error"] = finite(found->comparison.relative_error);
       node["only_when_fused"] = found->only_when_fused;
@@ -146,8 +150,10 @@ std::string bench_json(const BenchReport& report) {
   json["processor"] = report.processor;
   json["rounds"] = report.rounds;
   for (const BenchRun& run : report.runs) {
-    Json one{{"threads", run.threads}, {"batch", run.batch}, {"feeds", run.feeds}, {"reference", run.reference}};
-    for (const Measurement& measurement : run.measurements) one["engines"].push_back(measurement_json(measurement));
+    Json one{
+        {"threads", run.threads}, {"batch", run.batch}, {"feeds", run.feeds}, {"reference", run.reference}};
+    for (const Measurement& measurement : run.measurements)
+      one["engines"].push_back(measurement_json(measurement));
     for (const StepProfile& step : run.profile) one["profile"].push_back(step_json(step));
     json["runs"].push_back(one);
   }

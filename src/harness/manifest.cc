@@ -42,7 +42,8 @@ Pairs pairs_of(const YAML::Node& map, const std::string& what, int depth = 0) {
   for (const auto& pair : map) {
     if (!pair.first.IsScalar()) malformed(pair.first, "a key in " + what + " is not a name");
     const std::string& key = pair.first.Scalar();
-    if (!seen.insert(key).second) malformed(pair.first, fmt::format("{} occurs twice in {}", quote(key), what));
+    if (!seen.insert(key).second)
+      malformed(pair.first, fmt::format("{} occurs twice in {}", quote(key), what));
     if (key != "<<") {
       pairs.emplace_back(pair.first, pair.second);
     } else if (pair.second.IsSequence()) {
@@ -72,9 +73,13 @@ std::string text_of(const YAML::Node& node, const std::string& what) {
   return value_of<std::string>(node, what, "one piece of text");
 }
 
-bool flag_of(const YAML::Node& node, const std::string& what) { return value_of<bool>(node, what, "true or false"); }
+bool flag_of(const YAML::Node& node, const std::string& what) {
+  return value_of<bool>(node, what, "true or false");
+}
 
-int integer_of(const YAML::Node& node, const std::string& what) { return value_of<int>(node, what, "a whole number"); }
+int integer_of(const YAML::Node& node, const std::string& what) {
+  return value_of<int>(node, what, "a whole number");
+}
 
 double tolerance_of(const YAML::Node& node, const std::string& what) {
   const double value = value_of<double>(node, what, "a number such as 0.001 or 1e-3");
@@ -101,13 +106,15 @@ Shape shape_of(const YAML::Node& node, const std::string& what) {
   Shape shape;
   for (const YAML::Node& size : node) {
     shape.push_back(integer_of(size, "each size of " + what));
-    if (shape.back() < 0) malformed(size, what + " has a negative size; an input to be generated needs them all");
+    if (shape.back() < 0)
+      malformed(size, what + " has a negative size; an input to be generated needs them all");
   }
   return shape;
 }
 
 void append_json(const YAML::Node& node, std::string& json, int depth = 0) {
-  if (depth > kMaxDepth || json.size() > kMaxLiteralBytes) malformed(node, "this value is too deep or too large");
+  if (depth > kMaxDepth || json.size() > kMaxLiteralBytes)
+    malformed(node, "this value is too deep or too large");
   if (node.IsSequence()) {
     json += '[';
     for (const YAML::Node& item : node) {
@@ -144,7 +151,8 @@ std::string generator_of(const YAML::Node& node) {
 
 class EntryReader {
  public:
-  EntryReader(const std::string& manifest, std::vector<std::string>& notes) : manifest_(manifest), notes_(notes) {}
+  EntryReader(const std::string& manifest, std::vector<std::string>& notes)
+      : manifest_(manifest), notes_(notes) {}
 
   Case read(const YAML::Node& name, const YAML::Node& settings) {
     case_.name = name.Scalar();
@@ -178,7 +186,8 @@ class EntryReader {
   std::string beside_manifest(const std::string& path) const { return fs::path(case_.folder) / path; }
 
   void note_unknown(const YAML::Node& key) {
-    if (std::find(std::begin(kIgnoredKeys), std::end(kIgnoredKeys), key.Scalar()) != std::end(kIgnoredKeys)) return;
+    if (std::find(std::begin(kIgnoredKeys), std::end(kIgnoredKeys), key.Scalar()) != std::end(kIgnoredKeys))
+      return;
     notes_.push_back(fmt::format("{}, line {}: the key {} means nothing, and is ignored", quote(manifest_),
                                  key.Mark().line + 1, quote(key.Scalar())));
   }
@@ -192,11 +201,13 @@ class EntryReader {
       // Among the formats that Thaw reads, the content decides.
       const std::string type = text_of(value, key);
       if (type == "keras" || type == "tflite" || type == "tfjs") {
-        if (case_.unsupported.empty()) case_.unsupported = fmt::format("Thaw does not read the {} format", type);
+        if (case_.unsupported.empty())
+          case_.unsupported = fmt::format("Thaw does not read the {} format", type);
       }
     } else if (key == "url") {
       case_.download.url = text_of(value, key);
-      if (case_.download.url.starts_with("module://")) case_.unsupported = "its url needs Python to be evaluated";
+      if (case_.download.url.starts_with("module://"))
+        case_.unsupported = "its url needs Python to be evaluated";
     } else if (key == "sha256") {
       std::string& sum = case_.download.sha256 = text_of(value, key);
       for (char& digit : sum) digit = static_cast<char>(std::tolower(static_cast<unsigned char>(digit)));
@@ -206,7 +217,8 @@ class EntryReader {
     } else if (key == "tag") {
       case_.model.options.tags.emplace();
       for (const YAML::Node& item : items_of(value)) {
-        for (const std::string& tag : split(text_of(item, key), ',')) case_.model.options.tags->push_back(tag);
+        for (const std::string& tag : split(text_of(item, key), ','))
+          case_.model.options.tags->push_back(tag);
       }
     } else if (key == "signature_def") {
       case_.model.options.signature = text_of(value, key);
@@ -280,7 +292,9 @@ class EntryReader {
   void read_input(const YAML::Node& name, const YAML::Node& description) {
     DescribedInput input{.name = name.Scalar()};
     const std::string what = "input " + quote(input.name);
-    const auto is_python = [](const YAML::Node& node) { return node.IsScalar() && node.Scalar().starts_with("np."); };
+    const auto is_python = [](const YAML::Node& node) {
+      return node.IsScalar() && node.Scalar().starts_with("np.");
+    };
     bool needs_python = is_python(description);
     if (description.IsMap()) {
       bool described = false;
@@ -302,7 +316,8 @@ class EntryReader {
       input.shape = shape_of(description.IsNull() ? name : description, what);
     }
     if (needs_python) {
-      case_.unsupported = what + " needs Python to be evaluated; save it in an .npz and name that as \"feeds\"";
+      case_.unsupported =
+          what + " needs Python to be evaluated; save it in an .npz and name that as \"feeds\"";
     } else {
       case_.inputs.push_back(input);
     }

@@ -76,7 +76,8 @@ std::string placeholder(const NodeInput& input) {
 
 }  // namespace
 
-std::string node_graph(const formats::ModelFile& model, const std::string& node, const std::vector<NodeInput>& inputs) {
+std::string node_graph(const formats::ModelFile& model, const std::string& node,
+                       const std::vector<NodeInput>& inputs) {
   const formats::Bytes file = binary_file(model);
   const std::string_view source = graph_in(file.view(), model);
   std::string graph;

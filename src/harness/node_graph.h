@@ -15,6 +15,7 @@ struct NodeInput {
 };
 
 // A binary GraphDef of one of the model's nodes, as it is stored, reading `inputs`.
-std::string node_graph(const formats::ModelFile& model, const std::string& node, const std::vector<NodeInput>& inputs);
+std::string node_graph(const formats::ModelFile& model, const std::string& node,
+                       const std::vector<NodeInput>& inputs);
 
 }  // namespace thaw::harness

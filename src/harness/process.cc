@@ -139,7 +139,8 @@ Message Process::call(const Message& request) {
     return receive_message(socket_);
   } catch (const ChannelBroken& broken) {
     const int status = end();
-    if (broken.timed_out) fail("hung: no answer in {:g} s\nif it is only slow, raise --timeout", timeout_seconds_);
+    if (broken.timed_out)
+      fail("hung: no answer in {:g} s\nif it is only slow, raise --timeout", timeout_seconds_);
     if (WIFSIGNALED(status)) fail("crashed: {}{}", strsignal(WTERMSIG(status)), last_output());
     if (WEXITSTATUS(status) == kCouldNotStart) return {.kind = "missing"};
     fail("crashed: exit status {}{}", WEXITSTATUS(status), last_output());

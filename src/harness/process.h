@@ -13,9 +13,9 @@ namespace thaw::harness {
 struct ProcessOptions {
   std::vector<std::string> command;  // The program is looked for on the PATH.
   std::string_view attachment;       // Bytes that the process can open as kAttachmentPath.
-  int cores = 0;                     // If not 0, it is confined to this many: the same ones for every process.
-  double timeout_seconds = 600;      // The longest silence that is not taken for a hang.
-  bool show_output = false;          // Otherwise only its last line is shown, and only after a crash.
+  int cores = 0;                 // If not 0, it is confined to this many: the same ones for every process.
+  double timeout_seconds = 600;  // The longest silence that is not taken for a hang.
+  bool show_output = false;      // Otherwise only its last line is shown, and only after a crash.
 };
 
 inline constexpr const char* kAttachmentPath = "/proc/self/fd/4";
@@ -28,8 +28,8 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  // Throws, saying how it ended, if the process crashes or hangs. It is then no longer alive(). If the program
-  // could not be started, the reply is a bare "missing".
+  // Throws, saying how it ended, if the process crashes or hangs. It is then no longer alive(). If the
+  // program could not be started, the reply is a bare "missing".
   Message call(const Message& request);
 
   bool alive() const { return pid_ > 0; }

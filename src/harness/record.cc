@@ -23,7 +23,8 @@ void copy_checkpoint(const fs::path& prefix, const fs::path& folder) {
   const std::string stem = prefix.filename();
   for (const fs::path& file : fs::directory_iterator(fs::absolute(prefix).parent_path())) {
     const std::string name = file.filename();
-    const bool is_old_shard = name.starts_with(stem + "-") && name.find("-of-", stem.size()) == stem.size() + 6;
+    const bool is_old_shard =
+        name.starts_with(stem + "-") && name.find("-of-", stem.size()) == stem.size() + 6;
     if (name == stem || name == stem + ".index" || name.starts_with(stem + ".data-") || is_old_shard) {
       copy_into(file, folder / name);
     }
@@ -32,7 +33,8 @@ void copy_checkpoint(const fs::path& prefix, const fs::path& folder) {
 
 // Returns the copy's paths, relative to `folder`.
 ModelSource copy_model(const ModelSource& source, const fs::path& folder) {
-  const formats::ModelFile file = formats::read_model({source.path, source.options.checkpoint, source.options.tags});
+  const formats::ModelFile file =
+      formats::read_model({source.path, source.options.checkpoint, source.options.tags});
   const bool is_saved_model = file.format.starts_with("SavedModel");
   const bool alone = !is_saved_model && !file.checkpoint && file.assets.empty();
   const fs::path graph = file.path, home = "model";
@@ -45,7 +47,8 @@ ModelSource copy_model(const ModelSource& source, const fs::path& folder) {
   if (file.checkpoint) {
     const fs::path prefix = file.checkpoint->prefix(), place = is_saved_model ? home / "variables" : home;
     copy_checkpoint(prefix, folder / place);
-    if (!is_saved_model || !source.options.checkpoint.empty()) copy.options.checkpoint = place / prefix.filename();
+    if (!is_saved_model || !source.options.checkpoint.empty())
+      copy.options.checkpoint = place / prefix.filename();
   }
   return copy;
 }
@@ -59,7 +62,8 @@ Job frozen_job(const Job& job, Engine& tensorflow, const std::string& path) {
   for (const auto& [name, value] : job.feeds) {
     const std::string tensor = input_tensor(model, name);
     const auto is_source = [&](const formats::NodeDef& node) { return tensor.starts_with(node.name + ":"); };
-    if (std::any_of(file.graph.nodes.begin(), file.graph.nodes.end(), is_source)) frozen.feeds[tensor] = value;
+    if (std::any_of(file.graph.nodes.begin(), file.graph.nodes.end(), is_source))
+      frozen.feeds[tensor] = value;
   }
   for (const std::string& name : job.outputs) frozen.outputs.push_back(output_tensor(model, name));
   return frozen;
@@ -78,7 +82,8 @@ RecordSummary record(const Job& given, const std::string& folder, const RecordOp
       job = frozen_job(given, tensorflow, target.temporary_path() + "/frozen_model.pb");
       tensorflow.load(job);
     }
-    const std::vector<std::string> inner = options.intermediates ? tensorflow.intermediates() : std::vector<std::string>();
+    const std::vector<std::string> inner =
+        options.intermediates ? tensorflow.intermediates() : std::vector<std::string>();
     std::vector<std::string> wanted = job.outputs;
     wanted.insert(wanted.end(), inner.begin(), inner.end());
     // One run, so that all the values belong together even if the model has state.

@@ -35,9 +35,12 @@ std::vector<std::string> details_of(const CheckResult& result) {
   if (const std::optional<Divergence>& found = result.divergence) {
     lines.push_back(fmt::format("first wrong: {}, {}{}{}", quote(found->tensor), found->op,
                                 found->inputs.empty() ? "" : " of ", found->inputs));
-    lines.push_back(fmt::format("{}; relative error {:.2g}", found->comparison.mismatch, found->comparison.relative_error));
-    if (found->only_when_fused) lines.emplace_back("it is right when the tensors before it are fetched too, so a fusion is at fault");
-    lines.push_back(found->saved.empty() ? "--save-node FOLDER saves that node alone as a small case" : found->saved);
+    lines.push_back(fmt::format("{}; relative error {:.2g}", found->comparison.mismatch,
+                                found->comparison.relative_error));
+    if (found->only_when_fused)
+      lines.emplace_back("it is right when the tensors before it are fetched too, so a fusion is at fault");
+    lines.push_back(found->saved.empty() ? "--save-node FOLDER saves that node alone as a small case"
+                                         : found->saved);
   }
   lines.insert(lines.end(), result.notes.begin(), result.notes.end());
   for (std::string& line : lines) line = replace_all(line, "\n", "; ");

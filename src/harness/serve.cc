@@ -41,7 +41,9 @@ class Server {
     const double start = monotonic_seconds();
     NamedTensors results = model_.value().run(feeds_, outputs.empty() ? outputs_ : outputs);
     const double finish = monotonic_seconds();
-    return {"ok", {{"seconds", Tensor::scalar(finish - start)}, {"finish", Tensor::scalar(finish)}}, std::move(results)};
+    return {"ok",
+            {{"seconds", Tensor::scalar(finish - start)}, {"finish", Tensor::scalar(finish)}},
+            std::move(results)};
   }
 
   Message time(double seconds) const {

@@ -11,7 +11,8 @@ std::vector<std::string> split(std::string_view text, char separator) {
     const std::string_view piece = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(piece.size() + 1, text.size()));
     const size_t first = piece.find_first_not_of(kSpace);
-    if (first != piece.npos) pieces.emplace_back(piece.substr(first, piece.find_last_not_of(kSpace) + 1 - first));
+    if (first != piece.npos)
+      pieces.emplace_back(piece.substr(first, piece.find_last_not_of(kSpace) + 1 - first));
   }
   return pieces;
 }
