@@ -184,7 +184,8 @@ std::string path_inside(const std::string& folder, const std::string& path) {
   if (path.find('\0') != std::string::npos) fail("the file name {} holds a zero byte", quote(path));
   const fs::path root = resolved(folder.empty() ? "." : folder);
   const fs::path named = root / path;
-  const fs::path target = resolved(named);
+  // Links after a missing part, as in "absent/../link", are only seen the second time.
+  const fs::path target = resolved(resolved(named));
   if (is_under(target, root)) return target;
 
   // A hub's cache holds REPOSITORY/snapshots/REVISION/..., whose files are links into REPOSITORY/blobs.
