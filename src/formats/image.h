@@ -30,6 +30,13 @@ Shape jpeg_shape(std::string_view bytes);
 // `channels` is 1 to 4, or 0 for as many as the file has. `dtype` is U8 or U16.
 Tensor decode_png(std::string_view bytes, int channels = 0, DType dtype = DType::U8);
 
+// uint8[frames, height, width, 3]. Each frame is drawn over the one before, and the first over black.
+Tensor decode_gif(std::string_view bytes);
+
+// uint8, from uncompressed pixels of 8, 24 or 32 bits. `channels` is 1, 3, 4, or 0 for as many as the file
+// has.
+Tensor decode_bmp(std::string_view bytes, int channels = 0);
+
 // A JPEG or PNG as Pillow's Image.open().convert() gives it, turned upright as its Exif data asks: uint8,
 // with 1, 3 or 4 channels, or 0 for grey or RGB as the file is.
 Tensor decode_picture(std::string_view bytes, int channels = 0);

@@ -1,1 +1,1 @@
-thaw_layer(import USES formats reference COLD)
+thaw_layer(import USES formats host reference COLD)

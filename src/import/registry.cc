@@ -22,6 +22,18 @@ namespace thaw::import {
   X(layer_ops, "Neural networks") \
   X(recurrent_ops, "Neural networks") \
   X(random_ops, "Random numbers") \
+  X(quantization_ops, "Quantisation") \
+  X(quantized_layer_ops, "Quantisation") \
+  X(string_ops, "Strings") \
+  X(table_ops, "Tables, files and tf.Example") \
+  X(example_ops, "Tables, files and tf.Example") \
+  X(sparse_ops, "Sparse and ragged tensors") \
+  X(ragged_ops, "Sparse and ragged tensors") \
+  X(image_ops, "Images") \
+  X(selection_ops, "Detection and sequence decoding") \
+  X(signal_ops, "Audio and Fourier transforms") \
+  X(linear_algebra_ops, "Linear algebra") \
+  X(special_function_ops, "Special functions") \
   /* end of the list */
 // clang-format on
 

@@ -1,0 +1,12 @@
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+find_library(FARMHASH farmhash REQUIRED)
+find_library(UNISTRING unistring REQUIRED)
+
+thaw_layer(host USES formats LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
+
+# Complex products are computed in line, without the library call that recovers infinities from NaN.
+target_compile_options(thaw_host PRIVATE -fcx-fortran-rules)
+
+# Eigen's decompositions are the slowest code here to compile, and rarely what a model spends its time on.
+target_compile_definitions(thaw_host PRIVATE EIGEN_DONT_VECTORIZE)
+set_source_files_properties(linear_algebra.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -1,0 +1,270 @@
+// Ragged tensors, and feature crosses, which treat every input as a ragged matrix.
+
+#include "host/sparse.h"
+#include "import/ops/sparse.h"
+
+namespace thaw::import {
+namespace {
+
+using namespace ir;
+
+Value row_count(Value splits) { return size_of(with_rank(splits, 1, "the row splits"), 0) - 1; }
+
+Values lower_range(const OpNode& node) {
+  const Values operands = node.inputs(0, 3);
+  Value rows = index(1);
+  for (const Value operand : operands) rows = operand.rank() > 0 ? size_of(operand, 0) : rows;
+  const Values ranges =
+      host_values("ragged_range", operands, {{DType::I64, {Size(rows + 1)}}, {node[0].dtype(), {kUnknown}}},
+                  [](Arguments in) { return host::ragged_range(in[0], in[1], in[2]); });
+  return {cast(ranges[0], node.dtype("Tsplits", DType::I64)), ranges[1]};
+}
+
+Values lower_gather(const OpNode& node) {
+  const auto depth = static_cast<int>(output_count(node, "PARAMS_RAGGED_RANK", 1));
+  const Value values = with_rank_at_least(node[depth], 1, "the values");
+  const Value chosen = node[depth + 1];
+  // The inner axes of the indices become uniform rows.
+  Values outputs;
+  for (int axis = 1; axis < chosen.rank(); ++axis)
+    outputs.push_back(iota(count_of(chosen, 0, axis) + 1) * size_of(chosen, axis));
+  Value rows = flatten(chosen);
+  for (int level = 0; level < depth; ++level) {
+    const Value count = level + 1 < depth ? row_count(node[level + 1]) : size_of(values, 0);
+    const Values gathered =
+        host_values("gather_rows", {node[level], count, rows},
+                    {{DType::I64, {Size(size_of(rows, 0) + 1)}}, {DType::I64, {kUnknown}}},
+                    [](Arguments in) { return host::gather_rows(in[0], in[1].item<int64_t>(), in[2]); });
+    // A scalar index leaves the outermost rows out.
+    if (level > 0 || chosen.rank() > 0) outputs.push_back(gathered[0]);
+    rows = gathered[1];
+  }
+  for (Value& splits : outputs) splits = cast(splits, node[0].dtype());
+  outputs.push_back(gather(values, rows));
+  return outputs;
+}
+
+Values lower_to_sparse(const OpNode& node) {
+  const int depth = node.input_count() - 1;
+  Value values = with_rank_at_least(node[depth], 1, "the values");
+  const Value inner_shape = shape_of(values, 1, values.rank());
+  Values operands = node.inputs(0, depth);
+  for (int axis = 1; axis < values.rank(); ++axis)
+    operands.push_back(iota(count_of(values, 0, axis) + 1) * size_of(values, axis));
+  const int64_t rank = depth + values.rank();
+  values = flatten(values);
+  operands.push_back(size_of(values, 0));
+  const Values sparse = host_values(
+      "ragged_indices", operands, {{DType::I64, {{values, 0}, rank}}, {DType::I64, {rank}}},
+      [](Arguments in) { return host::ragged_indices(in.first(in.size() - 1), in.back().item<int64_t>()); });
+  return {sparse[0], values, make_shape({slice_axis(sparse[1], 0, index(0), index(depth + 1)), inner_shape})};
+}
+
+// The node's partitions from its fourth input on, all as row splits.
+Values nested_splits(const OpNode& node) {
+  Values levels;
+  Value rows;
+  int position = 3;
+  for (const std::string& kind : node.list("row_partition_types").strings) {
+    const Value partition = node[position++];
+    if (kind == "FIRST_DIM_SIZE" && !rows) {
+      rows = partition;
+    } else if (kind == "ROW_SPLITS") {
+      levels.push_back(partition);
+      rows = take(with_rank(partition, 1, "the row splits"), 0, -1);
+    } else if (kind == "VALUE_ROWIDS" && rows) {
+      levels.push_back(row_splits(partition, rows));
+      rows = size_of(partition, 0);
+    } else {
+      fail("rows cannot be partitioned by {} here", quote(kind));
+    }
+  }
+  if (levels.empty()) fail("the ragged tensor has no row partition");
+  return levels;
+}
+
+Values lower_to_tensor(const OpNode& node) {
+  const Value values = with_rank_at_least(node[1], 1, "the values");
+  Values operands = nested_splits(node);
+  const size_t outer_rank = operands.size() + 1;
+  // A scalar stands for an unknown shape.
+  const size_t rank = outer_rank + values.rank() - 1;
+  Values wanted = node[0].rank() == 0 ? Values(rank, index(-1)) : elements_of(node[0]);
+  if (wanted.size() != rank)
+    fail("the shape has rank {}, but the ragged tensor has rank {}", wanted.size(), rank);
+  for (size_t axis = outer_rank; axis < rank; ++axis) {
+    const Value size = size_of(values, static_cast<int>(axis - outer_rank) + 1);
+    check((wanted[axis] < 0.0) | equal(wanted[axis], size),
+          "the shape must agree with the values' inner sizes", {node[0]});
+  }
+  wanted.resize(outer_rank);
+  wanted[0] = where(wanted[0] < 0.0, row_count(operands[0]), wanted[0]);
+
+  Result sources = {DType::I64, {Size(wanted[0])}};
+  for (size_t axis = 1; axis < outer_rank; ++axis) {
+    sources.sizes.emplace_back(std::max(known_elements(wanted[axis])[0].value_or(kUnknown), kUnknown));
+  }
+  operands.push_back(size_of(values, 0));
+  operands.push_back(make_shape(wanted));
+  const Value positions = host_value("ragged_sources", operands, sources, [](Arguments in) {
+    return host::ragged_sources(in.first(in.size() - 2), in.end()[-2].item<int64_t>(), in.back());
+  });
+  const Value padding = broadcast(node[2], make_shape({index(1), shape_of(values, 1, values.rank())}));
+  return {gather(concat({values, padding}, 0), positions)};
+}
+
+Values lower_fill_empty_rows(const OpNode& node) {
+  const Value rows = expand_dims(with_rank(node[0], 1, "the row ids"), 1);
+  Values filled = fill_empty_rows(rows, with_rank(node[1], 1, "the values"), node[2], node[3]);
+  filled[0] = flatten(filled[0]);
+  return filled;
+}
+
+Value rows_and_values(const OpNode& node) {
+  const Value values = cast(with_rank(node[1], 1, "the values"), DType::I64);
+  return stack({row_ids(node[0], values), values}, 1);
+}
+
+Values lower_bincount(const OpNode& node) {
+  const Value shape = make_shape({row_count(node[0]), node[2]});
+  return {count_into(shape, rows_and_values(node), node[3], node.flag("binary_output", false))};
+}
+
+Values lower_count(const OpNode& node) {
+  return count_sparsely(node, row_count(node[0]), rows_and_values(node), node[2]);
+}
+
+// The features to cross.
+class Columns {
+ public:
+  void add_ragged(Value values, Value splits) {
+    operands_.push_back(with_rank(values, 1, "the values"));
+    operands_.push_back(splits);
+  }
+
+  void add_sparse(const SparseValue& x) {
+    if (x.rank() != 2) fail("a sparse feature must have rank 2, not {}", x.rank());
+    add_ragged(x.values, row_splits(x.coordinates(0), x.size(0)));
+  }
+
+  void add_dense(Value x) {
+    with_rank(x, 2, "a dense feature");
+    add_ragged(flatten(x), iota(size_of(x, 0) + 1) * size_of(x, 1));
+  }
+
+  // These give (row splits, values).
+  Values joined(Value separator) const {
+    return cross({separator}, DType::String,
+                 [](const std::vector<host::FeatureColumn>& columns, Arguments rest) {
+                   return host::cross_strings(columns, rest[0].item<std::string>());
+                 });
+  }
+
+  Values hashed(const OpNode& node) const {
+    const host::CrossHash hash = {.seed = node.integer("hash_key"),
+                                  .bucket_count = node.integer("num_buckets")};
+    return cross({}, DType::I64, [=](const std::vector<host::FeatureColumn>& columns, Arguments) {
+      return host::cross_hashes(columns, hash);
+    });
+  }
+
+  // The settings are (bucket count, whether the hash is strong, salt). Integers of the first columns are
+  // hashed.
+  Values salted(const Values& settings, size_t hashed_columns) const {
+    return cross(settings, DType::I64, [=](std::vector<host::FeatureColumn> columns, Arguments rest) {
+      host::expect_shape(rest[2], {2}, "the salt");
+      const Tensor salt = convert(rest[2], DType::U64);
+      const auto function =
+          rest[1].item<bool>() ? host::StringHash::Function::Sip : host::StringHash::Function::Fingerprint;
+      for (size_t c = 0; c < hashed_columns; ++c) columns[c].hash_integers = true;
+      return host::cross_hashes(
+          columns, {.of_string = {function, {salt.data<uint64_t>()[0], salt.data<uint64_t>()[1]}},
+                    .bucket_count = host::integer_of(rest[0], "the number of buckets")});
+    });
+  }
+
+ private:
+  using Cross = std::function<Tensors(std::vector<host::FeatureColumn>, Arguments)>;
+
+  Values cross(const Values& settings, DType dtype, const Cross& run) const {
+    if (operands_.empty()) fail("there is nothing to cross");
+    Values operands = operands_;
+    operands.insert(operands.end(), settings.begin(), settings.end());
+    return host_values("cross", operands, {shaped_like(DType::I64, operands_[1]), {dtype, {kUnknown}}},
+                       [run, end = operands_.size()](Arguments in) {
+                         std::vector<host::FeatureColumn> columns;
+                         for (size_t i = 0; i < end; i += 2) columns.push_back({in[i], in[i + 1]});
+                         return run(std::move(columns), in.subspan(end));
+                       });
+  }
+
+  Values operands_;  // Each column's values and row splits.
+};
+
+Values hashed_or_joined(const OpNode& node, const Columns& columns) {
+  return node.flag("hashed_output") ? columns.hashed(node)
+                                    : columns.joined(constant(Tensor::scalar<std::string>("_X_")));
+}
+
+int list_size(const OpNode& node, std::string_view key) {
+  return static_cast<int>(node.list(key).types.size());
+}
+
+Values lower_sparse_cross(const OpNode& node) {
+  const int sparse = list_size(node, "sparse_types");
+  const int dense = list_size(node, "dense_types");
+  Columns columns;
+  for (int i = 0; i < sparse; ++i) columns.add_sparse({node[i], node[sparse + i], node[2 * sparse + i]});
+  for (int i = 0; i < dense; ++i) columns.add_dense(node[3 * sparse + i]);
+  const int settings = 3 * sparse + dense;
+  const Values crossed = node.op() == "SparseCross"     ? hashed_or_joined(node, columns)
+                         : node.op() == "SparseCrossV2" ? columns.joined(node[settings])
+                                                        : columns.salted(node.inputs(settings, 3), sparse);
+  const Values layout = host_values("ragged_indices", {crossed[0], size_of(crossed[1], 0)},
+                                    {{DType::I64, {kUnknown, 2}}, {DType::I64, {2}}}, [](Arguments in) {
+                                      return host::ragged_indices(in.first(1), in[1].item<int64_t>());
+                                    });
+  return {layout[0], crossed[1], layout[1]};
+}
+
+Values lower_ragged_cross(const OpNode& node) {
+  const int ragged = list_size(node, "ragged_values_types");
+  const int sparse = list_size(node, "sparse_values_types");
+  int next_ragged = 0;
+  int next_sparse = 2 * ragged;
+  int next_dense = 2 * ragged + 3 * sparse;
+  Columns columns;
+  for (const char kind : node.text("input_order")) {
+    if (kind == 'R') {
+      columns.add_ragged(node[next_ragged], node[next_ragged + ragged]);
+      ++next_ragged;
+    } else if (kind == 'S') {
+      columns.add_sparse({node[next_sparse], node[next_sparse + sparse], node[next_sparse + 2 * sparse]});
+      ++next_sparse;
+    } else {
+      columns.add_dense(node[next_dense++]);
+    }
+  }
+  const Values crossed = hashed_or_joined(node, columns);
+  return {crossed[1], cast(crossed[0], node.dtype("out_row_splits_type"))};
+}
+
+constexpr OpEntry kOps[] = {
+    {"RaggedRange", lower_range, "rt_nested_splits rt_dense_values"},
+    {"RaggedGather", lower_gather, "output_nested_splits*OUTPUT_RAGGED_RANK output_dense_values"},
+    {"RaggedTensorToSparse", lower_to_sparse, "sparse_indices sparse_values sparse_dense_shape"},
+    {"RaggedTensorToTensor", lower_to_tensor},
+    {"RaggedFillEmptyRows", lower_fill_empty_rows,
+     "output_value_rowids output_values empty_row_indicator reverse_index_map"},
+    {"RaggedBincount", lower_bincount},
+    {"RaggedCountSparseOutput", lower_count, "output_indices output_values output_dense_shape"},
+    {"SparseCross SparseCrossV2 SparseCrossHashed", lower_sparse_cross,
+     "output_indices output_values output_shape"},
+    {"RaggedCross", lower_ragged_cross, "output_values output_row_splits"},
+};
+
+}  // namespace
+
+OpTable ragged_ops() { return kOps; }
+
+}  // namespace thaw::import

@@ -1,0 +1,144 @@
+// Lookup tables, and the files that a model brings with it.
+
+#include "formats/file.h"
+#include "host/table.h"
+#include "import/ops/host_op.h"
+
+namespace thaw::import {
+namespace {
+
+using namespace ir;
+
+struct TableResource : Resource, host::Table {
+  using Table::Table;
+};
+
+std::shared_ptr<host::Table> table_of(const OpNode& node) {
+  auto table = std::dynamic_pointer_cast<TableResource>(node.resource(0));
+  if (!table) fail("the first input is not a lookup table");
+  return table;
+}
+
+Values lower_table(const OpNode& node) {
+  host::Table::Definition definition = {.key_dtype = node.dtype("key_dtype"),
+                                        .value_dtype = node.dtype("value_dtype"),
+                                        .value_shape = node.shape("value_shape").value_or(Shape{}),
+                                        .is_mutable = node.op().find("Mutable") != std::string::npos};
+  // A dense table's inputs are its keys for empty and deleted slots.
+  for (int i = 0; i < node.input_count(); ++i) {
+    definition.reserved_keys.push_back(node.constant(i));
+    definition.key_shape = node.constant(i).shape();
+  }
+  node.define_resource([&] { return std::make_shared<TableResource>(definition); });
+  return {};
+}
+
+std::vector<Size> fixed_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+Values lower_find(const OpNode& node) {
+  const auto table = table_of(node);
+  const host::Table::Definition& definition = table->definition();
+  const int leading = std::max(node[1].rank() - static_cast<int>(definition.key_shape.size()), 0);
+  const Result values =
+      leading_axes(definition.value_dtype, node[1], leading, fixed_sizes(definition.value_shape));
+  return {host_value(
+      "table_find", {node[1], node[2]}, values, [=](Arguments in) { return table->find(in[0], in[1]); },
+      Effect::Reads)};
+}
+
+Values lower_size(const OpNode& node) {
+  return {host_value(
+      "table_size", {}, {DType::I64},
+      [table = table_of(node)](Arguments) { return Tensor::scalar(table->size()); }, Effect::Reads)};
+}
+
+Values lower_export(const OpNode& node) {
+  const auto table = table_of(node);
+  const host::Table::Definition& definition = table->definition();
+  std::vector<Result> results = {{definition.key_dtype, fixed_sizes(definition.key_shape)},
+                                 {definition.value_dtype, fixed_sizes(definition.value_shape)}};
+  for (Result& result : results) result.sizes.insert(result.sizes.begin(), kUnknown);
+  Values contents =
+      host_values("table_contents", {}, results, [=](Arguments) { return table->contents(); }, Effect::Reads);
+  // A dense table gives matrices, even of scalars.
+  if (!definition.reserved_keys.empty()) {
+    for (Value& part : contents) part = merge_axes(part, 1, part.rank());
+  }
+  return contents;
+}
+
+Values change_table(const OpNode& node, std::string name,
+                    std::function<void(host::Table&, Arguments)> change) {
+  const auto run = [table = table_of(node), change = std::move(change)](Arguments in) {
+    change(*table, in);
+    return Tensors{};
+  };
+  return host_values(std::move(name), node.inputs(1), {}, run, Effect::Writes);
+}
+
+void expect_inputs(const OpNode& node, int count) {
+  if (node.input_count() != count) fail("expected {} inputs, but got {}", count, node.input_count());
+}
+
+Values lower_import(const OpNode& node) {
+  expect_inputs(node, 3);
+  return change_table(node, "table_assign",
+                      [](host::Table& table, Arguments in) { table.assign(in[0], in[1]); });
+}
+
+Values lower_insert(const OpNode& node) {
+  expect_inputs(node, 3);
+  return change_table(node, "table_insert",
+                      [](host::Table& table, Arguments in) { table.insert(in[0], in[1]); });
+}
+
+Values lower_remove(const OpNode& node) {
+  expect_inputs(node, 2);
+  return change_table(node, "table_erase", [](host::Table& table, Arguments in) { table.erase(in[0]); });
+}
+
+std::string read_inside(const std::string& folder, const Tensor& path) {
+  return formats::read_file(formats::path_inside(folder, path.item<std::string>()));
+}
+
+Values lower_from_text_file(const OpNode& node) {
+  expect_inputs(node, 2);
+  const std::string delimiter = node.text("delimiter", "\t");
+  if (delimiter.size() != 1) fail("the delimiter must be one byte, not {}", quote(delimiter));
+  const host::VocabularyLayout layout = {node.integer("key_index"), node.integer("value_index"), delimiter[0],
+                                         node.integer("vocab_size", -1), node.integer("offset", 0)};
+  return change_table(
+      node, "table_from_file", [=, folder = node.model_folder()](host::Table& table, Arguments in) {
+        const Tensors entries = host::parse_vocabulary(
+            read_inside(folder, in[0]), layout, table.definition().key_dtype, table.definition().value_dtype);
+        table.assign(entries[0], entries[1]);
+      });
+}
+
+Values lower_read_file(const OpNode& node) {
+  const auto read = [folder = node.model_folder()](Arguments in) {
+    return Tensor::scalar(read_inside(folder, in[0]));
+  };
+  return {host_value("read_file", {node[0]}, {DType::String}, read, Effect::Reads)};
+}
+
+constexpr OpEntry kOps[] = {
+    {"HashTable HashTableV2 AnonymousHashTable MutableHashTable MutableHashTableV2 AnonymousMutableHashTable "
+     "MutableHashTableOfTensors MutableHashTableOfTensorsV2 AnonymousMutableHashTableOfTensors "
+     "MutableDenseHashTable MutableDenseHashTableV2 AnonymousMutableDenseHashTable",
+     lower_table},
+    {"LookupTableFind LookupTableFindV2", lower_find},
+    {"LookupTableSize LookupTableSizeV2", lower_size},
+    {"LookupTableExport LookupTableExportV2", lower_export, "keys values"},
+    {"LookupTableImport LookupTableImportV2 InitializeTable InitializeTableV2", lower_import},
+    {"LookupTableInsert LookupTableInsertV2", lower_insert},
+    {"LookupTableRemoveV2", lower_remove},
+    {"InitializeTableFromTextFile InitializeTableFromTextFileV2", lower_from_text_file},
+    {"ReadFile", lower_read_file},
+};
+
+}  // namespace
+
+OpTable table_ops() { return kOps; }
+
+}  // namespace thaw::import
