@@ -12,7 +12,7 @@ namespace thaw {
 std::shared_ptr<void> allocate(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   size_t alignment = alignof(std::max_align_t);
-  if (bytes >= 1024) alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  if (bytes >= kAlignedBytes) alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
 
   void* block = nullptr;
   if (posix_memalign(&block, alignment, std::max<size_t>(bytes, 1)) != 0) {

@@ -7,7 +7,9 @@ namespace thaw {
 
 inline constexpr size_t kCacheLine = 64;
 
-// Uninitialised memory. Blocks of a kilobyte or more start on a cache line, and large ones get huge pages.
+inline constexpr size_t kAlignedBytes = 1024;
+
+// Uninitialised memory. Blocks of kAlignedBytes or more start on a cache line, and large ones get huge pages.
 std::shared_ptr<void> allocate(size_t bytes);
 
 }  // namespace thaw

@@ -1,0 +1,171 @@
+#include "base/team.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <thread>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace thaw {
+namespace {
+
+#if defined(__x86_64__)
+constexpr uint64_t kFlushBits = 0x8040;
+uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
+void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+void relax() { __builtin_ia32_pause(); }
+#elif defined(__aarch64__)
+constexpr uint64_t kFlushBits = 1 << 24;
+uint64_t float_mode() {
+  uint64_t mode;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void relax() { asm volatile("yield"); }
+#else
+#error "Thaw runs on x86-64 and AArch64."
+#endif
+
+// Waking a sleeper takes tens of microseconds, more than many layers do. This bridges a run's serial steps
+// and the gap between calls in a loop, yet an idle model uses no CPU.
+constexpr auto kSpinTime = std::chrono::milliseconds(1);
+
+// Threads do not survive a fork, so a crew from before the latest one is abandoned.
+int fork_count() {
+  static std::atomic<int> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
+}
+
+// The processors that the control group's quota pays for, or 0 if there is no quota.
+int quota_threads() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? static_cast<int>(std::max<int64_t>(quota / period, 1)) : 0;
+}
+
+}  // namespace
+
+int available_threads() {
+  cpu_set_t allowed;
+  const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                             ? CPU_COUNT(&allowed)
+                             : static_cast<int>(std::thread::hardware_concurrency());
+  const int quota = quota_threads();
+  return std::max(quota > 0 ? std::min(quota, processors) : processors, 1);
+}
+
+FlushSubnormals::FlushSubnormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
+
+FlushSubnormals::~FlushSubnormals() { set_float_mode(saved_); }
+
+// The caller waits only for workers that joined its job, so one that is asleep or descheduled delays nobody.
+class Team::Crew {
+ public:
+  explicit Crew(int size) : shares_(size) {
+    for (int worker = 1; worker < size; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+  }
+
+  ~Crew() {
+    stopping_ = true;
+    announce();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  bool was_forked() const { return forks_ != fork_count(); }
+
+  void run(int64_t count, const Task& task) {
+    const auto size = static_cast<int64_t>(shares_.size());
+    for (int64_t worker = 0; worker < size; ++worker) {
+      shares_[worker].next.store((count * worker + size - 1) / size, std::memory_order_relaxed);
+      shares_[worker].end = (count * (worker + 1) + size - 1) / size;
+    }
+    task_ = &task;
+    members_ |= kOpen;
+    announce();
+    work(0);
+    members_ &= ~kOpen;
+    for (int spins = 0; members_ != 0; ++spins) spins < 100'000 ? relax() : std::this_thread::yield();
+  }
+
+ private:
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  static constexpr uint32_t kOpen = 1U << 31;
+
+  void announce() {
+    ++job_;
+    if (sleepers_ > 0) job_.notify_all();
+  }
+
+  void work(int worker) {
+    for (size_t turn = 0; turn < shares_.size(); ++turn) {
+      Share& share = shares_[(worker + turn) % shares_.size()];
+      for (int64_t task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
+        (*task_)(task, worker);
+      }
+    }
+  }
+
+  uint32_t await_job(uint32_t seen) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    for (int spins = 1; job_ == seen; ++spins) {
+      relax();
+      if (spins % 256 == 0 && std::chrono::steady_clock::now() > deadline) {
+        ++sleepers_;
+        job_.wait(seen);
+        --sleepers_;
+      }
+    }
+    return job_;
+  }
+
+  void serve(int worker) {
+    const FlushSubnormals flush;
+    for (uint32_t job = await_job(0); !stopping_; job = await_job(job)) {
+      if (members_++ & kOpen) work(worker);
+      --members_;
+    }
+  }
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> threads_;
+  const int forks_ = fork_count();
+  alignas(kCacheLine) const Task* task_ = nullptr;
+  std::atomic<uint32_t> job_ = 0;
+  std::atomic<uint32_t> members_ = 0;  // The workers inside the job, and kOpen while more may join.
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
+Team::Team(int size) : size_(size) {}
+
+Team::~Team() {
+  if (crew_ && crew_->was_forked()) std::ignore = crew_.release();
+}
+
+void Team::run(int64_t count, Task task) {
+  if (count <= 1 || size_ == 1 || busy_.exchange(true, std::memory_order_acquire)) {
+    for (int64_t i = 0; i < count; ++i) task(i, 0);
+    return;
+  }
+  if (crew_ && crew_->was_forked()) std::ignore = crew_.release();
+  if (!crew_) crew_ = std::make_unique<Crew>(size_);
+  crew_->run(count, task);
+  busy_.store(false, std::memory_order_release);
+}
+
+}  // namespace thaw
