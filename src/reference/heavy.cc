@@ -4,6 +4,7 @@
 #include "base/complex.h"
 #include "base/convert.h"
 #include "reference/kernels.h"
+#include "reference/resample.h"
 
 namespace thaw::reference {
 namespace {
@@ -220,45 +221,18 @@ Tensor dilate(const Tensor& input, const Tensor& weights, const ir::Window& wind
   return result;
 }
 
-struct Sample {
-  int64_t low;
-  int64_t high;
-  float weight;  // Of `high`.
-};
-
-// In float32 and in TensorFlow's order of operations, because its rounding decides which pixel is nearest.
-std::vector<Sample> samples(const ir::Resample& op, int64_t input, int64_t output) {
-  const bool corners = op.grid == ir::Resample::Grid::AlignCorners,
-             half = op.grid == ir::Resample::Grid::HalfPixel;
-  const int64_t ends = corners && output > 1;
-  const float scale = static_cast<float>(input - ends) / static_cast<float>(output - ends);
-  const auto pixel = [&](float place) {
-    return std::clamp<int64_t>(static_cast<int64_t>(place), 0, input - 1);
-  };
-  std::vector<Sample> all;
-  for (int64_t i = 0; i < output; ++i) {
-    float place = (static_cast<float>(i) + (half ? 0.5f : 0.0f)) * scale;
-    if (op.method == ir::Resample::Method::Nearest) {
-      place = corners ? std::round(place) : std::floor(place);
-    } else if (half) {
-      place -= 0.5f;
-    }
-    all.push_back({pixel(std::floor(place)), pixel(std::ceil(place)), place - std::floor(place)});
-  }
-  return all;
-}
-
 Tensor resample(const Tensor& x, const ir::Resample& op, const Shape& shape) {
   Tensor result(x.dtype(), shape);
-  const std::vector<Sample> rows = samples(op, x.dim(1), shape[1]), columns = samples(op, x.dim(2), shape[2]);
+  const std::vector<ResampleTap> rows = resample_taps(op, x.dim(1), shape[1]),
+                                 columns = resample_taps(op, x.dim(2), shape[2]);
   const int64_t channels = shape[3];
   int64_t target = 0;
   for (int64_t image = 0; image < shape[0]; ++image) {
     const auto at = [&](int64_t y, int64_t column) {
       return ((image * x.dim(1) + y) * x.dim(2) + column) * channels;
     };
-    for (const Sample& row : rows) {
-      for (const Sample& column : columns) {
+    for (const ResampleTap& row : rows) {
+      for (const ResampleTap& column : columns) {
         if (op.method == ir::Resample::Method::Nearest) {
           copy_run(channels, x, at(row.low, column.low), result, target);
         } else {

@@ -1,0 +1,199 @@
+// Gives every value a buffer and every node a step. Regions share their parent's buffers and arena, so that a
+// loop is no more than a jump.
+
+#include "backends/cpu/compiler.h"
+
+#include "backends/cpu/fusion.h"
+#include "base/memory.h"
+
+namespace thaw::cpu {
+namespace {
+
+using Access = Operand::Access;
+using Operands = std::vector<Operand>;
+
+// Where in its input a Reshape's or Slice's result lies, in bytes, if it is there in one piece.
+std::optional<int64_t> view_offset(const ir::Node& node) {
+  if (node.kind() != ir::Kind::Reshape && node.kind() != ir::Kind::Slice) return {};
+  const ir::Value x = node.inputs[0];
+  if (!fits_arena(x.type()) || !fits_arena(node.types[0]) || !node.inputs[1].constant()) return {};
+  if (node.kind() == ir::Kind::Reshape) return 0;
+  if (!suits_kernels(node)) return {};
+
+  const Shape& sizes = node.types[0].shape;
+  const Shape strides = strides_of(x.shape());
+  const int64_t* starts = node.inputs[1].constant()->data<int64_t>();
+  int64_t offset = 0;
+  bool spans_rows = false;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (starts[axis] < 0 || starts[axis] > x.shape()[axis] - sizes[axis]) return {};
+    if (spans_rows && sizes[axis] != x.shape()[axis]) return {};
+    if (sizes[axis] > 1 && node.op.get<ir::Slice>().steps[axis] != 1) return {};
+    spans_rows |= sizes[axis] > 1;
+    offset += starts[axis] * strides[axis];
+  }
+  return offset * size_of(x.dtype());
+}
+
+class Compiler {
+ public:
+  explicit Compiler(Context& context) : context_(context) { schedule_.buffers.emplace_back(); }
+
+  Schedule run(const ir::Graph& graph) && {
+    Operands params;
+    for (ir::Value param : graph.params) {
+      params.push_back(new_buffer(param));
+      schedule_.buffers.back().held = true;
+      schedule_.params.push_back(params.back().buffer);
+    }
+    schedule_.results = add_graph(graph, params, schedule_.steps);
+    for (Operand& result : schedule_.results) result.access = Access::Tensor;
+    schedule_.arena_bytes = place(schedule_.steps, schedule_.results, schedule_.buffers);
+    bind(schedule_.steps);
+    return std::move(schedule_);
+  }
+
+ private:
+  // The place of each value of one graph, by id.
+  struct Scope {
+    Block& block;
+    std::vector<std::optional<Operand>> places;
+
+    const Operand& operator[](ir::Value value) const { return *places[value.id()]; }
+    void append(std::span<const ir::Value> values, Operands& out) const {
+      for (ir::Value value : values) out.push_back((*this)[value]);
+    }
+  };
+
+  Operand new_buffer(ir::Value value) {
+    Operand operand(value, Access::Either);
+    operand.type = &value.type();
+    operand.buffer = static_cast<int>(schedule_.buffers.size());
+    schedule_.buffers.push_back({operand.type, !fits_arena(value.type())});
+    return operand;
+  }
+
+  Operands define_results(const ir::Node& node, Scope& scope) {
+    Operands results;
+    for (int i = 0; i < std::ssize(node.types); ++i) {
+      results.push_back(scope.places[node.result(i).id()].emplace(new_buffer(node.result(i))));
+    }
+    return results;
+  }
+
+  Operands add_graph(const ir::Graph& graph, const Operands& arguments, Block& block) {
+    Scope scope{block, std::vector<std::optional<Operand>>(graph.value_count)};
+    for (size_t i = 0; i < arguments.size(); ++i) scope.places[graph.params[i].id()] = arguments[i];
+
+    Uses uses(graph);
+    std::vector<StepPtr> fused = fuse(context_, graph, uses);
+    for (const auto& node : graph.nodes) {
+      if (fused[node->id]) {
+        add_step(std::move(fused[node->id]), scope);
+      } else if (uses.is_free(*node)) {
+        add_node(*node, scope);
+      }
+    }
+    Operands results;
+    scope.append(graph.results, results);
+    return results;
+  }
+
+  void add_node(const ir::Node& node, Scope& scope) {
+    if (node.kind() == ir::Kind::Param) return;
+    if (const auto* constant = node.op.get_if<ir::Const>()) {
+      define_results(node, scope);
+      schedule_.buffers.back().held = true;
+      schedule_.buffers.back().constant = &constant->value;
+    } else if (const std::optional<int64_t> offset = view_offset(node)) {
+      Operand& view = scope.places[node.result().id()].emplace(scope[node.inputs[0]]);
+      view.type = &node.types[0];
+      view.offset += *offset;
+    } else if (StepPtr step = make_kernel_step(node)) {
+      add_step(std::move(step), scope);
+    } else if (node.kind() == ir::Kind::If) {
+      add_branch(node, scope);
+    } else if (node.kind() == ir::Kind::While) {
+      add_loop(node, scope);
+    } else {
+      add_step(make_reference_step(node), scope);
+    }
+  }
+
+  StepPtr make_kernel_step(const ir::Node& node) const {
+    if (node.kind() == ir::Kind::Check && fits_arena(node.inputs[0].type())) return make_control_step(node);
+    if (!suits_kernels(node)) return nullptr;
+    if (node.kind() == ir::Kind::While) return make_control_step(node);
+    StepPtr step = make_movement_step(node);
+    return step ? std::move(step) : make_numeric_step(context_, node);
+  }
+
+  void add_step(StepPtr step, Scope& scope) {
+    for (const Operand& output : step->outputs) scope.places[output.value.id()] = new_buffer(output.value);
+    for (Operands* operands : {&step->inputs, &step->outputs}) {
+      for (Operand& operand : *operands) {
+        const Access access = operand.access;
+        operand = scope[operand.value];
+        operand.access = access;
+      }
+    }
+    scope.block.push_back(std::move(step));
+  }
+
+  static void add_move(const ir::Node& node, Operands from, Operands to, Block& block) {
+    StepPtr& move = block.emplace_back(make_move_step());
+    move->node = &node;
+    move->inputs = std::move(from);
+    move->outputs = std::move(to);
+  }
+
+  Operands add_region(const ir::Node& node, int region, Operands arguments, const Scope& scope, Step& step) {
+    scope.append(node.captures(region), arguments);
+    return add_graph(*node.regions[region], arguments, step.regions[region]);
+  }
+
+  void add_branch(const ir::Node& node, Scope& scope) {
+    Step& step = *scope.block.emplace_back(make_branch_step());
+    step.node = &node;
+    step.inputs = {scope[node.inputs[0]]};
+    step.regions.resize(2);
+    const Operands results = define_results(node, scope);
+    for (int region : {0, 1})
+      add_move(node, add_region(node, region, {}, scope, step), results, step.regions[region]);
+  }
+
+  void add_loop(const ir::Node& node, Scope& scope) {
+    Operands initial, carried;
+    scope.append(node.operands(), initial);
+    for (size_t i = 0; i < initial.size(); ++i) carried.push_back(new_buffer(node.regions[1]->params[i]));
+    add_move(node, initial, carried, scope.block);
+
+    Step& step = *scope.block.emplace_back(make_loop_step());
+    step.node = &node;
+    step.outputs = carried;
+    step.regions.resize(2);
+    step.inputs = add_region(node, 0, carried, scope, step);
+    add_move(node, add_region(node, 1, carried, scope, step), carried, step.regions[1]);
+
+    // What later steps need of the results then has no bearing on how the loop keeps its values.
+    add_move(node, carried, define_results(node, scope), scope.block);
+  }
+
+  void bind(Block& block) {
+    for (const StepPtr& step : block) {
+      step->bind(context_);
+      schedule_.scratch_bytes =
+          std::max<size_t>(schedule_.scratch_bytes, round_up(step->scratch_bytes, kCacheLine));
+      for (Block& region : step->regions) bind(region);
+    }
+  }
+
+  Context& context_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule compile(Context& context, const ir::Graph& graph) { return Compiler(context).run(graph); }
+
+}  // namespace thaw::cpu

@@ -1,0 +1,47 @@
+#include "backends/cpu/context.h"
+
+#include <unistd.h>
+
+#include "base/memory.h"
+
+namespace thaw::cpu {
+
+std::shared_ptr<const float> WeightCache::get(const Tensor& source, const std::string& layout, int64_t floats,
+                                              FunctionRef<void(float*)> pack) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= sweep_at_) {
+    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = 2 * entries_.size() + 64;
+  }
+  std::weak_ptr<const float>& entry = entries_[{source.bytes(), layout}];
+  if (auto packed = entry.lock()) return packed;
+
+  // The source is kept too, or its address could come to mean another tensor.
+  using Owners = std::pair<std::shared_ptr<void>, std::shared_ptr<void>>;
+  const auto owners = std::make_shared<Owners>(
+      allocate(std::max<size_t>(floats * sizeof(float), kAlignedBytes)), source.storage());
+  auto* data = static_cast<float*>(owners->first.get());
+  pack(data);
+  std::shared_ptr<const float> packed(owners, data);
+  entry = packed;
+  return packed;
+}
+
+Context::Context(runtime::Device& device, int threads)
+    : device(device), team(threads > 0 ? threads : available_threads()) {
+  const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  cache_bytes = reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 1 << 20;
+}
+
+int64_t Context::task_count(double cycles, int64_t most) const {
+  // Handing a task to another core, with its data, costs a good part of this.
+  constexpr double kLeastCycles = 8000;
+  constexpr int64_t kTasksPerThread = 4;
+  const int64_t threads = team.size();
+  auto tasks = static_cast<int64_t>(
+      std::min<double>(cycles / kLeastCycles, threads > 1 ? threads * kTasksPerThread : 1));
+  tasks = std::clamp<int64_t>(tasks, 1, std::max<int64_t>(most, 1));
+  return tasks > threads && tasks < most ? tasks / threads * threads : tasks;
+}
+
+}  // namespace thaw::cpu

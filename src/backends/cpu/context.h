@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "base/function_ref.h"
+#include "base/team.h"
+#include "runtime/arena.h"
+#include "runtime/device.h"
+
+namespace thaw::cpu {
+
+// Weights in a kernel's layout. Each is packed once, and lives as long as some plan uses it.
+class WeightCache {
+ public:
+  // `layout` is any text that tells one packing of `source` from another.
+  std::shared_ptr<const float> get(const Tensor& source, const std::string& layout, int64_t floats,
+                                   FunctionRef<void(float*)> pack);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<const void*, std::string>, std::weak_ptr<const float>> entries_;
+  size_t sweep_at_ = 0;
+};
+
+// What all the plans of one model share.
+struct Context {
+  Context(runtime::Device& device, int threads);
+
+  // Into how many tasks to cut work of about so many cycles. Several for each thread even out their speeds.
+  int64_t task_count(double cycles, int64_t most) const;
+
+  runtime::Device& device;
+  Team team;
+  WeightCache weights;
+  runtime::ArenaPool arenas;
+  int64_t cache_bytes;  // Of one core's own level-2 cache.
+};
+
+// The bounds of the i-th of `parts` nearly equal shares of `count` things.
+constexpr std::pair<int64_t, int64_t> share(int64_t count, int64_t parts, int64_t i) {
+  return {count * i / parts, count * (i + 1) / parts};
+}
+
+}  // namespace thaw::cpu

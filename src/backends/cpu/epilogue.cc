@@ -1,0 +1,147 @@
+#include "backends/cpu/epilogue.h"
+
+#include <cmath>
+
+namespace thaw::cpu {
+namespace {
+
+using ir::BinaryFn;
+
+bool is_scalar_constant(ir::Value value) { return value.constant() && value.constant()->size() == 1; }
+
+// One finite number for each channel, or nothing if the value is not that.
+std::vector<float> per_channel(ir::Value value, int64_t channels) {
+  const Tensor* tensor = value.constant();
+  if (!tensor || (tensor->size() != 1 && (tensor->size() != channels || tensor->dim(-1) != channels)))
+    return {};
+  const std::span numbers = tensor->values<float>();
+  if (!std::ranges::all_of(numbers, [](float x) { return std::isfinite(x); })) return {};
+  return numbers.size() == 1 ? std::vector(channels, numbers[0])
+                             : std::vector(numbers.begin(), numbers.end());
+}
+
+class Matcher {
+ public:
+  Matcher(const Uses& uses, ir::Value value, bool can_scale)
+      : uses_(uses), channels_(value.dim(-1)), can_scale_(can_scale), match_{.output = value} {}
+
+  EpilogueMatch run(const ir::Node* first) && {
+    for (const ir::Node* node = first ? first : uses_.sole_reader(match_.output); node && absorb(*node);
+         node = uses_.sole_reader(match_.output)) {
+      match_.nodes.push_back(node);
+      match_.output = node->result();
+    }
+    absorb_activation();
+    return std::move(match_);
+  }
+
+ private:
+  bool is_clamped() const { return match_.epilogue.low > -kInfinity || match_.epilogue.high < kInfinity; }
+
+  bool absorb(const ir::Node& node) {
+    if (!suits_kernels(node)) return false;
+    if (node.kind() == ir::Kind::Reshape)
+      return node.types[0].rank() > 0 && node.result().dim(-1) == channels_;
+    const auto* binary = node.op.get_if<ir::Binary>();
+    if (!binary || node.types[0] != match_.output.type()) return false;
+
+    const bool on_left = node.inputs[0] == match_.output;
+    const ir::Value other = node.inputs[on_left ? 1 : 0];
+    std::vector<float> numbers = per_channel(other, channels_);
+    if (binary->fn == BinaryFn::Max || binary->fn == BinaryFn::Min) {
+      return is_scalar_constant(other) && !numbers.empty() && clamp(binary->fn, numbers[0]);
+    }
+    if (is_clamped()) return false;
+    if (numbers.empty()) {
+      if (binary->fn != BinaryFn::Add || match_.residual || other.type() != node.types[0]) return false;
+      match_.residual = other;
+      return true;
+    }
+    if (on_left && binary->fn == BinaryFn::Sub)
+      std::ranges::transform(numbers, numbers.begin(), std::negate());
+    if (binary->fn == BinaryFn::Add || (on_left && binary->fn == BinaryFn::Sub)) return shift(numbers);
+    if (on_left && binary->fn == BinaryFn::Div) std::ranges::for_each(numbers, [](float& x) { x = 1 / x; });
+    return (binary->fn == BinaryFn::Mul || (on_left && binary->fn == BinaryFn::Div)) && scale(numbers);
+  }
+
+  bool clamp(BinaryFn fn, float bound) {
+    for (float* limit : {&match_.epilogue.low, &match_.epilogue.high}) {
+      *limit = fn == BinaryFn::Max ? std::max(*limit, bound) : std::min(*limit, bound);
+    }
+    return true;
+  }
+
+  bool shift(const std::vector<float>& terms) {
+    std::vector<float>& bias = match_.epilogue.bias;
+    bias.resize(channels_);
+    std::ranges::transform(bias, terms, bias.begin(), std::plus());
+    return true;
+  }
+
+  bool scale(const std::vector<float>& factors) {
+    // Factors go into the weights, which a huge one could make overflow where the sum itself would not.
+    const auto is_moderate = [](float x) { return std::abs(x) <= 1e9F; };
+    if (!can_scale_ || match_.residual || !std::ranges::all_of(factors, is_moderate)) return false;
+    match_.epilogue.scale.resize(channels_, 1);
+    for (std::vector<float>* values : {&match_.epilogue.scale, &match_.epilogue.bias}) {
+      std::ranges::transform(*values, factors, values->begin(), std::multiplies());
+    }
+    return true;
+  }
+
+  // The longest run of nodes that is a function of the output alone, such as x * sigmoid(x).
+  void absorb_activation() {
+    const ir::Value x = match_.output;
+    std::vector<const ir::Node*> nodes;
+    size_t closed = 0;
+    const auto is_inside = [&](ir::Value value) {
+      return value == x || std::ranges::count(nodes, value.node) > 0;
+    };
+    int open_uses = uses_.count(x);
+    for (const ir::Node* next = next_reader(x, nodes); next && nodes.size() < Tape::kMaxNodes;
+         next = next_reader(x, nodes)) {
+      const bool fits = uses_.is_free(*next) && Tape::supports(*next) && next->types[0].shape == x.shape() &&
+                        std::ranges::all_of(
+                            next->inputs, [&](ir::Value v) { return is_inside(v) || is_scalar_constant(v); });
+      if (!fits) break;
+      open_uses -= static_cast<int>(std::ranges::count_if(next->inputs, is_inside));
+      nodes.push_back(next);
+      if (open_uses == 0 && next->types[0].dtype == DType::F32) closed = nodes.size();
+      open_uses += uses_.count(next->result());
+    }
+    if (closed == 0) return;
+    nodes.resize(closed);
+    Tape tape(nodes);
+    if (tape.inputs().size() != 1) return;
+    match_.epilogue.activation = std::move(tape);
+    match_.output = nodes.back()->result();
+    match_.nodes.insert(match_.nodes.end(), nodes.begin(), nodes.end());
+  }
+
+  // The first node after `nodes` that reads x or one of them.
+  const ir::Node* next_reader(ir::Value x, const std::vector<const ir::Node*>& nodes) const {
+    const ir::Node* first = nullptr;
+    const auto consider = [&](ir::Value value) {
+      const auto& readers = uses_.readers(value);
+      const auto later =
+          std::ranges::upper_bound(readers, nodes.empty() ? -1 : nodes.back()->id, {}, &ir::Node::id);
+      if (later != readers.end() && (!first || (*later)->id < first->id)) first = *later;
+    };
+    consider(x);
+    for (const ir::Node* node : nodes) consider(node->result());
+    return first;
+  }
+
+  const Uses& uses_;
+  int64_t channels_;
+  bool can_scale_;
+  EpilogueMatch match_;
+};
+
+}  // namespace
+
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, bool can_scale, const ir::Node* first) {
+  return Matcher(uses, value, can_scale).run(first);
+}
+
+}  // namespace thaw::cpu

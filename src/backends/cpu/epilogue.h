@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backends/cpu/layers/layer.h"
+#include "backends/cpu/uses.h"
+
+namespace thaw::cpu {
+
+// The pointwise nodes after a value that its layer can do as it stores: batch norm, bias, residual,
+// activation. None of the values in between is read anywhere else.
+struct EpilogueMatch {
+  Epilogue epilogue;
+  ir::Value residual;  // May be null.
+  ir::Value output;
+  std::vector<const ir::Node*> nodes;
+};
+
+// `first` is the node that reads `value`, or null to take its only reader.
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, bool can_scale,
+                             const ir::Node* first = nullptr);
+
+}  // namespace thaw::cpu

@@ -1,0 +1,144 @@
+#include "backends/cpu/fusion.h"
+
+#include "backends/cpu/layer_match.h"
+
+namespace thaw::cpu {
+namespace {
+
+using Nodes = std::vector<const ir::Node*>;
+
+template <class Predicate>
+bool all_types(const ir::Node& node, Predicate holds) {
+  return std::ranges::all_of(node.types, holds) && std::ranges::all_of(node.inputs, holds, &ir::Value::type);
+}
+
+bool is_static(const ir::Node& node) { return all_types(node, std::mem_fn(&ir::Type::is_static)); }
+
+// Worth planning for each shape, and sure to be static once its inputs are.
+bool starts_deferral(const ir::Node& node) {
+  const bool heavy =
+      node.kind() == ir::Kind::Conv || node.kind() == ir::Kind::MatMul || node.kind() == ir::Kind::Pool;
+  return heavy && node.types[0].dtype == DType::F32 && !is_static(node);
+}
+
+bool continues_deferral(const ir::Node& node) {
+  switch (node.kind()) {
+    case ir::Kind::Param:
+    case ir::Kind::If:
+    case ir::Kind::While:
+    case ir::Kind::NonZero:
+    case ir::Kind::Unique:
+    case ir::Kind::Host: return false;
+    default: return node.is_pure() && all_types(node, [](const ir::Type& type) { return !type.is_list(); });
+  }
+}
+
+class Fuser {
+ public:
+  Fuser(Context& context, const ir::Graph& graph, Uses& uses)
+      : context_(context), nodes_(graph.nodes), uses_(uses), steps_(nodes_.size()) {}
+
+  std::vector<StepPtr> run() && {
+    for (size_t id = 0; id < nodes_.size(); ++id) {
+      if (uses_.is_free(*nodes_[id]) && starts_deferral(*nodes_[id])) defer_from(id);
+    }
+    chain(match_layers());
+    group_pointwise();
+    return std::move(steps_);
+  }
+
+ private:
+  void defer_from(size_t id) {
+    Nodes stretch;
+    for (; id < nodes_.size() && continues_deferral(*nodes_[id]); ++id) {
+      if (nodes_[id]->kind() != ir::Kind::Const) stretch.push_back(nodes_[id].get());
+    }
+    while (is_static(*stretch.back())) stretch.pop_back();
+
+    const int last = stretch.back()->id;
+    ir::Values results;
+    for (const ir::Node* node : stretch) {
+      uses_.take(*node);
+      for (int i = 0; i < std::ssize(node->types); ++i) {
+        const auto inside = std::ranges::count_if(uses_.readers(node->result(i)),
+                                                  [&](auto* reader) { return reader->id <= last; });
+        if (inside < uses_.count(node->result(i))) results.push_back(node->result(i));
+      }
+    }
+    steps_[last] = make_deferred_step(context_, stretch, results);
+  }
+
+  // By the id of their outputs' nodes.
+  std::vector<std::optional<BoundLayer>> match_layers() {
+    std::vector<std::optional<BoundLayer>> layers(nodes_.size());
+    const auto keep = [&](std::optional<BoundLayer> bound) {
+      if (bound) layers[bound->output.node->id].swap(bound);
+    };
+    // Backwards, so that where two layers are added, the later one adds the earlier as its residual.
+    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+      if (uses_.is_free(**node)) keep(match_layer(context_, **node, uses_));
+    }
+    for (const auto& node : nodes_) {
+      if (uses_.is_free(*node)) keep(match_affine(context_, *node, uses_));
+      if (uses_.is_free(*node)) steps_[node->id] = match_late_layer(context_, *node, uses_);
+    }
+    return layers;
+  }
+
+  void chain(std::vector<std::optional<BoundLayer>> layers) {
+    std::vector<std::vector<BoundLayer>> chains(nodes_.size());
+    for (size_t id = 0; id < layers.size(); ++id) {
+      if (!layers[id]) continue;
+      std::vector<BoundLayer>& before = chains[layers[id]->input.node->id];
+      if (!before.empty() && uses_.count(layers[id]->input) == 1 &&
+          should_extend_chain(context_, before, *layers[id]->layer)) {
+        chains[id].swap(before);
+      }
+      chains[id].push_back(std::move(*layers[id]));
+    }
+    for (size_t id = 0; id < chains.size(); ++id) {
+      if (!chains[id].empty()) steps_[id] = make_layer_step(context_, std::move(chains[id]));
+    }
+  }
+
+  // Backwards: a node joins the group that holds all its readers, if it has that group's shape.
+  void group_pointwise() {
+    std::vector<Nodes> groups(nodes_.size());  // By the id of the last node.
+    std::vector<int> group_of(nodes_.size(), -1);
+    for (auto it = nodes_.rbegin(); it != nodes_.rend(); ++it) {
+      const ir::Node& node = **it;
+      if (!uses_.is_free(node) || !suits_kernels(node) || !Tape::supports(node)) continue;
+      const Nodes& readers = uses_.readers(node.result());
+      const int group = readers.empty() ? -1 : group_of[readers[0]->id];
+      const bool joins =
+          group >= 0 && std::ssize(readers) == uses_.count(node.result()) &&
+          std::ranges::all_of(readers, [&](auto* reader) { return group_of[reader->id] == group; }) &&
+          groups[group].size() < Tape::kMaxNodes && nodes_[group]->types[0].shape == node.types[0].shape;
+      group_of[node.id] = joins ? group : node.id;
+      groups[group_of[node.id]].push_back(&node);
+      uses_.take(node);
+    }
+    for (size_t id = 0; id < groups.size(); ++id) {
+      std::ranges::reverse(groups[id]);
+      if (!groups[id].empty()) steps_[id] = make_pointwise_step(groups[id]);
+    }
+  }
+
+  Context& context_;
+  const std::vector<std::unique_ptr<ir::Node>>& nodes_;
+  Uses& uses_;
+  std::vector<StepPtr> steps_;
+};
+
+}  // namespace
+
+bool suits_kernels(const ir::Node& node) {
+  return all_types(node,
+                   [](const ir::Type& type) { return fits_arena(type) && element_count(type.shape) > 0; });
+}
+
+std::vector<StepPtr> fuse(Context& context, const ir::Graph& graph, Uses& uses) {
+  return Fuser(context, graph, uses).run();
+}
+
+}  // namespace thaw::cpu

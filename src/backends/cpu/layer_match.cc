@@ -1,0 +1,180 @@
+#include "backends/cpu/layer_match.h"
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/layers/algorithms.h"
+
+namespace thaw::cpu {
+namespace {
+
+bool suits_layers(const ir::Node& node) {
+  return node.types.size() == 1 && node.types[0].dtype == DType::F32 && suits_kernels(node);
+}
+
+// `image` is the side that the window moves over.
+std::optional<Geometry> window_geometry(const Shape& image, const Shape& result,
+                                        std::span<const int64_t> kernel, const ir::Window& window,
+                                        int64_t groups) {
+  const int axes = static_cast<int>(image.size()) - 2;
+  if (axes > 3) return {};
+  Geometry g{
+      .batch = image[0], .input_channels = image.back(), .output_channels = result.back(), .groups = groups};
+  for (int axis = 0; axis < axes; ++axis) {
+    const int to = axis + 3 - axes;
+    g.input[to] = image[axis + 1];
+    g.output[to] = result[axis + 1];
+    g.kernel[to] = kernel[axis];
+    g.strides[to] = window.strides[axis];
+    g.dilations[to] = window.dilations[axis];
+    g.pad_before[to] = window.extent(axis, g.input[to], kernel[axis]).pad_before;
+    // The layers' tables and planes grow with these, which only a contrived graph makes larger than the
+    // image.
+    const int64_t reach = std::max({g.strides[to], (kernel[axis] - 1) * g.dilations[to], g.pad_before[to]});
+    if (reach > std::max<int64_t>(4 * g.input[to], 64)) return {};
+  }
+  return g;
+}
+
+std::optional<Geometry> convolution_geometry(const ir::Node& node) {
+  const Shape& filter = node.inputs[1].shape();
+  if (const auto* conv = node.op.get_if<ir::Conv>()) {
+    return window_geometry(node.inputs[0].shape(), node.types[0].shape, filter, conv->window, conv->groups);
+  }
+  const ir::Conv& forward = node.op.get<ir::ConvTranspose>().forward;
+  auto g =
+      window_geometry(node.types[0].shape, node.inputs[0].shape(), filter, forward.window, forward.groups);
+  if (g) {
+    std::swap(g->input, g->output);
+    std::swap(g->input_channels, g->output_channels);
+  }
+  return g;
+}
+
+bool is_convolution(const ir::Node& node) {
+  return node.kind() == ir::Kind::Conv || node.kind() == ir::Kind::ConvTranspose;
+}
+
+auto* convolution_maker(const ir::Node& node) {
+  return node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
+}
+
+BoundLayer bind(const ir::Node& node, ir::Value input, EpilogueMatch match, Uses& uses,
+                FunctionRef<std::unique_ptr<Layer>(Epilogue)> make) {
+  uses.take(node);
+  for (const ir::Node* absorbed : match.nodes) uses.take(*absorbed);
+  return {&node, make(std::move(match.epilogue)), input, match.residual, match.output};
+}
+
+// If the pool has no padding of its own and alone reads an image padded with zeros, reads the bare image
+// instead.
+bool absorb_zero_padding(const ir::Node& pool, Geometry& g, Uses& uses) {
+  const ir::Node& pad = *pool.inputs[0].node;
+  const auto* how = pad.op.get_if<ir::Pad>();
+  if (!how || how->mode != ir::Pad::Mode::Constant || pad.types[0].rank() != 4 || !suits_kernels(pad) ||
+      uses.count(pad.result()) != 1 || !uses.is_free(pad)) {
+    return false;
+  }
+  const Tensor* paddings = pad.inputs[1].constant();
+  const Tensor* fill = pad.inputs[2].constant();
+  const Shape& bare = pad.inputs[0].shape();
+  if (!paddings || !fill || fill->item<float>() != 0 || bare[0] != g.batch || bare[3] != g.input_channels)
+    return false;
+  for (int axis : {1, 2}) {
+    const int64_t reach = (g.output[axis] - 1) * g.strides[axis] + (g.kernel[axis] - 1) * g.dilations[axis];
+    if (g.pad_before[axis] != 0 || reach >= g.input[axis]) return false;
+  }
+  for (int64_t axis : {1, 2}) {
+    g.input[axis] = bare[axis];
+    g.pad_before[axis] = paddings->data<int64_t>()[2 * axis];
+  }
+  uses.take(pad);
+  return true;
+}
+
+std::optional<BoundLayer> match_pool(Context& context, const ir::Node& node, Uses& uses) {
+  const auto& pool = node.op.get<ir::Pool>();
+  auto g = window_geometry(node.inputs[0].shape(), node.types[0].shape, pool.size, pool.window,
+                           node.result().dim(-1));
+  if (!g || !g->is_flat()) return {};
+  const bool zero_padded = absorb_zero_padding(node, *g, uses);
+  const WindowFn fn = pool.fn == ir::ReduceFn::Max    ? WindowFn::Max
+                      : pool.fn == ir::ReduceFn::Mean ? WindowFn::Mean
+                                                      : WindowFn::Sum;
+  return bind(node, zero_padded ? node.inputs[0].node->inputs[0] : node.inputs[0],
+              match_epilogue(uses, node.result(), /*can_scale=*/false), uses, [&](Epilogue epilogue) {
+                return make_window_layer(context, *g, fn, {}, std::move(epilogue), zero_padded);
+              });
+}
+
+std::optional<BoundLayer> match_dilate(Context& context, const ir::Node& node, const Tensor& filter,
+                                       Uses& uses) {
+  const auto g = window_geometry(node.inputs[0].shape(), node.types[0].shape, filter.shape(),
+                                 node.op.get<ir::Dilate>().window, filter.dim(-1));
+  if (!g) return {};
+  return bind(node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/false), uses,
+              [&](Epilogue epilogue) {
+                return make_window_layer(context, *g, WindowFn::MaxPlus, filter.values<float>(),
+                                         std::move(epilogue));
+              });
+}
+
+std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, const Tensor& weights,
+                                       Uses& uses) {
+  const auto& how = node.op.get<ir::MatMul>();
+  if (how.transpose_a || weights.size() != weights.dim(-1) * weights.dim(-2)) return {};
+  Geometry g{.input_channels = node.inputs[0].dim(-1), .output_channels = node.result().dim(-1)};
+  g.input[2] = g.output[2] = element_count(node.types[0].shape) / g.output_channels;
+  return bind(node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/true), uses,
+              [&](Epilogue epilogue) {
+                return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
+              });
+}
+
+}  // namespace
+
+std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Uses& uses) {
+  if (!suits_layers(node)) return {};
+  if (node.kind() == ir::Kind::Pool) return match_pool(context, node, uses);
+  const Tensor* weights = node.inputs.size() > 1 ? node.inputs[1].constant() : nullptr;
+  if (!weights) return {};
+  if (node.kind() == ir::Kind::Dilate) return match_dilate(context, node, *weights, uses);
+  if (node.kind() == ir::Kind::MatMul) return match_matmul(context, node, *weights, uses);
+
+  const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
+  if (!g) return {};
+  return bind(
+      node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/true), uses,
+      [&](Epilogue epilogue) { return convolution_maker(node)(context, *g, *weights, std::move(epilogue)); });
+}
+
+std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {
+  if (node.kind() != ir::Kind::Binary || !suits_layers(node) || node.types[0].rank() != 4) return {};
+  const ir::Value x = node.inputs[node.inputs[0].constant() ? 1 : 0];
+  const Tensor* other = node.inputs[node.inputs[0].constant() ? 0 : 1].constant();
+  // With few channels, or a mere scalar, a pointwise step fills its vectors better.
+  if (!other || other->size() < 8 || x.type() != node.types[0]) return {};
+  EpilogueMatch match = match_epilogue(uses, x, /*can_scale=*/true, &node);
+  if (match.nodes.empty() || match.nodes[0] != &node || match.epilogue.scale.empty()) return {};
+
+  const Shape& shape = x.shape();
+  const Geometry g{.batch = shape[0],
+                   .input = {1, shape[1], shape[2]},
+                   .output = {1, shape[1], shape[2]},
+                   .input_channels = shape[3],
+                   .output_channels = shape[3],
+                   .groups = shape[3]};
+  return bind(node, x, std::move(match), uses, [&](Epilogue epilogue) {
+    return make_window_layer(context, g, WindowFn::Dot, std::vector<float>(shape[3], 1), std::move(epilogue));
+  });
+}
+
+StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses) {
+  const std::optional<Geometry> g =
+      is_convolution(node) && suits_layers(node) ? convolution_geometry(node) : std::nullopt;
+  if (!g) return nullptr;
+  uses.take(node);
+  return make_late_layer_step(node, [&context, g = *g, make = convolution_maker(node)](const Tensor& filter) {
+    return make(context, g, filter, {});
+  });
+}
+
+}  // namespace thaw::cpu

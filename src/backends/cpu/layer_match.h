@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/uses.h"
+
+namespace thaw::cpu {
+
+// Each takes the nodes that it matches.
+
+// A convolution or matrix product with constant weights, a pool or a dilation, with its epilogue.
+std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Uses& uses);
+
+// A batch norm that no layer precedes, with its activation.
+std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses);
+
+// A convolution whose filter is not constant.
+StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses);
+
+}  // namespace thaw::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+// The layers, one for each algorithm. Filters are laid out as the IR's.
+
+#include "backends/cpu/layers/layer.h"
+
+namespace thaw::cpu {
+
+// Any convolution, as a matrix product whose left operand is read in place through a table of pointers.
+// With `transposed`, a pointwise filter is [output channels, input channels].
+std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
+                                             Epilogue epilogue, bool transposed = false);
+double gemm_convolution_cycles(const Context& context, const Geometry& geometry);
+
+// The geometry's input is the gradient and its output the image; the rest describes the forward convolution.
+std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geometry& geometry,
+                                                   const Tensor& filter, Epilogue epilogue);
+
+struct WinogradChoice {
+  const WinogradKernels* kernels;
+  Tiling tiling;
+  double cycles;
+};
+// The best transform for the geometry, if any fits it.
+std::optional<WinogradChoice> choose_winograd(const Context& context, const Geometry& geometry);
+std::unique_ptr<Layer> make_winograd_convolution(Context& context, const Geometry& geometry,
+                                                 const Tensor& filter, Epilogue epilogue,
+                                                 const WinogradChoice& choice);
+
+// For so few output channels that they would fill little of a vector.
+std::optional<double> planar_convolution_cycles(const Context& context, const Geometry& geometry);
+std::unique_ptr<Layer> make_planar_convolution(Context& context, const Geometry& geometry,
+                                               const Tensor& filter, Epilogue epilogue);
+
+// Depthwise convolution, pooling or dilation of flat images. `weights` is [height, width, channels], or empty
+// for a pool. Only Dot takes a scale. With `zero_padded`, a pool's padding is zeros that count.
+std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
+                                         std::span<const float> weights, Epilogue epilogue,
+                                         bool zero_padded = false);
+
+// What one core reads from memory that no cache holds. Cost models need no better.
+inline constexpr double kMemoryBytesPerCycle = 3.5;
+
+}  // namespace thaw::cpu

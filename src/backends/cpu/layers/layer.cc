@@ -1,0 +1,61 @@
+#include "backends/cpu/layers/layer.h"
+
+#include "base/memory.h"
+
+namespace thaw::cpu {
+
+Tile Tiling::tile(int64_t task) const {
+  const auto [first_unit, end_unit] =
+      share(units, unit_blocks, parts_outermost ? task % unit_blocks : task / part_blocks);
+  const auto [first_part, end_part] =
+      share(parts, part_blocks, parts_outermost ? task / unit_blocks : task % part_blocks);
+  return {first_unit, end_unit, first_part, end_part};
+}
+
+std::string Layer::description(bool has_residual) const {
+  std::string text = algorithm();
+  if (!epilogue_.scale.empty()) text += " +scale";
+  if (!epilogue_.bias.empty()) text += " +bias";
+  if (has_residual) text += " +residual";
+  if (epilogue_.low > -kInfinity || epilogue_.high < kInfinity) text += " +clamp";
+  if (epilogue_.activation) text += " +activation";
+  return text;
+}
+
+double Layer::flops() const {
+  const int64_t depth = volume(geometry_.kernel) * (geometry_.input_channels / geometry_.groups);
+  return 2.0 * geometry_.output_pixels() * geometry_.output_channels * depth;
+}
+
+size_t Layer::scratch_bytes() const {
+  return round_up(work_bytes(), kCacheLine) +
+         (epilogue_.activation ? epilogue_.activation->scratch_bytes() : 0);
+}
+
+Store Layer::store_at(const Images& images, int64_t pixel, int64_t channel) const {
+  return {.out = images.output.at(pixel) + channel,
+          .out_stride = images.output.stride,
+          .bias = epilogue_.bias.empty() ? nullptr : &epilogue_.bias[channel],
+          .residual = images.residual.data ? images.residual.at(pixel) + channel : nullptr,
+          .residual_stride = images.residual.stride,
+          .low = epilogue_.low,
+          .high = epilogue_.high};
+}
+
+void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const {
+  if (!epilogue_.activation) return;
+  scratch += round_up(work_bytes(), kCacheLine);
+  if (store.out_stride == channels) channels *= std::exchange(pixels, 1);
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    for (int64_t c = 0; c < channels; c += Tape::kBlock) {
+      auto* values = reinterpret_cast<std::byte*>(store.out + pixel * store.out_stride + c);
+      epilogue_.activation->run(&values, values, std::min(Tape::kBlock, channels - c), scratch);
+    }
+  }
+}
+
+std::string Layer::scale_key() const {
+  return {reinterpret_cast<const char*>(epilogue_.scale.data()), epilogue_.scale.size() * sizeof(float)};
+}
+
+}  // namespace thaw::cpu

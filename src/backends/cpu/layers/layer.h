@@ -1,0 +1,126 @@
+#pragma once
+
+// A layer computes any tile of its output from channels-last float32 images, on the calling thread. Who calls
+// it, and where the images lie, is a step's business: that is what lets layers run interleaved, a few rows at
+// a time, and write straight into a concatenation.
+
+#include <array>
+#include <optional>
+
+#include "backends/cpu/context.h"
+#include "backends/cpu/simd/kernels.h"
+#include "backends/cpu/tape.h"
+
+namespace thaw::cpu {
+
+// Depth, height, width. A problem with fewer spatial axes has ones in front.
+using Spatial = std::array<int64_t, 3>;
+
+constexpr int64_t volume(const Spatial& sizes) { return sizes[0] * sizes[1] * sizes[2]; }
+
+struct Geometry {
+  int64_t batch = 1;
+  Spatial input = {1, 1, 1};
+  Spatial output = {1, 1, 1};
+  Spatial kernel = {1, 1, 1};
+  Spatial strides = {1, 1, 1};
+  Spatial dilations = {1, 1, 1};
+  Spatial pad_before = {0, 0, 0};
+  int64_t input_channels = 0;
+  int64_t output_channels = 0;
+  int64_t groups = 1;
+
+  int64_t input_pixels() const { return batch * volume(input); }
+  int64_t output_pixels() const { return batch * volume(output); }
+  bool is_flat() const { return input[0] == 1 && output[0] == 1 && kernel[0] == 1 && pad_before[0] == 0; }
+  bool is_pointwise() const {
+    return volume(kernel) == 1 && volume(strides) == 1 && input == output && pad_before == Spatial{};
+  }
+  // The row of the input, which may lie in the padding, under the top of an output row's window.
+  int64_t top_row(int64_t output_row) const { return output_row * strides[1] - pad_before[1]; }
+  int64_t window_height() const { return (kernel[1] - 1) * dilations[1] + 1; }
+};
+
+// out = activation(clamp(scale * sum + bias + residual)), with one scale and bias for each channel.
+struct Epilogue {
+  std::vector<float> scale;  // Empty for none, as is the bias.
+  std::vector<float> bias;
+  float low = -kInfinity;
+  float high = kInfinity;
+  std::optional<Tape> activation;  // Of one input.
+};
+
+// Pixels are numbered through the whole batch. Those from `first` on are in memory.
+struct Pixels {
+  float* data = nullptr;
+  int64_t stride = 0;
+  int64_t first = 0;
+
+  float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
+};
+
+struct Images {
+  Pixels input;
+  Pixels residual;  // Without data if there is none.
+  Pixels output;
+};
+
+// A layer's output is a grid of units (usually pixels) by parts (groups of channels).
+struct Tile {
+  int64_t first_unit, end_unit;
+  int64_t first_part, end_part;
+};
+
+struct Tiling {
+  int64_t units;
+  int64_t parts;
+  int64_t unit_blocks = 1;
+  int64_t part_blocks = 1;
+  bool parts_outermost = false;  // Whether a thread keeps to some channels, rather than to some pixels.
+
+  int64_t tasks() const { return unit_blocks * part_blocks; }
+  Tile tile(int64_t task) const;
+};
+
+class Layer {
+ public:
+  Layer(const Geometry& geometry, Epilogue epilogue) : geometry_(geometry), epilogue_(std::move(epilogue)) {}
+  virtual ~Layer() = default;
+
+  const Geometry& geometry() const { return geometry_; }
+  const Tiling& tiling() const { return tiling_; }
+  std::string description(bool has_residual) const;
+
+  // Of the direct algorithm.
+  virtual double flops() const;
+  virtual int64_t weight_bytes() const { return 0; }
+
+  // Whether its units are the pixels of flat images, of which it reads no rows but those under their windows.
+  virtual bool streams_rows() const { return false; }
+
+  size_t scratch_bytes() const;
+  virtual void compute(const Images& images, const Tile& tile, std::byte* scratch) const = 0;
+
+ protected:
+  virtual std::string algorithm() const = 0;
+  virtual size_t work_bytes() const { return 0; }
+
+  // For the output from this pixel and channel on.
+  Store store_at(const Images& images, int64_t pixel, int64_t channel) const;
+
+  // Applies the epilogue's activation to what has been stored.
+  void activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const;
+
+  // Tells packings with different scales apart.
+  std::string scale_key() const;
+
+  Geometry geometry_;
+  Epilogue epilogue_;
+  Tiling tiling_ = {};
+};
+
+// `filter` is laid out as ir::Conv's. Picks the fastest algorithm.
+std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
+                                        Epilogue epilogue);
+
+}  // namespace thaw::cpu

@@ -1,0 +1,116 @@
+#include "backends/cpu/layers/panels.h"
+
+#include <fmt/core.h>
+
+namespace thaw::cpu {
+
+PanelLayout::PanelLayout(int64_t columns, int64_t depth)
+    : gemm(gemm_kernels()),
+      columns(columns),
+      depth(depth),
+      count(ceil_div(columns, gemm.max_panel_width)),
+      width(round_up(ceil_div(columns, count), gemm.lanes)) {}
+
+void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
+               float* out) {
+  for (int64_t row = 0; row < rows; ++row, out += width) {
+    const float* from = source.data + row * source.row_stride;
+    if (source.column_stride == 1) {
+      std::copy_n(from, columns, out);
+    } else {
+      for (int64_t c = 0; c < columns; ++c) out[c] = from[c * source.column_stride];
+    }
+    if (scales) std::transform(out, out + columns, scales, out, std::multiplies());
+    std::fill(out + columns, out + width, 0.0F);
+  }
+}
+
+PackedMatrix::PackedMatrix(Context& context, const Source& source)
+    : layout_(source.columns, std::ssize(source.run_offsets) * source.depth),
+      runs_(std::ssize(source.run_offsets)),
+      depth_(source.depth),
+      groups_(source.groups),
+      stays_in_cache_(bytes() <= context.cache_bytes / 2) {
+  cut_into_chunks(context.cache_bytes);
+
+  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.width, depth_, source.columns,
+                                groups_, source.row_stride, source.column_stride, source.group_stride);
+  for (int64_t offset : source.run_offsets) key += fmt::format("{} ", offset);
+  key.append(reinterpret_cast<const char*>(source.scales.data()), source.scales.size() * sizeof(float));
+
+  const float* values = source.tensor.data<float>();
+  data_ = context.weights.get(source.tensor, key, groups_ * layout_.floats(), [&](float* packed) {
+    context.team.run(panel_count(), [&](int64_t index, int) {
+      const auto [group, panel] = std::div(index, layout_.count);
+      const float* first =
+          values + group * source.group_stride + layout_.first_column(panel) * source.column_stride;
+      const float* scales = source.scales.empty() ? nullptr : &source.scales[first_channel(index)];
+      float* out = packed + group * layout_.floats() + layout_.offset_of(panel);
+      for (int64_t offset : source.run_offsets) {
+        pack_rows({first + offset, source.row_stride, source.column_stride}, depth_,
+                  layout_.columns_of(panel), scales, layout_.width_of(panel), out);
+        out += depth_ * layout_.width_of(panel);
+      }
+    });
+  });
+}
+
+void PackedMatrix::cut_into_chunks(int64_t cache_bytes) {
+  // The cache also holds the next chunk, as it arrives, and the left operand.
+  const int64_t most_rows = cache_bytes / 8 / (layout_.width * static_cast<int64_t>(sizeof(float)));
+  if (depth_ <= most_rows) {
+    const int64_t count = std::max<int64_t>(ceil_div(runs_, most_rows / depth_), 1);
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [first, end] = share(runs_, count, i);
+      chunks_.push_back({first, end - first, 0, depth_});
+    }
+    return;
+  }
+  const int64_t count = ceil_div(depth_, most_rows);
+  for (int64_t i = 0; i < runs_ * count; ++i) {
+    const auto [first, end] = share(depth_, count, i % count);
+    chunks_.push_back({i / count, 1, first, end - first});
+  }
+  if (chunks_.empty()) chunks_.push_back({0, 0, 0, 0});
+}
+
+int64_t PackedMatrix::first_channel(int64_t panel) const {
+  return panel / layout_.count * layout_.columns + layout_.first_column(panel % layout_.count);
+}
+
+void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel) const {
+  const float* const end = data_.get() + groups_ * layout_.floats();
+  for (int64_t index = first_panel; index < end_panel; ++index) {
+    const auto [group, panel] = std::div(index, layout_.count);
+    const int64_t channel = first_channel(index);
+    const float* weights = data_.get() + group * layout_.floats() + layout_.offset_of(panel);
+
+    for (const Chunk& chunk : chunks_) {
+      const int64_t floats = chunk.runs * chunk.rows * layout_.width_of(panel);
+      const float* next = weights + floats;
+      const int64_t column = group * depth_ + chunk.first_row;
+      for (const LeftRows& rows : left) {
+        Product product{.a_stride = rows.stride,
+                        .runs = chunk.runs,
+                        .depth = chunk.rows,
+                        .panel = weights,
+                        .rows = rows.count,
+                        .columns = layout_.columns_of(panel),
+                        .store = rows.store.from_channel(channel)};
+        if (rows.table) {
+          product.a_table = rows.table + chunk.first_run * rows.stride;
+          product.a_offset = column;
+        } else {
+          product.a = rows.a + column;
+        }
+        if (&chunk != &chunks_.front()) product.store = product.store.adding_to_output();
+        if (&chunk != &chunks_.back()) product.store = product.store.unclamped();
+        if (&rows == &left.front()) product.next_b = {next, std::min(floats, end - next) * 4};
+        layout_.gemm.multiply(product);
+      }
+      weights = next;
+    }
+  }
+}
+
+}  // namespace thaw::cpu

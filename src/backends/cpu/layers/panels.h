@@ -1,0 +1,91 @@
+#pragma once
+
+#include "backends/cpu/context.h"
+#include "backends/cpu/simd/kernels.h"
+
+namespace thaw::cpu {
+
+// How the columns of a product's right operand are cut into panels of the register tile's width.
+struct PanelLayout {
+  PanelLayout(int64_t columns, int64_t depth);
+
+  int64_t first_column(int64_t panel) const { return panel * width; }
+  int64_t columns_of(int64_t panel) const { return std::min(width, columns - panel * width); }
+  int64_t width_of(int64_t panel) const { return round_up(columns_of(panel), gemm.lanes); }
+  int64_t offset_of(int64_t panel) const { return panel * width * depth; }
+  int64_t floats() const { return round_up(columns, gemm.lanes) * depth; }
+
+  GemmKernels gemm;
+  int64_t columns;
+  int64_t depth;
+  int64_t count;
+  int64_t width;
+};
+
+// A matrix in memory, with strides in floats.
+struct MatrixView {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  MatrixView from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+// Copies [rows, columns] to rows of `width` floats, padded with zeros, with each column times its scale.
+void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
+               float* out);
+
+// Rows of a left operand, as in Product, and where their results go.
+struct LeftRows {
+  const float* a = nullptr;
+  const float* const* table = nullptr;
+  int64_t stride = 0;
+  int64_t count = 0;
+  Store store;
+};
+
+// A constant right operand: for each group, a matrix of [runs * depth, columns].
+class PackedMatrix {
+ public:
+  struct Source {
+    const Tensor& tensor;
+    std::vector<int64_t> run_offsets;  // Where in the tensor each run's first row starts.
+    int64_t depth;
+    int64_t columns;
+    int64_t groups;
+    int64_t row_stride;
+    int64_t column_stride;
+    int64_t group_stride;
+    const std::vector<float>& scales;  // For all groups' columns, or empty.
+  };
+
+  PackedMatrix(Context& context, const Source& source);
+
+  int64_t panel_count() const { return groups_ * layout_.count; }
+  int64_t bytes() const { return groups_ * layout_.floats() * static_cast<int64_t>(sizeof(float)); }
+  int64_t first_channel(int64_t panel) const;
+
+  // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
+  void multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel) const;
+
+ private:
+  // A stretch of the inner dimension whose slice of a panel is small enough to stay in cache.
+  struct Chunk {
+    int64_t first_run, runs;
+    int64_t first_row, rows;
+  };
+
+  void cut_into_chunks(int64_t cache_bytes);
+
+  PanelLayout layout_;
+  int64_t runs_;
+  int64_t depth_;
+  int64_t groups_;
+  bool stays_in_cache_;
+  std::vector<Chunk> chunks_;
+  std::shared_ptr<const float> data_;
+};
+
+}  // namespace thaw::cpu

@@ -1,0 +1,105 @@
+// Depthwise convolution, pooling and dilation: cuts a tile into rows for the window kernel.
+
+#include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/layers/panels.h"
+#include "base/memory.h"
+
+namespace thaw::cpu {
+namespace {
+
+class WindowLayer final : public Layer {
+ public:
+  WindowLayer(Context& context, const Geometry& g, WindowFn fn, std::span<const float> weights,
+              Epilogue epilogue, bool zero_padded)
+      : Layer(g, std::move(epilogue)),
+        fn_(fn),
+        kernel_(window_kernel(fn, g.kernel[2], g.strides[2], g.dilations[2])),
+        weight_stride_(round_up(g.output_channels, 16)),
+        zero_padded_(zero_padded) {
+    if (!weights.empty()) {
+      // Padded and aligned, since a load that straddles two cache lines costs two.
+      weights_ = Tensor(DType::F32, {std::max<int64_t>(volume(g.kernel) * weight_stride_, kAlignedBytes)});
+      for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
+        pack_rows({&weights[tap * g.output_channels], 0, 1}, 1, g.output_channels,
+                  epilogue_.scale.empty() ? nullptr : epilogue_.scale.data(), weight_stride_,
+                  weights_.data<float>() + tap * weight_stride_);
+      }
+    }
+
+    const double cycles =
+        (0.5 * volume(g.kernel) + 4) * g.output_pixels() * ceil_div(g.output_channels, gemm_kernels().lanes);
+    tiling_ = {g.output_pixels(), ceil_div(g.output_channels, kPartChannels)};
+    // The neighbouring products share out their channels in just this case, so each core finds its input at
+    // hand.
+    tiling_.parts_outermost =
+        g.output_channels > 2 * g.output_pixels() && tiling_.parts >= context.team.size();
+    if (tiling_.parts_outermost) {
+      tiling_.part_blocks = context.task_count(cycles, context.team.size());
+    } else {
+      tiling_.unit_blocks = context.task_count(cycles, ceil_div(tiling_.units, 14));
+    }
+  }
+
+  double flops() const override { return fn_ == WindowFn::Dot ? Layer::flops() : 0; }
+  bool streams_rows() const override { return true; }
+
+  void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
+    const Geometry& g = geometry_;
+    const int64_t channel = tile.first_part * kPartChannels;
+    WindowRow row{.row_stride = g.dilations[1] * g.input[2] * images.input.stride,
+                  .pixel_stride = images.input.stride,
+                  .width = g.input[2],
+                  .columns = g.kernel[2],
+                  .step = g.strides[2],
+                  .dilation = g.dilations[2],
+                  .weight_stride = weight_stride_,
+                  .cells_with_zeros = zero_padded_ ? volume(g.kernel) : 0,
+                  .channels = std::min(tile.end_part * kPartChannels, g.output_channels) - channel};
+
+    for (int64_t pixel = tile.first_unit; pixel < tile.end_unit; pixel += row.pixels) {
+      const auto [line, x] = std::div(pixel, g.output[2]);
+      const auto [image, y] = std::div(line, g.output[1]);
+      const auto rows_above = [&, top = g.top_row(y)](int64_t limit) {
+        return std::min(ceil_div(std::max<int64_t>(limit - top, 0), g.dilations[1]), g.kernel[1]);
+      };
+      const int64_t skipped = rows_above(0);
+      row.rows = rows_above(g.input[1]) - skipped;
+      if (row.rows > 0) {
+        row.input =
+            images.input.at((image * g.input[1] + g.top_row(y) + skipped * g.dilations[1]) * g.input[2]) +
+            channel;
+        if (weights_.defined())
+          row.weights = weights_.data<float>() + skipped * g.kernel[2] * weight_stride_ + channel;
+      }
+      row.first_column = x * g.strides[2] - g.pad_before[2];
+      row.pixels = std::min(g.output[2] - x, tile.end_unit - pixel);
+      row.store = store_at(images, pixel, channel);
+      kernel_(row);
+      activate(row.store, row.pixels, row.channels, scratch);
+    }
+  }
+
+ private:
+  static constexpr int64_t kPartChannels = 16;
+
+  std::string algorithm() const override {
+    if (fn_ == WindowFn::Dot) return geometry_.is_pointwise() ? "affine" : "depthwise";
+    return fn_ == WindowFn::MaxPlus ? "dilation" : "pool";
+  }
+
+  WindowFn fn_;
+  WindowKernel kernel_;
+  Tensor weights_;
+  int64_t weight_stride_;
+  bool zero_padded_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
+                                         std::span<const float> weights, Epilogue epilogue,
+                                         bool zero_padded) {
+  return std::make_unique<WindowLayer>(context, geometry, fn, weights, std::move(epilogue), zero_padded);
+}
+
+}  // namespace thaw::cpu

@@ -1,0 +1,280 @@
+// Winograd convolution. A task transforms a block of tiles, and then for each panel of output channels does
+// one matrix product per point and transforms the sums back, all within its core's cache.
+
+#include <fmt/core.h>
+
+#include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/layers/panels.h"
+
+namespace thaw::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+// The spacing of the points' matrices is an odd number of cache lines, so that they fall into different sets.
+int64_t spaced(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+int64_t point_count(const WinogradKernels& kernels) {
+  return int64_t{kernels.vertical.points()} * kernels.horizontal.points();
+}
+
+// A dilated convolution is an ordinary one on each of several interleaved grids. This tiles one axis of them
+// all.
+struct AxisTiles {
+  AxisTiles(const Geometry& g, int axis, WinogradAxis transform)
+      : transform(transform),
+        dilation(g.kernel[axis] > 1 ? g.dilations[axis] : 1),
+        input(g.input[axis]),
+        output(g.output[axis]),
+        pad(g.pad_before[axis]),
+        count(output / (dilation * transform.outputs) * dilation +
+              std::min(output % (dilation * transform.outputs), dilation)) {}
+
+  int64_t first_output(int64_t tile) const {
+    return tile / dilation * dilation * transform.outputs + tile % dilation;
+  }
+  int outputs(int64_t tile) const {
+    return std::min<int64_t>(transform.outputs, ceil_div(output - first_output(tile), dilation));
+  }
+
+  // How many of a tile's inputs lie before a position.
+  int inputs_before(int64_t tile, int64_t position) const {
+    return std::min<int64_t>(ceil_div(std::max<int64_t>(position - first_output(tile) + pad, 0), dilation),
+                             transform.points());
+  }
+
+  WinogradAxis transform;
+  int64_t dilation, input, output, pad, count;
+};
+
+class WinogradConvolution final : public Layer {
+ public:
+  WinogradConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue,
+                      const WinogradChoice& choice)
+      : Layer(g, std::move(epilogue)),
+        kernels_(*choice.kernels),
+        rows_(g, 1, kernels_.vertical),
+        columns_(g, 2, kernels_.horizontal),
+        points_(point_count(kernels_)),
+        layout_(g.output_channels, points_ * g.input_channels),
+        depth_stride_(round_up(g.input_channels, layout_.gemm.lanes)),
+        filter_(filter) {
+    tiling_ = choice.tiling;
+    const int64_t block = ceil_div(tiling_.units, tiling_.unit_blocks);
+    input_stride_ = spaced(block * depth_stride_);
+    sum_stride_ = spaced(block * layout_.width);
+
+    const std::string key =
+        fmt::format("{} {} {}:{}", algorithm(), layout_.width, to_string(filter.shape()), scale_key());
+    weights_ = context.weights.get(filter, key, layout_.floats(), [&](float* packed) {
+      context.team.run(layout_.count, [&](int64_t panel, int) { transform_panel(panel, packed); });
+    });
+  }
+
+  int64_t weight_bytes() const override { return layout_.floats() * kFloat; }
+
+  void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
+    auto* const inputs = reinterpret_cast<float*>(scratch);
+    float* const sums = inputs + points_ * input_stride_;
+    const int64_t count = tile.end_unit - tile.first_unit;
+    for (int64_t i = 0; i < count; ++i) {
+      kernels_.transform_input(input_tile(images.input, locate(tile.first_unit + i)),
+                               geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
+    }
+    for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
+      multiply(inputs, count, panel, panel + 1 < tile.end_part ? panel + 1 : tile.first_part, sums);
+      for (int64_t i = 0; i < count; ++i) {
+        store_tile(images, locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
+      }
+    }
+  }
+
+ private:
+  struct Place {
+    int64_t image, row, column;  // The last two count tiles.
+  };
+
+  std::string algorithm() const override {
+    const auto& [rows, columns] = std::pair(kernels_.vertical, kernels_.horizontal);
+    return fmt::format("winograd F({}x{},{}x{})", rows.outputs, columns.outputs, rows.taps, columns.taps);
+  }
+
+  size_t work_bytes() const override { return points_ * (input_stride_ + sum_stride_) * kFloat; }
+
+  Place locate(int64_t unit) const {
+    const auto [line, column] = std::div(unit, columns_.count);
+    return {line / rows_.count, line % rows_.count, column};
+  }
+
+  void transform_panel(int64_t panel, float* packed) const {
+    const int64_t depth = geometry_.input_channels;
+    const int64_t first = layout_.first_column(panel);
+    const int64_t width = layout_.width_of(panel);
+    for (int64_t c = 0; c < depth; ++c) {
+      kernels_.transform_filter(filter_.data<float>() + c * layout_.columns + first, depth * layout_.columns,
+                                epilogue_.scale.empty() ? nullptr : &epilogue_.scale[first],
+                                layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
+                                depth * width);
+    }
+  }
+
+  WinogradTile input_tile(const Pixels& input, Place place) const {
+    WinogradTile tile{.row_stride = rows_.dilation * columns_.input * input.stride,
+                      .pixel_stride = columns_.dilation * input.stride,
+                      .first_row = rows_.inputs_before(place.row, 0),
+                      .end_row = rows_.inputs_before(place.row, rows_.input),
+                      .first_column = columns_.inputs_before(place.column, 0),
+                      .end_column = columns_.inputs_before(place.column, columns_.input)};
+    if (tile.first_row < tile.end_row && tile.first_column < tile.end_column) {
+      const int64_t y = rows_.first_output(place.row) - rows_.pad + tile.first_row * rows_.dilation;
+      const int64_t x =
+          columns_.first_output(place.column) - columns_.pad + tile.first_column * columns_.dilation;
+      tile.origin = input.at((place.image * rows_.input + y) * columns_.input + x);
+    }
+    return tile;
+  }
+
+  void multiply(const float* inputs, int64_t count, int64_t panel, int64_t next_panel, float* sums) const {
+    const int64_t floats = geometry_.input_channels * layout_.width_of(panel);
+    Product product{.a_stride = depth_stride_,
+                    .depth = geometry_.input_channels,
+                    .panel = weights_.get() + layout_.offset_of(panel),
+                    .rows = count,
+                    .columns = layout_.width_of(panel)};
+    for (int64_t point = 0; point < points_; ++point, product.panel += floats) {
+      const bool last = point + 1 == points_;
+      product.a = inputs + point * input_stride_;
+      product.store = {sums + point * sum_stride_, layout_.width};
+      product.next_b = {last ? weights_.get() + layout_.offset_of(next_panel) : product.panel + floats,
+                        floats * kFloat};
+      product.next_a = {last ? inputs : product.a + input_stride_, count * depth_stride_ * kFloat};
+      layout_.gemm.multiply(product);
+    }
+  }
+
+  void store_tile(const Images& images, Place place, int64_t panel, const float* sums,
+                  std::byte* scratch) const {
+    const int64_t y = rows_.first_output(place.row);
+    const int64_t x = columns_.first_output(place.column);
+    const int64_t corner = (place.image * rows_.output + y) * columns_.output + x;
+    const int64_t first = layout_.first_column(panel);
+    const int64_t channels = layout_.columns_of(panel);
+    const int rows = rows_.outputs(place.row);
+    const int columns = columns_.outputs(place.column);
+    const int64_t row_step = rows_.dilation * columns_.output;
+
+    const int64_t stored =
+        kernels_.transform_output(sums, sum_stride_, channels, store_at(images, corner, first),
+                                  {rows, columns, row_step, columns_.dilation});
+    if (stored == channels && !epilogue_.activation) return;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) {
+        const Store store = store_at(images, corner + i * row_step + j * columns_.dilation, first);
+        convolve_pixel(images.input, place.image, y + i * rows_.dilation, x + j * columns_.dilation,
+                       first + stored, channels - stored, store.from_channel(stored));
+        activate(store, 1, channels, scratch);
+      }
+    }
+  }
+
+  // The direct sum, for the tiles in which a NaN or an infinity must reach only the pixels whose windows hold
+  // it.
+  void convolve_pixel(const Pixels& input, int64_t image, int64_t y, int64_t x, int64_t first, int64_t count,
+                      const Store& store) const {
+    if (count == 0) return;
+    const Geometry& g = geometry_;
+    float sums[kMaxPanelWidth] = {};
+    const float* weights = filter_.data<float>() + first;
+    for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
+      const int64_t row = g.top_row(y) + tap / g.kernel[2] * g.dilations[1];
+      const int64_t column = x - g.pad_before[2] + tap % g.kernel[2] * g.dilations[2];
+      const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
+      const float* pixel = inside ? input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
+      for (int64_t c = 0; c < g.input_channels; ++c, weights += g.output_channels) {
+        const float value = inside ? pixel[c] : 0;
+        for (int64_t k = 0; k < count; ++k) sums[k] += value * weights[k];
+      }
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      const float scaled = epilogue_.scale.empty() ? sums[k] : sums[k] * epilogue_.scale[first + k];
+      const float sum = scaled + (store.bias ? store.bias[k] : 0) + (store.residual ? store.residual[k] : 0);
+      store.out[k] = std::min(std::max(sum, store.low), store.high);
+    }
+  }
+
+  const WinogradKernels& kernels_;
+  AxisTiles rows_;
+  AxisTiles columns_;
+  int64_t points_;
+  PanelLayout layout_;
+  int64_t depth_stride_;
+  int64_t input_stride_;
+  int64_t sum_stride_;
+  Tensor filter_;
+  std::shared_ptr<const float> weights_;
+};
+
+// The time until the last thread is done. Larger blocks read the weights less often, but spill from the
+// cache.
+double estimate_cycles(const Context& context, const Geometry& g, int64_t points, const Tiling& tiling) {
+  constexpr double kSharedCacheBytesPerCycle = 4.5;
+  constexpr double kCyclesToTransformVector = 4;
+  constexpr double kCyclesToStartTile = 8;
+
+  const double lanes = gemm_kernels().lanes;
+  const double tiles = ceil_div(tiling.units, tiling.unit_blocks);
+  const double panels = ceil_div(tiling.parts, tiling.part_blocks);
+  const double depth = round_up(g.input_channels, gemm_kernels().lanes);
+  const double width = static_cast<double>(round_up(g.output_channels, gemm_kernels().lanes)) / tiling.parts;
+
+  const double weights = points * depth * width * panels * kFloat;
+  const double inputs = points * tiles * depth * kFloat;
+  const double sums = points * tiles * width * kFloat;
+  const double room = 0.8 * context.cache_bytes;
+  const auto spill = [&](double bytes) { return std::clamp(bytes / room - 1, 0.0, 1.0); };
+
+  const double slowdown = width == lanes ? 1.4 : 1.1;
+  const double arithmetic =
+      slowdown * points * tiles * panels * (width / lanes) * (g.input_channels + kCyclesToStartTile) / 2;
+  const double missed = spill(inputs + sums + weights / panels);
+  const double traffic =
+      (spill(inputs + sums + weights) * weights + missed * inputs * panels) / kSharedCacheBytesPerCycle;
+  const double transforms = points * tiles * (depth + width * panels) / lanes * kCyclesToTransformVector *
+                            (1 + spill(inputs + sums) + 0.5 * missed);
+
+  const double first = std::max({arithmetic, traffic, weights / kMemoryBytesPerCycle});
+  const double later = std::max(arithmetic, traffic);
+  const int64_t rounds = ceil_div(tiling.tasks(), context.team.size());
+  return first + (rounds - 1) * later + rounds * transforms;
+}
+
+}  // namespace
+
+std::optional<WinogradChoice> choose_winograd(const Context& context, const Geometry& g) {
+  if (!g.is_flat() || volume(g.strides) != 1 || g.groups != 1) return {};
+  std::optional<WinogradChoice> best;
+  const int64_t threads = context.team.size();
+  const int64_t panels = PanelLayout(g.output_channels, 1).count;
+  for (const WinogradKernels& kernels : winograd_kernels()) {
+    if (kernels.vertical.taps != g.kernel[1] || kernels.horizontal.taps != g.kernel[2]) continue;
+    const int64_t tiles =
+        g.batch * AxisTiles(g, 1, kernels.vertical).count * AxisTiles(g, 2, kernels.horizontal).count;
+    for (int64_t splits = 1; splits <= std::min(panels, threads); splits *= 2) {
+      for (int64_t block : {6, 12, 18, 24, 36, 48, 72, 96, 144}) {
+        const int64_t blocks = std::min(round_up(ceil_div(tiles, block), ceil_div(threads, splits)), tiles);
+        const Tiling tiling{tiles, panels, blocks, splits, /*parts_outermost=*/true};
+        const double cycles = estimate_cycles(context, g, point_count(kernels), tiling);
+        if (!best || cycles < best->cycles) best = {&kernels, tiling, cycles};
+      }
+    }
+  }
+  return best;
+}
+
+std::unique_ptr<Layer> make_winograd_convolution(Context& context, const Geometry& geometry,
+                                                 const Tensor& filter, Epilogue epilogue,
+                                                 const WinogradChoice& choice) {
+  return std::make_unique<WinogradConvolution>(context, geometry, filter, std::move(epilogue), choice);
+}
+
+}  // namespace thaw::cpu

@@ -1,0 +1,159 @@
+#pragma once
+
+// The SIMD kernels. Each is written once, compiled for every instruction set, and reached through the table
+// of the best set that the processor has. A kernel computes the block that it is given, on the calling
+// thread. Strides count floats.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "ir/ops.h"
+
+namespace thaw::cpu {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// What happens to a sum on its way to memory: out = clamp(sum + bias + residual). NaN stays NaN.
+// The residual may be the output itself.
+struct Store {
+  float* out;
+  int64_t out_stride;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  int64_t residual_stride = 0;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  Store from_channel(int64_t c) const {
+    return {
+        out + c, out_stride, bias ? bias + c : nullptr, residual ? residual + c : nullptr, residual_stride,
+        low,     high};
+  }
+  // For a sum that is made in several passes: all but the first add to the output, and only the last clamps.
+  Store adding_to_output() const { return {out, out_stride, nullptr, out, out_stride, low, high}; }
+  Store unclamped() const { return {out, out_stride, bias, residual, residual_stride}; }
+};
+
+// Memory that the caller will want next. A product fetches it, evenly, while it computes.
+struct Lookahead {
+  const void* data = nullptr;
+  int64_t bytes = 0;
+};
+
+// A[rows, runs * depth] times one packed panel of B. Each row of A is `runs` stretches of `depth` floats.
+struct Product {
+  const float* a = nullptr;  // One run, with rows `a_stride` apart...
+  int64_t a_stride = 0;
+  const float* const* a_table = nullptr;  // ...or, at a_table[run * a_stride + row] + a_offset, any number.
+  int64_t a_offset = 0;
+  int64_t runs = 1;
+  int64_t depth = 0;
+  const float* panel = nullptr;  // [runs * depth, columns rounded up to whole vectors], aligned.
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Store store;
+  Lookahead next_b;
+  Lookahead next_a;
+};
+
+inline constexpr int64_t kMaxPanelWidth = 64;
+
+struct GemmKernels {
+  int64_t lanes;
+  int64_t max_panel_width;
+  void (*multiply)(const Product& product);
+};
+
+// Winograd's F(outputs, taps) along one axis. F(1,1) leaves the axis alone.
+struct WinogradAxis {
+  int outputs;
+  int taps;
+
+  constexpr int points() const { return outputs + taps - 1; }
+  bool operator==(const WinogradAxis&) const = default;
+};
+
+// The part of a tile's input that lies inside the image. The rest is zeros.
+struct WinogradTile {
+  const float* origin;  // Of the pixel (first_row, first_column).
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int first_row, end_row;
+  int first_column, end_column;
+};
+
+// The part of a tile's output that lies inside the image. Steps count pixels.
+struct WinogradPatch {
+  int rows, columns;
+  int64_t row_step, column_step;
+};
+
+// One nested transform. In the transformed domain, a value's points are `point_stride` apart.
+struct WinogradKernels {
+  WinogradAxis vertical;
+  WinogradAxis horizontal;
+  // From the taps of up to one panel of filters, `tap_stride` apart, each times its scale if there are any.
+  void (*transform_filter)(const float* taps, int64_t tap_stride, const float* scales, int64_t count,
+                           float* out, int64_t point_stride);
+  void (*transform_input)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
+  // Stops at the first vector of channels that is not all finite, since the
+  // transforms spread a NaN over the whole tile, and returns how many channels it has stored.
+  int64_t (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
+                              WinogradPatch patch);
+};
+
+// A run of output pixels of one row, each computed from a window of the same channel.
+struct WindowRow {
+  const float* input;  // Column 0 of the first window row that lies inside the image.
+  int64_t row_stride;  // From one window row to the next.
+  int64_t pixel_stride;
+  int64_t width;  // Of the image.
+  int64_t rows;   // Of the window that lie inside the image.
+  int64_t columns;
+  int64_t first_column;  // Of the first pixel's window. Columns outside the image are skipped.
+  int64_t step;
+  int64_t dilation;
+  const float* weights;  // [rows, columns] vectors, `weight_stride` apart. Null for a pool.
+  int64_t weight_stride;
+  int64_t cells_with_zeros;  // The window's size, for a pool whose padding is zeros that count. Otherwise 0.
+  int64_t pixels;
+  int64_t channels;
+  Store store;
+};
+
+enum class WindowFn : uint8_t { Dot, Max, Sum, Mean, MaxPlus };
+using WindowKernel = void (*)(const WindowRow& row);
+
+// One output channel along a row, from input planes: out[i] = sum of weights[t] * input[offsets[t] + i].
+// Reads and writes whole vectors.
+using PlanarKernel = void (*)(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
+                              int64_t width, float* out);
+
+// out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
+using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
+
+inline constexpr int64_t kMaxReducedColumns = 256;
+
+struct RowKernels {
+  // Reduces x[rows, columns] along its rows, or down at most kMaxReducedColumns columns. `fn` is Sum, Mean,
+  // Min or Max.
+  void (*reduce_rows)(ir::ReduceFn fn, const float* x, int64_t rows, int64_t columns, float* out);
+  void (*reduce_columns)(ir::ReduceFn fn, const float* x, int64_t rows, int64_t stride, int64_t columns,
+                         float* out);
+  void (*softmax)(const float* x, int64_t count, bool logarithm, float* out);
+  // out = a + (b - a) * weight.
+  void (*interpolate)(const float* a, const float* b, float weight, int64_t count, float* out);
+};
+
+GemmKernels gemm_kernels();
+PlanarKernel planar_kernel();
+std::span<const WinogradKernels> winograd_kernels();
+WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
+RowKernels row_kernels();
+
+// For float32. Null if there is no SIMD kernel.
+MapKernel float_kernel(ir::UnaryFn fn);
+MapKernel float_kernel(ir::BinaryFn fn);
+
+}  // namespace thaw::cpu

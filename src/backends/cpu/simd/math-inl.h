@@ -1,0 +1,88 @@
+// Elementary functions over the whole range of float32, infinities and NaN included, to a few units in the
+// last place. Each polynomial interpolates its function at the Chebyshev points of the stated interval.
+
+#if defined(THAW_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef THAW_SIMD_MATH_INL_H
+#undef THAW_SIMD_MATH_INL_H
+#else
+#define THAW_SIMD_MATH_INL_H
+#endif
+
+#include <numbers>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace thaw::cpu::HWY_NAMESPACE {
+
+// Lowest power first.
+template <class... Rest>
+HWY_INLINE V polynomial(V x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+HWY_INLINE V exp(V x) {
+  constexpr hn::RebindToSigned<hn::ScalableTag<float>> integers;
+  const auto power_of_two = [&](auto n) HWY_ATTR {
+    return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(n, hn::Set(integers, 127))));
+  };
+
+  x = at_most(at_least(x, splat(-104)), splat(89));
+  const auto n = hn::NearestInt(hn::Mul(x, splat(std::numbers::log2e_v<float>)));
+  // ln 2 comes in two parts, of which the first times n is exact.
+  const V whole = hn::ConvertTo(d, n);
+  const V r = hn::MulAdd(whole, splat(2.12194440e-4F), hn::NegMulAdd(whole, splat(0.693359375F), x));
+  // (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
+  const V e = polynomial(r, 1.0F, 1.0F, 0.5F, 0.166665763F, 0.0416665561F, 0.008363178F, 0.00139261817F);
+  // 2^n itself may be out of range.
+  const auto half = hn::ShiftRight<1>(n);
+  return hn::Mul(hn::Mul(e, power_of_two(half)), power_of_two(hn::Sub(n, half)));
+}
+
+HWY_INLINE V sigmoid(V x) { return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Neg(x)))); }
+
+HWY_INLINE V tanh(V x) {
+  const V size = hn::Abs(x);
+  const V square = hn::Mul(x, x);
+  // (tanh x / x - 1) / x^2 in x^2, for |x| <= 0.625.
+  const V near = hn::Mul(x, polynomial(square, 1.0F, -0.333333284F, 0.133327693F, -0.0538509078F,
+                                       0.0209971797F, -0.00609671418F));
+  const V far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exp(hn::Add(size, size)), splat(1))));
+  return hn::IfThenElse(hn::Lt(size, splat(0.625F)), near, hn::CopySignToAbs(far, x));
+}
+
+// erfc of |x|.
+HWY_INLINE V upper_tail(V x) {
+  x = at_most(hn::Abs(x), splat(10.2F));
+  const V t = hn::Div(splat(2), hn::Add(x, splat(2)));
+  // erfc(x) e^(x^2) / t in t, for x <= 10.2.
+  const V scaled = polynomial(t, 0.282056004F, 0.283050716F, 0.236789227F, 0.235352591F, -0.129949376F,
+                              0.486002028F, -0.754414976F, 0.496798724F, -0.153920561F, 0.0182356406F);
+  // The exponential would magnify the rounding of x^2, so that is corrected for.
+  const V square = hn::Mul(x, x);
+  const V rounding = hn::MulSub(x, x, square);
+  const V gaussian = exp(hn::Neg(square));
+  return hn::Mul(hn::NegMulAdd(gaussian, rounding, gaussian), hn::Mul(t, scaled));
+}
+
+HWY_INLINE V erfc(V x) {
+  const V tail = upper_tail(x);
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(splat(2), tail), tail);
+}
+
+HWY_INLINE V erf(V x) {
+  // erf x / x in x^2, for |x| <= 1.
+  const V near = hn::Mul(x, polynomial(hn::Mul(x, x), 1.12837911F, -0.37612626F, 0.112835944F, -0.0268542115F,
+                                       0.00518908724F, -0.00080168643F, 7.87587487e-05F));
+  const V far = hn::CopySign(hn::Sub(splat(1), upper_tail(x)), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1)), near, far);
+}
+
+}  // namespace thaw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

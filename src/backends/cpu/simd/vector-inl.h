@@ -1,0 +1,123 @@
+// What the kernels share. Like every Highway header, this one is included once per instruction set.
+
+#if defined(THAW_SIMD_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef THAW_SIMD_VECTOR_INL_H
+#undef THAW_SIMD_VECTOR_INL_H
+#else
+#define THAW_SIMD_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "backends/cpu/simd/kernels.h"
+
+// For loops over an array of vectors, which stays in registers only if every index is a constant.
+#undef THAW_UNROLL
+#define THAW_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace thaw::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> d;
+using V = hn::Vec<hn::ScalableTag<float>>;
+inline constexpr int64_t kLanes = hn::MaxLanes(d);
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+HWY_INLINE V splat(float value) { return hn::Set(d, value); }
+
+// All the lanes of a vector.
+struct Whole {
+  HWY_INLINE V load(const float* from) const { return hn::LoadU(d, from); }
+  HWY_INLINE void store(V value, float* to) const { hn::StoreU(value, d, to); }
+};
+
+// The first lanes of a vector. Memory beyond them is not touched, and loads as zero.
+class Part {
+ public:
+  HWY_INLINE explicit Part(int64_t count) : count_(std::min(count, kLanes)), mask_(hn::FirstN(d, count_)) {}
+
+  HWY_INLINE hn::Mask<hn::ScalableTag<float>> mask() const { return mask_; }
+
+#if HWY_TARGET == HWY_AVX3
+  HWY_INLINE V load(const float* from) const { return hn::MaskedLoad(mask_, d, from); }
+  HWY_INLINE void store(V value, float* to) const { hn::BlendedStore(value, mask_, d, to); }
+#elif HWY_TARGET == HWY_AVX2
+  // AVX2's masked store is slow on AMD's processors.
+  HWY_INLINE V load(const float* from) const { return hn::MaskedLoad(mask_, d, from); }
+  HWY_INLINE void store(V value, float* to) const {
+    count_ == kLanes ? hn::StoreU(value, d, to) : hn::BlendedStore(value, mask_, d, to);
+  }
+#else
+  HWY_INLINE V load(const float* from) const {
+    return count_ == kLanes ? hn::LoadU(d, from) : load_few(from);
+  }
+  HWY_INLINE void store(V value, float* to) const {
+    count_ == kLanes ? hn::StoreU(value, d, to) : store_few(value, to);
+  }
+
+ private:
+  HWY_NOINLINE V load_few(const float* from) const {
+    float lanes[kLanes] = {};
+    std::copy_n(from, count_, lanes);
+    return hn::LoadU(d, lanes);
+  }
+  HWY_NOINLINE void store_few(V value, float* to) const {
+    float lanes[kLanes];
+    hn::StoreU(value, d, lanes);
+    std::copy_n(lanes, count_, to);
+  }
+#endif
+
+ private:
+  int64_t count_;
+  hn::Mask<hn::ScalableTag<float>> mask_;
+};
+
+// The larger or smaller of the two, and `x` if either is NaN. That is what x86's instructions do.
+HWY_INLINE V at_least(V x, V low) {
+  return HWY_ARCH_X86 && kLanes >= 8 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+HWY_INLINE V at_most(V x, V high) {
+  return HWY_ARCH_X86 && kLanes >= 8 ? hn::Min(high, x) : hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+
+// NaN if either is.
+HWY_INLINE V maximum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
+HWY_INLINE V minimum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
+
+// A Store for one vector of channels, with what does not change from pixel to pixel held in registers.
+template <class Lanes>
+class Writer {
+ public:
+  HWY_INLINE Writer(const Store& store, int64_t channel, Lanes lanes)
+      : bias_(store.bias ? lanes.load(store.bias + channel) : splat(-0.0F)),
+        low_(splat(store.low)),
+        high_(splat(store.high)),
+        out_(store.out + channel),
+        residual_(store.residual ? store.residual + channel : nullptr),
+        out_stride_(store.out_stride),
+        residual_stride_(store.residual_stride),
+        lanes_(lanes) {}
+
+  HWY_INLINE void write(V sum, int64_t pixel) const {
+    sum = hn::Add(sum, bias_);
+    if (residual_) sum = hn::Add(sum, lanes_.load(residual_ + pixel * residual_stride_));
+    lanes_.store(at_most(at_least(sum, low_), high_), out_ + pixel * out_stride_);
+  }
+
+ private:
+  V bias_, low_, high_;
+  float* out_;
+  const float* residual_;
+  int64_t out_stride_, residual_stride_;
+  Lanes lanes_;
+};
+
+}  // namespace thaw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,127 @@
+// Depthwise convolution, pooling and dilation: one loop, with the vectors along the channels.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/window.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace thaw::cpu::HWY_NAMESPACE {
+namespace {
+
+// Enough independent sums to hide the FMA's latency, and it divides the widths 7, 14, 28, ... of most
+// networks.
+constexpr int kPixels = 7;
+
+template <WindowFn kFn>
+HWY_INLINE V accumulate(V sum, V x, V weight) {
+  if constexpr (kFn == WindowFn::Dot) return hn::MulAdd(x, weight, sum);
+  if constexpr (kFn == WindowFn::Max) return maximum(sum, x);
+  if constexpr (kFn == WindowFn::MaxPlus) return at_least(sum, hn::Add(x, weight));
+  return hn::Add(sum, x);
+}
+
+// What a pixel's place in the image decides: Mean's factor, and where the other functions start from.
+template <WindowFn kFn>
+float seed(const WindowRow& row, int64_t first_column) {
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  if (kFn == WindowFn::Dot || kFn == WindowFn::Sum) return -0.0F;
+  if (kFn == WindowFn::MaxPlus || (kFn == WindowFn::Max && row.cells_with_zeros == 0)) return kLowest;
+  int64_t cells = 0;
+  for (int64_t x = 0; x < row.columns; ++x) {
+    if (static_cast<uint64_t>(first_column + x * row.dilation) < row.width) cells += row.rows;
+  }
+  if (kFn == WindowFn::Max) return cells < row.cells_with_zeros ? 0 : kLowest;
+  return 1 / static_cast<float>(std::max(cells, row.cells_with_zeros));
+}
+
+// With the window's width and step known, each input is loaded once for all the pixels that read it. The
+// general form, kColumns = 1 and kStep = 0, takes the window's columns one at a time.
+template <WindowFn kFn, int kColumns, int kStep>
+void slide(const WindowRow& row_in_memory) {
+  constexpr bool kWeighted = kFn == WindowFn::Dot || kFn == WindowFn::MaxPlus;
+  constexpr int kSpacing = std::max(kStep, 1);
+  constexpr int kLoads = (kPixels - 1) * kSpacing + kColumns;
+  const WindowRow row = row_in_memory;
+  const int64_t load_step = kStep == 0 ? row.step : 1;
+  const int64_t load_stride = load_step * row.pixel_stride;
+
+  for (int64_t first = 0; first < row.pixels; first += kPixels) {
+    const int64_t pixels = std::min<int64_t>(kPixels, row.pixels - first);
+    const int64_t left = row.first_column + first * row.step;
+    float seeds[kPixels];
+    THAW_UNROLL for (int p = 0; p < kPixels; ++p) seeds[p] = seed<kFn>(row, left + p * row.step);
+
+    for (int64_t c = 0; c < row.channels; c += kLanes) {
+      const Part lanes(row.channels - c);
+      V sums[kPixels];
+      THAW_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = splat(kFn == WindowFn::Mean ? 0 : seeds[p]);
+
+      for (int64_t y = 0; y < row.rows; ++y) {
+        for (int64_t x = 0; x < (kStep == 0 ? row.columns : 1); ++x) {
+          V weights[kColumns];
+          THAW_UNROLL for (int k = 0; k < kColumns; ++k) {
+            weights[k] = kWeighted
+                             ? lanes.load(row.weights + (y * row.columns + x + k) * row.weight_stride + c)
+                             : hn::Zero(d);
+          }
+          const int64_t column = left + x * row.dilation;
+          int64_t at = y * row.row_stride + column * row.pixel_stride + c;
+          THAW_UNROLL for (int i = 0; i < kLoads; ++i, at += load_stride) {
+            if (HWY_UNLIKELY(static_cast<uint64_t>(column + i * load_step) >= row.width)) continue;
+            const V value = lanes.load(row.input + at);
+            THAW_UNROLL for (int k = 0; k < kColumns; ++k) {
+              const int p = (i - k) / kSpacing;
+              if (i >= k && (i - k) % kSpacing == 0 && p < kPixels)
+                sums[p] = accumulate<kFn>(sums[p], value, weights[k]);
+            }
+          }
+        }
+      }
+
+      const Writer writer(row.store, c, lanes);
+      THAW_UNROLL for (int p = 0; p < kPixels; ++p) {
+        if (p < pixels)
+          writer.write(kFn == WindowFn::Mean ? hn::Mul(sums[p], splat(seeds[p])) : sums[p], first + p);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+WindowKernel get_window(WindowFn fn, int64_t columns, int64_t step, int64_t dilation) {
+  const auto is = [&](int64_t c, int64_t s) {
+    return kLanes > 1 && dilation == 1 && columns == c && step == s;
+  };
+  switch (fn) {
+    case WindowFn::Dot:
+      if (is(3, 1)) return slide<WindowFn::Dot, 3, 1>;
+      if (is(3, 2)) return slide<WindowFn::Dot, 3, 2>;
+      if (is(5, 1)) return slide<WindowFn::Dot, 5, 1>;
+      if (is(5, 2)) return slide<WindowFn::Dot, 5, 2>;
+      if (is(7, 1)) return slide<WindowFn::Dot, 7, 1>;
+      return slide<WindowFn::Dot, 1, 0>;
+    case WindowFn::Max: return is(3, 2) ? slide<WindowFn::Max, 3, 2> : slide<WindowFn::Max, 1, 0>;
+    case WindowFn::Mean: return is(3, 1) ? slide<WindowFn::Mean, 3, 1> : slide<WindowFn::Mean, 1, 0>;
+    case WindowFn::Sum: return slide<WindowFn::Sum, 1, 0>;
+    case WindowFn::MaxPlus: return slide<WindowFn::MaxPlus, 1, 0>;
+  }
+  return nullptr;
+}
+
+}  // namespace thaw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace thaw::cpu {
+
+HWY_EXPORT(get_window);
+
+WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation) {
+  return HWY_DYNAMIC_DISPATCH(get_window)(fn, columns, step, dilation);
+}
+
+}  // namespace thaw::cpu
+#endif

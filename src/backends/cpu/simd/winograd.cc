@@ -1,0 +1,240 @@
+// Winograd's transforms, derived at compile time from their interpolation points.
+//
+// The points are 0, infinity, and pairs +p and -p. Each pair shares its even and odd partial sums, so the
+// six-point input transform takes twelve FMAs. Transformed values are ordered 0, +p0, -p0, +p1, ...,
+// infinity.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cc"
+#include <hwy/foreach_target.h>
+
+#include <array>
+#include <numbers>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace thaw::cpu::HWY_NAMESPACE {
+namespace {
+
+template <int kPoints>
+struct Basis {
+  static constexpr int kPairs = kPoints / 2 - 1;
+
+  // Reciprocal points keep the matrices' entries near 1, and with them the rounding error.
+  static constexpr double point(int pair) {
+    constexpr double kSix[] = {1 / std::numbers::sqrt2, std::numbers::sqrt2};
+    constexpr double kEight[] = {1, 0.5, 2};
+    return kPoints == 6 ? kSix[pair] : kEight[pair];
+  }
+
+  // The product of (y - p * p) over all pairs but one, lowest power first.
+  static constexpr std::array<double, kPairs + 1> polynomial(int without) {
+    std::array<double, kPairs + 1> result{1};
+    for (int pair = 0; pair < kPairs; ++pair) {
+      if (pair == without) continue;
+      for (int i = kPairs; i >= 0; --i)
+        result[i] = (i > 0 ? result[i - 1] : 0) - result[i] * point(pair) * point(pair);
+    }
+    return result;
+  }
+
+  float product[kPairs + 1][kPairs + 1];  // By the pair left out; the last row leaves out none.
+  float power[kPairs][kPoints];
+  float filter[kPairs][kPoints];  // Powers, over the Lagrange denominator.
+  float filter_at_zero;
+
+  constexpr Basis() : product(), power(), filter(), filter_at_zero(1 / polynomial(kPairs)[0]) {
+    for (int pair = 0; pair <= kPairs; ++pair) {
+      for (int i = 0; i <= kPairs; ++i) product[pair][i] = polynomial(pair)[i];
+    }
+    for (int pair = 0; pair < kPairs; ++pair) {
+      const double square = point(pair) * point(pair);
+      double denominator = 2 * square;
+      for (int other = 0; other < kPairs; ++other) {
+        if (other != pair) denominator *= square - point(other) * point(other);
+      }
+      double value = 1;
+      for (int i = 0; i < kPoints; ++i, value *= point(pair)) {
+        power[pair][i] = value;
+        filter[pair][i] = value / denominator;
+      }
+    }
+  }
+};
+
+template <int kPoints>
+constexpr Basis<kPoints> kBasis;
+
+// The monic polynomial of the given degree, with every second value in place of its powers.
+template <int kDegree>
+HWY_INLINE V combine(const float* coefficients, const V* values) {
+  V sum = values[2 * kDegree];
+  THAW_UNROLL for (int i = 0; i < kDegree; ++i) sum = hn::MulAdd(splat(coefficients[i]), values[2 * i], sum);
+  return sum;
+}
+
+template <int kPoints>
+HWY_INLINE void input_to_points(const V* in, V* out) {
+  if constexpr (kPoints == 1) {
+    out[0] = in[0];
+  } else {
+    constexpr auto& basis = kBasis<kPoints>;
+    constexpr int kPairs = Basis<kPoints>::kPairs;
+    out[0] = combine<kPairs>(basis.product[kPairs], in);
+    out[kPoints - 1] = combine<kPairs>(basis.product[kPairs], in + 1);
+    THAW_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
+      const V even = combine<kPairs - 1>(basis.product[pair], in + 2);
+      const V odd = combine<kPairs - 1>(basis.product[pair], in + 1);
+      out[2 * pair + 1] = hn::MulAdd(splat(basis.power[pair][1]), odd, even);
+      out[2 * pair + 2] = hn::NegMulAdd(splat(basis.power[pair][1]), odd, even);
+    }
+  }
+}
+
+template <int kPoints, int kTaps>
+HWY_INLINE void filter_to_points(const V* in, V* out) {
+  out[kPoints - 1] = in[kTaps - 1];
+  if constexpr (kPoints > 1) {
+    constexpr auto& basis = kBasis<kPoints>;
+    out[0] = hn::Mul(splat(basis.filter_at_zero), in[0]);
+    THAW_UNROLL for (int pair = 0; pair < Basis<kPoints>::kPairs; ++pair) {
+      V parts[] = {hn::Zero(d), hn::Zero(d)};
+      THAW_UNROLL for (int i = 0; i < kTaps; ++i) {
+        parts[i % 2] = hn::MulAdd(splat(basis.filter[pair][i]), in[i], parts[i % 2]);
+      }
+      out[2 * pair + 1] = hn::Add(parts[0], parts[1]);
+      out[2 * pair + 2] = hn::Sub(parts[0], parts[1]);
+    }
+  }
+}
+
+template <int kPoints, int kOutputs>
+HWY_INLINE void points_to_output(const V* in, V* out) {
+  out[0] = in[0];
+  if constexpr (kPoints > 1) {
+    out[kOutputs - 1] = in[kPoints - 1];
+    THAW_UNROLL for (int pair = 0; pair < Basis<kPoints>::kPairs; ++pair) {
+      const V parts[] = {hn::Add(in[2 * pair + 1], in[2 * pair + 2]),
+                         hn::Sub(in[2 * pair + 1], in[2 * pair + 2])};
+      THAW_UNROLL for (int i = 0; i < kOutputs; ++i) {
+        const V weight = splat(kBasis<kPoints>.power[pair][i]);
+        const bool first = pair == 0 && i > 0 && i < kOutputs - 1;
+        out[i] = first ? hn::Mul(weight, parts[i % 2]) : hn::MulAdd(weight, parts[i % 2], out[i]);
+      }
+    }
+  }
+}
+
+// Each transform goes down the columns and then along the rows.
+template <int kRows, int kFilterRows, int kColumns, int kFilterColumns>
+struct Transform {
+  static constexpr int kHeight = kRows + kFilterRows - 1;
+  static constexpr int kWidth = kColumns + kFilterColumns - 1;
+
+  static void filter(const float* taps, int64_t tap_stride, const float* scales, int64_t count, float* out,
+                     int64_t point_stride) {
+    for (int64_t c = 0; c < count; c += kLanes) {
+      const Part lanes(count - c);
+      const V scale = scales ? lanes.load(scales + c) : splat(1);
+      V half[kHeight][kFilterColumns];
+      for (int x = 0; x < kFilterColumns; ++x) {
+        V column[kFilterRows], points[kHeight];
+        THAW_UNROLL for (int y = 0; y < kFilterRows; ++y) {
+          column[y] = hn::Mul(scale, lanes.load(taps + (y * kFilterColumns + x) * tap_stride + c));
+        }
+        filter_to_points<kHeight, kFilterRows>(column, points);
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];
+      }
+      for (int y = 0; y < kHeight; ++y) {
+        V points[kWidth];
+        filter_to_points<kWidth, kFilterColumns>(half[y], points);
+        THAW_UNROLL for (int x = 0; x < kWidth; ++x)
+            hn::Store(points[x], d, out + (y * kWidth + x) * point_stride + c);
+      }
+    }
+  }
+
+  static void input(const WinogradTile& tile_in_memory, int64_t channels, float* out, int64_t point_stride) {
+    const WinogradTile tile = tile_in_memory;
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      const Part lanes(channels - c);
+      V half[kHeight][kWidth];
+      for (int x = 0; x < kWidth; ++x) {
+        const bool inside = x >= tile.first_column && x < tile.end_column;
+        int64_t at = (x - tile.first_column) * tile.pixel_stride - tile.first_row * tile.row_stride + c;
+        V column[kHeight], points[kHeight];
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y, at += tile.row_stride) {
+          column[y] =
+              inside && y >= tile.first_row && y < tile.end_row ? lanes.load(tile.origin + at) : hn::Zero(d);
+        }
+        input_to_points<kHeight>(column, points);
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];
+      }
+      float* to = out + c;
+      for (int y = 0; y < kHeight; ++y) {
+        V points[kWidth];
+        input_to_points<kWidth>(half[y], points);
+        THAW_UNROLL for (int x = 0; x < kWidth; ++x, to += point_stride) hn::Store(points[x], d, to);
+      }
+    }
+  }
+
+  static int64_t output(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
+                        WinogradPatch patch) {
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      V half[kRows][kWidth];
+      for (int x = 0; x < kWidth; ++x) {
+        V column[kHeight], values[kRows];
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y) column[y] =
+            hn::Load(d, sums + (y * kWidth + x) * point_stride + c);
+        points_to_output<kHeight, kRows>(column, values);
+        THAW_UNROLL for (int y = 0; y < kRows; ++y) half[y][x] = values[y];
+      }
+      V pixels[kRows][kColumns];
+      THAW_UNROLL for (int y = 0; y < kRows; ++y) points_to_output<kWidth, kColumns>(half[y], pixels[y]);
+
+      // Every point reaches a corner.
+      const Part lanes(channels - c);
+      const V corners = hn::Add(hn::Add(pixels[0][0], pixels[0][kColumns - 1]),
+                                hn::Add(pixels[kRows - 1][0], pixels[kRows - 1][kColumns - 1]));
+      if (!hn::AllFalse(d, hn::AndNot(hn::Lt(hn::Abs(corners), splat(kInfinity)), lanes.mask()))) return c;
+
+      const Writer writer(store, c, lanes);
+      THAW_UNROLL for (int y = 0; y < kRows; ++y) {
+        THAW_UNROLL for (int x = 0; x < kColumns; ++x) {
+          if (y < patch.rows && x < patch.columns)
+            writer.write(pixels[y][x], y * patch.row_step + x * patch.column_step);
+        }
+      }
+    }
+    return channels;
+  }
+
+  static constexpr WinogradKernels kKernels = {
+      {kRows, kFilterRows}, {kColumns, kFilterColumns}, filter, input, output};
+};
+
+// More than eight points would lose too much precision in float32, and so would eight along both axes.
+constexpr WinogradKernels kTransforms[] = {
+    Transform<4, 3, 4, 3>::kKernels, Transform<2, 3, 2, 3>::kKernels, Transform<2, 3, 4, 3>::kKernels,
+    Transform<1, 1, 4, 3>::kKernels, Transform<4, 3, 1, 1>::kKernels, Transform<2, 5, 2, 5>::kKernels,
+    Transform<1, 1, 2, 7>::kKernels, Transform<2, 7, 1, 1>::kKernels,
+};
+
+}  // namespace
+
+std::span<const WinogradKernels> get_winograd() { return kTransforms; }
+
+}  // namespace thaw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace thaw::cpu {
+
+HWY_EXPORT(get_winograd);
+
+std::span<const WinogradKernels> winograd_kernels() { return HWY_DYNAMIC_DISPATCH(get_winograd)(); }
+
+}  // namespace thaw::cpu
+#endif

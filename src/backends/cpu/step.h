@@ -1,0 +1,100 @@
+#pragma once
+
+// A plan is a list of steps over numbered buffers. Numbers of known shape lie in the call's arena, at places
+// fixed by placement.h. Everything else is a Tensor that the frame holds.
+
+#include <string>
+#include <vector>
+
+#include "backends/cpu/context.h"
+#include "ir/graph.h"
+
+namespace thaw::cpu {
+
+inline bool fits_arena(const ir::Type& type) { return type.is_static() && is_plain(type.dtype); }
+inline int64_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
+
+// How a step reaches one of its inputs or outputs.
+struct Operand {
+  enum class Access : uint8_t {
+    Dense,   // By address.
+    Rows,    // By address, and the rows of the last axis may be any distance apart.
+    Tensor,  // As a tensor, which the step may keep or must make.
+    Either,  // As it happens to be.
+  };
+
+  Operand(ir::Value value, Access access) : value(value), access(access) {}
+
+  ir::Value value;
+  Access access;
+
+  // The compiler fills in the rest.
+  const ir::Type* type = nullptr;  // What the buffer holds, which may be more exact than the value's type.
+  int buffer = 0;
+  int64_t offset = 0;  // In bytes.
+  int64_t stride = 0;  // From row to row, in elements.
+  bool held = false;   // Whether the buffer is a tensor, and not part of the arena.
+  bool whole = true;   // Whether the operand is all of its buffer.
+  bool last_use = false;
+};
+
+// The state of one call.
+struct Frame {
+  static constexpr int kArena = 0;
+
+  std::byte* bytes(const Operand& operand) const { return addresses[operand.buffer] + operand.offset; }
+  float* floats(const Operand& operand) const { return reinterpret_cast<float*>(bytes(operand)); }
+  std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
+
+  // The operand as a tensor: taken from the frame on its last use, otherwise shared, and copied out of the
+  // arena.
+  Tensor take(const Operand& operand);
+  void hold(int buffer, Tensor tensor);
+
+  Team* team = nullptr;
+  std::vector<std::byte*> addresses;  // By buffer, as are the tensors.
+  std::vector<Tensor> tensors;
+  std::vector<Tensor> in_transit;
+  std::byte* first_scratch = nullptr;
+  size_t scratch_bytes = 0;
+};
+
+class Step;
+using Block = std::vector<std::unique_ptr<Step>>;
+
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  // Called once the operands have their places.
+  virtual void bind(const Context& /*context*/) {}
+
+  // run(), with the held outputs that it writes by address allocated before and the dead inputs dropped
+  // after.
+  void execute(Frame& frame) const;
+
+  const ir::Node* node = nullptr;  // What a profile names the step after.
+  std::string algorithm;
+  double flops = 0;
+  size_t scratch_bytes = 0;  // For each worker.
+
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::vector<int> overwritable;  // Inputs whose memory the first output may take over.
+  std::vector<int> allocates;     // Outputs, and...
+  std::vector<int> releases;      // ...buffers, for execute().
+
+  // Of a branch: then and else. Of a loop, whose outputs are the values that it carries: condition and body.
+  // The one input of either is the condition's value.
+  std::vector<Block> regions;
+  enum class Role : uint8_t { Compute, ChannelConcat, Branch, Loop } role = Role::Compute;
+
+ protected:
+  virtual void run(Frame& frame) const = 0;
+};
+
+inline void execute(const Block& block, Frame& frame) {
+  for (const auto& step : block) step->execute(frame);
+}
+
+}  // namespace thaw::cpu

@@ -1,0 +1,215 @@
+// Steps that decide what runs, or hand it to something else.
+
+#include <cstring>
+#include <unordered_map>
+
+#include "backends/cpu/jit/scalar_loop.h"
+#include "backends/cpu/steps/steps.h"
+#include "ir/build.h"
+#include "reference/interpreter.h"
+#include "runtime/program.h"
+
+namespace thaw::cpu {
+namespace {
+
+using Access = Operand::Access;
+
+std::vector<Tensor> take_inputs(const Step& step, Frame& frame) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(step.inputs.size());
+  for (const Operand& input : step.inputs) tensors.push_back(frame.take(input));
+  return tensors;
+}
+
+void hold_outputs(const Step& step, Frame& frame, std::vector<Tensor> tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) frame.hold(step.outputs[i].buffer, std::move(tensors[i]));
+}
+
+bool is_true(const Frame& frame, const Operand& condition) { return *frame.bytes(condition) != std::byte{0}; }
+
+class ReferenceStep final : public Step {
+  void run(Frame& frame) const override {
+    hold_outputs(*this, frame, reference::evaluate(*node, take_inputs(*this, frame)));
+  }
+};
+
+class DeferredStep final : public Step {
+ public:
+  DeferredStep(ir::GraphPtr graph, Context& context)
+      : program_(std::move(graph), context.device, reference::folding()) {}
+
+ private:
+  void run(Frame& frame) const override {
+    hold_outputs(*this, frame, program_.run(take_inputs(*this, frame)));
+  }
+
+  runtime::Program program_;
+};
+
+class CheckStep final : public Step {
+  void run(Frame& frame) const override {
+    if (std::memchr(frame.bytes(inputs[0]), 0, byte_size(*inputs[0].type))) fail_as_reference(*this, frame);
+  }
+};
+
+class ScalarLoopStep final : public Step {
+ public:
+  ScalarLoopStep(const ir::Node& loop, std::unique_ptr<ScalarLoop> code) : code_(std::move(code)) {
+    adopt(*this, loop, "machine code");
+    scratch_bytes = (inputs.size() + outputs.size()) * sizeof(void*);
+  }
+
+ private:
+  void run(Frame& frame) const override {
+    auto** const addresses = reinterpret_cast<void**>(frame.scratch(0));
+    void** next = addresses;
+    for (const Operand& input : inputs) *next++ = frame.bytes(input);
+    for (const Operand& output : outputs) *next++ = frame.bytes(output);
+    code_->run(addresses, addresses + inputs.size());
+  }
+
+  std::unique_ptr<ScalarLoop> code_;
+};
+
+class MoveStep final : public Step {
+ public:
+  void bind(const Context& /*context*/) override {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].held) {
+        handed_.push_back(i);
+      } else if (inputs[i].held || inputs[i].offset != outputs[i].offset) {
+        copies_.push_back({i, static_cast<size_t>(byte_size(*outputs[i].type))});
+      }
+    }
+    // A loop that swaps its values reads what it has just overwritten, unless that is set aside first.
+    for (auto copy = copies_.begin(); copy != copies_.end(); ++copy) {
+      const Operand& from = inputs[copy->index];
+      copy->staged = !from.held && std::any_of(copies_.begin(), copy + 1, [&](const Copy& earlier) {
+        const int64_t to = outputs[earlier.index].offset;
+        return from.offset < to + earlier.bytes && to < from.offset + copy->bytes;
+      });
+      if (copy->staged) copy->staging = std::exchange(scratch_bytes, scratch_bytes + copy->bytes);
+    }
+  }
+
+ private:
+  struct Copy {
+    size_t index;
+    size_t bytes;
+    bool staged = false;
+    size_t staging = 0;
+  };
+
+  void run(Frame& frame) const override {
+    for (size_t i : handed_) frame.in_transit.push_back(frame.take(inputs[i]));
+    for (const Copy& copy : copies_) {
+      if (copy.staged)
+        std::memcpy(frame.scratch(0) + copy.staging, frame.bytes(inputs[copy.index]), copy.bytes);
+    }
+    for (const Copy& copy : copies_) {
+      std::copy_n(copy.staged ? frame.scratch(0) + copy.staging : frame.bytes(inputs[copy.index]), copy.bytes,
+                  frame.bytes(outputs[copy.index]));
+    }
+    for (size_t i = 0; i < handed_.size(); ++i)
+      frame.hold(outputs[handed_[i]].buffer, std::move(frame.in_transit[i]));
+    frame.in_transit.clear();
+  }
+
+  std::vector<size_t> handed_;
+  std::vector<Copy> copies_;
+};
+
+class BranchStep final : public Step {
+  void run(Frame& frame) const override { cpu::execute(regions[is_true(frame, inputs[0]) ? 0 : 1], frame); }
+};
+
+class LoopStep final : public Step {
+  void run(Frame& frame) const override {
+    for (cpu::execute(regions[0], frame); is_true(frame, inputs[0]); cpu::execute(regions[0], frame)) {
+      cpu::execute(regions[1], frame);
+    }
+  }
+};
+
+template <class Kind>
+StepPtr make_plain(const char* algorithm, Step::Role role) {
+  auto step = std::make_unique<Kind>();
+  step->algorithm = algorithm;
+  step->role = role;
+  return step;
+}
+
+}  // namespace
+
+void adopt(Step& step, const ir::Node& node, std::string algorithm, Access access) {
+  step.node = &node;
+  step.algorithm = std::move(algorithm);
+  for (ir::Value input : node.inputs) step.inputs.emplace_back(input, access);
+  for (size_t i = 0; i < node.types.size(); ++i)
+    step.outputs.emplace_back(node.result(static_cast<int>(i)), access);
+}
+
+void fail_as_reference(const Step& step, Frame& frame) {
+  reference::evaluate(*step.node, take_inputs(step, frame));
+  throw std::logic_error("a kernel refused inputs that the reference interpreter takes");
+}
+
+StepPtr make_reference_step(const ir::Node& node) {
+  auto step = std::make_unique<ReferenceStep>();
+  adopt(*step, node, "reference", Access::Tensor);
+  return step;
+}
+
+StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> nodes,
+                           const ir::Values& results) {
+  std::unordered_map<int, ir::Value> renamed;
+  ir::Values inputs;
+  std::vector<ir::Type> types;
+  for (const ir::Node* node : nodes) {
+    for (ir::Value input : node->inputs) {
+      if (input.node->id >= nodes.front()->id || input.constant() ||
+          !renamed.emplace(input.id(), ir::Value{}).second)
+        continue;
+      inputs.push_back(input);
+      types.push_back(input.type());
+    }
+  }
+
+  const auto rename = [&](const ir::Values& old) {
+    ir::Values values;
+    for (ir::Value value : old)
+      values.push_back(value.constant() ? ir::constant(*value.constant()) : renamed.at(value.id()));
+    return values;
+  };
+  ir::GraphPtr graph = ir::trace(types, reference::folding(), [&](const ir::Values& params) {
+    for (size_t i = 0; i < params.size(); ++i) renamed[inputs[i].id()] = params[i];
+    for (const ir::Node* node : nodes) {
+      int id = node->first_value_id;
+      for (ir::Value result : ir::replay(*node, rename(node->inputs))) renamed[id++] = result;
+    }
+    return rename(results);
+  });
+
+  auto step = std::make_unique<DeferredStep>(std::move(graph), context);
+  step->node = nodes.front();
+  step->algorithm = "planned on demand";
+  for (ir::Value input : inputs) step->inputs.emplace_back(input, Access::Tensor);
+  for (ir::Value result : results) step->outputs.emplace_back(result, Access::Tensor);
+  return step;
+}
+
+StepPtr make_control_step(const ir::Node& node) {
+  if (node.kind() == ir::Kind::While) {
+    auto code = ScalarLoop::compile(node);
+    return code ? std::make_unique<ScalarLoopStep>(node, std::move(code)) : nullptr;
+  }
+  auto step = std::make_unique<CheckStep>();
+  adopt(*step, node, "check", Access::Either);
+  return step;
+}
+
+StepPtr make_move_step() { return make_plain<MoveStep>("move", Step::Role::Compute); }
+StepPtr make_branch_step() { return make_plain<BranchStep>("branch", Step::Role::Branch); }
+StepPtr make_loop_step() { return make_plain<LoopStep>("loop", Step::Role::Loop); }
+
+}  // namespace thaw::cpu

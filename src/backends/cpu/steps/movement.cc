@@ -1,0 +1,191 @@
+// Steps that only move elements.
+
+#include <cstring>
+
+#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/steps/strided.h"
+
+namespace thaw::cpu {
+namespace {
+
+using Access = Operand::Access;
+
+// A fixed list of copies from the inputs to the output.
+class CopyStep final : public Step {
+ public:
+  explicit CopyStep(const ir::Node& source) {
+    adopt(*this, source, "copy");
+    if (source.kind() == ir::Kind::Concat) {
+      for (Operand& input : inputs) input.access = Access::Rows;
+      if (source.op.get<ir::Concat>().axis == source.types[0].rank() - 1) role = Role::ChannelConcat;
+    }
+    inputs[0].access = outputs[0].access = Access::Rows;
+  }
+
+  void bind(const Context& context) override {
+    const size_t rank = node->types[0].shape.size();
+    target_ = byte_strides(outputs[0], rank);
+    const Shape source = byte_strides(inputs[0], rank);
+    if (const auto* transpose = node->op.get_if<ir::Transpose>()) {
+      Shape permuted;
+      for (int axis : transpose->permutation) permuted.push_back(source[axis]);
+      add(context, 0, node->types[0].shape, permuted, 0);
+    } else if (const auto* concat = node->op.get_if<ir::Concat>()) {
+      bind_concat(context, concat->axis);
+    } else if (node->kind() == ir::Kind::Pad) {
+      bind_pad(context, source);
+    } else {
+      add(context, 0, node->types[0].shape, source, 0);
+    }
+    if (copies_.empty()) algorithm = "made in place";
+  }
+
+ private:
+  struct Copy {
+    size_t input;
+    int64_t offset;
+    StridedCopy copy;
+  };
+
+  void add(const Context& context, size_t input, const Shape& sizes, const Shape& strides, int64_t offset) {
+    if (element_count(sizes) == 0) return;
+    copies_.push_back(
+        {input, offset, StridedCopy(context, sizes, strides, target_, size_of(node->types[0].dtype))});
+  }
+
+  void bind_concat(const Context& context, int axis) {
+    int64_t offset = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Operand& part = inputs[i];
+      const bool in_place = !part.held && !outputs[0].held && part.offset == outputs[0].offset + offset;
+      if (!in_place) add(context, i, part.type->shape, byte_strides(part, target_.size()), offset);
+      offset += part.type->shape[axis] * target_[axis];
+    }
+  }
+
+  // The borders of each axis span all of the later axes, and the interior of the earlier ones.
+  void bind_pad(const Context& context, const Shape& source) {
+    const int64_t* paddings = node->inputs[1].constant()->data<int64_t>();
+    const Shape fill(source.size(), 0);
+    Shape sizes = node->types[0].shape;
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const int64_t interior = inputs[0].type->shape[axis];
+      sizes[axis] = paddings[2 * axis];
+      add(context, 2, sizes, fill, offset);
+      offset += sizes[axis] * target_[axis];
+      sizes[axis] = paddings[2 * axis + 1];
+      add(context, 2, sizes, fill, offset + interior * target_[axis]);
+      sizes[axis] = interior;
+    }
+    add(context, 0, sizes, source, offset);
+  }
+
+  void run(Frame& frame) const override {
+    for (const auto& [input, offset, copy] : copies_) {
+      copy.run(*frame.team, frame.bytes(inputs[input]), frame.bytes(outputs[0]) + offset);
+    }
+  }
+
+  Shape target_;
+  std::vector<Copy> copies_;
+};
+
+// Slice and UpdateSlice, whose starts may change from run to run.
+class SliceStep final : public Step {
+ public:
+  explicit SliceStep(const ir::Node& source)
+      : updates_(source.kind() == ir::Kind::UpdateSlice),
+        steps_(updates_ ? source.op.get<ir::UpdateSlice>().steps : source.op.get<ir::Slice>().steps),
+        sizes_(updates_ ? source.inputs[1].shape() : source.types[0].shape) {
+    adopt(*this, source, updates_ ? "update" : "copy");
+    if (updates_) overwritable = {0};
+  }
+
+  void bind(const Context& context) override {
+    strides_ = byte_strides(inputs[0], sizes_.size());
+    Shape stepped = strides_;
+    for (size_t axis = 0; axis < sizes_.size(); ++axis) stepped[axis] *= sizes_[axis] > 1 ? steps_[axis] : 0;
+    const Shape dense = byte_strides(updates_ ? inputs[1] : outputs[0], sizes_.size());
+    copy_.emplace(context, sizes_, updates_ ? dense : stepped, updates_ ? stepped : dense,
+                  size_of(node->types[0].dtype));
+  }
+
+ private:
+  void run(Frame& frame) const override {
+    const auto* starts = reinterpret_cast<const int64_t*>(frame.bytes(inputs[updates_ ? 2 : 1]));
+    const Shape& limits = inputs[0].type->shape;
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+      const __int128_t last = starts[axis] + __int128_t{sizes_[axis] - 1} * steps_[axis];
+      if (starts[axis] < 0 || starts[axis] >= limits[axis] || last < 0 || last >= limits[axis])
+        fail_as_reference(*this, frame);
+      offset += starts[axis] * strides_[axis];
+    }
+
+    std::byte* const x = frame.bytes(inputs[0]);
+    std::byte* const out = frame.bytes(outputs[0]);
+    if (!updates_) return copy_->run(*frame.team, x + offset, out);
+    if (out != x) std::memcpy(out, x, byte_size(*inputs[0].type));
+    copy_->run(*frame.team, frame.bytes(inputs[1]), out + offset);
+  }
+
+  bool updates_;
+  Shape steps_;
+  Shape sizes_;
+  Shape strides_;
+  std::optional<StridedCopy> copy_;
+};
+
+class GatherStep final : public Step {
+ public:
+  explicit GatherStep(const ir::Node& source) {
+    adopt(*this, source, "gather");
+    const std::span shape(source.inputs[0].shape());
+    const int axis = source.op.get<ir::Gather>().axis;
+    outer_ = element_count(shape.first(axis));
+    limit_ = shape[axis];
+    bytes_ = element_count(shape.subspan(axis + 1)) * size_of(source.types[0].dtype);
+    count_ = element_count(source.inputs[1].shape());
+  }
+
+ private:
+  void run(Frame& frame) const override {
+    inputs[1].type->dtype == DType::I32 ? gather<int32_t>(frame) : gather<int64_t>(frame);
+  }
+
+  template <class Index>
+  void gather(Frame& frame) const {
+    const std::span indices(reinterpret_cast<const Index*>(frame.bytes(inputs[1])), count_);
+    if (std::ranges::any_of(indices, [&](Index i) { return i < 0 || i >= limit_; }))
+      fail_as_reference(*this, frame);
+    const std::byte* from = frame.bytes(inputs[0]);
+    std::byte* to = frame.bytes(outputs[0]);
+    for (int64_t block = 0; block < outer_; ++block, from += limit_ * bytes_) {
+      for (Index i : indices) to = std::copy_n(from + i * bytes_, bytes_, to);
+    }
+  }
+
+  int64_t outer_, limit_, bytes_, count_;
+};
+
+}  // namespace
+
+StepPtr make_movement_step(const ir::Node& node) {
+  switch (node.kind()) {
+    case ir::Kind::Transpose:
+    case ir::Kind::Concat: return std::make_unique<CopyStep>(node);
+    case ir::Kind::Broadcast: return node.inputs[1].constant() ? std::make_unique<CopyStep>(node) : nullptr;
+    case ir::Kind::Pad:
+      if (node.op.get<ir::Pad>().mode != ir::Pad::Mode::Constant || !node.inputs[1].constant())
+        return nullptr;
+      return std::make_unique<CopyStep>(node);
+    case ir::Kind::Slice:
+    case ir::Kind::UpdateSlice: return std::make_unique<SliceStep>(node);
+    case ir::Kind::Gather:
+      return node.op.get<ir::Gather>().batch_dims == 0 ? std::make_unique<GatherStep>(node) : nullptr;
+    default: return nullptr;
+  }
+}
+
+}  // namespace thaw::cpu

@@ -1,0 +1,144 @@
+// Feeds a tape with blocks of broadcast or strided operands.
+
+#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/steps/strided.h"
+#include "base/memory.h"
+
+namespace thaw::cpu {
+namespace {
+
+using Access = Operand::Access;
+
+// The result is seen as rows. A block is a piece of one long row, or several short rows.
+class PointwiseStep final : public Step {
+ public:
+  explicit PointwiseStep(std::span<const ir::Node* const> nodes) : tape_(nodes) {
+    node = nodes.back();
+    algorithm = nodes.size() == 1 ? "pointwise" : "pointwise, " + std::to_string(nodes.size()) + " ops";
+    const ir::Value result = node->result();
+    outputs.emplace_back(result, Access::Rows);
+    for (ir::Value input : tape_.inputs()) {
+      if (input.type() == result.type()) overwritable.push_back(static_cast<int>(inputs.size()));
+      inputs.emplace_back(input, Access::Rows);
+    }
+  }
+
+  void bind(const Context& context) override {
+    sizes_ = node->types[0].shape;
+    for (const Operand& input : inputs) strides_.push_back(byte_strides(input, sizes_.size()));
+    strides_.push_back(byte_strides(outputs[0], sizes_.size()));
+    collapse(sizes_, strides_);
+
+    const int64_t elements = element_count(sizes_);
+    columns_ = sizes_.back();
+    rows_ = elements / columns_;
+    block_rows_ = columns_ >= Tape::kBlock / 4 ? 1 : std::min(Tape::kBlock / columns_, rows_);
+    pieces_ = ceil_div(columns_, Tape::kBlock);
+    blocks_ = ceil_div(rows_, block_rows_) * pieces_;
+    tasks_ = context.task_count(elements * (tape_.cycles_per_element() + 0.25), blocks_);
+
+    scratch_bytes = tape_.scratch_bytes();
+    for (size_t i = 0; i < strides_.size(); ++i) {
+      const size_t size = size_of((i < inputs.size() ? inputs[i] : outputs[0]).type->dtype);
+      arrays_.push_back({classify(strides_[i], size), size, scratch_bytes});
+      if (arrays_.back().mode != Mode::Direct) scratch_bytes += round_up(Tape::kBlock * size, kCacheLine);
+    }
+  }
+
+ private:
+  enum class Mode : uint8_t {
+    Direct,     // Each block is contiguous in the array.
+    Invariant,  // Each block is the same, so a task stages it once.
+    Staged,     // Each block is copied through scratch.
+  };
+
+  struct Array {
+    Mode mode;
+    size_t element_size;
+    size_t staging;
+  };
+
+  struct Region {
+    int64_t row, rows, column, columns;
+  };
+
+  Mode classify(const Shape& strides, size_t element_size) const {
+    bool contiguous = true;
+    auto dense = static_cast<int64_t>(element_size);
+    for (size_t axis = sizes_.size(); axis-- > (block_rows_ == 1 ? sizes_.size() - 1 : 0);
+         dense *= sizes_[axis]) {
+      contiguous &= sizes_[axis] == 1 || strides[axis] == dense;
+    }
+    if (contiguous) return Mode::Direct;
+    const bool rows_alike = std::all_of(strides.begin(), strides.end() - 1, [](int64_t s) { return s == 0; });
+    return rows_alike && (pieces_ == 1 || strides.back() == 0) ? Mode::Invariant : Mode::Staged;
+  }
+
+  int64_t offset(size_t array, int64_t row, int64_t column) const {
+    return offset_at(row, sizes_, strides_[array], sizes_.size() - 1) + column * strides_[array].back();
+  }
+
+  // Between an array and its staging, in the direction that the array's role implies.
+  void transfer(size_t array, std::byte* data, std::byte* scratch, Region region) const {
+    const size_t row_axis = sizes_.size() - 2;
+    const auto size = static_cast<int64_t>(arrays_[array].element_size);
+    const Plane strided{strides_[array][row_axis], strides_[array].back()};
+    const Plane dense{region.columns * size, size};
+    std::byte* staged = scratch + arrays_[array].staging;
+    for (int64_t row = region.row, end = row + region.rows, rows = 0; row < end;
+         row += rows, staged += rows * dense.row_stride) {
+      rows = std::min(end - row, sizes_[row_axis] - row % sizes_[row_axis]);
+      std::byte* const at = data + offset(array, row, region.column);
+      array < inputs.size() ? copy_plane(at, strided, staged, dense, rows, region.columns, size)
+                            : copy_plane(staged, dense, at, strided, rows, region.columns, size);
+    }
+  }
+
+  void run(Frame& frame) const override {
+    frame.team->run(tasks_, [&](int64_t task, int worker) {
+      std::byte* const scratch = frame.scratch(worker);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (arrays_[i].mode != Mode::Invariant) continue;
+        transfer(i, frame.bytes(inputs[i]), scratch, {0, block_rows_, 0, std::min(columns_, Tape::kBlock)});
+      }
+      for (auto [block, end] = share(blocks_, tasks_, task); block < end; ++block) {
+        const int64_t row = block / pieces_ * block_rows_;
+        const int64_t column = block % pieces_ * Tape::kBlock;
+        run_block(
+            frame, scratch,
+            {row, std::min(block_rows_, rows_ - row), column, std::min(Tape::kBlock, columns_ - column)});
+      }
+    });
+  }
+
+  void run_block(const Frame& frame, std::byte* scratch, Region region) const {
+    const auto address = [&](size_t array, const Operand& operand) {
+      return arrays_[array].mode == Mode::Direct
+                 ? frame.bytes(operand) + offset(array, region.row, region.column)
+                 : scratch + arrays_[array].staging;
+    };
+    const std::byte* sources[Tape::kMaxInputs];
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (arrays_[i].mode == Mode::Staged) transfer(i, frame.bytes(inputs[i]), scratch, region);
+      sources[i] = address(i, inputs[i]);
+    }
+    tape_.run(sources, address(inputs.size(), outputs[0]), region.rows * region.columns, scratch);
+    if (arrays_.back().mode != Mode::Direct)
+      transfer(inputs.size(), frame.bytes(outputs[0]), scratch, region);
+  }
+
+  Tape tape_;
+  Shape sizes_;
+  std::vector<Shape> strides_;  // Of the inputs and then the output, as are the arrays.
+  std::vector<Array> arrays_;
+  int64_t rows_ = 0, columns_ = 0;
+  int64_t block_rows_ = 0, pieces_ = 0, blocks_ = 0, tasks_ = 0;
+};
+
+}  // namespace
+
+StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes) {
+  return std::make_unique<PointwiseStep>(nodes);
+}
+
+}  // namespace thaw::cpu

@@ -1,0 +1,1 @@
+thaw_tests(cpu thaw_cpu hwy::hwy)

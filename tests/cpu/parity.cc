@@ -1,0 +1,108 @@
+#include "cpu/parity.h"
+
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/device.h"
+#include "base/convert.h"
+#include "reference/interpreter.h"
+
+namespace thaw::cpu {
+namespace {
+
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance) {
+  if (ir::type_of(got) != ir::type_of(expected)) {
+    return testing::AssertionFailure()
+           << to_string(ir::type_of(got)) << " is not " << to_string(ir::type_of(expected));
+  }
+  const std::vector<double> left = to_doubles(got), right = to_doubles(expected);
+  const double *a = left.data(), *b = right.data();
+  const int64_t size = got.size();
+  if (got.dtype() != DType::F32) tolerance = {0, 0};
+  double largest = 0;
+  for (int64_t i = 0; i < size; ++i)
+    largest = __builtin_fabs(b[i]) < 1e38 && __builtin_fabs(b[i]) > largest ? __builtin_fabs(b[i]) : largest;
+  for (int64_t i = 0; i < size; ++i) {
+    if (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i])) continue;
+    const double allowed = tolerance.relative * __builtin_fabs(b[i]) + tolerance.of_largest * largest + 1e-37;
+    if (__builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed) continue;
+    return testing::AssertionFailure()
+           << "element " << i << " of " << to_string(got.shape()) << " is " << a[i] << ", not " << b[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace
+
+Tensor Draw::floats(const Shape& shape, float scale) {
+  Tensor tensor(DType::F32, shape);
+  float* values = tensor.data<float>();
+  auto state = static_cast<uint32_t>(random_());
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+    state = state * 1664525 + 1013904223;
+    values[i] = static_cast<float>(static_cast<int32_t>(state)) * 0x1p-31F * scale;
+  }
+  return tensor;
+}
+
+void Parity::SetUp() { hwy::SetSupportedTargetsForTest(GetParam()); }
+
+void Parity::TearDown() { hwy::SetSupportedTargetsForTest(0); }
+
+void Parity::expect_parity(const std::vector<Tensor>& arguments, ir::Body body, Tolerance tolerance) {
+  expect_parity(trace_for(arguments, body), arguments, tolerance);
+}
+
+void Parity::expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>& arguments,
+                           Tolerance tolerance) {
+  const std::vector<Tensor> expected = reference::run(*graph, arguments);
+  for (int threads : {1, 3}) {
+    const auto device = make_device(threads);
+    const auto plan = device->compile(graph);
+    Profile profile;
+    const std::vector<Tensor> first = plan->run(arguments, &profile);
+    const std::vector<Tensor> second = plan->run(arguments, nullptr);
+    std::string steps;
+    for (const StepProfile& step : profile) steps += *algorithms_.insert(step.algorithm).first + "\n";
+    ASSERT_EQ(first.size(), expected.size());
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_TRUE(close(first[i], expected[i], tolerance))
+          << "result " << i << ", " << threads << " threads\n"
+          << to_string(*graph) << steps;
+      ASSERT_EQ(std::memcmp(first[i].bytes(), second[i].bytes(), first[i].byte_size()), 0)
+          << "a second run differs\n"
+          << steps;
+    }
+  }
+}
+
+bool Parity::ran(std::string_view algorithm) const {
+  return std::ranges::any_of(algorithms_,
+                             [&](const std::string& text) { return text.find(algorithm) != text.npos; });
+}
+
+ir::GraphPtr trace_for(const std::vector<Tensor>& arguments, ir::Body body) {
+  std::vector<ir::Type> types;
+  for (const Tensor& argument : arguments) types.push_back(ir::type_of(argument));
+  return ir::trace(types, reference::folding(), body);
+}
+
+ir::Window plain_window(int axes) {
+  return {Shape(axes, 1), Shape(axes, 1), false, Shape(axes, 0), Shape(axes, 0)};
+}
+
+ir::Value convolve(Draw& draw, ir::Value x, int64_t size, int64_t channels, int64_t stride, int64_t groups) {
+  ir::Window window = plain_window();
+  window.strides = {stride, stride};
+  window.same = true;
+  const int64_t depth = x.dim(3) / groups;
+  const float scale = std::sqrt(3.0F / static_cast<float>(size * size * depth));
+  return ir::apply(ir::Conv{window, groups}, {x, draw.weights({size, size, depth, channels}, scale)});
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Parity, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) { return hwy::TargetName(target.param); });
+
+}  // namespace thaw::cpu
