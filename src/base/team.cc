@@ -7,6 +7,7 @@
 #include <chrono>
 #include <fstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/memory.h"
@@ -90,6 +91,7 @@ class Team::Crew {
       shares_[worker].next.store((count * worker + size - 1) / size, std::memory_order_relaxed);
       shares_[worker].end = (count * (worker + 1) + size - 1) / size;
     }
+    keep_off(sched_getcpu());
     task_ = &task;
     members_ |= kOpen;
     announce();
@@ -105,6 +107,15 @@ class Team::Crew {
   };
 
   static constexpr uint32_t kOpen = 1U << 31;
+
+  // Linux often starts or wakes a thread on its waker's processor, and can take a second to part two that spin.
+  void keep_off(int processor) {
+    cpu_set_t others;
+    if (std::exchange(callers_processor_, processor) == processor) return;
+    if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < std::ssize(shares_)) return;
+    CPU_CLR(processor, &others);
+    for (std::thread& thread : threads_) pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
+  }
 
   void announce() {
     ++job_;
@@ -144,6 +155,7 @@ class Team::Crew {
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
   const int forks_ = fork_count();
+  int callers_processor_ = -1;
   alignas(kCacheLine) const Task* task_ = nullptr;
   std::atomic<uint32_t> job_ = 0;
   std::atomic<uint32_t> members_ = 0;  // The workers inside the job, and kOpen while more may join.
