@@ -50,37 +50,87 @@ Value largest_magnitude(const Range& a, const Range& b) {
 
 // Products
 
-// As int32, with the code for zero taken away.
-Value centred(Value codes, const Range& range) {
-  return cast(codes, DType::I32) - cast(unclamped_code(zero(), range, codes.dtype()), DType::I32);
-}
+// Codes with the one for zero taken away.
+struct Factor {
+  Factor(Value codes, const Range& range)
+      : codes(codes),
+        zero_code(unclamped_code(zero(), range, codes.dtype())),
+        step((range.max - range.min) / Codes(codes.dtype()).steps()) {}
+
+  Value as(DType dtype) const { return cast(codes, dtype) - cast(zero_code, dtype); }
+  Value is_within_a_byte() const {
+    return size_of(codes.dtype()) == 1 ? equal(cast(saturate(zero_code, codes.dtype()), DType::I64), zero_code)
+                                       : scalar(DType::Bool, 0);
+  }
+
+  Value codes;
+  Value zero_code;
+  Value step;
+};
+
+using Product = FunctionRef<Value(const Factor&, const Factor&)>;
 
 // Inputs 0 and 1 are the factors, and their ranges follow. One step of the result is the product of theirs.
-Values multiply(const OpNode& node, FunctionRef<Value(Value, Value)> product) {
-  const Range a = range_of(node, 2);
-  const Range b = range_of(node, 4);
-  const Value step =
-      ((a.max - a.min) / Codes(node[0].dtype()).steps()) * ((b.max - b.min) / Codes(node[1].dtype()).steps());
+Values multiply(const OpNode& node, Product product) {
+  const Factor a(node[0], range_of(node, 2));
+  const Factor b(node[1], range_of(node, 4));
   const Codes codes(DType::I32);
-  return {product(centred(node[0], a), centred(node[1], b)), step * codes.lowest, step * codes.highest};
+  return {product(a, b), a.step * b.step * codes.lowest, a.step * b.step * codes.highest};
+}
+
+// a[..., k] times b[k, n] as int32. Floats have the fast kernels, and hold the sum of 256 products of bytes
+// exactly, so a longer sum is made of several.
+Value matmul_of_bytes(Value a, Value b) {
+  constexpr int64_t kExactTerms = 256;
+  constexpr int64_t kMostTerms = 1 << 16;
+  const int64_t depth = b.dim(0);
+  if (depth <= 0 || depth > kMostTerms) return matmul(cast(a, DType::I32), cast(b, DType::I32));
+  require_same_size(a, -1, b, 0, "the inner sizes");
+  Value sum;
+  for (int64_t first = 0; first < depth; first += kExactTerms) {
+    const Value count = index(std::min(kExactTerms, depth - first));
+    const Value part = matmul(slice_axis(a, -1, index(first), count), slice_axis(b, 0, index(first), count));
+    sum = sum ? sum + cast(part, DType::I32) : cast(part, DType::I32);
+  }
+  return sum;
+}
+
+// `arrange` turns the two factors into those of a matrix product.
+Values multiply_matrices(const OpNode& node, FunctionRef<Values(Value, Value)> arrange) {
+  return multiply(node, [&](const Factor& a, const Factor& b) {
+    const auto in_floats = [&]() -> Values {
+      const Values matrices = arrange(a.as(DType::F32), b.as(DType::F32));
+      return {matmul_of_bytes(matrices[0], matrices[1])};
+    };
+    const auto in_integers = [&]() -> Values { return {apply(MatMul{}, arrange(a.as(DType::I32), b.as(DType::I32)))}; };
+    return if_else(a.is_within_a_byte() & b.is_within_a_byte(), in_floats, in_integers)[0];
+  });
 }
 
 Values lower_mul(const OpNode& node) {
-  return multiply(node, [](Value a, Value b) { return a * b; });
+  return multiply(node, [](const Factor& a, const Factor& b) { return a.as(DType::I32) * b.as(DType::I32); });
 }
 
 Values lower_matmul(const OpNode& node) {
-  const MatMul how = {node.flag("transpose_a", false), node.flag("transpose_b", false)};
-  return multiply(node,
-                  [&](Value a, Value b) { return matmul(with_rank(a, 2, "a"), with_rank(b, 2, "b"), how); });
+  const auto upright = [&](Value x, std::string_view key) {
+    with_rank(x, 2, "each operand");
+    return node.flag(key, false) ? transpose(x, {1, 0}) : x;
+  };
+  return multiply_matrices(node, [&](Value a, Value b) { return Values{upright(a, "transpose_a"), upright(b, "transpose_b")}; });
 }
 
+// Not ir::Conv, whose algorithms need not be exact.
 Values lower_conv(const OpNode& node) {
-  const Conv conv = {window_of(node, spatial_attribute(node, "strides", 2))};
+  const Window window = window_of(node, spatial_attribute(node, "strides", 2));
   for (const int64_t dilation : node.list("dilations").integers) {
     if (dilation != 1) fail("a quantised convolution cannot be dilated");
   }
-  return multiply(node, [&](Value x, Value filter) { return apply(conv, {x, filter}); });
+  const Shape size = {with_rank(node[1], 4, "the filter").dim(0), node[1].dim(1)};
+  if (!is_static(size)) needs_static("the height and width of a quantised filter must be known");
+  require_same_size(with_rank(node[0], 4, "the input"), 3, node[1], 2, "the input's and the filter's channels");
+  return multiply_matrices(node, [&](Value x, Value filter) {
+    return Values{merge_axes(extract_windows(x, size, window, scalar(x.dtype(), 0)), 3, 5), merge_axes(filter, 0, 3)};
+  });
 }
 
 // Sums. Their int32 range leaves room to add many more.
