@@ -35,7 +35,9 @@ def sequence(d, dtype):
         return {"feature": [feature(d, dtype, count()) for _ in range(d.integer(0, 3))]}
 
     lists = some(d, {"fixed": steps(lambda: 2), "free": steps(lambda: d.integer(0, 3))})
-    return tf.train.SequenceExample(context=features(d, dtype), feature_lists={"feature_list": lists}).SerializeToString()
+    return tf.train.SequenceExample(
+        context=features(d, dtype), feature_lists={"feature_list": lists}
+    ).SerializeToString()
 
 
 def nothing(dtype):
@@ -50,19 +52,39 @@ def test_parse_example(d):
     dtype = d.cycle(*DTYPES)
     batch = binary(d, [example(d, dtype) for _ in range(4 if d.round < 5 else 0)])
     single = binary(d, example(d, dtype))
-    dense = {"dense_keys": ["one", "pair", "pairs"], "dense_shapes": [[], [1, 2], [None, 2]], "sparse_keys": ["any"]}
-    dense |= {"dense_defaults": [nothing(dtype), d.any([1, 2], dtype), d.any([], dtype)], "sparse_types": [dtype]}
+    dense = {
+        "dense_keys": ["one", "pair", "pairs"],
+        "dense_shapes": [[], [1, 2], [None, 2]],
+        "sparse_keys": ["any"],
+    }
+    dense |= {
+        "dense_defaults": [nothing(dtype), d.any([1, 2], dtype), d.any([], dtype)],
+        "sparse_types": [dtype],
+    }
     yield ops.ParseExample(serialized=batch, names=nothing(tf.string), **dense)
     yield ops.ParseSingleExample(serialized=single, num_sparse=1, **dense)
     for serialized in (batch, single):
         yield ops.ParseExampleV2(
-            serialized=serialized, names=nothing(tf.string), num_sparse=1, ragged_keys=["unknown"],
-            ragged_value_types=[dtype], ragged_split_types=[tf.int64], **dense,
+            serialized=serialized,
+            names=nothing(tf.string),
+            num_sparse=1,
+            ragged_keys=["unknown"],
+            ragged_value_types=[dtype],
+            ragged_split_types=[tf.int64],
+            **dense,
         )
     yield ops.ParseExampleV2(
-        serialized=batch, names=nothing(tf.string), num_sparse=0, sparse_keys=nothing(tf.string), sparse_types=[],
-        dense_keys=nothing(tf.string), dense_shapes=[], dense_defaults=[], ragged_keys=["any", "pairs"],
-        ragged_value_types=[dtype, dtype], ragged_split_types=[tf.int32, tf.int64],
+        serialized=batch,
+        names=nothing(tf.string),
+        num_sparse=0,
+        sparse_keys=nothing(tf.string),
+        sparse_types=[],
+        dense_keys=nothing(tf.string),
+        dense_shapes=[],
+        dense_defaults=[],
+        ragged_keys=["any", "pairs"],
+        ragged_value_types=[dtype, dtype],
+        ragged_split_types=[tf.int32, tf.int64],
     )
 
 
@@ -71,13 +93,23 @@ def test_parse_sequence_example(d):
     dtype = d.cycle(*DTYPES)
     batch, single = binary(d, [sequence(d, dtype) for _ in range(4)]), binary(d, sequence(d, dtype))
     common = {
-        "context_dense_keys": ["one", "pair"], "context_dense_shapes": [[], [2]],
+        "context_dense_keys": ["one", "pair"],
+        "context_dense_shapes": [[], [2]],
         "context_dense_defaults": [nothing(dtype), d.any([2], dtype)],
-        "context_sparse_keys": ["any"], "context_sparse_types": [dtype],
-        "feature_list_dense_keys": ["fixed"], "feature_list_dense_types": [dtype], "feature_list_dense_shapes": [[2]],
-        "feature_list_sparse_keys": ["free"], "feature_list_sparse_types": [dtype],
+        "context_sparse_keys": ["any"],
+        "context_sparse_types": [dtype],
+        "feature_list_dense_keys": ["fixed"],
+        "feature_list_dense_types": [dtype],
+        "feature_list_dense_shapes": [[2]],
+        "feature_list_sparse_keys": ["free"],
+        "feature_list_sparse_types": [dtype],
     }
-    counts = {"Ncontext_sparse": 1, "Nfeature_list_sparse": 1, "Nfeature_list_dense": 1, "debug_name": nothing(tf.string)}
+    counts = {
+        "Ncontext_sparse": 1,
+        "Nfeature_list_sparse": 1,
+        "Nfeature_list_dense": 1,
+        "debug_name": nothing(tf.string),
+    }
     optional = {"feature_list_dense_missing_assumed_empty": ["fixed"]}
     yield ops.ParseSingleSequenceExample(serialized=single, debug_name="", **optional, **common)
     yield ops.ParseSequenceExample(serialized=batch, Ncontext_dense=2, **optional, **counts, **common)
@@ -85,10 +117,16 @@ def test_parse_sequence_example(d):
         for keys in (common, common | {"feature_list_sparse_keys": ["unknown"]}):
             ragged = "unknown" if keys is common else "free"
             yield ops.ParseSequenceExampleV2(
-                serialized=serialized, feature_list_dense_missing_assumed_empty=[True],
-                context_ragged_keys=["pairs"], context_ragged_value_types=[dtype], context_ragged_split_types=[tf.int32],
-                feature_list_ragged_keys=[ragged], feature_list_ragged_value_types=[dtype],
-                feature_list_ragged_split_types=[tf.int64], **counts, **keys,
+                serialized=serialized,
+                feature_list_dense_missing_assumed_empty=[True],
+                context_ragged_keys=["pairs"],
+                context_ragged_value_types=[dtype],
+                context_ragged_split_types=[tf.int32],
+                feature_list_ragged_keys=[ragged],
+                feature_list_ragged_value_types=[dtype],
+                feature_list_ragged_split_types=[tf.int64],
+                **counts,
+                **keys,
             )
 
 
@@ -96,8 +134,15 @@ def test_parse_sequence_example(d):
 def test_bad_examples(d):
     good = example(d, tf.int64)
     for serialized, key, shape, dtype in (
-        (good, "missing", [], np.int64), (good, "one", [2], np.int64), (good, "one", [], np.float32), (b"\n\x09cut", "one", [], np.int64),
+        (good, "missing", [], np.int64),
+        (good, "one", [2], np.int64),
+        (good, "one", [], np.float32),
+        (b"\n\x09cut", "one", [], np.int64),
     ):
-        yield tf.io.parse_example(binary(d, [serialized]), {key: tf.io.FixedLenFeature(shape, tf.as_dtype(dtype))})[key]
+        yield tf.io.parse_example(
+            binary(d, [serialized]), {key: tf.io.FixedLenFeature(shape, tf.as_dtype(dtype))}
+        )[key]
     lists = {"missing": tf.io.FixedLenSequenceFeature([], tf.int64)}
-    yield tf.io.parse_sequence_example(binary(d, [sequence(d, tf.int64)]), sequence_features=lists)[1]["missing"]
+    yield tf.io.parse_sequence_example(binary(d, [sequence(d, tf.int64)]), sequence_features=lists)[1][
+        "missing"
+    ]

@@ -35,10 +35,14 @@ def size(d):
 
 @agrees(rtol=1e-6)
 def test_decode_jpeg(d):
-    x = binary(d, encoded(d, d.cycle("RGB", "L", "CMYK"), "JPEG", subsampling=d.integer(0, 2), progressive=d.flag()))
+    x = binary(
+        d, encoded(d, d.cycle("RGB", "L", "CMYK"), "JPEG", subsampling=d.integer(0, 2), progressive=d.flag())
+    )
     yield ops.DecodeJpeg(contents=x), ops.ExtractJpegShape(contents=x)
     method = d.choice("", "INTEGER_FAST", "INTEGER_ACCURATE")
-    yield ops.DecodeJpeg(contents=x, channels=3, ratio=d.cycle(1, 2, 4, 8), fancy_upscaling=d.flag(), dct_method=method)
+    yield ops.DecodeJpeg(
+        contents=x, channels=3, ratio=d.cycle(1, 2, 4, 8), fancy_upscaling=d.flag(), dct_method=method
+    )
     yield ops.DecodeAndCropJpeg(contents=x, crop_window=d.input([3, 17, 9, 11], tf.int32), channels=3)
     yield ops.DecodeImage(contents=x, channels=3, dtype=d.cycle(tf.uint8, tf.float32, tf.uint16))
     yield ops.DecodePng(contents=x, channels=3), ops.DecodeGif(contents=x)
@@ -80,10 +84,21 @@ def test_resize(d):
 
 @agrees(rounds=16)
 def test_scale_and_translate(d):
-    kernel = d.cycle("lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic")
+    kernel = d.cycle(
+        "lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"
+    )
     x = images(d)
-    yield ops.ScaleAndTranslate(images=x, size=size(d), scale=d.floats([2], low=0.2, high=3), translation=d.floats([2]), kernel_type=kernel, antialias=d.flag())
-    yield ops.ScaleAndTranslate(images=x, size=[4, 6], scale=[0.5, 2.0], translation=[0.0, 0.0], kernel_type=kernel)
+    yield ops.ScaleAndTranslate(
+        images=x,
+        size=size(d),
+        scale=d.floats([2], low=0.2, high=3),
+        translation=d.floats([2]),
+        kernel_type=kernel,
+        antialias=d.flag(),
+    )
+    yield ops.ScaleAndTranslate(
+        images=x, size=[4, 6], scale=[0.5, 2.0], translation=[0.0, 0.0], kernel_type=kernel
+    )
 
 
 @agrees
@@ -95,7 +110,14 @@ def test_crop_and_resize(d):
     sources = d.integers([2 * count], low=0, high=x.shape[0] - 1)
     for method in ("bilinear", "nearest"):
         for crop in (size(d), [1, 1]):
-            yield ops.CropAndResize(image=x, boxes=d.input(boxes, tf.float32), box_ind=sources, crop_size=crop, method=method, extrapolation_value=-7)
+            yield ops.CropAndResize(
+                image=x,
+                boxes=d.input(boxes, tf.float32),
+                box_ind=sources,
+                crop_size=crop,
+                method=method,
+                extrapolation_value=-7,
+            )
 
 
 @agrees(rounds=16)
@@ -104,7 +126,10 @@ def test_projective_transform(d):
     spread = [0.7, 0.7, 9, 0.7, 0.7, 9, 0.03, 0.03]
     transforms = d.rng.uniform(-1, 1, [d.choice(1, x.shape[0]), 8]) * spread + [1, 0, 0, 0, 1, 0, 0, 0]
     common = {"images": x, "transforms": d.input(transforms, tf.float32), "output_shape": size(d)}
-    common |= {"interpolation": d.choice("NEAREST", "BILINEAR"), "fill_mode": d.cycle("CONSTANT", "REFLECT", "WRAP", "NEAREST")}
+    common |= {
+        "interpolation": d.choice("NEAREST", "BILINEAR"),
+        "fill_mode": d.cycle("CONSTANT", "REFLECT", "WRAP", "NEAREST"),
+    }
     yield ops.ImageProjectiveTransformV2(**common), ops.ImageProjectiveTransformV3(fill_value=3.5, **common)
 
 
@@ -139,5 +164,7 @@ def test_bad_images(d):
     yield ops.ResizeArea(images=d.floats([1, 0, 3, 2]), size=[2, 2])
     yield ops.CropAndResize(image=x, boxes=d.floats([1, 4]), box_ind=d.input([1], tf.int32), crop_size=[2, 2])
     yield ops.CropAndResize(image=x, boxes=d.floats([2, 4]), box_ind=d.input([0], tf.int32), crop_size=[2, 2])
-    yield ops.ImageProjectiveTransformV2(images=x, transforms=d.floats([2, 8]), output_shape=[2, 2], interpolation="NEAREST")
+    yield ops.ImageProjectiveTransformV2(
+        images=x, transforms=d.floats([2, 8]), output_shape=[2, 2], interpolation="NEAREST"
+    )
     yield ops.RGBToHSV(images=x)

@@ -17,7 +17,11 @@ def regular(d, shape, dtype):
 
 @agrees
 def test_solvers(d):
-    leading, n, dtype = batch(d), d.cycle(3, 1, 4, 20, 0, 2), d.cycle(tf.float32, tf.float64, tf.complex64, tf.complex128)
+    leading, n, dtype = (
+        batch(d),
+        d.cycle(3, 1, 4, 20, 0, 2),
+        d.cycle(tf.float32, tf.float64, tf.complex64, tf.complex128),
+    )
     a, b = regular(d, [*leading, n, n], dtype), d.floats([*leading, n, 2], dtype)
     for adjoint in (False, True):
         yield ops.MatrixInverse(input=a, adjoint=adjoint), ops.MatrixSolve(matrix=a, rhs=b, adjoint=adjoint)
@@ -34,7 +38,12 @@ def test_least_squares(d):
     a, b = regular(d, [2, rows, columns], dtype), d.floats([2, rows, 2], dtype)
     yield ops.MatrixSolveLs(matrix=a, rhs=b, l2_regularizer=np.float64(d.choice(0, 0.5)))
     yield ops.MatrixSolveLs(matrix=a, rhs=b, l2_regularizer=np.float64(0), fast=False)
-    yield ops.MatrixSolveLs(matrix=d.input([[1, 2], [2, 4], [0, 0]], tf.float64), rhs=d.floats([3, 1], tf.float64), l2_regularizer=np.float64(0), fast=False)
+    yield ops.MatrixSolveLs(
+        matrix=d.input([[1, 2], [2, 4], [0, 0]], tf.float64),
+        rhs=d.floats([3, 1], tf.float64),
+        l2_regularizer=np.float64(0),
+        fast=False,
+    )
 
 
 @agrees
@@ -95,7 +104,9 @@ def test_special_functions(d):
     yield ops.Igamma(a=a, x=positive), ops.Igammac(a=a, x=positive)
     yield ops.Polygamma(a=d.input([[0], [1], [2], [1.5]], dtype), x=values(0.3, 9))
     yield ops.Zeta(x=d.input([[1], [0.5], [2], [3.5]], dtype), q=values(0.3, 9, 0, -1, -1.5))
-    yield ops.Betainc(a=values(0.1, 9, 1, 1, 0, 1), b=d.floats([], dtype, 0.1, 9), x=values(0, 1, 0, 1, 0.5, 2))
+    yield ops.Betainc(
+        a=values(0.1, 9, 1, 1, 0, 1), b=d.floats([], dtype, 0.1, 9), x=values(0, 1, 0, 1, 0.5, 2)
+    )
 
 
 @refuses

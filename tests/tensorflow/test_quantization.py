@@ -28,13 +28,19 @@ def test_dequantize(d, mode):
         yield ops.Dequantize(input=x, min_range=low, max_range=high, mode=mode, narrow_range=d.flag())
     if mode != "MIN_FIRST":
         low, high = bounds(d, [3])
-        yield ops.Dequantize(input=codes(d, [2, 3, 4], dtype), min_range=low, max_range=high, mode=mode, axis=1)
+        yield ops.Dequantize(
+            input=codes(d, [2, 3, 4], dtype), min_range=low, max_range=high, mode=mode, axis=1
+        )
 
 
 @pytest.mark.parametrize("mode", MODES)
 @agrees(rounds=8, rtol=1e-6)
 def test_quantize(d, mode):
-    options = {"T": d.cycle(tf.quint8, tf.qint8, tf.quint16, tf.qint16), "mode": mode, "narrow_range": d.flag()}
+    options = {
+        "T": d.cycle(tf.quint8, tf.qint8, tf.quint16, tf.qint16),
+        "mode": mode,
+        "narrow_range": d.flag(),
+    }
     if mode == "SCALED":
         options["round_mode"] = d.choice("HALF_AWAY_FROM_ZERO", "HALF_TO_EVEN")
     for low, high in (bounds(d), (1.5, 4.0), (0.0, 0.0), (-3.0, -1.0)):
@@ -57,7 +63,9 @@ def test_fake_quant(d):
     for low, high in (bounds(d), (0.0, 0.0)):
         yield ops.FakeQuantWithMinMaxVars(inputs=x, min=low, max=high, **options)
     low, high = bounds(d, [3])
-    yield ops.FakeQuantWithMinMaxVarsPerChannel(inputs=d.floats([4, 5, 3]), min=low * [1, 0, 1], max=high * [1, 0, 1], **options)
+    yield ops.FakeQuantWithMinMaxVarsPerChannel(
+        inputs=d.floats([4, 5, 3]), min=low * [1, 0, 1], max=high * [1, 0, 1], **options
+    )
 
 
 @agrees(rounds=12, rtol=1e-6)
@@ -69,7 +77,13 @@ def test_quantize_and_dequantize(d):
     yield ops.QuantizeAndDequantizeV3(**common)
     yield ops.QuantizeAndDequantizeV4(round_mode=d.choice("HALF_TO_EVEN", "HALF_UP"), **common)
     halves = d.input(np.arange(-20, 20) / 2, tf.float32)
-    yield ops.QuantizeAndDequantizeV2(input=halves, input_min=-128.0, input_max=127.0, range_given=True, round_mode=d.cycle("HALF_TO_EVEN", "HALF_UP"))
+    yield ops.QuantizeAndDequantizeV2(
+        input=halves,
+        input_min=-128.0,
+        input_max=127.0,
+        range_given=True,
+        round_mode=d.cycle("HALF_TO_EVEN", "HALF_UP"),
+    )
     yield ops.QuantizeAndDequantizeV2(input=x * 0, input_min=0.0, input_max=0.0)
 
 
@@ -83,30 +97,51 @@ def test_quantized_arithmetic(d):
     for x, y in (([2, 5], [5]), ([7], [7]), ([7], []), ([1], [6]), ([4], [3, 4])):
         operands = {"x": codes(d, x), "y": codes(d, y), **ranges(d, "min_x max_x", "min_y max_y")}
         yield ops.QuantizedAdd(**operands), ops.QuantizedMul(**operands)
-    yield ops.QuantizedBiasAdd(input=codes(d, [2, 3, 4]), bias=codes(d, [4]), out_type=tf.qint32, **ranges(d, "min_input max_input", "min_bias max_bias"))
+    yield ops.QuantizedBiasAdd(
+        input=codes(d, [2, 3, 4]),
+        bias=codes(d, [4]),
+        out_type=tf.qint32,
+        **ranges(d, "min_input max_input", "min_bias max_bias"),
+    )
     names = ("t", "m", "v", "beta", "gamma")
     operands = {name: codes(d, [1, 2, 3, 4] if name == "t" else [4]) for name in names}
     operands |= ranges(d, *(f"{name}_min {name}_max" for name in names)) | {"v_min": 0.5, "v_max": 4.0}
-    yield ops.QuantizedBatchNormWithGlobalNormalization(out_type=tf.qint32, variance_epsilon=1e-3, scale_after_normalization=d.flag(), **operands)
+    yield ops.QuantizedBatchNormWithGlobalNormalization(
+        out_type=tf.qint32, variance_epsilon=1e-3, scale_after_normalization=d.flag(), **operands
+    )
 
 
 @agrees(rtol=1e-6)
 def test_quantized_products(d):
     depth = d.cycle(5, 3000)  # The longer sums do not fit in a float.
     flip_a, flip_b = d.flag(), d.flag()
-    a, b = codes(d, [depth, 3] if flip_a else [3, depth], low=200), codes(d, [4, depth] if flip_b else [depth, 4], low=200)
-    yield ops.QuantizedMatMul(a=a, b=b, transpose_a=flip_a, transpose_b=flip_b, **ranges(d, "min_a max_a", "min_b max_b"))
-    yield ops.QuantizedMatMul(a=a, b=b, transpose_a=flip_a, transpose_b=flip_b, min_a=1.0, max_a=2.0, min_b=-1.0, max_b=9.0)
+    a, b = (
+        codes(d, [depth, 3] if flip_a else [3, depth], low=200),
+        codes(d, [4, depth] if flip_b else [depth, 4], low=200),
+    )
+    yield ops.QuantizedMatMul(
+        a=a, b=b, transpose_a=flip_a, transpose_b=flip_b, **ranges(d, "min_a max_a", "min_b max_b")
+    )
+    yield ops.QuantizedMatMul(
+        a=a, b=b, transpose_a=flip_a, transpose_b=flip_b, min_a=1.0, max_a=2.0, min_b=-1.0, max_b=9.0
+    )
     stride, channels = d.cycle(1, 2, 1), d.cycle(3, 3, 150)
     yield ops.QuantizedConv2D(
-        input=codes(d, [2, 7, 6, channels]), filter=tf.bitcast(d.integers([3, 2, channels, 4], tf.uint8, 0, 255, fixed=[0, 1, 2]), tf.quint8), strides=[1, stride, stride, 1],
-        padding=d.cycle("SAME", "VALID"), **ranges(d, "min_input max_input", "min_filter max_filter"),
+        input=codes(d, [2, 7, 6, channels]),
+        filter=tf.bitcast(d.integers([3, 2, channels, 4], tf.uint8, 0, 255, fixed=[0, 1, 2]), tf.quint8),
+        strides=[1, stride, stride, 1],
+        padding=d.cycle("SAME", "VALID"),
+        **ranges(d, "min_input max_input", "min_filter max_filter"),
     )
 
 
 @agrees(rtol=1e-6)
 def test_requantize(d):
-    x = {"input": codes(d, [300], tf.qint32, d.cycle(-(2**20), 50), 2**21), "input_min": -9000.0, "input_max": 9000.0}
+    x = {
+        "input": codes(d, [300], tf.qint32, d.cycle(-(2**20), 50), 2**21),
+        "input_min": -9000.0,
+        "input_max": 9000.0,
+    }
     yield ops.RequantizationRange(**x), ops.QuantizeDownAndShrinkRange(out_type=tf.quint8, **x)
     yield ops.Requantize(out_type=tf.quint8, **x, **ranges(d, "requested_output_min requested_output_max"))
 
@@ -122,14 +157,22 @@ def test_quantized_layers(d):
     yield ops.QuantizedReshape(tensor=x, shape=[-1, 9], **ranges(d, "input_min input_max"))
     grid = d.cycle({}, {"align_corners": True}, {"half_pixel_centers": True})
     for images in (x, d.floats([1, 3, 4, 2])):
-        yield ops.QuantizedResizeBilinear(images=images, size=d.shape(2, high=12), **grid, **ranges(d, "min max"))
+        yield ops.QuantizedResizeBilinear(
+            images=images, size=d.shape(2, high=12), **grid, **ranges(d, "min max")
+        )
     lows, highs = zip(bounds(d), (-6.0, 9.0) if d.flag() else bounds(d), strict=True)
-    yield ops.QuantizedConcat(concat_dim=3, values=[x, codes(d, [2, 7, 6, 1])], input_mins=lows, input_maxes=highs)
-    yield ops.QuantizedInstanceNorm(x=x, output_range_given=d.flag(), given_y_min=-1, given_y_max=2, **ranges(d, "x_min x_max"))
+    yield ops.QuantizedConcat(
+        concat_dim=3, values=[x, codes(d, [2, 7, 6, 1])], input_mins=lows, input_maxes=highs
+    )
+    yield ops.QuantizedInstanceNorm(
+        x=x, output_range_given=d.flag(), given_y_min=-1, given_y_max=2, **ranges(d, "x_min x_max")
+    )
 
 
 @refuses
 def test_bad_ranges(d):
     yield ops.QuantizeV2(input=d.floats([3]), min_range=d.input(2, tf.float32), max_range=1.0, T=tf.quint8)[1]
     yield ops.FakeQuantWithMinMaxVarsPerChannel(inputs=d.floats([2, 3]), min=d.floats([1]), max=d.floats([1]))
-    yield ops.QuantizeAndDequantizeV3(input=d.floats([3]), input_min=-1.0, input_max=1.0, num_bits=d.input(0, tf.int32))
+    yield ops.QuantizeAndDequantizeV3(
+        input=d.floats([3]), input_min=-1.0, input_max=1.0, num_bits=d.input(0, tf.int32)
+    )

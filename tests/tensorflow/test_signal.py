@@ -50,17 +50,33 @@ def test_stft(d):
 
 @agrees(rtol=0)
 def test_wav(d):
-    audio = ops.DecodeWav(contents=binary(d, wav(d, d.cycle(1, 2))), desired_channels=d.cycle(-1, 1, 3), desired_samples=d.choice(-1, 20, 70))
-    yield audio, tf.io.encode_base64(ops.EncodeWav(audio=d.floats([9, 2], low=-1.2, high=1.2), sample_rate=8000))
+    audio = ops.DecodeWav(
+        contents=binary(d, wav(d, d.cycle(1, 2))),
+        desired_channels=d.cycle(-1, 1, 3),
+        desired_samples=d.choice(-1, 20, 70),
+    )
+    yield (
+        audio,
+        tf.io.encode_base64(ops.EncodeWav(audio=d.floats([9, 2], low=-1.2, high=1.2), sample_rate=8000)),
+    )
 
 
 @agrees
 def test_spectrogram_and_mfcc(d):
     window, audio = d.cycle(480, 64, 2, 255), d.floats([d.cycle(1500, 700, 3, 255, 480, 9), d.integer(1, 2)])
     yield ops.AudioSpectrogram(input=audio, window_size=window, stride=d.integer(40, 200))
-    squared = ops.AudioSpectrogram(input=d.floats([1200, 2]), window_size=d.cycle(480, 64), stride=160, magnitude_squared=True)
+    squared = ops.AudioSpectrogram(
+        input=d.floats([1200, 2]), window_size=d.cycle(480, 64), stride=160, magnitude_squared=True
+    )
     yield squared, ops.Mfcc(spectrogram=squared, sample_rate=d.input(d.cycle(16000, 8000, 44100), tf.int32))
-    yield ops.Mfcc(spectrogram=squared, sample_rate=16000, lower_frequency_limit=300, upper_frequency_limit=7600, filterbank_channel_count=10, dct_coefficient_count=10)
+    yield ops.Mfcc(
+        spectrogram=squared,
+        sample_rate=16000,
+        lower_frequency_limit=300,
+        upper_frequency_limit=7600,
+        filterbank_channel_count=10,
+        dct_coefficient_count=10,
+    )
 
 
 @refuses

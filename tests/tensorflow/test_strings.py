@@ -5,9 +5,23 @@ from payloads import binary, row_splits
 
 ops = tf.raw_ops
 
-PHRASES = ["", " ", "a", " Two  words ", "a,b,,c,", ",x;y", "\tÉcole ΟΔΟΣ straße İ\n", "雪解け 😀", "a<>b<><>c"]
+PHRASES = [
+    "",
+    " ",
+    "a",
+    " Two  words ",
+    "a,b,,c,",
+    ",x;y",
+    "\tÉcole ΟΔΟΣ straße İ\n",
+    "雪解け 😀",
+    "a<>b<><>c",
+]
 PHRASES = [phrase.encode() for phrase in PHRASES]
-BROKEN = [b"a\xffb\xe2\x82c\xed\xa0\x80\xf0\x9f\x98", b"\xc0\x80\xef\xbf\xbe\x01\x7f\x1f", b"\xf4\x90\x80\xe0\x80"]
+BROKEN = [
+    b"a\xffb\xe2\x82c\xed\xa0\x80\xf0\x9f\x98",
+    b"\xc0\x80\xef\xbf\xbe\x01\x7f\x1f",
+    b"\xf4\x90\x80\xe0\x80",
+]
 
 
 def text(d, values):
@@ -41,7 +55,9 @@ def test_string_to_number(d):
 def test_format(d):
     tensors = [d.awkward(d.shape(d.integer(0, 3), high=8)), d.integers([7]), d.booleans([2])]
     tensors += [d.floats([2], tf.float64), d.strings([3], PHRASES + [b"\"'\\\x01"])]
-    yield ops.StringFormat(inputs=tensors, template="{} and {}{}:{} {}.", placeholder="{}", summarize=d.cycle(3, 1, -1))
+    yield ops.StringFormat(
+        inputs=tensors, template="{} and {}{}:{} {}.", placeholder="{}", summarize=d.cycle(3, 1, -1)
+    )
     yield ops.StringFormat(inputs=[d.floats([])])
 
 
@@ -71,7 +87,9 @@ def test_substr(d):
 @agrees
 def test_join(d):
     shape = d.shape(3, low=0 if d.round == 5 else 1, high=3)
-    yield ops.StringJoin(inputs=[d.strings([]), d.strings(shape), d.strings(shape)], separator=d.choice("", "-"))
+    yield ops.StringJoin(
+        inputs=[d.strings([]), d.strings(shape), d.strings(shape)], separator=d.choice("", "-")
+    )
     axes = d.cycle([0], [-1], [0, 2], [2, 1, 0], np.int32([]), 1)
     yield ops.ReduceJoin(inputs=d.strings(shape), reduction_indices=axes, keep_dims=d.flag(), separator="|")
 
@@ -90,8 +108,13 @@ def test_ngrams(d):
     splits = row_splits(d, 5, d.cycle(4, 4, 1, 4, 4, 0))
     pad = d.cycle(0, 1, -1, 2)
     yield ops.StringNGrams(
-        data=d.strings([splits[-1]]), data_splits=d.input(splits, d.choice(tf.int32, tf.int64)), separator="|",
-        ngram_widths=d.choice([1, 2], [3], [6, 2], [7]), left_pad="<", right_pad=">", pad_width=pad,
+        data=d.strings([splits[-1]]),
+        data_splits=d.input(splits, d.choice(tf.int32, tf.int64)),
+        separator="|",
+        ngram_widths=d.choice([1, 2], [3], [6, 2], [7]),
+        left_pad="<",
+        right_pad=">",
+        pad_width=pad,
         preserve_short_sequences=pad >= 0 and d.flag(),
     )
 
@@ -99,10 +122,14 @@ def test_ngrams(d):
 @agrees
 def test_regex(d):
     x = text(d, PHRASES)
-    pattern, rewrite = d.cycle((r"[[:punct:]]", ""), (r"(\w+) +(\w+)", r"\2 \1"), (r"\p{Lu}|", r"<\0>"), (".*", "-"))
+    pattern, rewrite = d.cycle(
+        (r"[[:punct:]]", ""), (r"(\w+) +(\w+)", r"\2 \1"), (r"\p{Lu}|", r"<\0>"), (".*", "-")
+    )
     everywhere = d.flag()
     yield ops.StaticRegexReplace(input=x, pattern=pattern, rewrite=rewrite, replace_global=everywhere)
-    yield ops.RegexReplace(input=x, pattern=text(d, pattern), rewrite=text(d, rewrite), replace_global=everywhere)
+    yield ops.RegexReplace(
+        input=x, pattern=text(d, pattern), rewrite=text(d, rewrite), replace_global=everywhere
+    )
     yield ops.StaticRegexFullMatch(input=x, pattern=pattern), ops.RegexFullMatch(input=x, pattern=pattern)
 
 
@@ -123,13 +150,20 @@ def test_unicode(d):
     options = {"errors": d.cycle("replace", "ignore"), "replacement_char": d.choice(0xFFFD, ord("?"))}
     x = d.strings([3, 4], PHRASES + BROKEN)
     reading = {"input_encoding": "UTF-8", "replace_control_characters": d.flag(), **options}
-    yield ops.UnicodeDecodeWithOffsets(input=x, **reading), ops.UnicodeDecode(input=x, Tsplits=tf.int32, **reading)
+    yield (
+        ops.UnicodeDecodeWithOffsets(input=x, **reading),
+        ops.UnicodeDecode(input=x, Tsplits=tf.int32, **reading),
+    )
     written = d.cycle("UTF-8", "UTF-16-BE", "UTF-32-BE")
     yield tf.io.encode_base64(ops.UnicodeTranscode(input=x, output_encoding=written, **reading))
     codes = d.input([65, 0xD800, 0xFFFE, 0x110000, -1, 0x1F600, 0xE9], tf.int32)
-    encoded = ops.UnicodeEncode(input_values=codes, input_splits=[0, 3, 3, 7], output_encoding=written, **options)
+    encoded = ops.UnicodeEncode(
+        input_values=codes, input_splits=[0, 3, 3, 7], output_encoding=written, **options
+    )
     yield tf.io.encode_base64(encoded)
-    name, sample = d.cycle(("UTF-16-BE", "é😀a"), ("UTF-32-BE", "é😀"), ("ISO-8859-1", "déjà"), ("shift_jis", "雪a解"))
+    name, sample = d.cycle(
+        ("UTF-16-BE", "é😀a"), ("UTF-32-BE", "é😀"), ("ISO-8859-1", "déjà"), ("shift_jis", "雪a解")
+    )
     yield ops.UnicodeDecodeWithOffsets(input=binary(d, [sample.encode(name)]), input_encoding=name)
 
 
@@ -150,7 +184,12 @@ def test_decode_csv(d):
     defaults = [[7], [0.5], ["none"], ["last"]]
     yield ops.DecodeCSV(records=records, record_defaults=defaults, na_value="NA")
     yield ops.DecodeCSV(records=records, record_defaults=[np.int64([0]), ["?"]], select_cols=[0, 2])
-    yield ops.DecodeCSV(records=text(d, '"a;1'), record_defaults=[[""], np.float64([])], field_delim=";", use_quote_delim=False)
+    yield ops.DecodeCSV(
+        records=text(d, '"a;1'),
+        record_defaults=[[""], np.float64([])],
+        field_delim=";",
+        use_quote_delim=False,
+    )
 
 
 @refuses
@@ -164,6 +203,8 @@ def test_bad_text(d):
     yield ops.DecodeBase64(input=text(d, "a+b/"))
     yield ops.DecodeRaw(bytes=text(d, ["ab", "abcd"]), out_type=tf.int16)
     yield ops.UnicodeDecode(input=text(d, BROKEN), input_encoding="UTF-8", errors="strict")[1]
-    yield ops.UnicodeEncode(input_values=d.integers([2], low=65, high=70), input_splits=[0, 5], output_encoding="UTF-8")
+    yield ops.UnicodeEncode(
+        input_values=d.integers([2], low=65, high=70), input_splits=[0, 5], output_encoding="UTF-8"
+    )
     for record in ("1", "1,2,3", '1,"2', '1,2"', ",2"):
         yield ops.DecodeCSV(records=text(d, [record]), record_defaults=[np.int32([]), [""]])[0]

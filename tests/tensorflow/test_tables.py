@@ -41,24 +41,36 @@ def test_static_table(d):
 def test_table_with_a_reference_handle(d):
     table = ops.HashTable(key_dtype=tf.string, value_dtype=tf.int64)
     fill = ops.InitializeTable(table_handle=table, keys=["a", "thaw"], values=np.int64([4, 5]))
-    yield after(fill, lambda: ops.LookupTableFind(table_handle=table, keys=d.strings([9]), default_value=np.int64(-1)))
+    yield after(
+        fill, lambda: ops.LookupTableFind(table_handle=table, keys=d.strings([9]), default_value=np.int64(-1))
+    )
 
 
 @agrees
 def test_mutable_table(d):
     shape = d.cycle([], [2], [], [3])
-    kind = { "value_dtype": tf.float32, "use_node_name_sharing": True}
+    kind = {"value_dtype": tf.float32, "use_node_name_sharing": True}
     if d.round >= 2:
-        table = ops.MutableDenseHashTableV2(empty_key=np.int64(-8), deleted_key=np.int64(-9), value_shape=shape, initial_num_buckets=16, **kind)
+        table = ops.MutableDenseHashTableV2(
+            empty_key=np.int64(-8),
+            deleted_key=np.int64(-9),
+            value_shape=shape,
+            initial_num_buckets=16,
+            **kind,
+        )
     elif shape:
         table = ops.MutableHashTableOfTensorsV2(key_dtype=tf.int64, value_shape=shape, **kind)
     else:
         table = ops.MutableHashTableV2(key_dtype=tf.int64, **kind)
 
     def insert():
-        return ops.LookupTableInsertV2(table_handle=table, keys=d.integers([8], tf.int64, 0, 11), values=d.floats([8, *shape]))
+        return ops.LookupTableInsertV2(
+            table_handle=table, keys=d.integers([8], tf.int64, 0, 11), values=d.floats([8, *shape])
+        )
 
-    removal = after(insert(), lambda: ops.LookupTableRemoveV2(table_handle=table, keys=d.integers([5], tf.int64, 0, 11)))
+    removal = after(
+        insert(), lambda: ops.LookupTableRemoveV2(table_handle=table, keys=d.integers([5], tf.int64, 0, 11))
+    )
     with tf.control_dependencies([after(removal, insert)]):
         wanted = d.input(np.arange(12), tf.int64)
         results = [ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=d.floats(shape))]
@@ -81,7 +93,9 @@ def test_bad_tables(d):
 
 
 def run(model, *arguments):
-    return subprocess.run([THAW, "run", model, "--device", DEVICE, *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        [THAW, "run", model, "--device", DEVICE, *arguments], capture_output=True, text=True
+    )
 
 
 def test_saved_tables_after_the_folder_has_moved(tmp_path):
@@ -93,7 +107,10 @@ def test_saved_tables_after_the_folder_has_moved(tmp_path):
     line = lookup.TextFileIndex
     module = tf.Module()
     module.ids = lookup.StaticVocabularyTable(
-        lookup.TextFileInitializer(str(vocabulary), tf.string, line.WHOLE_LINE, tf.int64, line.LINE_NUMBER, value_index_offset=2), 5
+        lookup.TextFileInitializer(
+            str(vocabulary), tf.string, line.WHOLE_LINE, tf.int64, line.LINE_NUMBER, value_index_offset=2
+        ),
+        5,
     )
     module.prices = lookup.StaticHashTable(
         lookup.TextFileInitializer(str(prices), tf.string, 2, tf.float32, 0, vocab_size=2, delimiter=","), 0.0
@@ -103,12 +120,19 @@ def test_saved_tables_after_the_folder_has_moved(tmp_path):
     module.dense = lookup.experimental.DenseHashTable(tf.string, tf.int64, -1, "<empty>", "<deleted>", 8)
     module.dense.insert(["snow", "the", "melts"], np.int64([1, 2, 3]))
     module.dense.remove(tf.constant(["the"]))
-    module.vectorize = tf.keras.layers.TextVectorization(vocabulary=["snow", "the snow"], ngrams=2, output_sequence_length=9)
+    module.vectorize = tf.keras.layers.TextVectorization(
+        vocabulary=["snow", "the snow"], ngrams=2, output_sequence_length=9
+    )
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def serve(lines):
-        words = tf.strings.split(tf.strings.regex_replace(tf.strings.lower(lines, "utf-8"), "[[:punct:]]", ""))
-        found = {name: getattr(module, name).lookup(words.to_tensor()) for name in ("ids", "prices", "sizes", "dense")}
+        words = tf.strings.split(
+            tf.strings.regex_replace(tf.strings.lower(lines, "utf-8"), "[[:punct:]]", "")
+        )
+        found = {
+            name: getattr(module, name).lookup(words.to_tensor())
+            for name in ("ids", "prices", "sizes", "dense")
+        }
         return {**found, "dense_size": module.dense.size(), "tokens": module.vectorize(lines)}
 
     lines = np.array(["The snow melts!", "", "ÉTÉ, at last"])

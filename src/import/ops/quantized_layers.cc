@@ -59,8 +59,9 @@ struct Factor {
 
   Value as(DType dtype) const { return cast(codes, dtype) - cast(zero_code, dtype); }
   Value is_within_a_byte() const {
-    return size_of(codes.dtype()) == 1 ? equal(cast(saturate(zero_code, codes.dtype()), DType::I64), zero_code)
-                                       : scalar(DType::Bool, 0);
+    return size_of(codes.dtype()) == 1
+               ? equal(cast(saturate(zero_code, codes.dtype()), DType::I64), zero_code)
+               : scalar(DType::Bool, 0);
   }
 
   Value codes;
@@ -102,7 +103,9 @@ Values multiply_matrices(const OpNode& node, FunctionRef<Values(Value, Value)> a
       const Values matrices = arrange(a.as(DType::F32), b.as(DType::F32));
       return {matmul_of_bytes(matrices[0], matrices[1])};
     };
-    const auto in_integers = [&]() -> Values { return {apply(MatMul{}, arrange(a.as(DType::I32), b.as(DType::I32)))}; };
+    const auto in_integers = [&]() -> Values {
+      return {ir::apply(MatMul{}, arrange(a.as(DType::I32), b.as(DType::I32)))};
+    };
     return if_else(a.is_within_a_byte() & b.is_within_a_byte(), in_floats, in_integers)[0];
   });
 }
@@ -116,7 +119,8 @@ Values lower_matmul(const OpNode& node) {
     with_rank(x, 2, "each operand");
     return node.flag(key, false) ? transpose(x, {1, 0}) : x;
   };
-  return multiply_matrices(node, [&](Value a, Value b) { return Values{upright(a, "transpose_a"), upright(b, "transpose_b")}; });
+  return multiply_matrices(
+      node, [&](Value a, Value b) { return Values{upright(a, "transpose_a"), upright(b, "transpose_b")}; });
 }
 
 // Not ir::Conv, whose algorithms need not be exact.
@@ -127,9 +131,11 @@ Values lower_conv(const OpNode& node) {
   }
   const Shape size = {with_rank(node[1], 4, "the filter").dim(0), node[1].dim(1)};
   if (!is_static(size)) needs_static("the height and width of a quantised filter must be known");
-  require_same_size(with_rank(node[0], 4, "the input"), 3, node[1], 2, "the input's and the filter's channels");
+  require_same_size(with_rank(node[0], 4, "the input"), 3, node[1], 2,
+                    "the input's and the filter's channels");
   return multiply_matrices(node, [&](Value x, Value filter) {
-    return Values{merge_axes(extract_windows(x, size, window, scalar(x.dtype(), 0)), 3, 5), merge_axes(filter, 0, 3)};
+    return Values{merge_axes(extract_windows(x, size, window, scalar(x.dtype(), 0)), 3, 5),
+                  merge_axes(filter, 0, 3)};
   });
 }
 

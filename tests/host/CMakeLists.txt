@@ -1,0 +1,1 @@
+thaw_tests(host thaw_host)
