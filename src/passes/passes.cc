@@ -1,26 +1,122 @@
 #include "passes/passes.h"
 
+#include "base/convert.h"
 #include "ir/composites.h"
+#include "ir/text.h"
+#include "passes/rules.h"
 
 namespace thaw::passes {
+namespace {
 
 using namespace ir;
 
-GraphPtr simplify(const Graph& graph, Folding folding) {
-  std::vector<Type> params;
-  for (Value param : graph.params) params.push_back(param.type());
-  return trace(params, folding, [&](const Values& arguments) { return replay(graph, arguments); });
+template <class T>
+void append_bytes(std::string& key, const T* items, size_t count) {
+  key.append(reinterpret_cast<const char*>(items), count * sizeof(T));
 }
 
-GraphPtr specialize(const Graph& graph, std::span<const Type> params, Folding folding) {
-  struct Inliner {
-    std::optional<Values> operator()(const Node& old, const Values& inputs) const {
-      if (old.kind() != Kind::Composite || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax))
-        return {};
-      return replay(*old.regions[0], inputs, *this);
+// Small constants are told apart by their elements, large ones by their storage, other values by their node.
+std::string key_of(const Op& op, const Values& inputs) {
+  constexpr size_t kSmall = 128;
+  std::string key = to_string(op);
+  for (Value input : inputs) {
+    const Tensor* tensor = input.node->kind() == Kind::Const ? input.constant() : nullptr;
+    const bool is_small = tensor && is_plain(tensor->dtype()) && tensor->byte_size() <= kSmall;
+    const void* identity = is_small ? nullptr : tensor ? static_cast<const void*>(tensor->bytes()) : input.node;
+    const int64_t header[] = {reinterpret_cast<intptr_t>(identity), input.index, static_cast<int>(input.dtype()),
+                              input.rank()};
+    append_bytes(key, header, std::size(header));
+    append_bytes(key, input.shape().data(), input.rank());
+    if (is_small) append_bytes(key, tensor->bytes(), tensor->byte_size());
+  }
+  return key;
+}
+
+enum class Stage : uint8_t {
+  AnyShapes,
+  KnownShapes,  // Composites are inlined, but for those that a rule or a back end looks for.
+  Last,         // What is left of the block composites is inlined too.
+};
+
+// All the rules that look at one node and what feeds it.
+class LocalRules {
+ public:
+  explicit LocalRules(Stage stage) : stage_(stage) {}
+
+  std::optional<Values> operator()(const Node& old, const Values& inputs) const {
+    // A loop's body is copied several times, and the values of one copy mean nothing in the next.
+    if (old.id == old.graph->params.size()) sweeps_.insert_or_assign(old.graph, Sweep(*old.graph));
+    Sweep& sweep = sweeps_.at(old.graph);
+
+    if (old.kind() == Kind::Composite) return rewrite_composite(old, inputs);
+    if (!old.regions.empty() || std::ranges::all_of(inputs, &Value::constant)) return std::nullopt;
+    Value result = simplify_plumbing(sweep, old, inputs);
+    if (!result) result = fold_padding(old, inputs);
+    if (!result) result = sink_transposes(sweep, old, inputs);
+    if (!result) result = sink_reshapes(sweep, old, inputs);
+    if (!result && stage_ == Stage::Last) result = transpose_as_reshape(old, inputs);
+    return result ? Values{result} : sweep.emit(old.op, inputs);
+  }
+
+ private:
+  std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
+    if (stage_ == Stage::AnyShapes || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax)) {
+      return std::nullopt;
     }
-  };
-  return trace(params, folding, [&](const Values& arguments) { return replay(graph, arguments, Inliner()); });
+    if (stage_ == Stage::KnownShapes && (is_composite(old, kSpaceToBatch) || is_composite(old, kBatchToSpace))) {
+      // Copying it first checks the operands.
+      const Values copied = replay(old, inputs);
+      const Value dilated = recover_dilation(old, inputs);
+      return dilated ? Values{dilated} : copied;
+    }
+    return replay(*old.regions[0], inputs, *this);
+  }
+
+  Stage stage_;
+  mutable std::unordered_map<const Graph*, Sweep> sweeps_;
+};
+
+}  // namespace
+
+std::optional<Shape> constant_integers(Value x) {
+  return x.constant() ? std::optional(to_integers(*x.constant())) : std::nullopt;
+}
+
+GraphPtr rebuild(const Graph& graph, Folding folding, Rule rule) {
+  std::vector<Type> params;
+  for (Value param : graph.params) params.push_back(param.type());
+  return trace(params, folding, [&](const Values& arguments) { return replay(graph, arguments, rule); });
+}
+
+Sweep::Sweep(const Graph& graph) : uses_(count_uses(graph)), leads_to_transpose_(graph.nodes.size()) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const Kind kind = (*node)->kind();
+    const bool lets_through = is_pointwise(**node) || kind == Kind::Pad || kind == Kind::Concat || kind == Kind::Slice;
+    const bool absorbs = kind == Kind::Transpose || kind == Kind::Reduce;
+    if (!absorbs && !(lets_through && leads_to_transpose_[(*node)->id])) continue;
+    for (Value input : (*node)->inputs) leads_to_transpose_[input.node->id] = true;
+  }
+}
+
+Values Sweep::emit(const Op& op, const Values& inputs) {
+  // The later kinds have effects, own a list, or hide their attributes.
+  if (op.kind() >= Kind::If) return ir::emit(op, inputs);
+  Values& results = made_[key_of(op, inputs)];
+  if (results.empty()) results = ir::emit(op, inputs);
+  return results;
+}
+
+bool Sweep::has(const Op& op, const Values& inputs) const { return made_.contains(key_of(op, inputs)); }
+
+GraphPtr simplify(const Graph& graph, Folding folding) { return rebuild(graph, folding, LocalRules(Stage::AnyShapes)); }
+
+GraphPtr specialize(const Graph& graph, std::span<const Type> params, Folding folding) {
+  GraphPtr result = trace(params, folding, [&](const Values& arguments) {
+    return replay(graph, arguments, LocalRules(Stage::KnownShapes));
+  });
+  result = make_lists_dense(std::move(result), folding);
+  result = optimize_loops(std::move(result), folding);
+  return rebuild(*result, folding, LocalRules(Stage::Last));
 }
 
 }  // namespace thaw::passes
