@@ -39,13 +39,14 @@ std::optional<Padded> as_padded(Value x, int budget) {
     shape[axis++] -= paddings.end()[-2] + paddings.back();
   }
   const bool is_reshape = node.kind() == Kind::Reshape;
-  return Padded{is_reshape ? reshape(source->inner, indices(shape)) : transpose(source->inner, *sources), paddings};
+  return Padded{is_reshape ? reshape(source->inner, indices(shape)) : transpose(source->inner, *sources),
+                paddings};
 }
 
 // What batch_to_space does to one axis.
 struct Block {
   int64_t size = 1;
-  int64_t place = 0;  // Among the axes that are split, which orders their shares of the batch.
+  int64_t place = 0;   // Among the axes that are split, which orders their shares of the batch.
   int64_t before = 0;  // The crops.
   int64_t after = 0;
 
@@ -98,16 +99,19 @@ Value unblock_conv(const Node& node, const Blocks& blocks, int budget) {
   if (!blocks.back().is_trivial() || !filter.type().is_static()) return {};
   Conv conv = is_forward ? node.op.get<Conv>() : node.op.get<ConvTranspose>().forward;
   Window& window = conv.window;
-  window = with_explicit_padding(window, is_forward ? node.inputs[0].shape() : node.types[0].shape, filter.shape());
+  window = with_explicit_padding(window, is_forward ? node.inputs[0].shape() : node.types[0].shape,
+                                 filter.shape());
 
   Blocks inner = blocks;
   for (int axis = 0; axis < window.strides.size(); ++axis) {
     Block& block = inner[axis + 1];
     if (block.is_trivial()) continue;
-    if (window.strides[axis] != 1 || __builtin_mul_overflow(window.dilations[axis], block.size, &window.dilations[axis])) {
+    if (window.strides[axis] != 1 ||
+        __builtin_mul_overflow(window.dilations[axis], block.size, &window.dilations[axis])) {
       return {};
     }
-    // Cropping a convolution's result takes away padding first, and then input. In the gradient it adds padding.
+    // Cropping a convolution's result takes away padding first, and then input. In the gradient it adds
+    // padding.
     const auto settle = [&](int64_t& padding, int64_t& crop) {
       const int64_t net = padding * block.size + (is_forward ? -crop : crop);
       padding = std::max<int64_t>(net, 0);
@@ -145,11 +149,13 @@ Value unblock_pointwise(const Node& node, const Blocks& blocks, int budget) {
 // batch_to_space(x), computed without blocks, or nothing if x does not come from a matching space_to_batch.
 Value unblock(Value x, const Blocks& blocks, int budget) {
   const Node& node = *x.node;
-  if (--budget < 0 || node.inputs.empty() || !x.type().is_static() || !node.inputs[0].type().is_static()) return {};
+  if (--budget < 0 || node.inputs.empty() || !x.type().is_static() || !node.inputs[0].type().is_static())
+    return {};
   const Shape shape = unblocked_shape(x.shape(), blocks);
   if (std::ranges::min(shape) <= 0) return {};
   if (is_composite(node, kSpaceToBatch)) return unblock_source(node, blocks);
-  if (node.kind() == Kind::Conv || node.kind() == Kind::ConvTranspose) return unblock_conv(node, blocks, budget);
+  if (node.kind() == Kind::Conv || node.kind() == Kind::ConvTranspose)
+    return unblock_conv(node, blocks, budget);
   if (is_pointwise(node)) return unblock_pointwise(node, blocks, budget);
 
   const auto sources = source_axes(node);
@@ -171,7 +177,8 @@ Window with_explicit_padding(const Window& window, const Shape& input, const Sha
   Window result{window.strides, window.dilations};
   for (int axis = 0; axis < window.strides.size(); ++axis) {
     const auto [output, before] = window.extent(axis, input[axis + 1], filter[axis]);
-    const int64_t reach = (output - 1) * window.strides[axis] + (filter[axis] - 1) * window.dilations[axis] + 1;
+    const int64_t reach =
+        (output - 1) * window.strides[axis] + (filter[axis] - 1) * window.dilations[axis] + 1;
     result.pad_before.push_back(before);
     result.pad_after.push_back(std::max<int64_t>(reach - input[axis + 1] - before, 0));
   }

@@ -40,7 +40,8 @@ class Families {
   std::optional<Shape> dense_shape(Value list) { return dense_shape(family(list)); }
 
   bool any_dense() {
-    return std::ranges::any_of(families_, [&](const Family& family) { return dense_shape(family).has_value(); });
+    return std::ranges::any_of(families_,
+                               [&](const Family& family) { return dense_shape(family).has_value(); });
   }
 
  private:
@@ -55,7 +56,8 @@ class Families {
   }
 
   Family& family(Value list) {
-    const auto [entry, is_new] = numbers_.try_emplace({list.node, list.index}, static_cast<int>(families_.size()));
+    const auto [entry, is_new] =
+        numbers_.try_emplace({list.node, list.index}, static_cast<int>(families_.size()));
     if (is_new) families_.push_back({entry->second});
     int number = entry->second;
     while (families_[number].parent != number) {
@@ -98,12 +100,13 @@ class Families {
     const Type& type = list.type();
     Family& own = family(list);
     own.is_possible &= is_plain(type.dtype) && type.length != kUnknown &&
-                       (own.length == kUnknown || own.length == type.length) && node.kind() != Kind::ListResize &&
-                       node.kind() != Kind::Host;
+                       (own.length == kUnknown || own.length == type.length) &&
+                       node.kind() != Kind::ListResize && node.kind() != Kind::Host;
     own.length = type.length;
     if (type.form == Type::Form::List) note_item(own, type.shape);
     if (node.kind() == Kind::ListSet && !in_loop) ++own.copying_updates;
-    const bool is_handed_down = node.kind() == Kind::While && in_loop && node.inputs[list.index].node->kind() != Kind::ListNew;
+    const bool is_handed_down =
+        node.kind() == Kind::While && in_loop && node.inputs[list.index].node->kind() != Kind::ListNew;
     if (node.kind() == Kind::If || is_handed_down) own.copying_updates += kFewUpdates + 1;
   }
 

@@ -39,7 +39,8 @@ Shape aligned(Shape shape, size_t rank) {
 
 Value transposed(Sweep& sweep, Value x, const Permutation& order) {
   const Permutation* earlier = permutation_of(x);
-  return earlier ? sweep.apply(Transpose{permuted(*earlier, order)}, x.node->inputs) : sweep.apply(Transpose{order}, {x});
+  return earlier ? sweep.apply(Transpose{permuted(*earlier, order)}, x.node->inputs)
+                 : sweep.apply(Transpose{order}, {x});
 }
 
 // x in the layout from before a transposition by `order`, if that costs nothing at run time.
@@ -50,7 +51,8 @@ Value untransposed(Sweep& sweep, Value x, const Permutation& order) {
   if (x.rank() == order.size() && (permutation_of(x) || sweep.has(Transpose{inverse}, {x}))) {
     return transposed(sweep, x, inverse);
   }
-  if (is_static(shape) && moves_no_element(shape, inverse)) return reshape(x, indices(permuted(shape, inverse)));
+  if (is_static(shape) && moves_no_element(shape, inverse))
+    return reshape(x, indices(permuted(shape, inverse)));
   return x.constant() ? transpose(reshape(x, indices(shape)), inverse) : Value();
 }
 
@@ -72,13 +74,16 @@ Value sink_through_reduce(Sweep& sweep, Reduce op, Value x, const Permutation& o
 bool is_per_channel(const Shape& shape) { return shape.empty() || element_count(shape) == shape.back(); }
 
 // If so, the old node's types are those of its copy.
-bool is_unchanged(const Node& old, const Values& inputs) { return std::ranges::equal(old.inputs, inputs, {}, &Value::type, &Value::type); }
+bool is_unchanged(const Node& old, const Values& inputs) {
+  return std::ranges::equal(old.inputs, inputs, {}, &Value::type, &Value::type);
+}
 
 }  // namespace
 
 std::optional<std::vector<int>> source_axes(const Node& node) {
   if (const Permutation* order = permutation_of(node.result())) return *order;
-  if (node.kind() != Kind::Reshape || !node.types[0].is_static() || !node.inputs[0].type().is_static()) return {};
+  if (node.kind() != Kind::Reshape || !node.types[0].is_static() || !node.inputs[0].type().is_static())
+    return {};
   const Shape &from = node.inputs[0].shape(), &to = node.types[0].shape;
   if (element_count(to) == 0) return {};
   std::vector<int> sources(to.size(), -1);
@@ -107,11 +112,13 @@ Value sink_transposes(Sweep& sweep, const Node& old, const Values& inputs) {
   for (size_t i = 0; i < (takes_all ? inputs.size() : 1) && !order; ++i) {
     const bool pays = sweep.is_private(old.inputs[i]) || kind == Kind::Reduce ||
                       (sweep.leads_to_transpose(old) && old.inputs[i].node->kind() != Kind::Param);
-    if (pays && (kind == Kind::Reduce || inputs[i].rank() == old.types[0].rank())) order = permutation_of(inputs[i]);
+    if (pays && (kind == Kind::Reduce || inputs[i].rank() == old.types[0].rank()))
+      order = permutation_of(inputs[i]);
   }
   if (!order) return {};
   ir::emit(old.op, inputs);  // An error should speak of the model's own layout.
-  if (kind == Kind::Reduce) return sink_through_reduce(sweep, old.op.get<Reduce>(), inputs[0].node->inputs[0], *order);
+  if (kind == Kind::Reduce)
+    return sink_through_reduce(sweep, old.op.get<Reduce>(), inputs[0].node->inputs[0], *order);
 
   const Permutation inverse = inverse_of(*order);
   Values operands;
@@ -135,7 +142,9 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
   const Shape& shape = old.types[0].shape;
   const Shape* source = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].node->kind() != Kind::Reshape || !sweep.is_private(old.inputs[i]) || inputs[i].shape() != shape) continue;
+    if (inputs[i].node->kind() != Kind::Reshape || !sweep.is_private(old.inputs[i]) ||
+        inputs[i].shape() != shape)
+      continue;
     const Value layer = inputs[i].node->inputs[0];
     const Kind kind = layer.node->kind();
     if ((is_pointwise(*layer.node) || (kind >= Kind::MatMul && kind <= Kind::ConvTranspose)) &&
@@ -147,7 +156,8 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
   Values operands;
   for (Value input : inputs) {
     if (!input.type().is_static() || (input.shape() != shape && !is_per_channel(input.shape()))) return {};
-    const Shape wanted = input.shape() == shape ? *source : Shape(input.rank() > 0, element_count(input.shape()));
+    const Shape wanted =
+        input.shape() == shape ? *source : Shape(input.rank() > 0, element_count(input.shape()));
     operands.push_back(reshape(input, indices(wanted)));
   }
   return reshape(sweep.apply(old.op, operands), indices(shape));
@@ -155,7 +165,8 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
 
 Value transpose_as_reshape(const Node& old, const Values& inputs) {
   const auto* op = old.op.get_if<Transpose>();
-  if (!op || !inputs[0].type().is_static() || !moves_no_element(inputs[0].shape(), op->permutation)) return {};
+  if (!op || !inputs[0].type().is_static() || !moves_no_element(inputs[0].shape(), op->permutation))
+    return {};
   return reshape(inputs[0], indices(permuted(inputs[0].shape(), op->permutation)));
 }
 

@@ -15,7 +15,8 @@ constexpr int64_t kMaxProjected = int64_t{1} << 24;
 constexpr int64_t kMaxSpeculativeRows = 1024;
 
 std::optional<int64_t> integer_scalar(Value x) {
-  const bool is_counter_type = (x.dtype() == DType::I32 || x.dtype() == DType::I64) && x.type() == Type{x.dtype()};
+  const bool is_counter_type =
+      (x.dtype() == DType::I32 || x.dtype() == DType::I64) && x.type() == Type{x.dtype()};
   return is_counter_type ? known_elements(x)[0] : std::nullopt;
 }
 
@@ -75,7 +76,8 @@ class Counters {
     const int direction = op->fn <= CompareFn::LessEqual ? 1 : -1;
     if (!bound || !is_counter(i) || !start(i) || (steps_[i] > 0) != (direction > 0)) return {};
     const bool is_inclusive = op->fn == CompareFn::LessEqual || op->fn == CompareFn::GreaterEqual;
-    const __int128 distance = (__int128{*bound} - *start(i)) * direction + is_inclusive, step = std::abs(steps_[i]);
+    const __int128 distance = (__int128{*bound} - *start(i)) * direction + is_inclusive,
+                   step = std::abs(steps_[i]);
     const __int128 trips = distance > 0 ? (distance + step - 1) / step : 0;
     if (trips > INT64_MAX || !after(i, static_cast<int64_t>(trips))) return {};
     return static_cast<int64_t>(trips);
@@ -88,13 +90,15 @@ class Counters {
 
 // Whether the node, given inputs of these types, succeeds on all of them.
 bool is_total(const Node& node) {
-  if (!std::ranges::all_of(node.inputs, &Type::is_static, &Value::type) || !std::ranges::all_of(node.types, &Type::is_static)) {
+  if (!std::ranges::all_of(node.inputs, &Type::is_static, &Value::type) ||
+      !std::ranges::all_of(node.types, &Type::is_static)) {
     return false;
   }
   switch (node.kind()) {
     case Kind::Binary: {
       const BinaryFn fn = node.op.get<Binary>().fn;
-      return fn < BinaryFn::Div || fn > BinaryFn::Pow || !is_integer(node.types[0].dtype) || integer_scalar(node.inputs[1]) > 0;
+      return fn < BinaryFn::Div || fn > BinaryFn::Pow || !is_integer(node.types[0].dtype) ||
+             integer_scalar(node.inputs[1]) > 0;
     }
     case Kind::Slice: return node.inputs[1].constant();
     case Kind::UpdateSlice: return node.inputs[2].constant();
@@ -109,7 +113,8 @@ bool is_total(const Node& node) {
 // The slice that x is, if that is one position along one axis of a tensor, with whole rows.
 const Node* as_row(Value x) {
   const Value sliced = x.node->kind() == Kind::Reshape ? x.node->inputs[0] : x;
-  if (sliced.node->kind() != Kind::Slice || !x.type().is_static() || !sliced.type().is_static()) return nullptr;
+  if (sliced.node->kind() != Kind::Slice || !x.type().is_static() || !sliced.type().is_static())
+    return nullptr;
   const Value source = sliced.node->inputs[0];
   const Shape& steps = sliced.node->op.get<Slice>().steps;
   if (!source.type().is_static() || source.rank() < 2 || source.dim(-1) != x.dim(-1) || steps.back() != 1 ||
@@ -123,7 +128,8 @@ class LoopRule {
  public:
   std::optional<Values> operator()(const Node& old, const Values& inputs) const {
     if (const auto hoisted = hoisted_.find(&old); hoisted != hoisted_.end()) return hoisted->second;
-    if (const auto found = projections_.find(&old); found != projections_.end()) return Values{assemble(old, found->second)};
+    if (const auto found = projections_.find(&old); found != projections_.end())
+      return Values{assemble(old, found->second)};
     if (old.kind() == Kind::While) return rebuild_loop(old, inputs);
     if (!old.regions.empty()) return std::nullopt;
     const Values results = emit(old.op, inputs);
@@ -158,16 +164,18 @@ class LoopRule {
       arguments.insert(arguments.end(), captures[region].begin(), captures[region].end());
       return replay(*loop.regions[region], arguments, *this);
     };
-    Values results = merged(while_loop({inputs.begin(), inputs.begin() + count},
-                                       [&](const Values& values) { return run(0, values)[0]; },
-                                       [&](const Values& values) { return run(1, values); }));
+    Values results = merged(while_loop(
+        {inputs.begin(), inputs.begin() + count}, [&](const Values& values) { return run(0, values)[0]; },
+        [&](const Values& values) { return run(1, values); }));
     for (int i = 0; i < count && counters.trips(); ++i) {
-      if (const auto last = counters.after(i, *counters.trips())) results[i] = cast(index(*last), loop.types[i].dtype);
+      if (const auto last = counters.after(i, *counters.trips()))
+        results[i] = cast(index(*last), loop.types[i].dtype);
     }
     return results;
   }
 
-  // Adds the region's invariant nodes before the loop. Returns, by id, the outer values for all that is invariant.
+  // Adds the region's invariant nodes before the loop. Returns, by id, the outer values for all that is
+  // invariant.
   Values hoist(const Node& loop, int position, const Values& captures, bool is_entered) const {
     const Graph& region = *loop.regions[position];
     const bool has_effects = loop.has_side_effects();
@@ -179,11 +187,13 @@ class LoopRule {
       const bool is_constant = node->is_pure() || (node->kind() == Kind::ReadVar && !has_effects);
       // An op that can fail may move only if it would have run, and if no effect could tell when.
       const bool is_safe = is_total(*node) || (is_entered && !has_effects);
-      if (!is_constant || !is_safe || std::ranges::count(inputs, Value()) > 0 || std::ranges::any_of(node->types, &Type::is_list)) {
+      if (!is_constant || !is_safe || std::ranges::count(inputs, Value()) > 0 ||
+          std::ranges::any_of(node->types, &Type::is_list)) {
         continue;
       }
       const OriginScope scope(node->origin);
-      const Values results = node->kind() == Kind::While ? rebuild_loop(*node, inputs) : replay(*node, inputs);
+      const Values results =
+          node->kind() == Kind::While ? rebuild_loop(*node, inputs) : replay(*node, inputs);
       std::ranges::copy(results, outside.begin() + node->first_value_id);
       hoisted_[node.get()] = results;
     }
@@ -204,13 +214,16 @@ class LoopRule {
 
     for (const auto& node : body.nodes) {
       const Kind kind = node->kind();
-      if (counters.is_counter(node->id) || ((is_pointwise(*node) || kind == Kind::Reshape || kind == Kind::Concat) &&
-                                            !outside[node->first_value_id] && std::ranges::all_of(node->inputs, does_walk))) {
+      if (counters.is_counter(node->id) ||
+          ((is_pointwise(*node) || kind == Kind::Reshape || kind == Kind::Concat) &&
+           !outside[node->first_value_id] && std::ranges::all_of(node->inputs, does_walk))) {
         walks[node->first_value_id] = true;
       }
       const auto* op = node->op.get_if<MatMul>();
       const Value weights = op ? outside[node->inputs[1].id()] : Value();
-      if (!weights || op->transpose_a || weights.rank() != 2 || !is_total(*node) || size_of(weights.dtype()) < 4) continue;
+      if (!weights || op->transpose_a || weights.rank() != 2 || !is_total(*node) ||
+          size_of(weights.dtype()) < 4)
+        continue;
 
       const Value x = node->inputs[0];
       const auto* join = x.node->op.get_if<Concat>();
@@ -220,11 +233,13 @@ class LoopRule {
       for (Value part : parts) rows.push_back(projectable(part, node->types[0].shape.back()));
       if (std::ranges::count(rows, nullptr) == std::ssize(rows)) continue;
       const OriginScope scope(node->origin);
-      projections_[node.get()] = project(parts, rows, outside, op->transpose_b ? transpose(weights, {1, 0}) : weights);
+      projections_[node.get()] =
+          project(parts, rows, outside, op->transpose_b ? transpose(weights, {1, 0}) : weights);
     }
   }
 
-  static Projection project(const Values& parts, const std::vector<const Node*>& rows, const Values& outside, Value weights) {
+  static Projection project(const Values& parts, const std::vector<const Node*>& rows, const Values& outside,
+                            Value weights) {
     Projection projection;
     Values other_weights;
     int64_t offset = 0;

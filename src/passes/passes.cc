@@ -22,9 +22,11 @@ std::string key_of(const Op& op, const Values& inputs) {
   for (Value input : inputs) {
     const Tensor* tensor = input.node->kind() == Kind::Const ? input.constant() : nullptr;
     const bool is_small = tensor && is_plain(tensor->dtype()) && tensor->byte_size() <= kSmall;
-    const void* identity = is_small ? nullptr : tensor ? static_cast<const void*>(tensor->bytes()) : input.node;
-    const int64_t header[] = {reinterpret_cast<intptr_t>(identity), input.index, static_cast<int>(input.dtype()),
-                              input.rank()};
+    const void* identity = is_small ? nullptr
+                           : tensor ? static_cast<const void*>(tensor->bytes())
+                                    : input.node;
+    const int64_t header[] = {reinterpret_cast<intptr_t>(identity), input.index,
+                              static_cast<int>(input.dtype()), input.rank()};
     append_bytes(key, header, std::size(header));
     append_bytes(key, input.shape().data(), input.rank());
     if (is_small) append_bytes(key, tensor->bytes(), tensor->byte_size());
@@ -63,7 +65,8 @@ class LocalRules {
     if (stage_ == Stage::AnyShapes || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax)) {
       return std::nullopt;
     }
-    if (stage_ == Stage::KnownShapes && (is_composite(old, kSpaceToBatch) || is_composite(old, kBatchToSpace))) {
+    if (stage_ == Stage::KnownShapes &&
+        (is_composite(old, kSpaceToBatch) || is_composite(old, kBatchToSpace))) {
       // Copying it first checks the operands.
       const Values copied = replay(old, inputs);
       const Value dilated = recover_dilation(old, inputs);
@@ -91,7 +94,8 @@ GraphPtr rebuild(const Graph& graph, Folding folding, Rule rule) {
 Sweep::Sweep(const Graph& graph) : uses_(count_uses(graph)), leads_to_transpose_(graph.nodes.size()) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Kind kind = (*node)->kind();
-    const bool lets_through = is_pointwise(**node) || kind == Kind::Pad || kind == Kind::Concat || kind == Kind::Slice;
+    const bool lets_through =
+        is_pointwise(**node) || kind == Kind::Pad || kind == Kind::Concat || kind == Kind::Slice;
     const bool absorbs = kind == Kind::Transpose || kind == Kind::Reduce;
     if (!absorbs && !(lets_through && leads_to_transpose_[(*node)->id])) continue;
     for (Value input : (*node)->inputs) leads_to_transpose_[input.node->id] = true;
@@ -108,7 +112,9 @@ Values Sweep::emit(const Op& op, const Values& inputs) {
 
 bool Sweep::has(const Op& op, const Values& inputs) const { return made_.contains(key_of(op, inputs)); }
 
-GraphPtr simplify(const Graph& graph, Folding folding) { return rebuild(graph, folding, LocalRules(Stage::AnyShapes)); }
+GraphPtr simplify(const Graph& graph, Folding folding) {
+  return rebuild(graph, folding, LocalRules(Stage::AnyShapes));
+}
 
 GraphPtr specialize(const Graph& graph, std::span<const Type> params, Folding folding) {
   GraphPtr result = trace(params, folding, [&](const Values& arguments) {

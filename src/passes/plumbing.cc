@@ -8,7 +8,9 @@ namespace {
 
 using namespace ir;
 
-bool has_unit_steps(const Op& op) { return std::ranges::all_of(op.get<Slice>().steps, [](int64_t step) { return step == 1; }); }
+bool has_unit_steps(const Op& op) {
+  return std::ranges::all_of(op.get<Slice>().steps, [](int64_t step) { return step == 1; });
+}
 
 // A slice that lies within one part of a concatenation, or within another slice, reads the source instead.
 Value slice_of_source(Sweep& sweep, const Op& op, const Values& inputs) {
@@ -16,7 +18,8 @@ Value slice_of_source(Sweep& sweep, const Op& op, const Values& inputs) {
   if (source.kind() != Kind::Concat && source.kind() != Kind::Slice) return {};
   std::optional<Shape> starts = constant_integers(inputs[1]);
   const std::optional<Shape> sizes = constant_integers(inputs[2]);
-  const bool is_checked = std::ranges::all_of(source.inputs, &Type::is_static, &Value::type) && source.types[0].is_static();
+  const bool is_checked =
+      std::ranges::all_of(source.inputs, &Type::is_static, &Value::type) && source.types[0].is_static();
   if (!starts || !sizes || !has_unit_steps(op) || !is_checked) return {};
   if (element_count(ir::apply(op, inputs).shape()) == 0) return {};
 
@@ -65,7 +68,9 @@ Value without_broadcasts(Sweep& sweep, const Op& op, Values operands) {
   };
   bool changed = false;
   for (Value& operand : operands) {
-    const auto is_as_large = [&](Value other) { return other.shape() == operand.shape() && !is_broadcast(other); };
+    const auto is_as_large = [&](Value other) {
+      return other.shape() == operand.shape() && !is_broadcast(other);
+    };
     if (!is_broadcast(operand) || std::ranges::none_of(operands, is_as_large)) continue;
     operand = operand.node->inputs[0];
     changed = true;
@@ -82,7 +87,8 @@ Value simplify_plumbing(Sweep& sweep, const Node& old, const Values& inputs) {
   }
   if (is_pointwise(old)) return without_broadcasts(sweep, old.op, inputs);
   if (old.kind() == Kind::Slice) return slice_of_source(sweep, old.op, inputs);
-  if (old.kind() == Kind::ListStack && x.node->kind() == Kind::ListFrom && inputs.size() == 1) return x.node->inputs[0];
+  if (old.kind() == Kind::ListStack && x.node->kind() == Kind::ListFrom && inputs.size() == 1)
+    return x.node->inputs[0];
   if (const auto* op = old.op.get_if<Gather>(); op && inputs[1].rank() == 0 && x.type().is_static()) {
     return squeeze(slice_axis(x, op->axis, inputs[1], index(1)), op->axis);
   }

@@ -14,7 +14,9 @@ namespace thaw::passes {
 using ir::Value;
 using ir::Values;
 
-inline bool is_pointwise(const ir::Node& node) { return node.kind() >= ir::Kind::Unary && node.kind() <= ir::Kind::Cast; }
+inline bool is_pointwise(const ir::Node& node) {
+  return node.kind() >= ir::Kind::Unary && node.kind() <= ir::Kind::Cast;
+}
 
 // The integers of a constant.
 std::optional<Shape> constant_integers(Value x);

@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "ir/graph.h"
+#include "reference/elementwise.h"
 
 namespace thaw::reference {
 
@@ -38,22 +39,6 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, const Shape& shape);
 Tensor scatter(Tensor x, const Tensor& indices, const Tensor& updates, const ir::Scatter& op);
 
 // pointwise.cc
-
-// The type in which arithmetic on `dtype` is done: int32, int64, uint64, float32, float64, complex128 or
-// string. Converting the answer back wraps or rounds it.
-DType working_type(DType dtype);
-
-// out[i] = fn(a[i * a_step], b[i * b_step]), on elements of the working type of `dtype`.
-struct BinaryRun {
-  DType dtype;
-  int64_t count;
-  const void* a;
-  int64_t a_step;
-  const void* b;
-  int64_t b_step;
-  void* out;
-};
-void run_binary(ir::BinaryFn fn, const BinaryRun& run);
 
 Tensor unary(ir::UnaryFn fn, const Tensor& x);
 Tensor binary(ir::BinaryFn fn, const Tensor& a, const Tensor& b, const Shape& shape);

@@ -47,7 +47,6 @@ Function<T> integer_function(UnaryFn fn) {
     case UnaryFn::Abs: return [](T x) -> T { return std::cmp_less(x, 0) ? -wrapping(x) : x; };
     case UnaryFn::Sign: return [](T x) -> T { return x > 0 ? 1 : x == 0 ? 0 : -1; };
     case UnaryFn::Not: return [](T x) -> T { return ~x; };
-    case UnaryFn::Popcount: return [](T x) -> T { return std::popcount(wrapping(x)); };
     default: return [](T x) { return x; };  // Rounding.
   }
 }
@@ -229,24 +228,33 @@ void run_binary(BinaryFn fn, const BinaryRun& run) {
   });
 }
 
-Tensor unary(UnaryFn fn, const Tensor& x) {
-  if (x.dtype() == DType::Bool) return compare(CompareFn::Equal, x, Tensor::scalar(false), x.shape());
-  Tensor in = convert(x, working_type(x.dtype()));
-  if (fn == UnaryFn::Popcount && size_of(x.dtype()) < 4) {  // Widening may have added sign bits.
-    in = binary(BinaryFn::And, in, Tensor::scalar<int32_t>((1 << 8 * size_of(x.dtype())) - 1), in.shape());
-  }
-  Tensor result(in.dtype(), in.shape());
-  with_number_type(in.dtype(), [&]<class T>(T) {
-    Function<T> function;
-    if constexpr (std::is_integral_v<T>) {
-      function = integer_function<T>(fn);
-    } else if constexpr (std::is_floating_point_v<T>) {
-      function = float_function<T>(fn);
+void run_unary(UnaryFn fn, DType dtype, int64_t count, const void* in, void* out) {
+  with_number_type(working_type(dtype), [&]<class T>(T) {
+    const auto map = [&](auto function) {
+      std::transform(static_cast<const T*>(in), static_cast<const T*>(in) + count, static_cast<T*>(out),
+                     function);
+    };
+    if constexpr (std::is_floating_point_v<T>) {
+      map(float_function<T>(fn));
+    } else if constexpr (!std::is_integral_v<T>) {
+      map(complex_function(fn));
+    } else if (dtype == DType::Bool) {
+      map(std::logical_not<T>());
+    } else if (fn == UnaryFn::Popcount) {
+      // Widening may have added sign bits, which the shift drops.
+      map([unused = 64 - 8 * size_of(dtype)](T x) {
+        return std::popcount(static_cast<uint64_t>(x) << unused);
+      });
     } else {
-      function = complex_function(fn);
+      map(integer_function<T>(fn));
     }
-    std::ranges::transform(in.values<T>(), result.data<T>(), function);
   });
+}
+
+Tensor unary(UnaryFn fn, const Tensor& x) {
+  const Tensor in = convert(x, working_type(x.dtype()));
+  Tensor result(in.dtype(), in.shape());
+  run_unary(fn, x.dtype(), in.size(), in.bytes(), result.bytes());
   return convert(result, x.dtype());
 }
 

@@ -42,7 +42,9 @@ GraphPtr optimized(const Tensors& arguments, Body body) {
   return optimized(build(types, body), arguments);
 }
 
-Window plain_window(size_t axes, bool same = false) { return {Shape(axes, 1), Shape(axes, 1), same, Shape(axes), Shape(axes)}; }
+Window plain_window(size_t axes, bool same = false) {
+  return {Shape(axes, 1), Shape(axes, 1), same, Shape(axes), Shape(axes)};
+}
 Value pairs(const Shape& values) { return constant(Tensor::of({std::ssize(values) / 2, 2}, values)); }
 Value to_nhwc(Value x) { return transpose(x, {0, 2, 3, 1}); }
 Value to_nchw(Value x) { return transpose(x, {0, 3, 1, 2}); }
@@ -64,13 +66,15 @@ TEST(Dilation, BlocksRoundAConvolutionBecomeItsDilation) {
     }
     shape.push_back(2);
     const bool same = dice.one_in(2);
-    const Tensor filter = dice.floats({form == kOneAxis ? 1 : dice.between(1, 3), dice.between(1, 3), form == kDepthwise ? 1 : 2, 2});
+    const Tensor filter = dice.floats(
+        {form == kOneAxis ? 1 : dice.between(1, 3), dice.between(1, 3), form == kDepthwise ? 1 : 2, 2});
     const Tensor bias = dice.floats({2});
     const Conv conv{plain_window(2, same || form == kTransposed), form == kDepthwise ? 2 : 1};
 
     const auto layer = [&](Value x) {
       if (form == kOneAxis) x = expand_dims(x, 1);
-      x = form == kTransposed ? apply(ConvTranspose{conv}, {x, constant(filter), shape_of(x)}) : apply(conv, {x, constant(filter)});
+      x = form == kTransposed ? apply(ConvTranspose{conv}, {x, constant(filter), shape_of(x)})
+                              : apply(conv, {x, constant(filter)});
       if (form == kOneAxis) x = squeeze(x, 1);
       x = x + constant(bias);
       return x * sigmoid(constant(bias));
@@ -116,13 +120,17 @@ TEST(Padding, ZerosFoldIntoAConvolutionOnly) {
     Dice dice(seed);
     Window window = plain_window(2, dice.one_in(2));
     window.strides = {dice.between(1, 3), dice.between(1, 3)};
-    const Shape paddings{0, 0, dice.between(1, 3), dice.between(0, 3), dice.between(0, 3), dice.between(0, 3), 0, 0};
+    const Shape paddings{0, 0, dice.between(1, 3), dice.between(0, 3), dice.between(0, 3), dice.between(0, 3),
+                         0, 0};
     const Tensor filter = dice.floats({dice.between(1, 4), dice.between(1, 4), 2, 3});
     const int variant = seed % 4;
-    const GraphPtr graph = optimized({dice.floats({1, dice.between(4, 7), dice.between(4, 7), 2})}, [&](const Values& in) -> Values {
-      const Value x = pad(in[0], pairs(paddings), scalar(DType::F32, variant == 1), variant == 2 ? Pad::Mode::Reflect : Pad::Mode::Constant);
-      return {variant == 3 ? apply(Pool{ReduceFn::Mean, {2, 2}, window}, {x}) : apply(Conv{window}, {x, constant(filter)})};
-    });
+    const GraphPtr graph = optimized(
+        {dice.floats({1, dice.between(4, 7), dice.between(4, 7), 2})}, [&](const Values& in) -> Values {
+          const Value x = pad(in[0], pairs(paddings), scalar(DType::F32, variant == 1),
+                              variant == 2 ? Pad::Mode::Reflect : Pad::Mode::Constant);
+          return {variant == 3 ? apply(Pool{ReduceFn::Mean, {2, 2}, window}, {x})
+                               : apply(Conv{window}, {x, constant(filter)})};
+        });
     EXPECT_EQ(count(*graph, Kind::Pad), variant != 0) << seed;
   }
 }
@@ -131,16 +139,20 @@ TEST(Layout, AChannelsFirstNetworkTransposesOnlyAtItsEdges) {
   Dice dice(3);
   const auto conv = [&](Value x) {
     const Value filter = constant(dice.floats({3, 3, x.dim(1), 4}));
-    return to_nchw(apply(Conv{plain_window(2, true)}, {to_nhwc(x), filter})) + constant(dice.floats({4, 1, 1}));
+    return to_nchw(apply(Conv{plain_window(2, true)}, {to_nhwc(x), filter})) +
+           constant(dice.floats({4, 1, 1}));
   };
   const Tensor image = dice.floats({2, 4, 6, 5});
-  const GraphPtr graph = optimized(build({f32({kUnknown, 4, 6, 5})}, [&](const Values& in) -> Values {
-    Value x = maximum(conv(in[0]) + in[0], 0);
-    x = conv(pad(x * sigmoid(x), pairs({0, 0, 0, 0, 1, 1, 1, 1}), scalar(DType::F32, 0)));
-    x = x * sigmoid(conv(reduce(ReduceFn::Mean, x, {2, 3}, true)));
-    x = tanh(conv(slice_axis(concat({x, conv(x)}, 1), 1, index(2), index(5))));
-    return {x, reduce(ReduceFn::Max, x, {2, 3})};
-  }), {image});
+  const GraphPtr graph =
+      optimized(build({f32({kUnknown, 4, 6, 5})},
+                      [&](const Values& in) -> Values {
+                        Value x = maximum(conv(in[0]) + in[0], 0);
+                        x = conv(pad(x * sigmoid(x), pairs({0, 0, 0, 0, 1, 1, 1, 1}), scalar(DType::F32, 0)));
+                        x = x * sigmoid(conv(reduce(ReduceFn::Mean, x, {2, 3}, true)));
+                        x = tanh(conv(slice_axis(concat({x, conv(x)}, 1), 1, index(2), index(5))));
+                        return {x, reduce(ReduceFn::Max, x, {2, 3})};
+                      }),
+                {image});
   EXPECT_EQ(count(*graph, Kind::Transpose), 2) << to_string(*graph);
   EXPECT_EQ(count(*graph, Kind::Pad), 0);
 }
@@ -175,8 +187,11 @@ Value random_movement(Dice& dice, const Values& pool) {
     case 6: return reverse(x, axis);
     case 7:
       paddings[2 * axis + dice.between(0, 1)] = 1;
-      return pad(x, pairs(paddings), scalar(DType::F32, 3), dice.one_in(2) ? Pad::Mode::Symmetric : Pad::Mode::Constant);
-    case 8: return reduce(ReduceFn::Mean, x, {axis, static_cast<int>(dice.between(0, x.rank() - 1))}, dice.one_in(2));
+      return pad(x, pairs(paddings), scalar(DType::F32, 3),
+                 dice.one_in(2) ? Pad::Mode::Symmetric : Pad::Mode::Constant);
+    case 8:
+      return reduce(ReduceFn::Mean, x, {axis, static_cast<int>(dice.between(0, x.rank() - 1))},
+                    dice.one_in(2));
     case 9: return dice.one_in(2) ? expand_dims(x, axis) : gather(x, index(start), axis);
     case 10: return x + reduce(ReduceFn::Max, peer, {axis}, true);
     default: return move_axis(x, axis, static_cast<int>(dice.between(0, x.rank() - 1)));
@@ -186,14 +201,18 @@ Value random_movement(Dice& dice, const Values& pool) {
 TEST(LocalRules, RandomGraphsKeepTheirResults) {
   for (int seed = 0; seed < 1000 && !HasFailure(); ++seed) {
     Dice dice(seed);
-    const Tensor x = dice.floats({dice.between(1, 3), dice.between(2, 3), dice.between(2, 3), dice.between(1, 3)});
-    optimized(build({type_of(x)}, [&](Values pool) -> Values {
-      for (int step = 0; step < 14; ++step) {
-        const Value made = random_movement(dice, {pool.end() - std::min<int64_t>(2, std::ssize(pool)), pool.end()});
-        pool.push_back(made);
-      }
-      return {pool.back(), pool.end()[-2], dice.pick(pool)};
-    }), {x});
+    const Tensor x =
+        dice.floats({dice.between(1, 3), dice.between(2, 3), dice.between(2, 3), dice.between(1, 3)});
+    optimized(build({type_of(x)},
+                    [&](Values pool) -> Values {
+                      for (int step = 0; step < 14; ++step) {
+                        const Value made = random_movement(
+                            dice, {pool.end() - std::min<int64_t>(2, std::ssize(pool)), pool.end()});
+                        pool.push_back(made);
+                      }
+                      return {pool.back(), pool.end()[-2], dice.pick(pool)};
+                    }),
+              {x});
   }
 }
 
@@ -223,7 +242,8 @@ Values recurrent(Value sequence, Value steps, int64_t width, FunctionRef<Value(V
   const Value outputs = apply(ListNew{DType::F32, Shape{kUnknown, width}}, {size_of(sequence, 0)});
   const Value state = zeros(DType::F32, make_shape({size_of(sequence, 1), index(width)}));
   const Values finals = while_loop(
-      {zero, zero, state, outputs, rows, steps}, [](const Values& now) { return (now[0] < now[5]) & (now[1] < now[5]); },
+      {zero, zero, state, outputs, rows, steps},
+      [](const Values& now) { return (now[0] < now[5]) & (now[1] < now[5]); },
       [&](const Values& now) -> Values {
         const Value time = cast(now[1], DType::I64);
         const Value x = [&] {
@@ -245,15 +265,19 @@ TEST(Loops, ARecurrentLayerProjectsItsInputsOnceAndUsesNoList) {
     const auto cell = [&](Value x, Value h) {
       const Value weights = constant(w);
       if (seed % 3 == 0) return tanh(matmul(concat({x, h}, 1), weights));
-      if (seed % 3 == 1) return tanh(matmul(concat({h, x}, 1), transpose(weights, {1, 0}), {.transpose_b = true}));
-      return tanh(matmul(x, slice_axis(weights, 0, index(0), index(inputs))) + matmul(h, slice_axis(weights, 0, index(inputs), index(width))));
+      if (seed % 3 == 1)
+        return tanh(matmul(concat({h, x}, 1), transpose(weights, {1, 0}), {.transpose_b = true}));
+      return tanh(matmul(x, slice_axis(weights, 0, index(0), index(inputs))) +
+                  matmul(h, slice_axis(weights, 0, index(inputs), index(width))));
     };
     // The fed number of steps may stop early, or run off the end.
     const bool is_counted = seed % 2 == 0;
     const Tensor steps = Tensor::scalar(static_cast<int32_t>(dice.between(1, length + 1)));
-    const GraphPtr graph = optimized({dice.floats({dice.between(1, 3), length, inputs}), steps}, [&](const Values& in) {
-      return recurrent(transpose(in[0], {1, 0, 2}), is_counted ? cast(size_of(in[0], 1), DType::I32) : in[1], width, cell);
-    });
+    const GraphPtr graph =
+        optimized({dice.floats({dice.between(1, 3), length, inputs}), steps}, [&](const Values& in) {
+          return recurrent(transpose(in[0], {1, 0, 2}),
+                           is_counted ? cast(size_of(in[0], 1), DType::I32) : in[1], width, cell);
+        });
     const Node& loop = first(*graph, Kind::While);
     EXPECT_EQ(loop.types.size(), 3) << to_string(*graph);
     EXPECT_TRUE(std::ranges::all_of(loop.types, &Type::is_static));
@@ -264,18 +288,21 @@ TEST(Loops, ARecurrentLayerProjectsItsInputsOnceAndUsesNoList) {
 }
 
 Value count_to(Value limit, Value initial, FunctionRef<Value(Value, Value)> step) {
-  return while_loop({scalar(DType::I32, 0), initial}, [&](const Values& now) { return now[0] < limit; },
-                    [&](const Values& now) { return Values{now[0] + 1, step(now[0], now[1])}; })[1];
+  return while_loop(
+      {scalar(DType::I32, 0), initial}, [&](const Values& now) { return now[0] < limit; },
+      [&](const Values& now) { return Values{now[0] + 1, step(now[0], now[1])}; })[1];
 }
 
 TEST(Loops, ATableIsNotProjected) {
   Dice dice(6);
   const Tensor weights = dice.floats({3, 3});
-  const GraphPtr graph = optimized({dice.floats({50, 1, 3}), tensor(i32({2}), {41, 7})}, [&](const Values& in) {
-    return Values{count_to(scalar(DType::I32, 2), take(in[0], 0, 0), [&](Value i, Value sum) {
-      return sum + matmul(gather(in[0], gather(in[1], i)), constant(weights)) + matmul(gather(in[0], i), constant(weights));
-    })};
-  });
+  const GraphPtr graph =
+      optimized({dice.floats({50, 1, 3}), tensor(i32({2}), {41, 7})}, [&](const Values& in) {
+        return Values{count_to(scalar(DType::I32, 2), take(in[0], 0, 0), [&](Value i, Value sum) {
+          return sum + matmul(gather(in[0], gather(in[1], i)), constant(weights)) +
+                 matmul(gather(in[0], i), constant(weights));
+        })};
+      });
   EXPECT_EQ(count(*first(*graph, Kind::While).regions[1], Kind::MatMul), 2);
 }
 
@@ -283,12 +310,14 @@ TEST(Loops, AnInvariantThatCanFailMovesOnlyOutOfALoopThatIsEntered) {
   for (const int32_t trips : {0, 3}) {
     for (const int32_t divisor : {0, 5}) {
       for (const bool is_known : {false, true}) {
-        const GraphPtr graph = optimized({Tensor::scalar(trips), Tensor::scalar(divisor)}, [&](const Values& in) {
-          return Values{count_to(is_known ? scalar(DType::I32, trips) : in[0], in[1], [&](Value, Value sum) {
-            const OriginScope scope(named("body"));
-            return sum + floor_div(100, in[1]) + abs(in[1]);
-          })};
-        });
+        const GraphPtr graph =
+            optimized({Tensor::scalar(trips), Tensor::scalar(divisor)}, [&](const Values& in) {
+              return Values{
+                  count_to(is_known ? scalar(DType::I32, trips) : in[0], in[1], [&](Value, Value sum) {
+                    const OriginScope scope(named("body"));
+                    return sum + floor_div(100, in[1]) + abs(in[1]);
+                  })};
+            });
         if (is_known && trips == 0) continue;
         const Graph& body = *first(*graph, Kind::While).regions[1];
         EXPECT_EQ(count(body, Kind::Unary), 0);
@@ -301,12 +330,17 @@ TEST(Loops, AnInvariantThatCanFailMovesOnlyOutOfALoopThatIsEntered) {
 TEST(Loops, CountersEndWhereTheLoopWouldLeaveThem) {
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
-    const auto start = static_cast<double>(dice.between(-9, 9)), bound = static_cast<double>(dice.between(-9, 9));
+    const auto start = static_cast<double>(dice.between(-9, 9)),
+               bound = static_cast<double>(dice.between(-9, 9));
     const auto step = static_cast<double>(dice.between(1, 4));
     const auto fn = static_cast<CompareFn>(dice.between(2, 5));
     const GraphPtr graph = optimized({tensor(f32(), {1})}, [&](const Values& in) {
-      return while_loop({scalar(DType::I32, start), in[0]}, [&](const Values& now) { return compare(fn, now[0], scalar(DType::I32, bound)); },
-                        [&](const Values& now) { return Values{fn <= CompareFn::LessEqual ? step + now[0] : now[0] - step, now[1] * 2}; });
+      return while_loop(
+          {scalar(DType::I32, start), in[0]},
+          [&](const Values& now) { return compare(fn, now[0], scalar(DType::I32, bound)); },
+          [&](const Values& now) {
+            return Values{fn <= CompareFn::LessEqual ? step + now[0] : now[0] - step, now[1] * 2};
+          });
     });
     EXPECT_TRUE(graph->results[0].constant()) << seed;
   }
@@ -316,10 +350,11 @@ TEST(Lists, OnlyThoseOfOneLengthAndShapeBecomeDense) {
   Dice dice(7);
   for (int variant = 0; variant < 3; ++variant) {
     const GraphPtr graph = optimized({dice.floats({4}), Tensor::scalar<int32_t>(3)}, [&](const Values& in) {
-      const Value list = count_to(in[1], apply(ListNew{DType::F32}, {index(variant == 1 ? 0 : 5)}), [&](Value i, Value items) {
-        const Value item = variant == 2 ? slice_axis(in[0], 0, index(0), i) : in[0] * cast(i, DType::F32);
-        return apply(ListSet{.grow = variant == 1}, {items, cast(i, DType::I64), item});
-      });
+      const Value list = count_to(
+          in[1], apply(ListNew{DType::F32}, {index(variant == 1 ? 0 : 5)}), [&](Value i, Value items) {
+            const Value item = variant == 2 ? slice_axis(in[0], 0, index(0), i) : in[0] * cast(i, DType::F32);
+            return apply(ListSet{.grow = variant == 1}, {items, cast(i, DType::I64), item});
+          });
       return Values{variant == 2 ? apply(ListConcat{}, {list}) : apply(ListStack{}, {list})};
     });
     EXPECT_EQ(count(*graph, Kind::ListSet), variant != 0);
@@ -329,9 +364,10 @@ TEST(Lists, OnlyThoseOfOneLengthAndShapeBecomeDense) {
 TEST(Lists, KeepTheirItemShapeWhenTheLoopTurnsOutEmpty) {
   const GraphPtr graph = optimized({Tensor(DType::F32, {0, 3})}, [](const Values& in) {
     const Value length = size_of(in[0], 0);
-    const Value list = count_to(cast(length, DType::I32), apply(ListNew{DType::F32}, {length}), [&](Value i, Value items) {
-      return apply(ListSet{}, {items, cast(i, DType::I64), gather(in[0], i)});
-    });
+    const Value list =
+        count_to(cast(length, DType::I32), apply(ListNew{DType::F32}, {length}), [&](Value i, Value items) {
+          return apply(ListSet{}, {items, cast(i, DType::I64), gather(in[0], i)});
+        });
     return Values{apply(ListStack{}, {list})};
   });
   EXPECT_EQ(graph->results[0].type(), f32({0, 3}));

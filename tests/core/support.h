@@ -62,7 +62,8 @@ inline std::string error_of(FunctionRef<void()> action) {
 inline testing::AssertionResult fails_with(std::string_view part, FunctionRef<void()> action) {
   const std::string message = error_of(action);
   if (message.find(part) != std::string::npos) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "expected an error with \"" << part << "\", but got \"" << message << '"';
+  return testing::AssertionFailure() << "expected an error with \"" << part << "\", but got \"" << message
+                                     << '"';
 }
 
 inline testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, double tolerance = 0) {

@@ -1,0 +1,1 @@
+thaw_tests(jit thaw_cpu)
