@@ -34,6 +34,11 @@ namespace thaw::import {
   X(signal_ops, "Audio and Fourier transforms") \
   X(linear_algebra_ops, "Linear algebra") \
   X(special_function_ops, "Special functions") \
+  X(basic_ops, "Constants, inputs and checks") \
+  X(control_flow_ops, "Calls and control flow") \
+  X(list_ops, "Lists and tensor arrays") \
+  X(variable_ops, "Variables") \
+  X(optimizer_ops, "Optimisers") \
   /* end of the list */
 // clang-format on
 

@@ -1,0 +1,150 @@
+#include "api/inspect.h"
+
+#include "api/interface.h"
+#include "import/evident.h"
+#include "import/library.h"
+#include "import/registry.h"
+#include "passes/passes.h"
+#include "reference/interpreter.h"
+
+namespace thaw {
+namespace {
+
+using formats::NodeDef;
+using import::Cause;
+
+// A model, and what it would take to compute some of its tensors.
+struct Subject {
+  Subject(const std::string& path, const LoadOptions& options, const std::vector<std::string>& outputs)
+      : file(api::read_file(path, options)),
+        index(file.graph),
+        interface(file, index, options.signature),
+        fetches(outputs.empty() ? interface.default_fetches() : outputs),
+        inputs(interface.inputs_for(fetches)) {}
+
+  import::Analysis analyse() const { return import::analyse(file, interface.request_for(inputs, fetches)); }
+
+  formats::ModelFile file;
+  import::NodeIndex index;
+  api::Interface interface;
+  std::vector<std::string> fetches;
+  std::vector<TensorSpec> inputs;
+};
+
+Report::Signature describe(const formats::Signature& signature) {
+  Report::Signature described{signature.key, signature.method};
+  for (const formats::TensorInfo& input : signature.inputs) described.inputs.push_back(api::spec_of(input));
+  for (const formats::TensorInfo& output : signature.outputs)
+    described.outputs.push_back(api::spec_of(output));
+  return described;
+}
+
+std::vector<Report::OpCount> count_ops(const formats::GraphDef& graph, const import::Analysis& analysis) {
+  std::map<std::string, int64_t> counts;
+  for (const NodeDef* node : analysis.nodes) ++counts[node->op];
+  std::vector<Report::OpCount> ops;
+  for (const auto& [op, count] : counts)
+    ops.push_back({op, count, import::find_op(op) || graph.functions.contains(op)});
+  std::ranges::stable_sort(ops, std::greater(), &Report::OpCount::count);
+  return ops;
+}
+
+int64_t count_parameters(const import::Analysis& analysis) {
+  int64_t count = analysis.variable_elements;
+  for (const NodeDef* node : analysis.nodes) {
+    const formats::Attribute* value = node->op == "Const" ? import::find_attribute(*node, "value") : nullptr;
+    if (!value || value->tensors.empty() || analysis.library->was_variable(*node)) continue;
+    const formats::LazyTensor& tensor = value->tensors[0];
+    const bool is_weight =
+        tensor.type().is_quantized() || is_float(tensor.type().dtype().value_or(DType::Bool));
+    if (is_weight && !tensor.shape().empty()) count += element_count(tensor.shape());
+  }
+  return count;
+}
+
+std::vector<Report::Blocker> find_blockers(const Subject& subject, const import::Analysis& analysis) {
+  std::vector<Report::Blocker> blockers;
+  std::map<std::string, std::vector<std::string>> unknown_ops;
+  for (const Cause& cause : analysis.causes) {
+    if (cause.kind == Cause::Kind::UnknownOp) {
+      unknown_ops[cause.node->op].push_back(cause.node->name);
+    } else if (!cause.error ||
+               cause.error->kind() != Error::Kind::NeedsStatic) {  // The feeds may settle that.
+      blockers.push_back({"", {cause.node->name}, import::explain({cause}, subject.fetches[0]).what()});
+    }
+  }
+  for (const auto& [op, nodes] : unknown_ops) {
+    blockers.push_back(
+        {op, nodes, fmt::format("{} {} is not supported", op, import::describe_places(nodes))});
+  }
+  if (const std::vector<std::string>& names = analysis.valueless_variables; !names.empty()) {
+    blockers.push_back(
+        {"", names,
+         fmt::format("{} no value {}\n{}",
+                     names.size() == 1 ? "a variable has" : fmt::format("{} variables have", names.size()),
+                     import::describe_places(names), import::advice_on_valueless_variables(subject.file))});
+  }
+  return blockers;
+}
+
+std::vector<Report::Repair> find_repairs(const Subject& subject) {
+  std::vector<import::Endpoint> fetches;
+  for (const std::string& name : subject.fetches) fetches.push_back(subject.interface.find_fetch(name));
+  std::vector<Report::Repair> repairs;
+  for (const NodeDef* node : import::ancestors_of(subject.index, fetches)) {
+    const NodeDef* constant = import::frozen_variable_of(subject.index, *node);
+    if (!constant) continue;
+    const char* action = import::writes_variable(*node)
+                             ? "updates {}, which is a variable again if this node runs"
+                             : "reads the constant {} in place of a variable";
+    repairs.push_back({node->name, node->op, fmt::format(fmt::runtime(action), quote(constant->name))});
+  }
+  return repairs;
+}
+
+}  // namespace
+
+Report inspect(const std::string& path, const LoadOptions& options, const std::vector<std::string>& outputs) {
+  const Subject subject(path, options, outputs);
+  const formats::ModelFile& file = subject.file;
+  Report report{file.format,         file.path, file.tensorflow_version,
+                file.graph.producer, file.tags, file.all_tag_sets};
+  for (const formats::Signature& signature : file.signatures)
+    report.signatures.push_back(describe(signature));
+  if (const formats::Signature* signature = subject.interface.signature()) report.signature = signature->key;
+  report.inputs = subject.inputs;
+  report.node_count = std::ssize(file.graph.nodes);
+  report.function_count = std::ssize(file.graph.functions);
+  for (const auto& [name, function] : file.graph.functions) report.node_count += std::ssize(function.nodes);
+
+  import::Analysis analysis;
+  try {
+    analysis = subject.analyse();
+    report.blockers = find_blockers(subject, analysis);
+  } catch (const Error& error) {
+    report.blockers.push_back({"", {}, error.what()});
+  }
+  report.outputs = subject.interface.outputs_of(subject.fetches, analysis);
+  report.ops = count_ops(file.graph, analysis);
+  report.parameter_count = count_parameters(analysis);
+  report.repairs = find_repairs(subject);
+  return report;
+}
+
+std::string program_text(const std::string& path, const LoadOptions& options,
+                         const std::vector<std::string>& outputs) {
+  const Subject subject(path, options, outputs);
+  const import::Analysis analysis = subject.analyse();
+  if (!analysis.graph) throw import::explain(analysis.causes, subject.fetches[0]);
+  return ir::to_string(*passes::simplify(*analysis.graph, reference::folding()));
+}
+
+std::vector<std::string> supported_ops() {
+  std::vector<std::string> ops;
+  for (const import::OpFamily& family : import::op_families())
+    ops.insert(ops.end(), family.ops.begin(), family.ops.end());
+  std::ranges::sort(ops);
+  return ops;
+}
+
+}  // namespace thaw

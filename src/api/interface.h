@@ -1,0 +1,70 @@
+#pragma once
+
+// How a model is called: its signature, and the names by which users know its tensors.
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "import/importer.h"
+#include "thaw/model.h"
+
+namespace thaw::api {
+
+formats::ModelFile read_file(const std::string& path, const LoadOptions& options);
+
+TensorSpec spec_of(const formats::TensorInfo& info);
+
+// Thread-safe. The file and the index must outlive it.
+class Interface {
+ public:
+  Interface(const formats::ModelFile& file, const import::NodeIndex& index, const std::string& signature);
+
+  // Null if the model has none.
+  const formats::Signature* signature() const { return signature_; }
+
+  // A signature may use one key for an input and an output, so these differ in which they try first.
+  import::Endpoint find_feed(const std::string& name) const;
+  import::Endpoint find_fetch(const std::string& name) const;
+
+  const std::vector<std::string>& default_fetches() const;
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+  TensorSpec describe(const std::string& name) const;
+
+  // The placeholders that the fetches need, under their keys in the signature if they have any.
+  std::vector<TensorSpec> inputs_for(const std::vector<std::string>& fetches) const;
+
+  // A request that feeds the inputs that are not optional, with their declared types.
+  import::Request request_for(const std::vector<TensorSpec>& inputs,
+                              const std::vector<std::string>& fetches) const;
+
+  // The fetches' specifications, with the types that an analysis of them has found.
+  std::vector<TensorSpec> outputs_of(const std::vector<std::string>& fetches,
+                                     const import::Analysis& analysis) const;
+
+  // What a value must be like to be fed. Only a placeholder has a say in the shape.
+  TensorSpec requirement_for(const std::string& name) const;
+
+  // The signature's defaults for the inputs that are not among the feeds.
+  void add_defaults(std::vector<import::Feed>& feeds) const;
+
+ private:
+  import::Endpoint find(const std::string& name, bool is_feed) const;
+  const formats::TensorInfo* find_key(const std::string& name, bool is_feed) const;
+  [[noreturn]] void refuse(const std::string& name) const;
+  TensorSpec declared(const std::string& name, bool is_feed) const;
+  import::Analysis try_analysis(const std::vector<std::string>& fetches) const;
+
+  const formats::ModelFile& file_;
+  const import::NodeIndex& index_;
+  const formats::Signature* signature_;
+
+  // Found on first use, since most callers name their tensors.
+  mutable std::once_flag fetches_once_, inputs_once_, outputs_once_;
+  mutable std::vector<std::string> default_fetches_;
+  mutable std::vector<TensorSpec> inputs_;
+  mutable std::vector<TensorSpec> outputs_;
+};
+
+}  // namespace thaw::api

@@ -1,0 +1,91 @@
+#include "thaw/model.h"
+
+#include "api/program_cache.h"
+#include "backends/cpu/device.h"
+#include "base/error.h"
+#include "reference/interpreter.h"
+
+namespace thaw {
+namespace {
+
+std::shared_ptr<runtime::Device> make_device(const LoadOptions& options) {
+  if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
+  if (options.device == "cpu") return cpu::make_device(options.threads);
+  if (options.device == "reference") return runtime::make_reference_device();
+  if (options.device == "cuda" || options.device == "fpga") {
+    unsupported("the device {} is not available in this build\nuse --device cpu", quote(options.device));
+  }
+  fail("there is no device {}\nuse --device cpu", quote(options.device));
+}
+
+}  // namespace
+
+class Model::Impl {
+ public:
+  Impl(const std::string& path, const LoadOptions& options)
+      : device_(make_device(options)),
+        file_(api::read_file(path, options)),
+        folding_(reference::folding(!options.fold_constants)),
+        importer_(file_, folding_),
+        interface_(file_, importer_.index(), options.signature),
+        programs_(importer_, interface_, *device_, folding_) {
+    importer_.load();
+  }
+
+  const api::Interface& interface() const { return interface_; }
+
+  NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches, Profile* profile) {
+    if (fetches.empty()) fail("the model has no evident results\nname the tensors to compute with -o");
+    const std::shared_ptr<const api::Compiled> compiled = programs_.get(feeds, fetches);
+
+    std::vector<Tensor> arguments;
+    arguments.reserve(feeds.size());
+    auto assumed = compiled->feeds.begin();
+    for (const auto& [name, value] : feeds) {
+      // A variable may keep what it is given, and the caller is free to reuse its own memory.
+      if (!assumed++->value.defined())
+        arguments.push_back(compiled->writes_variables ? value.clone() : value);
+    }
+
+    // An update is a read and then a write, and no other may come between.
+    std::unique_lock writing(write_mutex_, std::defer_lock);
+    if (compiled->writes_variables) writing.lock();
+    std::vector<Tensor> values = compiled->program->run(arguments, profile);
+
+    NamedTensors results;
+    auto value = values.begin();
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      if (!compiled->has_value[i]) continue;
+      // What is shared may be a constant or a variable, which the caller must not be able to change.
+      results.emplace(fetches[i], value->is_exclusive() ? std::move(*value) : value->clone());
+      ++value;
+    }
+    return results;
+  }
+
+ private:
+  std::shared_ptr<runtime::Device> device_;
+  formats::ModelFile file_;
+  ir::Folding folding_;
+  import::Importer importer_;
+  api::Interface interface_;
+  api::ProgramCache programs_;
+  std::mutex write_mutex_;
+};
+
+Model Model::load(const std::string& path, const LoadOptions& options) {
+  return Model(std::make_shared<Impl>(path, options));
+}
+
+const std::vector<TensorSpec>& Model::inputs() const { return impl_->interface().inputs(); }
+
+const std::vector<TensorSpec>& Model::outputs() const { return impl_->interface().outputs(); }
+
+TensorSpec Model::describe(const std::string& name) const { return impl_->interface().describe(name); }
+
+NamedTensors Model::run(const NamedTensors& feeds, const std::vector<std::string>& outputs,
+                        Profile* profile) const {
+  return impl_->run(feeds, outputs.empty() ? impl_->interface().default_fetches() : outputs, profile);
+}
+
+}  // namespace thaw

@@ -1,0 +1,71 @@
+#pragma once
+
+// What all imports of one model share.
+
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "formats/model_file.h"
+#include "import/lowering.h"
+#include "import/schedule.h"
+
+namespace thaw::import {
+
+// A function of the graph, with its attribute placeholders filled in.
+class Function {
+ public:
+  Function(const formats::GraphDef& graph, const formats::FunctionDef& def,
+           const formats::Attributes* attributes);
+
+  const formats::FunctionDef& def() const { return def_; }
+
+  // Its feeds are the arguments. Its results are the wanted outputs, then the nodes that always run.
+  const Schedule& schedule(const std::vector<bool>& wanted);
+
+ private:
+  Endpoint output(int position) const;
+
+  const formats::FunctionDef& def_;
+  std::vector<formats::NodeDef> filled_nodes_;  // Empty if there is no placeholder.
+  std::vector<formats::NodeDef> arguments_;
+  NodeIndex index_;
+  std::map<std::vector<bool>, Schedule> schedules_;
+};
+
+class Library {
+ public:
+  explicit Library(const formats::ModelFile& file);
+
+  const formats::ModelFile& file() const { return file_; }
+  const NodeIndex& index() const { return index_; }
+
+  bool has_function(std::string_view name) const { return file_.graph.functions.contains(name); }
+  Function& function(std::string_view name, const formats::Attributes* attributes);
+
+  // Made on first use. Throws if the resource was spoiled.
+  std::shared_ptr<Resource> resource(const std::string& key, FunctionRef<std::shared_ptr<Resource>()> make);
+
+  // Records that loading the model could not give the resource its contents.
+  void spoil(const std::shared_ptr<Resource>& resource, const Error& why);
+
+  // Whether the node is a constant that the graph assigns to, because it was a variable before freezing.
+  bool was_variable(const formats::NodeDef& node) const { return frozen_variables_.contains(&node); }
+
+ private:
+  const formats::ModelFile& file_;
+  NodeIndex index_;
+  std::map<std::pair<const formats::FunctionDef*, const formats::Attributes*>, std::unique_ptr<Function>>
+      functions_;
+  std::map<std::string, std::shared_ptr<Resource>> resources_;
+  std::map<std::shared_ptr<Resource>, Error> spoiled_;
+  std::unordered_set<const formats::NodeDef*> frozen_variables_;
+};
+
+// The second line of a message about a variable that has no value.
+std::string_view advice_on_valueless_variables(const formats::ModelFile& file);
+
+// The constant that freezing left where the node expects a variable, or null.
+const formats::NodeDef* frozen_variable_of(const NodeIndex& index, const formats::NodeDef& node);
+
+}  // namespace thaw::import
