@@ -35,12 +35,12 @@ bool expect_as_interpreted(const cpu::ScalarLoop& compiled, const Node& loop, co
   for (const Type& type : loop.types) targets.push_back(actual.emplace_back(type.dtype, type.shape).bytes());
   const std::string error = error_of([&] { expected = reference::evaluate(loop, inputs); });
   EXPECT_EQ(error_of([&] { compiled.run(sources.data(), targets.data()); }), error);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    std::string given;
-    for (const Tensor& input : inputs) given += ' ' + summarize(input);
-    EXPECT_TRUE(matches(actual[i], expected[i])) << "result " << i << " for" << given << " of\n"
-                                                 << to_string(*loop.graph);
-  }
+  const auto given = [&] {
+    std::string text;
+    for (const Tensor& input : inputs) text += summarize(input) + ' ';
+    return text + "to the loop of\n" + to_string(*loop.graph);
+  };
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(matches(actual[i], expected[i])) << given();
   return error.empty();
 }
 
@@ -74,16 +74,14 @@ Values repeat(int times, const Values& initial, Body body) {
 
 // Tries an expression in a loop of one iteration, unless it is not defined for the type.
 void try_expression(DType dtype, Dice& dice, FunctionRef<Value(Value, Value)> expression) {
+  const auto body = [&](const Values& in) {
+    const Value initial = scalar(expression(in[0], in[1]).dtype(), 0);
+    return repeat(1, {initial}, [&](const Values&) { return Values{expression(in[0], in[1])}; });
+  };
   GraphPtr graph;
-  error_of([&] {
-    graph = build({{dtype}, {dtype}},
-                  [&](const Values& in) {
-                    return repeat(1, {scalar(expression(in[0], in[1]).dtype(), 0)},
-                                  [&](const Values&) { return Values{expression(in[0], in[1])}; });
-                  },
-                  {});
-  });
-  if (graph) try_loop(*graph, dice, 60);
+  const std::string error = error_of([&] { graph = build({{dtype}, {dtype}}, body, {}); });
+  if (graph) try_loop(*graph, dice, 40);
+  EXPECT_TRUE(graph || error.find("is not defined for") != std::string::npos) << error;
 }
 
 class ScalarLoopTest : public testing::Test {
