@@ -177,7 +177,8 @@ std::vector<TensorInfo> describe(std::span<const ArgDef> arguments, std::vector<
   for (const TensorInfo& tensor : tensors) ++uses[tensor.key];
   for (size_t i = 0; i < tensors.size(); ++i) {
     tensors[i].type = arguments[i].type;
-    if (tensors[i].key.empty() || uses[tensors[i].key] > 1) {
+    // "unknown" is what TensorFlow calls a result that has no name.
+    if (tensors[i].key.empty() || tensors[i].key == "unknown" || uses[tensors[i].key] > 1) {
       tensors[i].key = are_outputs ? fmt::format("output_{}", i) : arguments[i].name;
     }
   }

@@ -49,7 +49,7 @@ Table split(std::string_view text, bool holds_numbers, const std::string& path) 
   const auto end_row = [](int, void* state) { static_cast<Table*>(state)->rows.emplace_back(); };
 
   csv_parser parser;
-  csv_init(&parser, CSV_STRICT_FINI);
+  csv_init(&parser, 0);
   const std::unique_ptr<csv_parser, void (*)(csv_parser*)> cleanup(&parser, csv_free);
   csv_set_delim(&parser, table.separator);
   if (!holds_numbers) csv_set_space_func(&parser, [](unsigned char) { return 0; });
@@ -60,6 +60,7 @@ Table split(std::string_view text, bool holds_numbers, const std::string& path) 
     if (csv_parse(&parser, text.data(), size, end_cell, end_row, &table) != size) throw std::bad_alloc();
     text.remove_prefix(size);
   }
+  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);  // Any sooner, this would refuse a stray quote in a cell.
   if (csv_fini(&parser, end_cell, end_row, &table) != 0) {
     fail("{}, line {}: a quotation mark is never closed", quote(path), table.rows.back().line);
   }

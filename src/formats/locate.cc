@@ -57,7 +57,7 @@ std::optional<std::string> without_suffix(const std::string& name, std::string_v
 }
 
 std::optional<std::string> shard_stem(const std::string& name) {
-  if (fnmatch("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9]", name.c_str(), 0) != 0)
+  if (fnmatch("*-[0-9?][0-9?][0-9?][0-9?][0-9?]-of-[0-9][0-9][0-9][0-9][0-9]", name.c_str(), 0) != 0)
     return std::nullopt;
   return name.substr(0, name.size() - kShardSuffix.size());
 }
@@ -75,7 +75,8 @@ std::optional<std::string> follow_pointer(const fs::path& pointer) {
   if (text_message_type(without_byte_order_mark(text)) != MessageType::CheckpointState) return std::nullopt;
   const std::string state =
       text_to_binary(without_byte_order_mark(text), MessageType::CheckpointState, pointer);
-  const std::string recorded(bytes_field(state, 1));
+  std::string recorded(bytes_field(state, 1));
+  recorded = shard_stem(recorded).value_or(recorded);  // V1 records a pattern that matches its shards.
   const fs::path as_recorded = pointer.parent_path() / recorded;
   const fs::path beside = pointer.parent_path() / recorded.substr(recorded.find_last_of("/\\") + 1);
   for (const fs::path& prefix :
