@@ -60,7 +60,8 @@ Table split(std::string_view text, bool holds_numbers, const std::string& path) 
     if (csv_parse(&parser, text.data(), size, end_cell, end_row, &table) != size) throw std::bad_alloc();
     text.remove_prefix(size);
   }
-  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);  // Any sooner, this would refuse a stray quote in a cell.
+  csv_set_opts(&parser,
+               CSV_STRICT | CSV_STRICT_FINI);  // Any sooner, this would refuse a stray quote in a cell.
   if (csv_fini(&parser, end_cell, end_row, &table) != 0) {
     fail("{}, line {}: a quotation mark is never closed", quote(path), table.rows.back().line);
   }

@@ -1,0 +1,1 @@
+thaw_tests(formats thaw_api)
