@@ -17,7 +17,13 @@ DEFAULT_NETS = """
     efficientnet_b0 densenet121 xception unet ssd_mobilenet_v1 bert_base conv5x5_228 conv2d avg_pool conv_2 conv_3
 """.split()  # noqa: SIM905
 
-TITLES = {"thaw": "Thaw", "tensorflow": "TensorFlow", "xla": "XLA", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+TITLES = {
+    "thaw": "Thaw",
+    "tensorflow": "TensorFlow",
+    "xla": "XLA",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
 
 
 def figure(value: float) -> str:
@@ -35,24 +41,33 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def latency_row(label: str, engines: dict[str, Report]) -> list[str]:
-    times = [figure(1e3 * one["p50_seconds"]) if "problem" not in one else "failed" for one in engines.values()]
+    times = [
+        figure(1e3 * one["p50_seconds"]) if "problem" not in one else "failed" for one in engines.values()
+    ]
     peers = [one for one in engines.values() if "ratio" in one]
     fastest = min(peers, key=lambda peer: peer["ratio"]["median"], default=None)
-    ratios = [ratio_text(one) if one and "ratio" in one else "" for one in (fastest, engines.get("tensorflow"))]
+    ratios = [
+        ratio_text(one) if one and "ratio" in one else "" for one in (fastest, engines.get("tensorflow"))
+    ]
     errors = [engines.get(name, {}).get("relative_error") for name in ("thaw", "openvino")]
     return [label, *times, *ratios, *("" if error is None else f"{error:.1e}" for error in errors)]
 
 
 def footprint_row(label: str, engines: dict[str, Report]) -> list[str]:
     cells = [
-        "failed" if "problem" in one else f"{figure(one['cold_start_seconds'])} s, {one['peak_memory_bytes'] / 1e6:,.0f} MB"
+        "failed"
+        if "problem" in one
+        else f"{figure(one['cold_start_seconds'])} s, {one['peak_memory_bytes'] / 1e6:,.0f} MB"
         for one in engines.values()
     ]
     return [label, *cells]
 
 
 def tables(reports: dict[str, Report]) -> str:
-    results = {label: {one["engine"]: one for one in report["runs"][0]["engines"]} for label, report in reports.items()}
+    results = {
+        label: {one["engine"]: one for one in report["runs"][0]["engines"]}
+        for label, report in reports.items()
+    }
     first = next(iter(reports.values()))
     titles = [TITLES[name] for name in next(iter(results.values()))]
     everyone = [(label, one) for label, engines in results.items() for one in engines.values()]
@@ -81,7 +96,15 @@ def measure(net: str, arguments: argparse.Namespace) -> Report:
     path = arguments.reports / f"{net}.json"
     if not (arguments.reuse and path.exists()):
         print(f"timing {net}", file=sys.stderr)
-        command = [arguments.thaw, "bench", arguments.folder / name, "--python", sys.executable, "--json", path]
+        command = [
+            arguments.thaw,
+            "bench",
+            arguments.folder / name,
+            "--python",
+            sys.executable,
+            "--json",
+            path,
+        ]
         for option, value in {**vars(arguments), "batch": batch}.items():
             if option in ("against", "threads", "rounds", "batch") and value:
                 command += [f"--{option}", str(value)]
@@ -91,7 +114,9 @@ def measure(net: str, arguments: argparse.Namespace) -> Report:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Builds the nets that are lacking, times them, and prints Markdown.")
+    parser = argparse.ArgumentParser(
+        description="Builds the nets that are lacking, times them, and prints Markdown."
+    )
     parser.add_argument("nets", nargs="*", metavar="NET[@BATCH]", default=DEFAULT_NETS)
     parser.add_argument("--folder", type=Path, default=Path("build/nets"), help="where the nets are kept")
     parser.add_argument("--reports", type=Path, default=Path("build/bench"), help="receives each net's JSON")

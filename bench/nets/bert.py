@@ -38,7 +38,9 @@ def bert_base() -> Frozen:
         "segment_ids:0": (np.arange(TOKENS)[None] >= 48).astype(np.int32),
     }
     with tf.Graph().as_default() as graph:
-        ids, mask, segments = (tf.compat.v1.placeholder(tf.int32, [None, TOKENS], name[:-2]) for name in feeds)
+        ids, mask, segments = (
+            tf.compat.v1.placeholder(tf.int32, [None, TOKENS], name[:-2]) for name in feeds
+        )
         x = tf.gather(weight(VOCABULARY, WIDTH), ids) + tf.gather(weight(2, WIDTH), segments)
         x = tf.reshape(layer_norm(x + weight(TOKENS, WIDTH), "embedding_norm"), [-1, WIDTH])
         penalty = (1 - tf.cast(mask, tf.float32))[:, None, None, :] * -10000

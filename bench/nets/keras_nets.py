@@ -45,7 +45,9 @@ def seed_and_calibrate(model: keras.Model, rng: np.random.Generator, batch: NDAr
         model(batch, training=True)
 
 
-def freeze(function: Callable[..., tf.Tensor], specs: list[tf.TensorSpec], output: str) -> tf.compat.v1.GraphDef:
+def freeze(
+    function: Callable[..., tf.Tensor], specs: list[tf.TensorSpec], output: str
+) -> tf.compat.v1.GraphDef:
     concrete = tf.function(function, autograph=False).get_concrete_function(*specs)
     frozen = convert_variables_to_constants_v2(concrete)
     graph_def = frozen.graph.as_graph_def()

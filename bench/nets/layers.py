@@ -48,7 +48,9 @@ class Layers:
         return tf.cast(v1.Variable(start, name=name, use_resource=False), dtype)
 
     def kernel(self, shape: Sequence[int], fan_in: int, dtype: tf.DType, gain: float = 2) -> tf.Tensor:
-        return self.weight(self.rng.standard_normal(shape, np.float32) * np.sqrt(gain / fan_in), "weights", dtype)
+        return self.weight(
+            self.rng.standard_normal(shape, np.float32) * np.sqrt(gain / fan_in), "weights", dtype
+        )
 
     def bias(self, x: tf.Tensor, mean: float = 0) -> tf.Tensor:
         biases = self.weight(self.rng.normal(mean, 0.05, self.channels(x)), "biases", x.dtype)
@@ -65,14 +67,20 @@ class Layers:
 
     def norm(self, x: tf.Tensor) -> tf.Tensor:
         with tf.name_scope("BatchNorm"):
-            return v1.nn.fused_batch_norm(x, *self.norm_weights(x), 1e-3, self.data_format, is_training=False)[0]
+            return v1.nn.fused_batch_norm(
+                x, *self.norm_weights(x), 1e-3, self.data_format, is_training=False
+            )[0]
 
-    def linear(self, x: tf.Tensor, channels: int, kernel: Kernel = 1, stride: int = 1, padding: str = "SAME") -> tf.Tensor:
+    def linear(
+        self, x: tf.Tensor, channels: int, kernel: Kernel = 1, stride: int = 1, padding: str = "SAME"
+    ) -> tf.Tensor:
         shape = (*((kernel, kernel) if isinstance(kernel, int) else kernel), self.channels(x), channels)
         weights = self.kernel(shape, int(np.prod(shape[:3])), x.dtype)
         return tf.nn.conv2d(x, weights, stride, padding, self.data_format)
 
-    def conv(self, x: tf.Tensor, channels: int, kernel: Kernel = 1, stride: int = 1, padding: str = "SAME") -> tf.Tensor:
+    def conv(
+        self, x: tf.Tensor, channels: int, kernel: Kernel = 1, stride: int = 1, padding: str = "SAME"
+    ) -> tf.Tensor:
         with tf.name_scope("Conv"):
             return self.activation(self.norm(self.linear(x, channels, kernel, stride, padding)))
 
@@ -101,11 +109,15 @@ def unit_pictures(count: int, size: int) -> NDArray[Any]:
     return (pictures(np.random.default_rng(1), count, size) + 1) / 2
 
 
-def classifier(net: Callable[[Layers, tf.Tensor], tf.Tensor], size: int, activation: Activation = tf.nn.relu) -> Frozen:
+def classifier(
+    net: Callable[[Layers, tf.Tensor], tf.Tensor], size: int, activation: Activation = tf.nn.relu
+) -> Frozen:
     batch = unit_pictures(5, size)
     layers = Layers(activation).calibrated(net, batch[1:])
     with tf.Graph().as_default() as graph:
-        logits = tf.identity(net(layers, v1.placeholder(tf.float32, (None, size, size, 3), "input")), "logits")
+        logits = tf.identity(
+            net(layers, v1.placeholder(tf.float32, (None, size, size, 3), "input")), "logits"
+        )
         tf.nn.softmax(logits, name="probabilities")
     return Frozen(graph.as_graph_def(), {"input:0": batch[:1]}, ["logits:0"])
 

@@ -42,7 +42,10 @@ def save_resnet(folder: Path, version: int, data_format: str, dtype: tf.DType = 
     with tf.Graph().as_default(), v1.Session() as session:
         images = v1.placeholder(tf.float32, (None, 224, 224, 3), "input_tensor")
         logits = tf.identity(tf.cast(net(layers, tf.cast(images, dtype)), tf.float32), "logits")
-        outputs = {"classes": tf.argmax(logits, 1), "probabilities": tf.nn.softmax(logits, name="softmax_tensor")}
+        outputs = {
+            "classes": tf.argmax(logits, 1),
+            "probabilities": tf.nn.softmax(logits, name="softmax_tensor"),
+        }
         session.run(v1.global_variables_initializer(), dict(v1.get_collection("starting_values")))
         v1.get_default_graph().clear_collection("starting_values")
         v1.saved_model.simple_save(session, str(folder), {"input": images}, outputs)

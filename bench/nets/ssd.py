@@ -22,7 +22,9 @@ OUTPUTS = ("detection_boxes", "detection_scores", "detection_classes", "num_dete
 BACKBONES: dict[str, Callable[[Layers, tf.Tensor], list[tf.Tensor]]] = {
     "mobilenet_v1": mobilenet_v1_maps,
     "mobilenet_v2": mobilenet_v2_maps,
-    "inception_v2": lambda layers, x: [m for name, m in inception_v2_maps(layers, x).items() if name in ("4c", "5c")],
+    "inception_v2": lambda layers, x: [
+        m for name, m in inception_v2_maps(layers, x).items() if name in ("4c", "5c")
+    ],
 }
 
 
@@ -106,4 +108,6 @@ def ssd(backbone: str, lite: bool = False) -> Frozen:
             candidates = (decode(codes), tf.sigmoid(logits))
             results = tf.map_fn(lambda one: detect(*one), candidates, fn_output_signature=(tf.float32,) * 4)
         outputs = [tf.identity(result, name).name for result, name in zip(results, OUTPUTS, strict=True)]
-    return Frozen(graph.as_graph_def(), {"image_tensor:0": ((batch[:1] + 1) * 127.5).astype(np.uint8)}, outputs)
+    return Frozen(
+        graph.as_graph_def(), {"image_tensor:0": ((batch[:1] + 1) * 127.5).astype(np.uint8)}, outputs
+    )

@@ -25,7 +25,9 @@ def style_transfer() -> Frozen:
             margin = [kernel // 2] * 2
             weights = quantised(0, 0.05, kernel, kernel, x.shape[-1], channels)
             x = tf.nn.conv2d(tf.pad(x, [[0, 0], margin, margin, [0, 0]], "REFLECT"), weights, stride, "VALID")
-            gamma, beta = (tf.reduce_sum(style[:, None] * quantised(m, 0.2, STYLES, channels), 0) for m in (1, 0))
+            gamma, beta = (
+                tf.reduce_sum(style[:, None] * quantised(m, 0.2, STYLES, channels), 0) for m in (1, 0)
+            )
             return tf.nn.batch_normalization(x, *tf.nn.moments(x, [1, 2], keepdims=True), beta, gamma, 1e-5)
 
     with tf.Graph().as_default() as graph:

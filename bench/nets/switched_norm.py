@@ -7,7 +7,9 @@ from bench.nets.layers import Layers, old_control_flow, unit_pictures, v1
 
 
 def net(layers: Layers, x: tf.Tensor) -> tf.Tensor:
-    training = tf.constant(False) if tf.executing_eagerly() else v1.placeholder_with_default(False, [], "training")
+    training = (
+        tf.constant(False) if tf.executing_eagerly() else v1.placeholder_with_default(False, [], "training")
+    )
 
     def norm(x: tf.Tensor) -> tf.Tensor:
         gamma, beta, mean, variance = layers.norm_weights(x)

@@ -49,7 +49,9 @@ class Channel:
 
     def send(self, message: Message) -> None:
         """Sends nothing if it raises a TypeError."""
-        maps = [{name: as_sendable(value) for name, value in m.items()} for m in (message.fields, message.tensors)]
+        maps = [
+            {name: as_sendable(value) for name, value in m.items()} for m in (message.fields, message.tensors)
+        ]
         self.write_text(message.kind)
         for arrays in maps:
             self.write_arrays(arrays)

@@ -35,7 +35,9 @@ def load(job: Job) -> Runner:
     feeds = {name: value for name, value in job.feeds.items() if find_port(model.inputs, name) is not None}
     if len(feeds) < len(model.inputs):
         raise ValueError(f"it wants these inputs: {', '.join(port.any_name for port in model.inputs)}")
-    model.reshape({find_port(model.inputs, name): openvino.PartialShape(list(x.shape)) for name, x in feeds.items()})
+    model.reshape(
+        {find_port(model.inputs, name): openvino.PartialShape(list(x.shape)) for name, x in feeds.items()}
+    )
     # Left alone, it computes in bfloat16 where the processor can, and leaves second hardware threads unused.
     config = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
     if job.threads:
@@ -43,7 +45,9 @@ def load(job: Job) -> Runner:
     compiled = core.compile_model(model, "CPU", config)
     request = compiled.create_infer_request()
     for name, value in feeds.items():
-        tensor = openvino.Tensor(value.astype(bytes)) if value.dtype == object else openvino.Tensor(value, True)
+        tensor = (
+            openvino.Tensor(value.astype(bytes)) if value.dtype == object else openvino.Tensor(value, True)
+        )
         request.set_tensor(find_port(compiled.inputs, name), tensor)
     outputs = [find_port(compiled.outputs, name) for name in job.outputs]
 

@@ -61,7 +61,9 @@ class Server:
 def gist(error: Exception) -> str:
     """TensorFlow's messages bury the cause under the Python stack that built the node."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith((" ", "\t"))]
-    lines = [line for line in lines if not line.startswith(("Graph execution", "Detected at", "Node:", "Original"))]
+    lines = [
+        line for line in lines if not line.startswith(("Graph execution", "Detected at", "Node:", "Original"))
+    ]
     return f"{type(error).__name__}: {' '.join(lines)[:400]}"
 
 

@@ -16,7 +16,10 @@ VERSION = tf.__version__
 def read_meta_graph(job: Job) -> v1.MetaGraphDef:
     """The content decides whether it is binary or text, and whether it is a bare graph."""
     data = job.path.read_bytes()
-    for parse in (lambda target: target.ParseFromString(data), lambda target: text_format.Parse(data, target)):
+    for parse in (
+        lambda target: target.ParseFromString(data),
+        lambda target: text_format.Parse(data, target),
+    ):
         for bare in (True, False):
             meta_graph = v1.MetaGraphDef()
             try:
@@ -61,12 +64,16 @@ def restore(session: v1.Session, job: Job) -> v1.MetaGraphDef:
 
 def signature_of(meta_graph: v1.MetaGraphDef, key: str) -> Any:
     keys = sorted(name for name in meta_graph.signature_def if not name.startswith("__"))
-    return meta_graph.signature_def[key or ("serving_default" if "serving_default" in keys or not keys else keys[0])]
+    return meta_graph.signature_def[
+        key or ("serving_default" if "serving_default" in keys or not keys else keys[0])
+    ]
 
 
 class Loaded:
     def __init__(self, job: Job) -> None:
-        config = v1.ConfigProto(intra_op_parallelism_threads=job.threads, inter_op_parallelism_threads=job.threads)
+        config = v1.ConfigProto(
+            intra_op_parallelism_threads=job.threads, inter_op_parallelism_threads=job.threads
+        )
         self.graph = tf.Graph()
         self.session = v1.Session(graph=self.graph, config=config)
         with self.graph.as_default():
@@ -107,7 +114,9 @@ class Loaded:
             kind = op.type.removeprefix("Ref")
             reads = [guards.get(x, frozenset()) for x in op.inputs if not x.op.type.endswith("NextIteration")]
             controls = [guards.get(source, frozenset()) for source in op.control_inputs]
-            around = frozenset.intersection(*reads) if kind == "Merge" else frozenset().union(*reads, *controls)
+            around = (
+                frozenset.intersection(*reads) if kind == "Merge" else frozenset().union(*reads, *controls)
+            )
             if kind == "Enter":
                 around |= {(len(around), op.get_attr("frame_name"))}
             elif kind == "Exit":
@@ -117,7 +126,11 @@ class Loaded:
                 is_branch = kind == "Switch" and op.inputs[1].op.type != "LoopCond"
                 guards[tensor] = around | {("branch", op.inputs[1].name, port)} if is_branch else around
                 is_used = bool(tensor.consumers()) or any(tensor is output for output in self.outputs)
-                if not guards[tensor] and is_used and tensor.dtype.base_dtype not in (tf.resource, tf.variant):
+                if (
+                    not guards[tensor]
+                    and is_used
+                    and tensor.dtype.base_dtype not in (tf.resource, tf.variant)
+                ):
                     names.append(tensor.name)
         return names
 

@@ -15,7 +15,9 @@ def load(job: Job) -> Runner:
     graph_def = source.freeze()
     source.session.close()
     nodes = {node.name for node in graph_def.node}
-    feeds = {tensor.name: tf.constant(value) for tensor, value in source.feeds.items() if tensor.op.name in nodes}
+    feeds = {
+        tensor.name: tf.constant(value) for tensor, value in source.feeds.items() if tensor.op.name in nodes
+    }
     outputs = [tensor.name for tensor in source.outputs]
 
     def body(inputs: dict[str, tf.Tensor]) -> Any:

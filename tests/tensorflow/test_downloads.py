@@ -1,0 +1,160 @@
+"""A manifest's `url` entries, against a server on the loopback address that misbehaves on purpose."""
+
+import collections
+import hashlib
+import http.server
+import io
+import os
+import pathlib
+import subprocess
+import tarfile
+import threading
+import zipfile
+
+import pytest
+import yaml
+
+THAW = os.environ.get("THAW", str(pathlib.Path(__file__).parents[2] / "build" / "thaw"))
+
+GRAPH = b"""
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "y" op: "Neg" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+"""
+
+
+def tar_of(*members):
+    """Each member is a name with its bytes, or a name, a kind of link and its target."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, *rest in members:
+            info = tarfile.TarInfo(name)
+            if len(rest) == 2:
+                info.type, info.linkname = rest
+            else:
+                info.size = len(rest[0])
+            archive.addfile(info, io.BytesIO(rest[0]) if len(rest) == 1 else None)
+    return buffer.getvalue()
+
+
+def zip_of(name):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, GRAPH)
+    return buffer.getvalue()
+
+
+MODEL = tar_of(("net/m.pbtxt", GRAPH))
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """A path has a list of answers, of which the last repeats: bytes, a status, a path to go to, or "cut"."""
+
+    def do_GET(self):
+        answers = self.server.answers[self.path]
+        answer = answers[min(self.server.requests[self.path], len(answers) - 1)]
+        self.server.requests[self.path] += 1
+        body = MODEL if answer == "cut" else answer if isinstance(answer, bytes) else b""
+        self.send_response(answer if isinstance(answer, int) else 200 if body else 302)
+        if isinstance(answer, str) and not body:
+            self.send_header("Location", answer)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if answer == "cut" else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers, server.requests = {}, collections.Counter()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def check(server, tmp_path):
+    def check(path, *flags, **keys):
+        entry = {"url": f"http://127.0.0.1:{server.server_port}{path}", "model": "net/m.pbtxt"}
+        entry |= {"input_get": "get_ramp", "inputs": {"x:0": [2]}, "outputs": ["y:0"]}
+        (tmp_path / "m.yaml").write_text(yaml.safe_dump({"entry": entry | keys}))
+        command = [THAW, "check", tmp_path / "m.yaml", "--cache", tmp_path / "cache", *flags]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}).stdout
+
+    return check
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.rglob("*") if not path.is_dir())
+
+
+@pytest.mark.parametrize(
+    ("path", "answers", "model"),
+    [
+        ("/m.tar.gz", [MODEL], "net/m.pbtxt"),
+        ("/m.tar.gz", [503, "cut", 500, MODEL], "net/m.pbtxt"),
+        ("/m.tar.gz", ["/moved"], "net/m.pbtxt"),
+        ("/m.zip", [zip_of("net/m.pbtxt")], "net/m.pbtxt"),
+        ("/1?format=compressed", [MODEL], "net/m.pbtxt"),
+        ("/m.pbtxt?raw=true", [GRAPH], "m.pbtxt"),
+        ("/m.tgz", [tar_of(("m\u00e9.pbtxt", GRAPH))], "m\u00e9.pbtxt"),
+    ],
+    ids=["plain", "retried", "redirected", "zip", "nameless", "no-archive", "accented"],
+)
+def test_downloads_once(server, check, path, answers, model):
+    server.answers = {path: answers, "/moved": [MODEL]}
+    assert "1 skipped" in check(path, "--offline", model=model)
+    for flags in ([], [], ["--offline"]):
+        assert "1 ran, unchecked" in check(path, *flags, model=model)
+    assert server.requests[path] == len(answers)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message", "requests"),
+    [
+        (404, "404", 1),
+        ("cut", "after 5 retries", 6),
+        ("/m.tar.gz", "redirects", 11),
+        (b"<html>Please log in</html>", "not an archive", 1),
+        (zip_of("net/m.pbtxt")[:60], "cannot be unpacked", 1),
+    ],
+    ids=["absent", "truncated", "loop", "page", "damaged"],
+)
+def test_a_failure_leaves_nothing_in_the_cache(server, check, tmp_path, answer, message, requests):
+    server.answers["/m.tar.gz"] = [answer]
+    assert message in check("/m.tar.gz")
+    assert server.requests["/m.tar.gz"] == requests
+    assert files_in(tmp_path / "cache") == []
+
+
+def test_checksum(server, check):
+    server.answers["/m.tar.gz"] = [MODEL]
+    right = hashlib.sha256(MODEL).hexdigest()
+    assert "1 ran, unchecked" in check("/m.tar.gz", sha256=right.upper())
+    assert f"its sha256 is {right}" in check("/m.tar.gz", sha256="a" * 64)
+
+
+def test_urls_with_one_file_name_do_not_collide(server, check):
+    server.answers = {"/a/m.tgz": [MODEL], "/b/m.tgz": [tar_of(("other.pbtxt", GRAPH))]}
+    assert "1 ran, unchecked" in check("/a/m.tgz")
+    assert "1 ran, unchecked" in check("/b/m.tgz", model="other.pbtxt")
+
+
+def test_nothing_is_unpacked_outside_its_folder(server, check, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "kept").write_text("kept")
+    archives = [
+        tar_of(("../../../outside/new", b"x")),
+        tar_of((f"{outside}/new", b"x")),
+        zip_of("../../../outside/new"),
+        tar_of(("link", tarfile.SYMTYPE, str(outside)), ("link/new", b"x")),
+        tar_of(("link", tarfile.LNKTYPE, f"{outside}/kept"), ("link", b"changed")),
+    ]
+    for index, archive in enumerate(archives):
+        server.answers[f"/{index}"] = [archive]
+        assert "1 failed" in check(f"/{index}")
+    assert files_in(outside) == ["kept"]
+    assert (outside / "kept").read_text() == "kept"
