@@ -21,16 +21,16 @@ MANIFEST = Path(__file__).with_name("standins.yaml")
 
 
 def save_unfrozen(folder: Path, net: str, old_format: bool) -> None:
-    """A graph with variables and no saver, and a checkpoint: what a TF-Slim download and its export script give."""
+    """A graph with variables but no saver, and a checkpoint, as TF-Slim's models come."""
     graph_def = tf.compat.v1.GraphDef.FromString((build(net, folder.parent) / "model.pb").read_bytes())
     weights = {}
     for node in graph_def.node:
-        if node.op == "Const" and (stored := node.attr["value"].tensor).dtype == tf.float32.as_datatype_enum:
-            if stored.tensor_shape.dim:
-                weights[node.name] = tf.make_ndarray(stored)
-                node.op = "VariableV2"
-                node.attr["shape"].shape.CopyFrom(stored.tensor_shape)
-                del node.attr["value"]
+        stored = node.attr["value"].tensor if node.op == "Const" else None
+        if stored and stored.dtype == tf.float32.as_datatype_enum and stored.tensor_shape.dim:
+            weights[node.name] = tf.make_ndarray(stored)
+            node.op = "VariableV2"
+            node.attr["shape"].shape.CopyFrom(stored.tensor_shape)
+            del node.attr["value"]
     folder.mkdir()
     (folder / "graph.pb").write_bytes(graph_def.SerializeToString())
     path, names, values = str(folder / "model.ckpt"), list(weights), list(weights.values())

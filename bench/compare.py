@@ -13,8 +13,9 @@ from typing import Any
 Report = dict[str, Any]
 
 DEFAULT_NETS = """
-    vgg16 resnet50_v2 resnet50_v2@16 mobilenet_v1 mobilenet_v2_1.4 inception_v3 inception_resnet_v2 nasnet_mobile
-    efficientnet_b0 densenet121 xception unet ssd_mobilenet_v1 bert_base conv5x5_228 conv2d avg_pool conv_2 conv_3
+    vgg16 resnet50_v2 resnet50_v2@16 mobilenet_v1 mobilenet_v2_1.4 inception_v3 inception_resnet_v2
+    nasnet_mobile efficientnet_b0 densenet121 xception unet ssd_mobilenet_v1 bert_base
+    conv5x5_228 conv2d avg_pool conv_2 conv_3
 """.split()  # noqa: SIM905
 
 TITLES = {
@@ -32,7 +33,7 @@ def figure(value: float) -> str:
 
 def ratio_text(peer: Report) -> str:
     ratio = peer["ratio"]
-    return f"{ratio['median']:.2f} ({ratio['low']:.2f}–{ratio['high']:.2f})"  # noqa: RUF001
+    return f"{ratio['median']:.2f} ({ratio['low']:.2f}–{ratio['high']:.2f})"
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -79,10 +80,11 @@ def tables(reports: dict[str, Report]) -> str:
         if "problem" in one
     ]
     parts = [
-        f"{first['processor']}, {first['runs'][0]['threads']} threads, float32, {first['rounds']} interleaved rounds. "
+        f"{first['processor']}, {first['runs'][0]['threads']} threads, float32, "
+        f"{first['rounds']} interleaved rounds. "
         f"{', '.join(f'{name} {version}' for name, version in versions.items())}.",
-        "Median milliseconds. A ratio is the median over the rounds, with its 10th and 90th percentiles. An error is\n"
-        "the norm of the difference from TensorFlow's output over the norm of that output.",
+        "Median milliseconds. A ratio is the rounds' median, with its 10th and 90th percentiles.\n"
+        "An error is the norm of the difference from TensorFlow's output over the norm of that output.",
         markdown(header, [latency_row(label, engines) for label, engines in results.items()]),
         "From starting the process to the first result, and peak memory:",
         markdown(["Net", *titles], [footprint_row(label, engines) for label, engines in results.items()]),

@@ -18,7 +18,7 @@ Activation = Callable[[tf.Tensor], tf.Tensor]
 
 @dataclass
 class Layers:
-    """A net is a function of these, run twice: eagerly, to measure its batch norms' statistics, then as a graph."""
+    """A net is a function of these. It runs twice: eagerly, to calibrate its batch norms, then as a graph."""
 
     activation: Activation = tf.nn.relu
     data_format: str = "NHWC"

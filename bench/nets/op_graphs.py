@@ -1,4 +1,4 @@
-"""Graphs of a few ops each: seven of Deeplearning4j's TFOpTests at their real sizes, and a lone 5x5 filter."""
+"""Small graphs: seven of Deeplearning4j's TFOpTests at their real sizes, and a lone 5x5 filter."""
 
 from collections.abc import Callable
 

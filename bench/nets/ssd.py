@@ -1,4 +1,4 @@
-"""SSD (Liu et al., 2016) with its pre- and post-processing, shaped like the Object Detection API's exports."""
+"""SSD (Liu et al., 2016) with its pre- and post-processing, as the Object Detection API exports it."""
 
 import itertools
 import math

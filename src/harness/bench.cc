@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/team.h"
 #include "formats/file.h"
 #include "harness/job.h"
 #include "harness/text.h"
@@ -228,8 +229,7 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
     if (batch != own_batch) {
       for (const std::string& name : batched) job.feeds[name] = with_batch(given.feeds.at(name), batch);
     }
-    for (int threads : options.threads.empty() ? std::vector{static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))}
-                                               : options.threads) {
+    for (int threads : options.threads.empty() ? std::vector{available_threads()} : options.threads) {
       job.model.options.threads = threads;
       BenchRun& run = report.runs.emplace_back(BenchRun{threads, batch, describe_feeds(job.feeds)});
       race(job, batch == own_batch ? expected : NamedTensors(), options, run, progress);

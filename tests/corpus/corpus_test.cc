@@ -46,7 +46,8 @@ void check_all(const std::string& suite, std::vector<Case> cases, bool fold_cons
       EXPECT_NE(result.reason.find(listed.mapped()), std::string::npos) << one.name << ": " << result.reason;
     }
   }
-  for (const auto& entry : known) ADD_FAILURE() << "known_failures.txt lists " << entry.first << ", which is no case";
+  for (const auto& entry : known)
+    ADD_FAILURE() << "known_failures.txt lists " << entry.first << ", which is no case";
 }
 
 std::vector<Case> op_cases() {
@@ -54,7 +55,8 @@ std::vector<Case> op_cases() {
   if (!fs::exists(folder) || fs::last_write_time(folder) < fs::last_write_time(archive)) {
     fs::remove_all(folder);
     AtomicFolder target(folder);
-    run_command({"tar", "-xf", archive, "--touch", "--no-same-owner", "--strip-components=1", "-C", target.temporary_path()});
+    run_command({"tar", "-xf", archive, "--touch", "--no-same-owner", "--strip-components=1", "-C",
+                 target.temporary_path()});
     target.commit();
   }
   return find_case_folders(folder);

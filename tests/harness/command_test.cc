@@ -41,13 +41,15 @@ class Commands : public Scratch {
 
   // Both of its streams.
   std::string thaw(const std::string& arguments, int status) const {
-    const int ended = std::system(fmt::format("cd '{}' && '{}' {} >out 2>&1", path(""), THAW_PROGRAM, arguments).c_str());
+    const int ended =
+        std::system(fmt::format("cd '{}' && '{}' {} >out 2>&1", path(""), THAW_PROGRAM, arguments).c_str());
     EXPECT_EQ(WEXITSTATUS(ended), status) << arguments << "\n" << read("out");
     return read("out");
   }
 
   void fake_python(const std::string& script) const {
-    std::filesystem::permissions(write("python", "#!/bin/sh\n" + script + "\n"), std::filesystem::perms::owner_all);
+    std::filesystem::permissions(write("python", "#!/bin/sh\n" + script + "\n"),
+                                 std::filesystem::perms::owner_all);
   }
 };
 
@@ -86,8 +88,10 @@ TEST_F(Commands, CheckTracesAMismatchToItsNode) {
   EXPECT_TRUE(holds(thaw("check case", 1), "first wrong: \"w:0\", Const"));
 
   write("case/model.pbtxt", replace_all(kGraph, "Mul", "Sub"));
-  EXPECT_TRUE(holds(thaw("check case --save-node nodes", 1), "first wrong: \"a/scaled:0\", Sub of float32[1,2], float32[]"));
-  EXPECT_TRUE(holds(thaw("check nodes", 1), "\"a/scaled:0\": 2 of 2 elements of float32[1,2] differ; at [0,1] got -1, expected 6"));
+  EXPECT_TRUE(holds(thaw("check case --save-node nodes", 1),
+                    "first wrong: \"a/scaled:0\", Sub of float32[1,2], float32[]"));
+  EXPECT_TRUE(holds(thaw("check nodes", 1),
+                    "\"a/scaled:0\": 2 of 2 elements of float32[1,2] differ; at [0,1] got -1, expected 6"));
   EXPECT_FALSE(holds(read("nodes/case/model.pb"), "Relu"));
 }
 
@@ -109,7 +113,8 @@ TEST_F(Commands, APeerThatFailsBecomesARow) {
 
 TEST_F(Commands, BenchSweepsAndWritesItsReports) {
   const std::string quick = "bench case --rounds 3 --seconds 0.002 ";
-  const std::string table = thaw(quick + "--batch 1,3 --threads 1,2 --profile --json b.json --html b.html --trace t.json", 0);
+  const std::string table =
+      thaw(quick + "--batch 1,3 --threads 1,2 --profile --json b.json --html b.html --trace t.json", 0);
   EXPECT_TRUE(holds(table, "x:0 float32[3,2]; 2 threads"));
   EXPECT_TRUE(holds(table, "GFLOP/s"));
   const BenchReport report = read_bench_json(path("b.json"));
@@ -119,7 +124,8 @@ TEST_F(Commands, BenchSweepsAndWritesItsReports) {
   EXPECT_TRUE(holds(read("t.json"), "\"ph\":\"X\""));
 
   // No machine runs a model in a femtosecond, or needs a year for this one.
-  const std::string baseline = R"({"version": 1, "model": "case/model.pbtxt", "runs": [{"threads": 1, "feeds": "x:0 float32[1,2]",
+  const std::string baseline =
+      R"({"version": 1, "model": "case/model.pbtxt", "runs": [{"threads": 1, "feeds": "x:0 float32[1,2]",
       "engines": [{"engine": "thaw", "version": "0", "round_medians": [TIME]}]}]})";
   write("fast.json", replace_all(baseline, "TIME", "1e-15"));
   write("slow.json", replace_all(baseline, "TIME", "3e7"));

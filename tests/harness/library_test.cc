@@ -49,9 +49,13 @@ TEST(Compare, FollowsTheRule) {
       {Tensor::scalar(1001), Tensor::scalar(1000), loose, "got 1001, expected 1000"},
       {Tensor::scalar(1001), Tensor::scalar(1000.0), {.rtol = 0.1, .untyped = true}, "got 1001"},
       {Tensor::scalar(INT64_MAX), Tensor::scalar(INT64_MAX - 1), loose, "expected 9223372036854775806"},
-      {Tensor::scalar<std::string>("a\n"), Tensor::scalar<std::string>("a"), loose, R"(got "a\n", expected "a")"},
+      {Tensor::scalar<std::string>("a\n"), Tensor::scalar<std::string>("a"), loose,
+       R"(got "a\n", expected "a")"},
       {floats({5, 1, 1, 1}), floats({1, 1, 1, 1}), {.ptol = 0.25}, ""},
-      {floats({5, 9, 1, 1}), floats({1, 1, 1, 1}), {.ptol = 0.25}, "2 of 4 elements of float32[4] differ; at [1]"},
+      {floats({5, 9, 1, 1}),
+       floats({1, 1, 1, 1}),
+       {.ptol = 0.25},
+       "2 of 4 elements of float32[4] differ; at [1]"},
       {floats({5}), floats({1}), {.only_shape = true}, ""},
       {floats({5}), floats({1, 1}), {.only_shape = true}, "expected float32[2]"},
   };
@@ -78,7 +82,8 @@ TEST(Generators, GiveWhatNumPyAndPythonGive) {
       {"get_random256", floats({96, 243, 187})},
       {"get_small_rand_int32", Tensor::vector<int32_t>({52, 93, 15, 72, 61})},
       {"get_zeros_then_ones", Tensor::vector<int32_t>({0, 1, 1})},
-      {"get_sentences", Tensor::vector<std::string>({"quick the jumps fox fox brown quick", "dog quick a the the quick fox"})},
+      {"get_sentences",
+       Tensor::vector<std::string>({"quick the jumps fox fox brown quick", "dog quick a the the quick fox"})},
   };
   std::vector<std::string> notes;
   for (const auto& [name, expected] : rows) {
@@ -140,15 +145,17 @@ TEST_F(Manifest, IsRefusedWithItsLineNumber) {
 }
 
 TEST_F(Manifest, SaysWhatItCannotTry) {
-  const std::vector<Case> cases =
-      parse("a: {model: m, inputs: {x: np.ones(3)}}\nb: {model: m, model_type: tflite}\nc: {model: m, url: 'module://p/C'}");
+  const std::vector<Case> cases = parse(
+      "a: {model: m, inputs: {x: np.ones(3)}}\nb: {model: m, model_type: tflite}\nc: {model: m, url: "
+      "'module://p/C'}");
   EXPECT_TRUE(holds(cases.at(0).unsupported, "needs Python"));
   EXPECT_TRUE(holds(cases.at(1).unsupported, "tflite"));
   EXPECT_TRUE(holds(cases.at(2).unsupported, "needs Python"));
 }
 
 TEST(Selection, TakesNamesFoldersAndPatterns) {
-  const std::vector<Case> cases = {{.name = "svd/3,3"}, {.name = "svd/4"}, {.name = "svd2"}, {.name = "off", .disabled = true}};
+  const std::vector<Case> cases = {
+      {.name = "svd/3,3"}, {.name = "svd/4"}, {.name = "svd2"}, {.name = "off", .disabled = true}};
   const auto chosen = [&](const std::string& pattern) {
     std::string names;
     for (const Case& one : select_cases(cases, {pattern})) names += one.name + (one.disabled ? "! " : " ");
@@ -170,15 +177,18 @@ TEST_F(Scratch, ReadsTextTensorsAsTheyAreFound) {
       {"1e-05", "", Tensor::scalar(1e-5F)},
       {"", "0\n", floats({})},
       {"       nan\r\n      -inf\r\n", "2\r\n", floats({NAN, -INFINITY})},
-      {"100.00000000\n0.00000000\n9007199254740993\n", "3\n", Tensor::vector<int64_t>({100, 0, 9007199254740993})},
+      {"100.00000000\n0.00000000\n9007199254740993\n", "3\n",
+       Tensor::vector<int64_t>({100, 0, 9007199254740993})},
   };
   for (const auto& row : rows) {
     write("t.csv", row.values);
     write("t.shape", row.shape);
-    EXPECT_EQ(compare(read_text_tensor(path("t"), row.expected.dtype()), row.expected, {0, 0, 0}).mismatch, "");
+    EXPECT_EQ(compare(read_text_tensor(path("t"), row.expected.dtype()), row.expected, {0, 0, 0}).mismatch,
+              "");
   }
   write("t.shape", "4\n");
-  EXPECT_TRUE(holds(error_of([&] { read_text_tensor(path("t"), DType::F32); }), "has 3 values, but its shape is [4]"));
+  EXPECT_TRUE(holds(error_of([&] { read_text_tensor(path("t"), DType::F32); }),
+                    "has 3 values, but its shape is [4]"));
 }
 
 TEST_F(Scratch, ReadsTheTfOpTestsFoldersThatItWrites) {
@@ -191,13 +201,15 @@ TEST_F(Scratch, ReadsTheTfOpTestsFoldersThatItWrites) {
   EXPECT_EQ(read_text_tensor(found.feeds.stems.at("in/x"), DType::F32).item<float>(), 1.234567e-12F);
   EXPECT_EQ(compare(read_stored(found.expected), recording.expected, found.tolerance).mismatch, "");
   EXPECT_EQ(compare(read_stored(found.intermediates), recording.intermediates, found.tolerance).mismatch, "");
-  EXPECT_NE(error_of([&] { write_tfoptests_case(path("case"), {.feeds = {{"../out:0", floats({1})}}}); }), "no error");
+  EXPECT_NE(error_of([&] { write_tfoptests_case(path("case"), {.feeds = {{"../out:0", floats({1})}}}); }),
+            "no error");
 }
 
 TEST_F(Scratch, RefusesFilesFromALaterRelease) {
   write("case.json", R"({"version": 2, "model": "m.pb"})");
   EXPECT_TRUE(holds(error_of([&] { read_case_folder(path("")); }), "has version 2"));
-  EXPECT_TRUE(holds(error_of([&] { read_bench_json(write("b.json", "{\"version\": 1}")); }), "is not a report"));
+  EXPECT_TRUE(
+      holds(error_of([&] { read_bench_json(write("b.json", "{\"version\": 1}")); }), "is not a report"));
 }
 
 TEST(Reports, KeepNamesAsText) {
@@ -208,21 +220,27 @@ TEST(Reports, KeepNamesAsText) {
   EXPECT_FALSE(holds(bench_html({.model = name}), "</script><b>"));
 }
 
-BenchReport report_of(const std::vector<double>& thaw, const std::vector<double>& peer, const char* version = "1") {
+BenchReport report_of(const std::vector<double>& thaw, const std::vector<double>& peer,
+                      const char* version = "1") {
   BenchRun run{.threads = 2, .measurements = {{.engine = kThaw, .round_medians = thaw}}};
-  if (!peer.empty()) run.measurements.push_back({.engine = "peer", .version = version, .round_medians = peer, .ratio = Spread{}});
+  if (!peer.empty())
+    run.measurements.push_back(
+        {.engine = "peer", .version = version, .round_medians = peer, .ratio = Spread{}});
   return {.runs = {run}};
 }
 
 TEST(Baseline, TellsARegressionFromASlowerMachine) {
   const BenchReport before = report_of({1, 1, 1}, {2, 2, 2});
-  const auto regressed = [&](const BenchReport& now) { return changes_since(before, now, 0.1).at(0).regressed; };
+  const auto regressed = [&](const BenchReport& now) {
+    return changes_since(before, now, 0.1).at(0).regressed;
+  };
   EXPECT_TRUE(regressed(report_of({1.5, 1.5, 1.5}, {2, 2, 2})));
   EXPECT_FALSE(regressed(report_of({1.5, 1.5, 1.5}, {3, 3, 3})));
   EXPECT_TRUE(regressed(report_of({1.5, 1.5, 1.5}, {3, 3, 3}, "2")));
   EXPECT_TRUE(regressed(report_of({1.5, 1.5, 1.5}, {})));
   EXPECT_FALSE(regressed(report_of({1.05, 1.05, 1.05}, {})));
-  EXPECT_TRUE(holds(error_of([&] { changes_since(before, {.runs = {{.threads = 1}}}, 0.1); }), "no run with these inputs"));
+  EXPECT_TRUE(holds(error_of([&] { changes_since(before, {.runs = {{.threads = 1}}}, 0.1); }),
+                    "no run with these inputs"));
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ def check(server, tmp_path):
         entry |= {"input_get": "get_ramp", "inputs": {"x:0": [2]}, "outputs": ["y:0"]}
         (tmp_path / "m.yaml").write_text(yaml.safe_dump({"entry": entry | keys}))
         command = [THAW, "check", tmp_path / "m.yaml", "--cache", tmp_path / "cache", *flags]
-        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}).stdout
+        return subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}
+        ).stdout
 
     return check
 

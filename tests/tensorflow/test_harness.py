@@ -37,8 +37,12 @@ def save_graph(path, kernel=KERNEL):
     try:
         with tf.Graph().as_default() as graph:
             x = v1.placeholder(tf.float32, [None, 8, 8, 3], "x")
-            y = tf.nn.relu(tf.nn.conv2d(x, tf.constant(kernel, name="kernel"), 1, "SAME", name="conv"), name="active")
-            _, y = v1.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, v1.cond(i > 0, lambda: y + 1, lambda: -y)), (0, y))
+            y = tf.nn.relu(
+                tf.nn.conv2d(x, tf.constant(kernel, name="kernel"), 1, "SAME", name="conv"), name="active"
+            )
+            _, y = v1.while_loop(
+                lambda i, _: i < 3, lambda i, y: (i + 1, v1.cond(i > 0, lambda: y + 1, lambda: -y)), (0, y)
+            )
             tf.tanh(y / 9, name="y")
     finally:
         v1.enable_control_flow_v2()
@@ -90,7 +94,9 @@ def test_a_live_mismatch_is_traced_and_saved(thaw, tmp_path):
 @pytest.mark.parametrize("form", ["thaw", "tfoptests"])
 def test_a_recorded_saved_model_replays_anywhere(thaw, tmp_path, form):
     save_model(tmp_path / "saved")
-    thaw("record", "saved", "-i", "image=random[2,8,8,3]", "--to", "case", "--format", form, "--intermediates")
+    thaw(
+        "record", "saved", "-i", "image=random[2,8,8,3]", "--to", "case", "--format", form, "--intermediates"
+    )
     shutil.rmtree(tmp_path / "saved")
     (tmp_path / "case").rename(tmp_path / "moved")
     assert "1 passed" in thaw("check", "moved", python="/nonexistent")
@@ -99,9 +105,22 @@ def test_a_recorded_saved_model_replays_anywhere(thaw, tmp_path, form):
 def test_bench_against_every_peer(thaw, tmp_path):
     save_model(tmp_path / "saved")
     peers = ["tensorflow", "xla", "onnxruntime", "openvino"]
-    thaw("bench", "saved", "--against", ",".join(peers), "--rounds", "2", "--seconds", "0.01", "--json", "b.json")
+    thaw(
+        "bench",
+        "saved",
+        "--against",
+        ",".join(peers),
+        "--rounds",
+        "2",
+        "--seconds",
+        "0.01",
+        "--json",
+        "b.json",
+    )
     (run,) = json.loads((tmp_path / "b.json").read_text())["runs"]
-    assert [(one["engine"], one.get("problem")) for one in run["engines"]] == [(name, None) for name in ["thaw", *peers]]
+    assert [(one["engine"], one.get("problem")) for one in run["engines"]] == [
+        (name, None) for name in ["thaw", *peers]
+    ]
     assert run["reference"] == "tensorflow"
     # In bfloat16, OpenVINO's default on some processors, its error would be a thousand times this.
     assert all(one["relative_error"] < 1e-5 for one in run["engines"] if one["engine"] != "tensorflow")
@@ -112,9 +131,13 @@ def test_generators_match_numpy_bit_for_bit(thaw, tmp_path):
     shape = [2, 30, 20, 3]
     photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (41, 67, 3), np.uint8))
     photo.save(tmp_path / "beach.jpg")
-    resized = np.array(Image.open(tmp_path / "beach.jpg").resize(shape[1:3], Image.Resampling.LANCZOS), np.float32)
+    resized = np.array(
+        Image.open(tmp_path / "beach.jpg").resize(shape[1:3], Image.Resampling.LANCZOS), np.float32
+    )
     python, words = random.Random(42), ["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"]
-    sentences = [" ".join(python.choice(words) for _ in range(python.randint(2, 7))) for _ in range(np.prod(shape))]
+    sentences = [
+        " ".join(python.choice(words) for _ in range(python.randint(2, 7))) for _ in range(np.prod(shape))
+    ]
     expected = {
         "get_random": np.random.RandomState(42).random_sample(shape).astype(np.float32),
         "get_random256": np.round(np.random.RandomState(42).random_sample(shape) * 256).astype(np.float32),
@@ -137,7 +160,12 @@ def test_generators_match_numpy_bit_for_bit(thaw, tmp_path):
 
 def test_the_runners_flags(thaw, tmp_path):
     save_graph(tmp_path / "m.pb")
-    entry = {"model": "m.pb", "input_get": "get_random", "inputs": {"x:0": [1, 8, 8, 3]}, "outputs": ["active:0"]}
+    entry = {
+        "model": "m.pb",
+        "input_get": "get_random",
+        "inputs": {"x:0": [1, 8, 8, 3]},
+        "outputs": ["active:0"],
+    }
     entries = {"net": entry, "newer": entry | {"opset_constraints": {"onnx": {"min": 14}}}}
     (tmp_path / "m.yaml").write_text(yaml.safe_dump(entries))
     flags = ["--backend", "onnxruntime", "--opset", "13", "--onnx-file", "onnx", "--perf", "perf.csv"]

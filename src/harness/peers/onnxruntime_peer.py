@@ -1,7 +1,6 @@
 """ONNX Runtime, on the file that tf2onnx_peer exported."""
 
 import onnxruntime
-
 from job import Job, Runner
 
 VERSION = onnxruntime.__version__

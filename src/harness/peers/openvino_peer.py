@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import openvino
-
 from job import Job, Runner, tensor_name
 
 VERSION = openvino.__version__.partition("-")[0]

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 from google.protobuf import message, text_format
+from job import Job, tensor_name
 from tensorflow.python.grappler import tf_optimizer
 
-from job import Job, tensor_name
-
-v1 = tf.compat.v1
 VERSION = tf.__version__
 
 

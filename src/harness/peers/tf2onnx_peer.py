@@ -27,7 +27,6 @@ def convert(job: Job, opset: int) -> bytes:
     # Unless this is set, each of tf2onnx's optimisers copies all the weights: over 24 GB for VGG-16.
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
     import tf2onnx
-
     from tensorflow_peer import Loaded
 
     source = Loaded(job)

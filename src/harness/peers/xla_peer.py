@@ -3,7 +3,6 @@
 from typing import Any
 
 import tensorflow as tf
-
 from job import Job, Runner
 from tensorflow_peer import Loaded
 
