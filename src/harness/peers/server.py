@@ -17,7 +17,7 @@ class Server:
     def __init__(self, role: str) -> None:
         self.adapter = importlib.import_module(f"{role}_peer")
         self.runner: Any = None
-        self.outputs: list[str] = []
+        self.job: Job  # Kept while it runs: an engine may read the feeds in place, and not own them.
 
     def hello(self, _: Message) -> Message:
         return Message("ok", {"version": self.adapter.VERSION})
@@ -27,10 +27,9 @@ class Server:
         return Message("ok", {"path": str(path)})
 
     def load(self, request: Message) -> Message:
-        job = Job.of(request)
-        self.runner, self.outputs = None, job.outputs
+        self.runner, self.job = None, Job.of(request)
         start = time.monotonic()
-        self.runner = self.adapter.load(job)
+        self.runner = self.adapter.load(self.job)
         return Message("ok", {"seconds": time.monotonic() - start})
 
     def run(self, request: Message) -> Message:
@@ -38,7 +37,7 @@ class Server:
         start = time.monotonic()
         results = self.runner.fetch(others) if others else self.runner()
         finish = time.monotonic()
-        outputs = dict(zip(others or self.outputs, results, strict=True))
+        outputs = dict(zip(others or self.job.outputs, results, strict=True))
         return Message("ok", {"seconds": finish - start, "finish": finish}, outputs)
 
     def time(self, request: Message) -> Message:
