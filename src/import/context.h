@@ -25,6 +25,7 @@ struct Fatal {
 struct Context {
   Library& library;
   Mode mode;
+  bool can_learn_feed_shapes = false;  // Whether NeedsStatic would bring an import that knows more of them.
 
   Obstacles obstacles;
   // While this is set, nodes are only searched for more obstacles.

@@ -124,6 +124,8 @@ void Importer::load() { set_up(*library_, Mode::Load); }
 Imported Importer::import(const Request& request) {
   for (;;) {
     Context context{*library_, Mode::Run};
+    context.can_learn_feed_shapes = std::ranges::any_of(
+        request.feeds, [](const Feed& feed) { return feed.type && !feed.type->is_static(); });
     std::optional<Traced> traced;
     try {
       traced = trace(context, request, folding_);

@@ -40,7 +40,23 @@ FORMS = ("static", "unknown", "computed")
 # Relative. The absolute tolerance is a tenth of it, times the largest finite expected magnitude above 1.
 TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-9}
 
-AWKWARD = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 6.0, 30.0, -30.0, np.nan, np.inf, -np.inf]
+AWKWARD = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -0.5,
+    1.5,
+    2.5,
+    -2.5,
+    6.0,
+    30.0,
+    -30.0,
+    np.nan,
+    np.inf,
+    -np.inf,
+]
 
 
 @dataclasses.dataclass
@@ -122,7 +138,15 @@ class Draw:
     def any(self, shape=None, dtype=None):
         """Ordinary values of the dtype, or of a drawn one: for ops that only move their elements."""
         if dtype is None:
-            dtype = self.choice(tf.float32, tf.float32, tf.int32, tf.int64, tf.uint8, tf.float16, tf.string)
+            dtype = self.choice(
+                tf.float32,
+                tf.float32,
+                tf.int32,
+                tf.int64,
+                tf.uint8,
+                tf.float16,
+                tf.string,
+            )
         if dtype == tf.string:
             return self.strings(shape)
         if dtype == tf.bool:
@@ -162,12 +186,17 @@ def _storable(tensor):
         if tensor.dtype == tf.bfloat16:
             return tf.cast(tensor, tf.float32, name=tensor.op.name + "/widened")
         if tensor.dtype.is_quantized:
-            return tf.bitcast(tensor, tf.as_dtype(tensor.dtype.name[1:]), name=tensor.op.name + "/codes")
+            return tf.bitcast(
+                tensor,
+                tf.as_dtype(tensor.dtype.name[1:]),
+                name=tensor.op.name + "/codes",
+            )
     return tensor
 
 
 def _session(graph):
     config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+    config.graph_options.place_pruned_graph = True  # A Twin may have no CPU kernel.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     return tf.compat.v1.Session(graph=graph, config=config)
@@ -275,7 +304,11 @@ def _as_test(case, check):
         seed = zlib.crc32(f"{case.__name__}{sorted(parameters.items())}".encode())
         check(functools.partial(case, **parameters), seed)
 
-    test.__name__, test.__doc__, test.__module__ = case.__name__, case.__doc__, case.__module__
+    test.__name__, test.__doc__, test.__module__ = (
+        case.__name__,
+        case.__doc__,
+        case.__module__,
+    )
     test.__signature__ = inspect.Signature(list(inspect.signature(case).parameters.values())[1:])
     return test
 

@@ -1,5 +1,6 @@
 // Convolutions and their gradients, patches, and the resizing that may be fused with them.
 
+#include "import/context.h"
 #include "import/ops/layers.h"
 #include "import/ops/window.h"
 
@@ -37,7 +38,10 @@ Conv forward_of(const OpNode& node, Value channels, const Values& filter_sizes) 
           {channels, filter_sizes[rank]});
     return {window, std::max(given, taken)};
   }
-  if (given == kUnknown || taken == kUnknown) return {window, node.integer("groups", 1)};
+  if (given == kUnknown || taken == kUnknown) {
+    if (node.scope().context.can_learn_feed_shapes) needs_static("the number of channels must be known");
+    return {window, node.integer("groups", 1)};  // The run fails if the data says otherwise.
+  }
   if (taken == 0 || given % taken != 0) {
     fail("the input has {} channels, which is not a multiple of the filter's {}", given, taken);
   }
@@ -123,16 +127,36 @@ Value resize(Value x, Value size, Resample how) {
   return apply(how, {x, make_shape({with_rank(size, 1, "the size")})});
 }
 
-Values lower_resize(const OpNode& node) {
+Resample resampling_of(const OpNode& node) {
   using Grid = Resample::Grid;
   const bool corners = node.flag("align_corners", false);
   const bool centres = node.flag("half_pixel_centers", false);
   if (corners && centres) fail("align_corners and half_pixel_centers exclude each other");
-  const Resample how{node.op() == "ResizeBilinear" ? Resample::Method::Linear : Resample::Method::Nearest,
-                     corners   ? Grid::AlignCorners
-                     : centres ? Grid::HalfPixel
-                               : Grid::Legacy};
-  return {resize(node[0], node[1], how)};
+  return {node.op().starts_with("ResizeBilinear") ? Resample::Method::Linear : Resample::Method::Nearest,
+          corners   ? Grid::AlignCorners
+          : centres ? Grid::HalfPixel
+                    : Grid::Legacy};
+}
+
+Values lower_resize(const OpNode& node) { return {resize(node[0], node[1], resampling_of(node))}; }
+
+// Resizing is linear along each axis, and resizing the identity matrix gives its weights.
+Values lower_resize_grad(const OpNode& node) {
+  const Value original = node[1];
+  const bool is_image = node.op() == "ResizeBilinearGrad";
+  const Values sizes =
+      is_image ? elements_of(shape_of(with_rank(original, 4, "the image"), 1, 3)) : elements_of(original);
+  if (sizes.size() != 2) fail("the size must have two elements");
+  Value gradient = widen(with_rank(node[0], 4, "the gradient"));
+  for (int axis = 1; axis <= 2; ++axis) {
+    const Value size = sizes[axis - 1];
+    const Value identity = expand_dims(cast(equal(align_left(iota(size), 3), iota(size)), DType::F32), 0);
+    const Value weights =
+        resize(identity, make_shape({size_of(gradient, axis), index(1)}), resampling_of(node));
+    const Value matrix = cast(merge_axes(weights, 0, 3), gradient.dtype());
+    gradient = move_axis(matmul(move_axis(gradient, axis, -1), matrix), -1, axis);
+  }
+  return {cast(gradient, is_image ? original.dtype() : node[0].dtype())};
 }
 
 // What TensorFlow's optimize_for_inference makes of [ResizeBilinear,] MirrorPad and Conv2D.
@@ -161,6 +185,7 @@ constexpr OpEntry kOps[] = {
     {"Dilation2D", lower_dilation},
     {"ExtractImagePatches ExtractVolumePatches", lower_patches},
     {"ResizeBilinear ResizeNearestNeighbor", lower_resize},
+    {"ResizeBilinearGrad ResizeNearestNeighborGrad", lower_resize_grad},
 };
 
 }  // namespace

@@ -29,7 +29,14 @@ class Band {
   Value least_rows(Value longest) const { return longest - index(std::min<int64_t>(high_, 0)); }
   Value least_columns(Value longest) const { return longest + index(std::max<int64_t>(low_, 0)); }
 
+  void require_inside(Value matrices) const {
+    const Value k = indices({low_, high_});
+    check(equal(k, 0) | ((k > -size_of(matrices, -2)) & (k < size_of(matrices, -1))),
+          "k is outside the matrix", {k});
+  }
+
   Value read(Value matrices, Value padding) const {
+    require_inside(matrices);
     const Value columns = size_of(matrices, -1);
     const Geometry geometry = fit(size_of(matrices, -2), columns);
     Value diagonal = index(high_);
@@ -66,8 +73,6 @@ class Band {
   int64_t count() const { return high_ - low_ + 1; }
 
   Geometry fit(Value rows, Value columns) const {
-    const Value k = indices({low_, high_});
-    check(equal(k, 0) | ((k > -rows) & (k < columns)), "k is outside the matrix", {k});
     return {rows, columns,
             minimum(rows + index(std::min<int64_t>(high_, 0)), columns - index(std::max<int64_t>(low_, 0)))};
   }
@@ -101,6 +106,7 @@ Values lower_matrix_set_diag(const OpNode& node) {
   const Value x = with_rank_at_least(node[0], 2, "the input");
   const Value stored = with_rank(node[1], x.rank() - 2 + band.stored_rank(), "the diagonal");
   for (int axis = 0; axis < x.rank() - 2; ++axis) require_same_size(x, axis, stored, axis, "the batch sizes");
+  band.require_inside(x);
   return {band.write(stored, size_of(x, -2), size_of(x, -1), x)};
 }
 

@@ -210,8 +210,8 @@ using N = const OpNode&;
 constexpr OpEntry kOps[] = {
     {"Relu Relu6 LeakyRelu Elu Selu Sigmoid Tanh Softplus Softsign", lower_activation},
     {"ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad", lower_activation_grad},
-    {"SigmoidGrad", [](N n) -> Values { return {n[1] * conjugate(n[0] * (1 - n[0]))}; }},
-    {"TanhGrad", [](N n) -> Values { return {n[1] * conjugate(1 - n[0] * n[0])}; }},
+    {"SigmoidGrad", [](N n) -> Values { return {n[1] * n[0] * (1 - n[0])}; }},
+    {"TanhGrad", [](N n) -> Values { return {n[1] * (1 - n[0] * n[0])}; }},
     {"Softmax LogSoftmax", lower_softmax},
     {"SoftmaxCrossEntropyWithLogits", lower_cross_entropy, "loss backprop"},
     {"SparseSoftmaxCrossEntropyWithLogits", lower_sparse_cross_entropy, "loss backprop"},

@@ -6,8 +6,11 @@
 #include <numeric>
 #include <random>
 
-#include "import/ops/operands.h"
+#include "base/convert.h"
+#include "import/context.h"
+#include "import/ops/host_op.h"
 #include "import/ops/reductions.h"
+#include "import/ops/variables.h"
 #include "ir/state.h"
 
 namespace thaw::import {
@@ -19,20 +22,13 @@ using Distribution = Random::Distribution;
 constexpr int kPhilox = 1;
 constexpr int kAnyAlgorithm = 3;
 
-// A pure Host op whose result has the given dtype and the shape of its first operand.
-Value host_like(std::string name, DType dtype, const Values& operands,
-                std::function<std::vector<Tensor>(std::span<const Tensor>)> run) {
-  const auto infer = [dtype](std::span<const Type> in) { return std::vector<Type>{{dtype, in[0].shape}}; };
-  return ir::apply(Host{std::move(name), infer, std::move(run)}, operands);
-}
-
-// `state` is uint64[3]: the key, and the low and high halves of the counter.
+// `state` is uint64[3]: the low and high halves of the counter, and the key.
 Value draw_from(Value state, Distribution distribution, DType dtype, Value shape) {
-  const Value blank =
-      zeros(DType::Bool, shape);  // Type inference sees the shape of a tensor, not its elements.
-  return host_like("philox", dtype, {blank, state}, [=](std::span<const Tensor> in) {
+  Result result{dtype, {}};
+  for (const Value size : elements_of(shape)) result.sizes.emplace_back(size);
+  return host_value("philox", {shape, state}, result, [=](Arguments in) {
     const auto* words = in[1].data<uint64_t>();
-    return std::vector{reference::sample(distribution, dtype, in[0].shape(), {words[0], words[2], words[1]})};
+    return reference::sample(distribution, dtype, to_integers(in[0]), {words[2], words[1], words[0]});
   });
 }
 
@@ -41,38 +37,67 @@ Value state_from_seed(Value seed) {
   check(equal(size_of(with_rank(seed, 1, "the seed")), 2), "the seed must have two elements");
   const auto words = [](int64_t value) { return cast(indices({value}), DType::U64); };
   const Value counter = reshape(cast(seed, DType::U64), indices({2}));
-  const Value mixed = draw_from(concat({words(0x02461e29'3ec8f720), counter}, 0), Distribution::Bits,
+  const Value mixed = draw_from(concat({counter, words(0x02461e29'3ec8f720)}, 0), Distribution::Bits,
                                 DType::U64, indices({2}));
-  return concat({gather(mixed, indices({0})), words(0), gather(mixed, indices({1}))}, 0);
+  return concat({words(0), reverse(mixed, 0)}, 0);
 }
 
-// Where an op's numbers come from: its own generator, or for a stateless op the inputs from `position` on.
+void require_philox(Value algorithm) {
+  check(equal(algorithm, kPhilox) | equal(algorithm, kAnyAlgorithm),
+        "only the Philox algorithm is supported");
+}
+
+// Moves on the tf.random.Generator that input 0 names, and returns the state that it had.
+Value advance_variable(const OpNode& node, Value samples) {
+  constexpr int kBlocksPerSample = 256;
+  require_philox(node[1]);
+  const Value state = cast(gather(read_variable(node, 0), indices({0, 1, 2})), DType::U64);
+  const Value low = take(state, 0, 0) + cast(samples, DType::U64) * kBlocksPerSample;
+  const Value high = take(state, 0, 1) + cast(low < take(state, 0, 0), DType::U64);
+  write_variable(node, 0, cast(stack({low, high, take(state, 0, 2)}), DType::I64));
+  return state;
+}
+
+// A node keeps its place in its stream, however often it is imported.
+std::shared_ptr<RandomGenerator> generator_of(const OpNode& node) {
+  struct Stream : Resource, RandomGenerator {
+    using RandomGenerator::RandomGenerator;
+  };
+  Context& context = node.scope().context;
+  const std::string key =
+      fmt::format("random {:?} {}", context.calls.empty() ? "" : context.calls.back()->name, node.name());
+  return std::static_pointer_cast<Stream>(context.library.resource(
+      key, [&] { return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0)); }));
+}
+
+// Where an op's numbers come from: a variable, the inputs from `position` on, or the node's own generator.
 class Source {
  public:
-  explicit Source(const OpNode& node, int position = 1) : next_input_(position) {
-    if (!node.op().starts_with("Stateless")) {
-      generator_ = std::make_shared<RandomGenerator>(node.integer("seed", 0), node.integer("seed2", 0));
+  explicit Source(const OpNode& node, int position = 1) : node_(node), next_input_(position) {
+    if (node.op().starts_with("Stateful")) {
+      next_input_ = 3;
+      state_ = advance_variable(node, reduce_all(ReduceFn::Prod, shape()));
+    } else if (!node.op().starts_with("Stateless")) {
+      generator_ = generator_of(node);
     } else if (node[position].dtype() != DType::U64) {
       state_ = state_from_seed(node[next_input_++]);
     } else {
-      const Value algorithm = node[position + 2];
-      check(equal(algorithm, kPhilox) | equal(algorithm, kAnyAlgorithm),
-            "only the Philox algorithm is supported");
-      state_ = concat({gather(node[position], indices({0})), gather(node[position + 1], indices({0, 1}))}, 0);
+      require_philox(node[position + 2]);
+      state_ = concat({gather(node[position + 1], indices({0, 1})), gather(node[position], indices({0}))}, 0);
       next_input_ += 3;
     }
   }
 
-  // The position of the first input after those.
-  int next_input() const { return next_input_; }
+  Value shape() const { return make_shape({node_[node_.op().starts_with("Stateful") ? 2 : 0]}); }
+  Value parameter(int position) const { return node_[next_input_ + position]; }
 
   Value draw(Distribution distribution, DType dtype, Value shape) const {
-    shape = make_shape({shape});
     if (generator_) return apply(Random{distribution, dtype, generator_}, {shape});
     return draw_from(state_, distribution, dtype, shape);
   }
 
  private:
+  const OpNode& node_;
   std::shared_ptr<RandomGenerator> generator_;
   Value state_;
   int next_input_;
@@ -81,32 +106,35 @@ class Source {
 template <Distribution distribution>
 Values lower_draw(const OpNode& node) {
   const DType fallback = distribution == Distribution::Bits ? DType::U64 : DType::F32;
-  return {Source(node).draw(distribution, node.dtype("dtype", fallback), node[0])};
+  const Source source(node);
+  return {source.draw(distribution, node.dtype("dtype", fallback), source.shape())};
 }
 
 Values lower_uniform_int(const OpNode& node) {
   const Source source(node);
-  const Value low = with_rank(node[source.next_input()], 0, "minval");
-  const Value high = with_rank(node[source.next_input() + 1], 0, "maxval");
+  const Value low = with_rank(source.parameter(0), 0, "minval");
+  const Value high = with_rank(source.parameter(1), 0, "maxval");
   const Value bits =
-      source.draw(Distribution::Bits, size_of(low.dtype()) == 8 ? DType::U64 : DType::U32, node[0]);
+      source.draw(Distribution::Bits, size_of(low.dtype()) == 8 ? DType::U64 : DType::U32, source.shape());
   check((low < high) | equal(size_of(bits), 0), "minval must be less than maxval", {low, high});
   return {low + cast(floor_mod(bits, cast(high - low, bits.dtype())), low.dtype())};
 }
 
-// Fisher and Yates's shuffle.
-Values lower_shuffle(const OpNode& node) {
-  const Value x = node[0];
-  if (x.rank() == 0) return {x};
-  const Value bits = Source(node).draw(Distribution::Bits, DType::U32, size_of(x, 0));
-  const Value order = host_like("shuffle", DType::I64, {bits}, [](std::span<const Tensor> in) {
+// Fisher and Yates's shuffle of [0, n), from n random words.
+Value permutation_from(Value bits) {
+  return host_value("shuffle", {bits}, shaped_like(DType::I64, bits), [](Arguments in) {
     const std::span<const uint32_t> choices = in[0].values<uint32_t>();
     std::vector<int64_t> rows(choices.size());
     std::iota(rows.begin(), rows.end(), 0);
     for (size_t i = 0; i < rows.size(); ++i) std::swap(rows[i], rows[i + choices[i] % (rows.size() - i)]);
-    return std::vector{Tensor::vector(rows)};
+    return Tensor::vector(rows);
   });
-  return {gather(x, order)};
+}
+
+Values lower_shuffle(const OpNode& node) {
+  const Value x = node[0];
+  if (x.rank() == 0) return {x};
+  return {gather(x, permutation_from(Source(node).draw(Distribution::Bits, DType::U32, shape_of(x, 0, 1))))};
 }
 
 // Logits that are not finite are never drawn.
@@ -128,12 +156,13 @@ using Sampler = double (*)(std::mt19937_64& engine, double a, double b);
 Value draw_each(const Source& source, Sampler sampler, Value shape, Value a, Value b) {
   const auto spread = [&](Value parameter) { return broadcast(cast(parameter, DType::F64), shape); };
   const Value seed = source.draw(Distribution::Bits, DType::U64, indices({}));
-  return host_like("sample", DType::F64, {spread(a), spread(b), seed}, [sampler](std::span<const Tensor> in) {
+  const Values operands = {spread(a), spread(b), seed};
+  return host_value("sample", operands, shaped_like(DType::F64, operands[0]), [sampler](Arguments in) {
     std::mt19937_64 engine(in[2].item<uint64_t>());
     Tensor samples = in[0].clone();
     const auto* second = in[1].data<double>();
     for (double& sample : samples.values<double>()) sample = sampler(engine, sample, *second++);
-    return std::vector{samples};
+    return samples;
   });
 }
 
@@ -154,12 +183,12 @@ double draw_binomial(std::mt19937_64& engine, double count, double chance) {
       std::binomial_distribution<int64_t>(static_cast<int64_t>(count), chance)(engine));
 }
 
-// A stateful op appends the parameter's shape to the one that it is given.
+// The oldest ops append the parameter's shape to the one that they are given.
 Values lower_parameterized(const OpNode& node) {
   const Source source(node);
-  const Value parameter = node[source.next_input()];
+  const Value parameter = source.parameter(0);
   const Value shape =
-      make_shape(source.next_input() == 1 ? Values{node[0], shape_of(parameter)} : Values{node[0]});
+      node.op().starts_with("Random") ? make_shape({source.shape(), shape_of(parameter)}) : source.shape();
   const bool is_gamma = node.op().find("Gamma") != std::string::npos;
   const Sampler sampler = is_gamma                          ? draw_gamma
                           : node.op().ends_with("Binomial") ? draw_binomial
@@ -169,25 +198,88 @@ Values lower_parameterized(const OpNode& node) {
   return {cast(draw_each(source, sampler, shape, parameter, node[node.input_count() - 1]), dtype)};
 }
 
+// The count + 1 edges of a fractional pool's windows, whose widths differ by at most one.
+Value pool_edges(const OpNode& node, Value size, Value count, Value random) {
+  const Value width = size / count;
+  if (!node.flag("pseudo_random", false)) {
+    const Value widths = width + cast(permutation_from(random) < floor_mod(size, count), DType::I64);
+    return concat({indices({0}), cumulative_sum(widths, 0)}, 0);
+  }
+  const auto real = [](Value x) { return cast(x, DType::F64); };
+  const Value ratio = real(size) / real(count);
+  const Value phase =
+      random * minimum(real(width + 2) / ratio - 1, real(size + 1 - width) / ratio - real(count - 1));
+  const Value i = iota(count + 1);
+  const Value inner = cast(unary(UnaryFn::Ceil, ratio * (real(i) + phase)), DType::I64) - 1;
+  return where(equal(i, 0), 0, select(equal(i, count), size, inner));
+}
+
+Value pool_between(const OpNode& node, Value x, int axis, Value edges) {
+  const Value count = size_of(edges) - 1;
+  const Value overlap = index(node.flag("overlapping", false) ? 1 : 0);
+  const Value first = expand_dims(slice_axis(edges, 0, index(0), count), 1);
+  const Value end =
+      expand_dims(minimum(slice_axis(edges, 0, index(1), count) + overlap, size_of(x, axis)), 1);
+  const Value cells = first + iota(size_of(x, axis) / count + 1 + overlap);
+  const Value windows = gather(x, minimum(cells, end - 1), axis);
+  if (node.op() == "FractionalMaxPool") return reduce(ReduceFn::Max, windows, {axis + 1});
+  const Value sums = reduce(ReduceFn::Sum, where(align_left(cells < end, 5 - axis), windows, 0), {axis + 1});
+  return sums / cast(align_left(end - first, 4 - axis), x.dtype());
+}
+
+Values lower_fractional_pool(const OpNode& node) {
+  const DType dtype = with_rank(node[0], 4, "the input").dtype();
+  const std::vector<float>& ratios = node.list("pooling_ratio").floats;
+  if (ratios.size() != 4 || ratios[0] != 1 || ratios[3] != 1 || !(ratios[1] >= 1 && ratios[2] >= 1)) {
+    fail("pooling_ratio must be [1, rows, columns, 1], with no ratio below 1");
+  }
+  const bool is_pseudo = node.flag("pseudo_random", false);
+  Value state = node.flag("deterministic", false)
+                    ? cast(indices({0, node.integer("seed2", 0), node.integer("seed", 0)}), DType::U64)
+                    : Source(node).draw(Distribution::Bits, DType::U64, indices({3}));
+  Values results = {is_integer(dtype) ? cast(node[0], DType::F64) : node[0]};
+  for (int axis = 1; axis <= 2; ++axis) {
+    const Value size = size_of(node[0], axis);
+    const Value count = cast(cast(size, DType::F32) / ratios[axis], DType::I64);
+    check(count > 0, "pooling_ratio is larger than the input");
+    const Value random = is_pseudo ? draw_from(state, Distribution::Uniform, DType::F64, indices({}))
+                                   : draw_from(state, Distribution::Bits, DType::U32, make_shape({count}));
+    const Value blocks_used = is_pseudo ? index(1) : (count + 3) / 4;
+    state = state + cast(make_shape({blocks_used, indices({0, 0})}), DType::U64);
+    results.push_back(pool_edges(node, size, count, random));
+    results[0] = pool_between(node, results[0], axis, results.back());
+  }
+  results[0] = cast(results[0], dtype);
+  return results;
+}
+
 Values lower_key_counter(const OpNode& node) {
   const Value state = state_from_seed(node[0]);
-  Values results = {gather(state, indices({0})), gather(state, indices({1, 2}))};
+  Values results = {gather(state, indices({2})), gather(state, indices({0, 1}))};
   if (node.op().ends_with("Alg")) results.push_back(scalar(DType::I32, kPhilox));
   return results;
 }
 
 constexpr OpEntry kOps[] = {
-    {"RandomUniform StatelessRandomUniform StatelessRandomUniformV2", lower_draw<Distribution::Uniform>},
-    {"RandomStandardNormal StatelessRandomNormal StatelessRandomNormalV2", lower_draw<Distribution::Normal>},
-    {"TruncatedNormal StatelessTruncatedNormal StatelessTruncatedNormalV2",
+    {"RandomUniform StatelessRandomUniform StatelessRandomUniformV2 StatefulUniform",
+     lower_draw<Distribution::Uniform>},
+    {"RandomStandardNormal StatelessRandomNormal StatelessRandomNormalV2 StatefulStandardNormalV2",
+     lower_draw<Distribution::Normal>},
+    {"TruncatedNormal StatelessTruncatedNormal StatelessTruncatedNormalV2 StatefulTruncatedNormal",
      lower_draw<Distribution::TruncatedNormal>},
-    {"StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2", lower_draw<Distribution::Bits>},
-    {"RandomUniformInt StatelessRandomUniformInt StatelessRandomUniformIntV2", lower_uniform_int},
+    {"StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatefulUniformFullInt",
+     lower_draw<Distribution::Bits>},
+    {"RandomUniformInt StatelessRandomUniformInt StatelessRandomUniformIntV2 StatefulUniformInt",
+     lower_uniform_int},
     {"RandomShuffle StatelessShuffle", lower_shuffle},
     {"Multinomial StatelessMultinomial", lower_multinomial},
     {"RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3 RandomPoisson RandomPoissonV2 "
-     "StatelessRandomPoisson StatelessRandomBinomial",
+     "StatelessRandomPoisson StatelessRandomBinomial StatefulRandomBinomial",
      lower_parameterized},
+    {"RngReadAndSkip",
+     [](const OpNode& n) -> Values { return {cast(advance_variable(n, n[2]), DType::I64)}; }},
+    {"FractionalMaxPool FractionalAvgPool", lower_fractional_pool,
+     "output row_pooling_sequence col_pooling_sequence"},
     {"StatelessRandomGetKeyCounter", lower_key_counter, "key counter"},
     {"StatelessRandomGetKeyCounterAlg", lower_key_counter, "key counter alg"},
     {"StatelessRandomGetAlg", [](const OpNode&) -> Values { return {scalar(DType::I32, kPhilox)}; }},

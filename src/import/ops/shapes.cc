@@ -70,7 +70,7 @@ Values lower_range(const OpNode& node) {
   if (is_integer(start.dtype())) {
     count = -floor_div(as_index(start) - as_index(limit), as_index(delta));
   } else {
-    count = cast(unary(UnaryFn::Ceil, abs(limit / delta - start / delta)), DType::I64);
+    count = cast(unary(UnaryFn::Ceil, abs((limit - start) / delta)), DType::I64);
   }
   return {start + cast(iota(count), start.dtype()) * delta};
 }
