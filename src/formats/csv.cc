@@ -109,15 +109,22 @@ bool uses_decimal_commas(const Table& table) {
   return settled;
 }
 
-// Also "$12" and "5%", so that a first row of those is reported and not skipped.
+// Also "$12", "5%" and the marks for a missing value, so that a first row of those is reported and not
+// skipped.
 bool looks_like_data(const std::string& cell) {
+  for (const char* mark : {"NA", "N/A", "null", "None", "-", "?"}) {
+    if (strcasecmp(cell.c_str(), mark) == 0) return true;
+  }
+  const bool is_spreadsheet_error = cell.size() > 1 && cell[0] == '#' && cell[1] != ' ';
   const size_t start = cell.find_first_not_of("+-($. ");
-  return parse_real(cell, true) || (start != std::string::npos && cell[start] >= '0' && cell[start] <= '9');
+  const bool starts_with_digit = start != std::string::npos && cell[start] >= '0' && cell[start] <= '9';
+  return is_spreadsheet_error || starts_with_digit || parse_real(cell, true);
 }
 
 void drop_heading(Table& table, const std::string& path, std::vector<std::string>* notes) {
   const auto data = std::ranges::find_if(table.rows, [](const Row& row) {
-    return !row.cells[0].starts_with('#') && std::ranges::any_of(row.cells, looks_like_data);
+    const bool is_comment = row.cells[0] == "#" || row.cells[0].starts_with("# ");
+    return !is_comment && std::ranges::any_of(row.cells, looks_like_data);
   });
   if (data == table.rows.begin() || data == table.rows.end()) return;
   if (notes)

@@ -48,6 +48,7 @@ class Scratch : public ::testing::Test {
 
   std::string write(const std::string& name, std::string_view contents) const {
     fs::create_directories(fs::path(path(name)).parent_path());
+    fs::remove(path(name));  // Some file systems wait for the disk when a file is truncated.
     FILE* file = std::fopen(path(name).c_str(), "wb");
     std::fwrite(contents.data(), 1, contents.size(), file);
     std::fclose(file);

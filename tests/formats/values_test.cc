@@ -175,6 +175,8 @@ TEST_F(Values, TablesAreReadAsPeopleSaveThem) {
       {"1,2\n,4\n", "line 2, column 1"},
       {"1,500;2\n3;4\n", R"("1,500" is not a plain number)"},
       {"$1,$2\n3,4\n", R"("$1" is not)"},
+      {"#DIV/0!,2\n3,4\n", "line 1, column 1"},
+      {"n/a\n3\n", "line 1, column 1"},
       {"1,2\n\"3,4\n", "never closed"},
       {"\xFF\xFE"
        "1\0"s,
