@@ -80,14 +80,18 @@ class Finder {
              std::ranges::all_of(consumers_[n], [&](int c) { return excluded[c] || labelled[c] || !fed[c]; });
     };
 
-    const std::vector<int> unread = list(select([&](int n) { return is_unread(n) && fed[n]; }));
-    const std::vector<int> meant =
-        list(select([&](int n) { return is_unread(n) && fed[n] && !is_leftover(n); }));
+    const Set reached = spread(consumers_, fed, false);
+    const Set unread = select([&](int n) { return is_unread(n) && reached[n]; });
+    const bool has_exports = !list(select([&](int n) { return unread[n] && is_export(n); })).empty();
+    const std::vector<int> meant = list(select([&](int n) {
+      if (!unread[n] || is_export(n)) return bool(unread[n]);
+      return fed[n] && !is_leftover(n) && !(has_exports && is_scoped(n) && nodes_[n].op != "Identity");
+    }));
     if (!meant.empty()) return meant;
     const std::vector<int> predictions =
         predictions_behind(select([&](int n) { return is_last(n) && fed[n]; }));
     if (!predictions.empty()) return predictions;
-    if (!unread.empty()) return unread;
+    if (!list(unread).empty()) return list(unread);
     const std::vector<int> computed = list(select(is_unread));
     return !computed.empty() ? computed : list(select([&](int n) {
       return consumers_[n].empty() && !excluded[n] && !is_variable(nodes_[n]);
@@ -116,7 +120,7 @@ class Finder {
       stack.pop_back();
       for (const int next : edges[n]) {
         if (set[next] ||
-            (values_only && has_op(nodes_[next], "Shape ShapeN Size Rank") && !consumers_[next].empty()))
+            (values_only && has_op(nodes_[next], "Shape ShapeN Size Rank")))
           continue;
         set[next] = true;
         stack.push_back(next);
@@ -137,9 +141,15 @@ class Finder {
     return is_variable(nodes_[skip_reads(n)]) || nodes_[skip_reads(n)].op == "Const";
   }
 
-  // tf.while_loop gives every loop variable an Exit, and perhaps an Identity of it.
+  bool is_scoped(int n) const { return nodes_[n].name.find('/') != std::string::npos; }
+
+  // The usual way to give a result a name.
+  bool is_export(int n) const { return nodes_[n].op == "Identity" && !is_scoped(n); }
+
+  // tf.while_loop gives every loop variable an Exit, and the tool that quantises graphs leaves nodes behind.
   bool is_leftover(int n) const {
-    return nodes_[skip_reads(n)].op == "Exit" || has_op(nodes_[n], "Shape Size Rank");
+    return nodes_[skip_reads(n)].op == "Exit" ||
+           nodes_[n].name.find("_eightbit") != std::string::npos;
   }
 
   // In a graph that trains, the placeholders that never meet a weight, but in the loss or its gradient.
