@@ -119,9 +119,7 @@ class Finder {
       const int n = stack.back();
       stack.pop_back();
       for (const int next : edges[n]) {
-        if (set[next] ||
-            (values_only && has_op(nodes_[next], "Shape ShapeN Size Rank")))
-          continue;
+        if (set[next] || (values_only && has_op(nodes_[next], "Shape ShapeN Size Rank"))) continue;
         set[next] = true;
         stack.push_back(next);
       }
@@ -148,8 +146,7 @@ class Finder {
 
   // tf.while_loop gives every loop variable an Exit, and the tool that quantises graphs leaves nodes behind.
   bool is_leftover(int n) const {
-    return nodes_[skip_reads(n)].op == "Exit" ||
-           nodes_[n].name.find("_eightbit") != std::string::npos;
+    return nodes_[skip_reads(n)].op == "Exit" || nodes_[n].name.find("_eightbit") != std::string::npos;
   }
 
   // In a graph that trains, the placeholders that never meet a weight, but in the loss or its gradient.

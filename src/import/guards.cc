@@ -68,10 +68,16 @@ Guard Guards::of(Port port) const {
 
 void Guards::derive(int v) {
   const Vertex& vertex = graph_.vertices[v];
-  if (vertex.role == Role::Source || vertex.node->op == "ControlTrigger") return;
+  if (vertex.role == Role::Source) return;
   if (vertex.role == Role::Merge) return derive_merge(v);
 
   for (const Port input : vertex.inputs) guards_[v] = both(guards_[v], of(input));
+  if (vertex.node->op == "ControlTrigger") {
+    // It runs even if its inputs are dead, but still belongs to the body of their loop.
+    std::erase_if(guards_[v], [&](Literal literal) {
+      return graph_.vertices[source(literal.predicate).vertex].node->op != "LoopCond";
+    });
+  }
   if (guards_[v].size() > kMaxNesting) {
     unsupported("{} is inside more than {} conditionals", quote(vertex.node->name), kMaxNesting);
   }

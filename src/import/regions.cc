@@ -17,17 +17,6 @@ struct Abandon {
   Obstacle obstacle;
 };
 
-// Stands in for a value that nothing will read.
-Value filler(const ir::Type& type) {
-  if (type.is_list()) {
-    const PartialShape shape = type.form == ir::Type::Form::List ? type.shape : PartialShape();
-    return ir::apply(ir::ListNew{type.dtype, shape}, {ir::index(0)});
-  }
-  Shape shape = type.shape;
-  std::ranges::replace(shape, kUnknown, 0);
-  return ir::zeros(type.dtype, ir::indices(shape));
-}
-
 bool are_equal(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   return a.size() == 0 || a.bytes() == b.bytes() ||
@@ -345,6 +334,16 @@ Items loop(Context& context, const formats::NodeDef& site, const Items& initial,
            FunctionRef<Item(const Items&)> condition, FunctionRef<Items(const Items&)> body) {
   return unless_blocked(context, site, initial.size(),
                         [&] { return Looper(context, initial, condition, body).run(); });
+}
+
+Value filler(const ir::Type& type) {
+  if (type.is_list()) {
+    const PartialShape shape = type.form == ir::Type::Form::List ? type.shape : PartialShape();
+    return ir::apply(ir::ListNew{type.dtype, shape}, {ir::index(0)});
+  }
+  Shape shape = type.shape;
+  std::ranges::replace(shape, kUnknown, 0);
+  return ir::zeros(type.dtype, ir::indices(shape));
 }
 
 Value to_bool(Value x) {

@@ -16,6 +16,9 @@ Items branch(Context& context, const formats::NodeDef& site, const Item& predica
 Items loop(Context& context, const formats::NodeDef& site, const Items& initial,
            FunctionRef<Item(const Items&)> condition, FunctionRef<Items(const Items&)> body);
 
+// Stands in for a value that nothing will read.
+Value filler(const ir::Type& type);
+
 // A predicate's truth by TensorFlow's rule: a scalar is true unless it is zero or "", any other tensor unless
 // it is empty.
 Value to_bool(Value x);

@@ -1,6 +1,7 @@
 #include "import/walk.h"
 
 #include "base/limits.h"
+#include "import/ops/lists.h"
 #include "import/regions.h"
 #include "import/registry.h"
 
@@ -23,6 +24,14 @@ std::string describe_inputs(const Items& inputs) {
                                   : "nothing";
   }
   return inputs.size() > kMaxListed ? text + ", ..." : text;
+}
+
+// Null for an op that is not supported.
+Lowering lowering_of(const Library& library, const NodeDef& node) {
+  if (library.has_function(node.op)) return lower_call;
+  if (const Lowering lowering = variant_lowering(node)) return lowering;
+  const OpEntry* entry = find_op(node.op);
+  return entry ? entry->lower : nullptr;
 }
 
 class Walk {
@@ -134,10 +143,7 @@ class Walk {
     const NodeDef& node = scope.node;
     Obstacles& obstacles = context_.obstacles;
     context_.nodes.insert(&node);
-    const OpEntry* entry = find_op(node.op);
-    const Lowering lowering = context_.library.has_function(node.op) ? lower_call
-                              : entry                                ? entry->lower
-                                                                     : nullptr;
+    const Lowering lowering = lowering_of(context_.library, node);
     // These are lowered whatever their inputs: they may not need them, and may hold more obstacles.
     const bool has_body =
         lowering == lower_call || has_op(node, "If StatelessIf Case StatelessCase While StatelessWhile");

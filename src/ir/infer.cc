@@ -277,7 +277,7 @@ Shape item_shape(const Operands& in, int position) {
     const int64_t size = std::max(given[axis].value_or(kUnknown), kUnknown);
     // The operand speaks only for items that are not set.
     if (list.form == Type::Form::BlankList && shape[axis] == kUnknown) shape[axis] = size;
-    if (differ(shape[axis], size)) shape[axis] = kUnknown;
+    if (differ(shape[axis], size) || (list.form == Type::Form::List && !given[axis])) shape[axis] = kUnknown;
   }
   return shape;
 }

@@ -42,7 +42,7 @@ class RandomProgram:
 
     def predicate(self, state):
         return self.d.choice(
-            lambda: state[0] % 2 == 0,
+            lambda: tf.equal(state[0] % 2, 0),
             lambda: tf.reduce_max(state[1]) > state[0],
             lambda: self.d.choice(*self.flags),
             lambda: tf.constant(self.d.flag()),
@@ -91,7 +91,7 @@ def test_random_nestings(d, version, seed):
 def test_only_the_taken_branch_runs(d, version):
     x, zero = d.integers([3], low=1), d.input(0, tf.int32)
     yield tf.cond(zero > 0, lambda: x // zero, lambda: x)
-    yield tf.cond(zero == 0, lambda: x, lambda: tf.gather(x, [zero + 7, 0, 0]))
+    yield tf.cond(tf.equal(zero, 0), lambda: x, lambda: tf.gather(x, [zero + 7, 0, 0]))
     yield tf.while_loop(lambda i, y: i < zero, lambda i, y: (i + 1, y // zero), (0, x))[1]
 
 
@@ -102,7 +102,7 @@ def test_gradients_through_branches_and_loops(d, version):
     x, w, n = d.floats([3], fixed=[0]), d.floats([3], fixed=[0]), d.input(d.cycle(0, 1, 2, 3), tf.int32)
 
     def branch(y, i):
-        return tf.cond(i % 2 == 0, lambda: tf.tanh(y * w) * y, lambda: tf.sin(y) + w)
+        return tf.cond(tf.equal(i % 2, 0), lambda: tf.tanh(y * w) * y, lambda: tf.sin(y) + w)
 
     looped = tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, branch(y, i)), (0, x))[1]
     scanned = tf.scan(lambda total, row: tf.tanh(total * row + w), tf.stack([x, w, x]))
@@ -202,7 +202,7 @@ def test_failures_inside_branches_and_loops(d, version):
     n = tf.ensure_shape(d.input(3, tf.int32), [])
 
     def checked(i):
-        with tf.control_dependencies([tf.Assert(i < 2, [i])]):
+        with tf.control_dependencies([tf.Assert(i < 2, [i], name="round0/small")]):
             return tf.identity(i) + 1
 
     yield tf.identity(tf.cond(n > 0, lambda: checked(n), lambda: n), "checked")

@@ -87,7 +87,7 @@ def test_writes_inside_branches_and_loops(d, version):
             return read(v)
 
     def body(i, total):
-        now = tf.cond(i % 2 == 0, lambda: add(total + 1), lambda: total * 2)
+        now = tf.cond(tf.equal(i % 2, 0), lambda: add(total + 1), lambda: total * 2)
         return i + 1, tf.ensure_shape(now, [2])
 
     total = tf.while_loop(lambda i, _: i < n, body, (0, tf.ones([2])), parallel_iterations=1)[1]

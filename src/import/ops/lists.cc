@@ -1,6 +1,8 @@
 // TF2's TensorList, which is a value, and TF1's TensorArray and Stack, which are cells that hold a list.
 
-#include "import/context.h"
+#include "import/ops/lists.h"
+
+#include "import/regions.h"
 
 namespace thaw::import {
 namespace {
@@ -155,7 +157,27 @@ Value declared_list(const OpNode& node, Value item_shape, Value length) {
   return new_list(node.dtype("element_dtype"), known_part(item_shape), length);
 }
 
+// The gradient of a branch in a loop stacks up optionals. Such a list is absent until an item shows its
+// dtype.
+bool holds_optionals(const OpNode& node) {
+  const std::vector<formats::TfType>& types = node.list("element_dtype").types;
+  return !types.empty() && types[0].is_variant();
+}
+
+Values list_push(const OpNode& node) {
+  const Scope& scope = node.scope();
+  if (!holds_optionals(node)) return give_changed_list(node, push(node[0], node[1]));
+  if (scope.input(1).is_absent()) {
+    return {scope.input(0).is_absent() ? Value() : push(node[0], filler({node[0].dtype(), node[0].shape()}))};
+  }
+  if (node[1].type().is_list()) unsupported("a list of lists is not supported");
+  return {
+      push(scope.input(0).is_absent() ? new_list(node[1].dtype(), node[1].shape(), ir::index(0)) : node[0],
+           node[1])};
+}
+
 Values list_new(const OpNode& node) {
+  if (node.op() == "EmptyTensorList" && holds_optionals(node)) return {Value()};
   const Value item_shape = shape_input(node, 0);
   const Value length = node.op() == "EmptyTensorList" ? ir::index(0) : node[1];
   return give_list(node, declared_list(node, item_shape, length), item_shape);
@@ -171,7 +193,8 @@ Values list_stack(const OpNode& node) {
 }
 
 Values list_pop(const OpNode& node) {
-  const Values popped = pop(node[0], unset_shape(node, 1));
+  if (node.scope().input(0).is_absent()) return {Value(), Value()};
+  const Values popped = pop(node[0], holds_optionals(node) ? Value() : unset_shape(node, 1));
   give_changed_list(node, popped[0]);
   return {popped[1]};
 }
@@ -223,6 +246,34 @@ Values list_item_shape(const OpNode& node) {
                    : known  ? ir::indices(*known)
                             : ir::index(-1),
                    node.dtype("shape_type"))};
+}
+
+Values variant_zeros(const OpNode& node) {
+  if (node.scope().input(0).is_absent()) return {Value()};
+  const Value x = node[0];
+  if (!x.type().is_list()) return {ir::zeros_like(x)};
+  const Value blank = new_list(x.dtype(), item_shape_of(x), length_of(x));
+  if (x.type().form == ir::Type::Form::BlankList || is_static(x.shape()))
+    return give_changed_list(node, blank);
+  return {repeat(length_of(x), blank,
+                 [&](Value list, Value i) { return set(list, i, ir::zeros_like(get(x, i)), false); })};
+}
+
+Value add_variants(Value a, Value b) {
+  if (!a || a.type().form == ir::Type::Form::BlankList) return b;
+  if (b.type().form == ir::Type::Form::BlankList) return a;
+  if (!a.type().is_list()) return a + b;
+  ir::check(ir::equal(length_of(a), length_of(b)), "the lists must have one length");
+  return repeat(length_of(a), a,
+                [&](Value sum, Value i) { return set(sum, i, get(sum, i) + get(b, i), false); });
+}
+
+Values variant_sum(const OpNode& node) {
+  Value sum;
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (!node.scope().input(i).is_absent()) sum = add_variants(sum, node[i]);
+  }
+  return {sum};
 }
 
 // TensorArray. Its flow tensors only order the ops, which the edges do anyway, so they are constants.
@@ -357,7 +408,7 @@ constexpr OpEntry kOps[] = {
      [](const OpNode& n) {
        return give_changed_list(n, set(n[0], n[1], n[2], n.flag("resize_if_index_out_of_bounds", false)));
      }},
-    {"TensorListPushBack", [](const OpNode& n) { return give_changed_list(n, push(n[0], n[1])); }},
+    {"TensorListPushBack", list_push},
     {"TensorListPopBack", list_pop, "output_handle tensor"},
     {"TensorListStack", list_stack},
     {"TensorListGather", [](const OpNode& n) { return Values{gather(n[0], n[1], unset_shape(n, 2))}; }},
@@ -395,6 +446,13 @@ constexpr OpEntry kOps[] = {
 };
 
 }  // namespace
+
+Lowering variant_lowering(const formats::NodeDef& node) {
+  if (!has_op(node, "ZerosLike AddN")) return nullptr;
+  const formats::Attribute* type = find_attribute(node, "T");
+  if (!type || type->types.empty() || !type->types[0].is_variant()) return nullptr;
+  return node.op == "AddN" ? variant_sum : variant_zeros;
+}
 
 OpTable list_ops() { return kOps; }
 
