@@ -1,10 +1,11 @@
-# thaw_layer(<folder> [USES <layer>...] [LIBRARIES <target>...] [COLD])
+# thaw_layer(<folder> [USES <layer>...] [LIBRARIES <target>...] [COLD] [UNITY])
 #
 # Makes src/<folder> the library thaw_<name>. A layer's headers are reached through a link that only its
 # users have on their include path, so an include that goes against the architecture does not compile.
 # COLD marks code that runs once per model: -O1 builds it much sooner, and nobody can tell the difference.
+# UNITY compiles the files as one, in a quarter of the time; their private names must then differ.
 function(thaw_layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD;UNITY" "" "USES;LIBRARIES")
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cc")
   if(NOT sources)
@@ -23,5 +24,13 @@ function(thaw_layer folder)
   target_link_libraries(thaw_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
   if(arg_COLD)
     target_compile_options(thaw_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+  if(arg_UNITY)
+    set_target_properties(thaw_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # Never built. It puts each file into compile_commands.json, for clang-tidy and editors.
+    add_library(thaw_${name}_files OBJECT EXCLUDE_FROM_ALL ${sources})
+    foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+      set_property(TARGET thaw_${name}_files PROPERTY ${property} "$<TARGET_PROPERTY:thaw_${name},${property}>")
+    endforeach()
   endif()
 endfunction()

@@ -6,6 +6,7 @@
 #include "cli/harness_options.h"
 #include "formats/file.h"
 #include "harness/case_folder.h"
+#include "harness/job.h"
 #include "harness/json.h"
 #include "harness/manifest.h"
 #include "harness/reports.h"
@@ -132,12 +133,18 @@ class Check : public Command {
     std::vector<Case> cases =
         manifest ? harness::read_manifest(model_.path, notes) : harness::find_case_folders(model_.path);
     for (const std::string& note : notes) print_note(note);
-    if (!manifest && (cases.empty() || harness::read_case_folder(model_.path)))
-      return {case_of(model_, feeds_)};
-    if (!feeds_.inputs.empty() || !feeds_.archive.empty() || !feeds_.outputs.empty()) {
-      fail("the cases in {} have their own feeds and outputs\nleave out -i, --feeds and -o",
-           quote(model_.path));
+    if (!manifest && (cases.empty() || harness::read_case_folder(model_.path))) {
+      Case only = case_of(model_, feeds_);
+      // A model or a feed that the user named wrongly is bad input, not a failed check.
+      if (only.given_feeds) {
+        const NamedTensors feeds = only.given_feeds(harness::load_to_describe(only.model));
+        only.given_feeds = [feeds](const Model&) { return feeds; };
+      }
+      return {only};
     }
+    if (!feeds_.outputs.empty())
+      fail("the cases in {} name their own outputs\nleave out -o", quote(model_.path));
+    for (Case& one : cases) apply_feed_options(feeds_, one);
     return cases;
   }
 

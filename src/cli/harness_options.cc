@@ -9,7 +9,6 @@
 #include "formats/file.h"
 #include "formats/values.h"
 #include "harness/case_folder.h"
-#include "harness/job.h"
 
 namespace thaw::cli {
 namespace {
@@ -100,21 +99,24 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
   if (given.tags) options.tags = given.tags;
 }
 
+void apply_feed_options(const FeedOptions& feeds, harness::Case& target) {
+  if (feeds.inputs.empty() && feeds.archive.empty()) return;
+  target.given_feeds = [feeds](const Model& model) { return feeds.read(model); };
+}
+
 harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
   const std::optional<harness::Case> stored =
       model.path.empty() ? std::nullopt : harness::read_case_folder(model.path);
   harness::Case result = stored.value_or(harness::Case{
       .name = model.path.empty() ? model.checkpoint : model.path, .model = {.path = model.path}});
   apply_model_options(model, result);
-  const bool has_feeds = !feeds.inputs.empty() || !feeds.archive.empty();
-  if (has_feeds || !feeds.outputs.empty()) result.expected = result.intermediates = {};
-  result.outputs = feeds.outputs;
-  if (has_feeds) {
-    result.feeds = {};
-    result.given_feeds = feeds.read(harness::load_to_describe(result.model));
-  } else if (!stored) {
-    result.given_feeds = random_feeds(harness::load_to_describe(result.model));
+  apply_feed_options(feeds, result);
+  if (stored && (result.given_feeds || !feeds.outputs.empty())) {
+    print_note("with other feeds or outputs, what the case expects no longer applies");
+    result.expected = result.intermediates = {};
   }
+  if (!stored && !result.given_feeds) result.given_feeds = random_feeds;
+  result.outputs = feeds.outputs;
   return result;
 }
 

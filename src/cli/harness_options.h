@@ -32,8 +32,9 @@ struct ToleranceOptions {
 // The case that MODEL is the folder of, or else MODEL with its feeds: random ones, if none are given.
 harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds);
 
-// Options on the command line override what a case says about its model.
+// Options on the command line override what a case says about its model and its feeds.
 void apply_model_options(const ModelOptions& model, harness::Case& target);
+void apply_feed_options(const FeedOptions& feeds, harness::Case& target);
 
 // Throws before a long run if one of these files could not be written after it. Empty names are passed over.
 void check_destinations(const std::vector<std::string>& paths, const std::string& source);

@@ -2,10 +2,11 @@ find_package(nlohmann_json REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 
-thaw_layer(harness USES api COLD
+thaw_layer(harness USES api COLD UNITY
   LIBRARIES thaw_download_interface nlohmann_json::nlohmann_json yaml-cpp ${FARMHASH_LIBRARY} ${CMAKE_DL_LIBS})
 add_dependencies(thaw_harness thaw_download)
-set_source_files_properties(serve.cc PROPERTIES COMPILE_DEFINITIONS THAW_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(thaw_harness PRIVATE THAW_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # For a second core.
 
 file(GLOB adapters CONFIGURE_DEPENDS peers/*.py)
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/peers.zip")

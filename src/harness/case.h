@@ -2,6 +2,7 @@
 
 // A model, what to feed it and what it should give. Manifests and case folders both come down to this.
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -50,9 +51,9 @@ struct Case {
   ModelSource model;   // With a download, its paths are relative to the unpacked folder.
   Download download;
 
-  NamedTensors given_feeds;
   StoredTensors feeds;
   std::vector<DescribedInput> inputs;
+  std::function<NamedTensors(const Model&)> given_feeds;  // Optional. They take precedence.
   std::vector<std::string> outputs;  // By default those that are expected, or else the model's.
   StoredTensors expected;
   StoredTensors intermediates;

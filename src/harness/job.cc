@@ -60,20 +60,26 @@ std::string output_tensor(const Model& model, const std::string& name) {
 }
 
 Job prepare_job(const Case& source, const NamedTensors& expected, std::vector<std::string>& notes) {
-  Job job{source.model, source.given_feeds, source.outputs, source.force_input_shape};
-  if (!source.feeds.npz.empty()) job.feeds.merge(formats::read_npz(source.feeds.npz));
+  Job job{source.model, {}, source.outputs, source.force_input_shape};
+  if (!source.feeds.npz.empty()) job.feeds = formats::read_npz(source.feeds.npz);
   for (const auto& entry : expected) {
     if (std::find(job.outputs.begin(), job.outputs.end(), entry.first) == job.outputs.end()) {
       job.outputs.push_back(entry.first);
     }
   }
-  if (source.inputs.empty() && source.feeds.stems.empty() && !job.outputs.empty()) return job;
+  if (source.inputs.empty() && source.feeds.stems.empty() && !source.given_feeds && !job.outputs.empty())
+    return job;
 
   const Model model = load_to_describe(source.model);
   for (const auto& [name, stem] : source.feeds.stems) {
     job.feeds.emplace(name, read_text_tensor(stem, model.describe(name).dtype.value_or(DType::F32)));
   }
   add_described_inputs(source, model, job.feeds, notes);
+  for (const auto& [name, value] : source.given_feeds ? source.given_feeds(model) : NamedTensors()) {
+    const std::string tensor = input_tensor(model, name);
+    std::erase_if(job.feeds, [&](const auto& feed) { return input_tensor(model, feed.first) == tensor; });
+    job.feeds[name] = value;
+  }
   if (job.outputs.empty()) {
     for (const TensorSpec& output : model.outputs()) job.outputs.push_back(output.name);
   }

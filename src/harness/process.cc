@@ -95,6 +95,9 @@ Process::Process(const ProcessOptions& options) : timeout_seconds_(options.timeo
   const cpu_set_t cpus = options.cores > 0 ? first_cores(options.cores) : allowed_cpus();
   pid_ = fork();
   if (pid_ == 0) {
+    // A group of its own lets its children be stopped with it. And a group with a stopped member is hung up
+    // on when the shell that started it exits.
+    setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sched_setaffinity(0, sizeof cpus, &cpus);
     if (!options.show_output) dup2(output_, STDERR_FILENO);
@@ -108,6 +111,7 @@ Process::Process(const ProcessOptions& options) : timeout_seconds_(options.timeo
   close(far_end);
   close(attachment);
   if (pid_ < 0) fail("cannot start a process: {}", std::strerror(error));
+  setpgid(pid_, pid_);  // Whichever comes first.
 }
 
 Process::~Process() {
@@ -117,7 +121,7 @@ Process::~Process() {
 }
 
 int Process::end() {
-  kill(pid_, SIGKILL);
+  killpg(pid_, SIGKILL);
   const int status = wait_for(pid_);
   pid_ = -1;
   return status;
@@ -133,7 +137,7 @@ std::string Process::last_output() const {
 
 Message Process::call(const Message& request) {
   if (!alive()) fail("the process has ended");
-  kill(pid_, SIGCONT);
+  killpg(pid_, SIGCONT);
   try {
     send_message(socket_, request);
     return receive_message(socket_);
@@ -149,7 +153,7 @@ Message Process::call(const Message& request) {
 
 void Process::pause() const {
   if (!alive()) return;
-  kill(pid_, SIGSTOP);
+  killpg(pid_, SIGSTOP);
   siginfo_t ignored;
   waitid(P_PID, pid_, &ignored, WSTOPPED | WEXITED | WNOWAIT);
 }

@@ -76,6 +76,8 @@ lite: {model: m.tflite, model_type: tflite}
   EXPECT_TRUE(holds(thaw("check m.yaml --tests 'idl?' --include-disabled", 0), "1 passed\n"));
   EXPECT_TRUE(holds(thaw("check m.yaml --tests 'idl?'", 1), "no case ran"));
   EXPECT_TRUE(holds(thaw("check m.yaml --tests wrong --rtol 0.2", 0), "1 passed\n"));
+  EXPECT_TRUE(holds(thaw("check m.yaml --tests wrong -i 'x=[[1,2.25]]'", 0), "1 passed\n"));
+  EXPECT_TRUE(holds(thaw("check nothing.pb", 2), "does not exist"));
   EXPECT_TRUE(holds(thaw("check m.yaml --list", 0), "idle\nlite\nliteral\n"));
   EXPECT_TRUE(holds(thaw("check m.yaml --json m.yaml", 2), "would overwrite"));
   EXPECT_TRUE(holds(thaw("check m.yaml --against caffe2", 2), "no engine \"caffe2\""));
