@@ -57,6 +57,30 @@ class JpegReader {
                                                                                jpeg_destroy_decompress};
 };
 
+Tensor read_window(jpeg_decompress_struct& info, const Shape& window) {
+  const int64_t top = window.at(0), left = window.at(1), height = window.at(2), width = window.at(3);
+  if (top < 0 || left < 0 || height <= 0 || width <= 0 || height > info.output_height - top ||
+      width > info.output_width - left) {
+    fail("a window of {}x{} pixels at ({}, {}) does not fit an image of {}x{}", width, height, left, top,
+         info.output_width, info.output_height);
+  }
+  // The library widens the range of columns to start with a whole block.
+  auto first = static_cast<JDIMENSION>(left);
+  auto count = static_cast<JDIMENSION>(width);
+  jpeg_crop_scanline(&info, &first, &count);
+  if (top > 0) jpeg_skip_scanlines(&info, top);
+  const int64_t channels = info.output_components;
+  Tensor image(DType::U8, {height, width, channels});
+  std::vector<uint8_t> buffer(count * channels);
+  for (int64_t y = 0; y < height; ++y) {
+    JSAMPROW row = buffer.data();
+    jpeg_read_scanlines(&info, &row, 1);
+    std::copy_n(row + (left - first) * channels, width * channels,
+                image.data<uint8_t>() + y * width * channels);
+  }
+  return image;
+}
+
 // Adobe's programs store the inks inverted.
 Tensor cmyk_to_rgb(const Tensor& cmyk, bool inverted) {
   Tensor rgb(DType::U8, {cmyk.dim(0), cmyk.dim(1), 3});
@@ -156,11 +180,8 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
   info.scale_denom = options.ratio;
   jpeg_start_decompress(&info);
 
-  Tensor image(DType::U8, {info.output_height, info.output_width, info.output_components});
-  while (info.output_scanline < info.output_height) {
-    JSAMPROW row = image.data<uint8_t>() + info.output_scanline * image.dim(1) * image.dim(2);
-    jpeg_read_scanlines(&info, &row, 1);
-  }
+  const Tensor image = read_window(
+      info, options.window.empty() ? Shape{0, 0, info.output_height, info.output_width} : options.window);
   return is_cmyk ? cmyk_to_rgb(image, info.saw_Adobe_marker) : image;
 }
 

@@ -19,6 +19,8 @@ struct JpegOptions {
   bool accurate_dct = false;  // TensorFlow's default is INTEGER_FAST; Pillow's is INTEGER_ACCURATE.
   bool fancy_upscaling = true;
   bool recover_truncated = false;  // What is missing becomes grey, instead of an error.
+  // Empty, or the (y, x, height, width) to keep. Colour is upsampled as if the image ended near those sides.
+  Shape window;
 };
 
 // uint8.
@@ -36,6 +38,25 @@ Tensor decode_gif(std::string_view bytes);
 // uint8, from uncompressed pixels of 8, 24 or 32 bits. `channels` is 1, 3, 4, or 0 for as many as the file
 // has.
 Tensor decode_bmp(std::string_view bytes, int channels = 0);
+
+// The encoders write the bytes that TensorFlow's do.
+
+struct JpegEncoding {
+  int quality = 95;
+  bool progressive = false;
+  bool optimize_size = false;
+  bool halve_chroma = true;
+  bool density_per_cm = false;  // Or per inch.
+  int x_density = 300;
+  int y_density = 300;
+  std::string_view xmp;
+};
+
+// From uint8, with 1 or 3 channels.
+std::string encode_jpeg(const Tensor& image, const JpegEncoding& options = {});
+
+// From uint8 or uint16, with 1 to 4 channels. `level` is zlib's.
+std::string encode_png(const Tensor& image, int level = -1);
 
 // A JPEG or PNG as Pillow's Image.open().convert() gives it, turned upright as its Exif data asks: uint8,
 // with 1, 3 or 4 channels, or 0 for grey or RGB as the file is.

@@ -55,7 +55,8 @@ void append_sparse(const std::vector<Integers>& rows, Tensors& results) {
 
 double log_sum(double a, double b) {
   if (a == kImpossible || b == kImpossible) return std::max(a, b);
-  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+  // TensorFlow computes this term in float32, whatever the logits are.
+  return std::max(a, b) + std::log1p(std::exp(static_cast<float>(-std::abs(a - b))));
 }
 
 // Log probabilities of the alignments of a prefix that end in a blank, in its last label, and in either.

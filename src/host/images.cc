@@ -246,7 +246,7 @@ Tensor resize_area(const Tensor& images, const Tensor& size, PixelGrid grid) {
       taps.push_back({std::min(source, in - 1), covered / step});
     }
     // Aligning the corners of a single pixel leaves no area to average over.
-    if (step == 0) taps.push_back({0, NAN});
+    if (step == 0) taps.push_back({0, 1});
     return taps;
   });
 }

@@ -58,6 +58,14 @@ Tensors ragged_indices(std::span<const Tensor> nested_splits, int64_t count);
 // The source of padding is `count`.
 Tensor ragged_sources(std::span<const Tensor> nested_splits, int64_t count, const Tensor& shape);
 
+// A ragged tensor travels through a loop as strings, each of which holds its row splits and values. Given
+// (nested splits..., values), this packs the whole into a scalar, or each row into an element of a vector.
+Tensor pack_ragged(std::span<const Tensor> parts, bool by_row);
+
+// The inverse, for a scalar or a vector of strings that hold `depth` levels of splits. `no_values` has the
+// dtype and the inner sizes that the result has if there are no strings.
+Tensors unpack_ragged(const Tensor& packed, int64_t depth, const Tensor& no_values);
+
 // Feature crosses
 
 // A ragged matrix of strings or integers.

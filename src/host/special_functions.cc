@@ -7,10 +7,18 @@ namespace {
 
 namespace eigen = Eigen::numext;
 
+double inverse_normal(double p) { return p < 0 || p > 1 ? NAN : eigen::ndtri(p); }
+
+// A parameter of zero puts all the mass at one end.
+double incomplete_beta(double a, double b, double x) {
+  if (std::min(a, b) == 0 && a + b > 0 && x >= 0 && x <= 1) return a == 0 ? 1 : 0;
+  return eigen::betainc(a, b, x);
+}
+
 double inverse_erf(double x) {
   // Forming (1 + x) / 2 would round a small x away. There, two terms of the series are exact.
   if (std::abs(x) < 1e-4) return x / M_2_SQRTPI * (1 + M_PI / 12 * x * x);
-  return std::copysign(eigen::ndtri((1 - std::abs(x)) / 2) * M_SQRT1_2, x);
+  return std::copysign(inverse_normal((1 - std::abs(x)) / 2) * M_SQRT1_2, x);
 }
 
 double evaluate(SpecialFunction function, double a, double b, double c) {
@@ -19,7 +27,7 @@ double evaluate(SpecialFunction function, double a, double b, double c) {
     case LogGamma: return eigen::lgamma(a);
     case Digamma: return a == 0 ? -1 / a : eigen::digamma(a);
     case InverseErf: return inverse_erf(a);
-    case InverseNormal: return eigen::ndtri(a);
+    case InverseNormal: return inverse_normal(a);
     case BesselI0: return eigen::bessel_i0(a);
     case BesselI0Scaled: return eigen::bessel_i0e(a);
     case BesselI1: return eigen::bessel_i1(a);
@@ -36,7 +44,7 @@ double evaluate(SpecialFunction function, double a, double b, double c) {
     case UpperGamma: return eigen::igammac(a, b);
     case Polygamma: return eigen::polygamma(a, b);
     case Zeta: return eigen::zeta(a, b);
-    case IncompleteBeta: return eigen::betainc(a, b, c);
+    case IncompleteBeta: return incomplete_beta(a, b, c);
   }
   return NAN;
 }

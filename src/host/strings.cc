@@ -126,6 +126,22 @@ Tensor join(const Tensor& text, std::string_view separator) {
   return joined;
 }
 
+Tensor join_segments(const Tensor& text, const Tensor& ids, int64_t count, std::string_view separator) {
+  expect_rank(text, 2, "the strings");
+  expect_shape(ids, {text.dim(0)}, "the segment ids");
+  const int64_t width = text.dim(1);
+  Tensor joined(DType::String, {count, width});
+  const auto* part = text.data<std::string>();
+  for (const int64_t id : to_integers(ids)) {
+    if (id < 0 || id >= count) fail("segment {} is not among {} segments", id, count);
+    for (std::string& result : joined.values<std::string>().subspan(id * width, width)) {
+      if (!result.empty()) result += separator;
+      result += *part++;
+    }
+  }
+  return joined;
+}
+
 Tensors split_at_bytes(const Tensor& text, std::string_view delimiters, bool skip_empty) {
   return split_each(text, [&](std::string_view item, Strings& tokens) {
     if (delimiters.empty() || item.empty()) {

@@ -24,6 +24,9 @@ Tensor substrings(const Tensor& text, const Tensor& positions, const Tensor& len
 // Along the last axis.
 Tensor join(const Tensor& text, std::string_view separator);
 
+// Joins the rows of a matrix that have one id, into `count` rows. Leading empty strings get no separator.
+Tensor join_segments(const Tensor& text, const Tensor& ids, int64_t count, std::string_view separator);
+
 // These split a vector into the (indices, values, shape) of a sparse matrix with a row for each string.
 // The first splits at any of the bytes, or into single bytes if there are none.
 Tensors split_at_bytes(const Tensor& text, std::string_view delimiters, bool skip_empty);

@@ -116,7 +116,7 @@ def test_parse_sequence_example(d):
     for serialized in (batch, single):
         for keys in (common, common | {"feature_list_sparse_keys": ["unknown"]}):
             ragged = "unknown" if keys is common else "free"
-            yield ops.ParseSequenceExampleV2(
+            parsed = ops.ParseSequenceExampleV2(
                 serialized=serialized,
                 feature_list_dense_missing_assumed_empty=[True],
                 context_ragged_keys=["pairs"],
@@ -128,6 +128,10 @@ def test_parse_sequence_example(d):
                 **counts,
                 **keys,
             )
+            if serialized is single:  # TensorFlow leaves these scalars uninitialised.
+                unset = ("context_ragged_row_splits", "feature_list_ragged_outer_splits")
+                parsed = parsed._replace(**{name: getattr(parsed, name)[0] * 0 for name in unset})
+            yield parsed
 
 
 @refuses

@@ -75,6 +75,23 @@ def test_decode_gif_and_bmp(d):
     yield ops.DecodeBmp(contents=binary(d, bytes(bmp)))
 
 
+@agrees
+def test_encoders_write_the_same_bytes(d):
+    image = d.input(np.atleast_3d(picture(d, d.cycle("RGB", "L", "RGB"), (90, 70))))
+    options = {"progressive": d.flag(), "optimize_size": d.flag(), "chroma_downsampling": d.flag()}
+    options |= {
+        "quality": d.integer(0, 100),
+        "density_unit": "cm",
+        "x_density": 7,
+        "xmp_metadata": d.choice("", "<x/>"),
+    }
+    files = [ops.EncodeJpeg(image=image), ops.EncodeJpeg(image=image, **options), ops.EncodePng(image=image)]
+    files.append(ops.EncodeJpegVariableQuality(images=image, quality=d.integers([], low=0, high=100)))
+    batch = d.integers([2, 5, 4, d.cycle(1, 2, 3, 4)], d.choice(tf.uint8, tf.uint16), 0, 999)
+    files.append(ops.EncodePng(image=batch, compression=d.integer(-1, 9)))
+    return [tf.io.encode_base64(file) for file in files]
+
+
 @agrees(rounds=12)
 def test_resize(d):
     x, grid = images(d), d.choice({}, {"align_corners": True}, {"half_pixel_centers": True})

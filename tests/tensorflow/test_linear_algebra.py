@@ -99,7 +99,7 @@ def test_special_functions(d):
     for name in ("I0", "I0e", "I1", "I1e", "J0", "J1"):
         yield getattr(ops, "Bessel" + name)(x=values(-12, 12, 0))
     for name in ("K0", "K0e", "K1", "K1e", "Y0", "Y1"):
-        yield getattr(ops, "Bessel" + name)(x=values(0.01, 12, 0))
+        yield getattr(ops, "Bessel" + name)(x=values(0.01, 12, -1, 1e-6))
     a = d.input([[0], [-1], [0.5], [1], [3], [20]], dtype)
     yield ops.Igamma(a=a, x=positive), ops.Igammac(a=a, x=positive)
     yield ops.Polygamma(a=d.input([[0], [1], [2], [1.5]], dtype), x=values(0.3, 9))

@@ -75,7 +75,8 @@ def test_quantize_and_dequantize(d):
     common = {"input": x, "input_min": low, "input_max": high, "axis": axis, "num_bits": d.choice(8, 3)}
     common |= {"signed_input": d.flag(), "range_given": d.cycle(True, False), "narrow_range": d.flag()}
     yield ops.QuantizeAndDequantizeV3(**common)
-    yield ops.QuantizeAndDequantizeV4(round_mode=d.choice("HALF_TO_EVEN", "HALF_UP"), **common)
+    if axis < 0 or not common["range_given"]:  # TensorFlow refuses V4 a range for each channel.
+        yield ops.QuantizeAndDequantizeV4(round_mode=d.choice("HALF_TO_EVEN", "HALF_UP"), **common)
     halves = d.input(np.arange(-20, 20) / 2, tf.float32)
     yield ops.QuantizeAndDequantizeV2(
         input=halves,

@@ -6,7 +6,7 @@ ops = tf.raw_ops
 
 @agrees
 def test_non_max_suppression(d):
-    """Pitfall 19: of equal scores the lower index comes first. A grid also makes overlaps tie with thresholds."""
+    """Pitfall 19: of equal scores the lower index comes first. On a grid, overlaps tie too."""
     count = d.cycle(30, 30, 1, 50, 8, 0)
     tied = d.round % 2 == 1
     boxes = d.integers([count, 4], tf.float32, 0, 4) if tied else d.floats([count, 4])

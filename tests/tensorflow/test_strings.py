@@ -92,6 +92,8 @@ def test_join(d):
     )
     axes = d.cycle([0], [-1], [0, 2], [2, 1, 0], np.int32([]), 1)
     yield ops.ReduceJoin(inputs=d.strings(shape), reduction_indices=axes, keep_dims=d.flag(), separator="|")
+    ids = d.integers(shape[: d.cycle(1, 2, 3)], low=0, high=2)
+    yield ops.UnsortedSegmentJoin(inputs=d.strings(shape), segment_ids=ids, num_segments=4, separator="+")
 
 
 @agrees

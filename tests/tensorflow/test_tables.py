@@ -63,17 +63,21 @@ def test_mutable_table(d):
     else:
         table = ops.MutableHashTableV2(key_dtype=tf.int64, **kind)
 
-    def insert():
-        return ops.LookupTableInsertV2(
-            table_handle=table, keys=d.integers([8], tf.int64, 0, 11), values=d.floats([8, *shape])
-        )
-
-    removal = after(
-        insert(), lambda: ops.LookupTableRemoveV2(table_handle=table, keys=d.integers([5], tf.int64, 0, 11))
+    # A placeholder made under a control dependency would take it over, and lose it when fed.
+    first, second = (
+        {"keys": d.integers([8], tf.int64, 0, 11), "values": d.floats([8, *shape])} for _ in range(2)
     )
-    with tf.control_dependencies([after(removal, insert)]):
-        wanted = d.input(np.arange(12), tf.int64)
-        results = [ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=d.floats(shape))]
+    removed, wanted, default = (
+        d.integers([5], tf.int64, 0, 11),
+        d.input(np.arange(12), tf.int64),
+        d.floats(shape),
+    )
+    change = ops.LookupTableInsertV2(table_handle=table, **first)
+    change = after(change, lambda: ops.LookupTableRemoveV2(table_handle=table, keys=removed))
+    with tf.control_dependencies(
+        [after(change, lambda: ops.LookupTableInsertV2(table_handle=table, **second))]
+    ):
+        results = [ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=default)]
         results.append(ops.LookupTableSizeV2(table_handle=table))
         if d.round < 2:
             keys, values = ops.LookupTableExportV2(table_handle=table, Tkeys=tf.int64, Tvalues=tf.float32)
@@ -130,8 +134,7 @@ def test_saved_tables_after_the_folder_has_moved(tmp_path):
             tf.strings.regex_replace(tf.strings.lower(lines, "utf-8"), "[[:punct:]]", "")
         )
         found = {
-            name: getattr(module, name).lookup(words.to_tensor())
-            for name in ("ids", "prices", "sizes", "dense")
+            name: getattr(module, name).lookup(words.values) for name in ("ids", "prices", "sizes", "dense")
         }
         return {**found, "dense_size": module.dense.size(), "tokens": module.vectorize(lines)}
 

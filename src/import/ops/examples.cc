@@ -51,7 +51,9 @@ struct Keys {
 class Features {
  public:
   Features(const OpNode& node, const std::string& prefix, std::string_view dense_types, const Keys& keys)
-      : is_list_(prefix == "feature_list_"), split_dtypes_(node.dtypes(prefix + "ragged_split_types")) {
+      : is_of_sequence_(!prefix.empty()),
+        is_list_(prefix == "feature_list_"),
+        split_dtypes_(node.dtypes(prefix + "ragged_split_types")) {
     add(Request::Layout::Dense, keys.dense, node.dtypes(dense_types));
     const std::vector<PartialShape>& shapes = node.list(prefix + "dense_shapes").shapes;
     if (shapes.size() != keys.dense.size())
@@ -84,6 +86,10 @@ class Features {
         const bool is_splits = parts == ragged && part > 0;
         parts[part].push_back(is_splits ? cast(parsed[part], split_dtypes_[parts[part].size()])
                                         : parsed[part]);
+      }
+      // A single example has no rows. TensorFlow leaves their splits empty, or an unset scalar in a sequence.
+      if (parts == ragged && serialized.rank() == 0) {
+        parts[1].back() = zeros(parts[1].back().dtype(), indices(is_of_sequence_ ? Shape{} : Shape{0}));
       }
       parsed = parsed.subspan(count);
     }
@@ -118,6 +124,7 @@ class Features {
     return results;
   }
 
+  bool is_of_sequence_;
   bool is_list_;
   std::vector<DType> split_dtypes_;
 };

@@ -1,4 +1,4 @@
-// Decoding images, the resampling that the core lacks, and colour.
+// Image files, the resampling that the core lacks, and colour.
 
 #include "host/images.h"
 
@@ -52,11 +52,15 @@ Tensor rescale(const Tensor& image, DType dtype) {
   return convert(scaled, dtype);
 }
 
+int small_integer(int64_t value) {
+  return static_cast<int>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
+}
+
 ImageRequest request_of(const OpNode& node) {
   const int64_t channels = node.op() == "DecodeGif" ? 3 : node.integer("channels", 0);
   if (channels < 0 || channels > 4) fail("an image cannot have {} channels", channels);
   return {.jpeg = {.channels = static_cast<int>(channels),
-                   .ratio = static_cast<int>(std::clamp<int64_t>(node.integer("ratio", 1), 0, 9)),
+                   .ratio = small_integer(node.integer("ratio", 1)),
                    .accurate_dct = choice(node, "dct_method", {"", "INTEGER_FAST", "INTEGER_ACCURATE"}) == 2,
                    .fancy_upscaling = node.flag("fancy_upscaling", true),
                    .recover_truncated = node.flag("try_recover_truncated", false)},
@@ -89,11 +93,15 @@ Values lower_decode(const OpNode& node) {
 }
 
 Values lower_decode_and_crop(const OpNode& node) {
-  const Values window = elements_of(node[1]);
-  if (window.size() != 4) fail("the crop window must have 4 elements, not {}", window.size());
-  check(minimum(window[2], window[3]) > 0.0, "the crop window is empty", {node[1]});
-  const Value rows = slice_axis(lower_decode(node)[0], 0, window[0], window[2]);
-  return {slice_axis(rows, 1, window[1], window[3])};
+  const formats::JpegOptions whole = request_of(node).jpeg;
+  const Value window = reshape(node[1], indices({4}));
+  const Size channels = whole.channels == 0 ? kUnknown : whole.channels;
+  const Result image = {DType::U8, {Size(take(window, 0, 2)), Size(take(window, 0, 3)), channels}};
+  return {host_value("decode_jpeg_window", {node[0], window}, image, [=](Arguments in) {
+    formats::JpegOptions options = whole;
+    options.window = to_integers(in[1]);
+    return formats::decode_jpeg(in[0].item<std::string>(), options);
+  })};
 }
 
 Values lower_jpeg_shape(const OpNode& node) {
@@ -101,6 +109,38 @@ Values lower_jpeg_shape(const OpNode& node) {
     return Tensor::vector(formats::jpeg_shape(in[0].item<std::string>()));
   });
   return {cast(shape, node.dtype("output_type", DType::I32))};
+}
+
+Values lower_encode_jpeg(const OpNode& node) {
+  const Value quality = node.op() == "EncodeJpeg" ? index(node.integer("quality", 95)) : node[1];
+  const formats::JpegEncoding given = {.progressive = node.flag("progressive", false),
+                                       .optimize_size = node.flag("optimize_size", false),
+                                       .halve_chroma = node.flag("chroma_downsampling", true),
+                                       .density_per_cm = choice(node, "density_unit", {"in", "cm"}) == 1,
+                                       .x_density = small_integer(node.integer("x_density", 300)),
+                                       .y_density = small_integer(node.integer("y_density", 300))};
+  return {host_value("encode_jpeg", {node[0], quality}, {DType::String},
+                     [given, xmp = node.text("xmp_metadata", "")](Arguments in) {
+                       formats::JpegEncoding options = given;
+                       options.quality = small_integer(host::integer_of(in[1], "the quality"));
+                       options.xmp = xmp;
+                       return Tensor::scalar(formats::encode_jpeg(in[0], options));
+                     })};
+}
+
+// Leading axes are a batch.
+Values lower_encode_png(const OpNode& node) {
+  const int level = small_integer(node.integer("compression", -1));
+  return {host_value("encode_png", {node[0]}, leading_axes(DType::String, node[0], -3), [=](Arguments in) {
+    const Shape& shape = in[0].shape();
+    Tensor files(DType::String, {shape.begin(), shape.end() - 3});
+    Tensor image(in[0].dtype(), {shape.end() - 3, shape.end()});
+    for (int64_t i = 0; i < files.size(); ++i) {
+      host::copy_elements(in[0], i * image.size(), image.size(), image, 0);
+      files.data<std::string>()[i] = formats::encode_png(image, level);
+    }
+    return files;
+  })};
 }
 
 // One image of the given size for each row of `rows`.
@@ -237,6 +277,8 @@ constexpr OpEntry kOps[] = {
     {"DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp", lower_decode},
     {"DecodeAndCropJpeg", lower_decode_and_crop},
     {"ExtractJpegShape", lower_jpeg_shape},
+    {"EncodeJpeg EncodeJpegVariableQuality", lower_encode_jpeg},
+    {"EncodePng", lower_encode_png},
     {"ResizeBicubic ResizeArea", lower_resize},
     {"ScaleAndTranslate", lower_scale_and_translate},
     {"CropAndResize", lower_crop_and_resize},

@@ -71,7 +71,7 @@ Value quantize_scaled(const OpNode& node, Range& range, const Codes& codes) {
   const Value highest = scalar(DType::F32, codes.highest);
   const Value scale = minimum(scale_limit(lowest, range.min), scale_limit(highest, range.max));
   range = {lowest / scale, highest / scale};
-  const Value scaled = clamp(node[0], range.min, range.max) * scale;
+  const Value scaled = clamp(node[0] * scale, lowest, highest);
   const bool to_even = choice(node, "round_mode", {"HALF_AWAY_FROM_ZERO", "HALF_TO_EVEN"}) == 1;
   return to_codes(to_even ? unary(UnaryFn::Round, scaled) : round_half_away(scaled), codes);
 }

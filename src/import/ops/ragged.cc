@@ -113,6 +113,40 @@ Values lower_to_tensor(const OpNode& node) {
   return {gather(concat({values, padding}, 0), positions)};
 }
 
+// Where TensorFlow has a variant, as when it maps over rows, Thaw has a string.
+Values lower_to_variant(const OpNode& node) {
+  const bool by_row = node.flag("batched_input");
+  const Result packed = by_row ? Result{DType::String, {Size(row_count(node[0]))}} : Result{DType::String};
+  with_rank_at_least(node[node.input_count() - 1], 1, "the values");
+  return {host_value("pack_ragged", node.inputs(), packed,
+                     [=](Arguments in) { return host::pack_ragged(in, by_row); })};
+}
+
+Values lower_from_variant(const OpNode& node) {
+  const Value packed = node[0];
+  const int64_t levels = output_count(node, "output_ragged_rank", packed.rank());
+  Values outputs;
+  for (int axis = 1; axis < packed.rank(); ++axis)
+    outputs.push_back(iota(count_of(packed, 0, axis) + 1) * size_of(packed, axis));
+  // No attribute gives the values' rank. Most files note each node's shapes, and most values are vectors.
+  const std::vector<PartialShape>& noted = node.list("_output_shapes").shapes;
+  Shape shape = noted.empty() ? Shape{} : noted.back().value_or(Shape{});
+  shape.resize(std::max<size_t>(shape.size(), 1));
+  shape[0] = kUnknown;
+  std::vector<Result> results(levels - outputs.size(), {DType::I64, {kUnknown}});
+  results.push_back({node.dtype("Tvalues"), {shape.begin(), shape.end()}});
+  std::replace(shape.begin(), shape.end(), kUnknown, int64_t{0});
+  const Values parts =
+      host_values("unpack_ragged", {packed}, results,
+                  [depth = levels - packed.rank(), none = Tensor(results.back().dtype, shape)](Arguments in) {
+                    return host::unpack_ragged(in[0], depth, none);
+                  });
+  outputs.insert(outputs.end(), parts.begin(), parts.end());
+  for (int64_t level = 0; level < levels; ++level)
+    outputs[level] = cast(outputs[level], node.dtype("Tsplits", DType::I64));
+  return outputs;
+}
+
 Values lower_fill_empty_rows(const OpNode& node) {
   const Value rows = expand_dims(with_rank(node[0], 1, "the row ids"), 1);
   Values filled = fill_empty_rows(rows, with_rank(node[1], 1, "the values"), node[2], node[3]);
@@ -256,6 +290,9 @@ constexpr OpEntry kOps[] = {
     {"RaggedTensorToTensor", lower_to_tensor},
     {"RaggedFillEmptyRows", lower_fill_empty_rows,
      "output_value_rowids output_values empty_row_indicator reverse_index_map"},
+    {"RaggedTensorToVariant", lower_to_variant},
+    {"RaggedTensorFromVariant", lower_from_variant,
+     "output_nested_splits*output_ragged_rank output_dense_values"},
     {"RaggedBincount", lower_bincount},
     {"RaggedCountSparseOutput", lower_count, "output_indices output_values output_dense_shape"},
     {"SparseCross SparseCrossV2 SparseCrossHashed", lower_sparse_cross,

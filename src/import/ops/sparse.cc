@@ -1,5 +1,6 @@
 #include "import/ops/sparse.h"
 
+#include "base/limits.h"
 #include "host/sparse.h"
 
 namespace thaw::import {
@@ -352,7 +353,9 @@ SparseValue::SparseValue(Value indices, Value values, Value shape)
 
 int SparseValue::rank() const {
   if (shape.dim(0) == kUnknown) needs_static("the rank of a sparse tensor must be known");
-  return static_cast<int>(std::min<int64_t>(shape.dim(0), INT32_MAX));
+  if (shape.dim(0) > kMaxRank)
+    fail("a sparse tensor has rank {}, but the limit is {}", shape.dim(0), kMaxRank);
+  return static_cast<int>(shape.dim(0));
 }
 
 SparseValue reorder(const SparseValue& x) {

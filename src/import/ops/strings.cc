@@ -118,6 +118,21 @@ Values lower_reduce_join(const OpNode& node) {
   return {node.flag("keep_dims", false) ? reshape(result, make_shape(kept_sizes)) : result};
 }
 
+Values lower_segment_join(const OpNode& node) {
+  const int leading = node[1].rank();
+  const Value text = with_rank_at_least(node[0], leading, "the strings");
+  for (int axis = 0; axis < leading; ++axis)
+    require_same_size(text, axis, node[1], axis, "the strings' and ids' sizes");
+  const Value rows = reshape(text, make_shape({size_of(node[1]), count_of(text, leading, text.rank())}));
+  const Value count = as_index(node[2]);
+  const Value joined =
+      host_value("join_segments", {rows, flatten(node[1]), count}, {DType::String, {Size(count), {rows, 1}}},
+                 [separator = node.text("separator", "")](Arguments in) {
+                   return host::join_segments(in[0], in[1], in[2].item<int64_t>(), separator);
+                 });
+  return {reshape(joined, make_shape({count, shape_of(text, leading, text.rank())}))};
+}
+
 Values lower_split(const OpNode& node) {
   const bool at_bytes = node.op() == "StringSplit";
   const bool skip_empty = node.flag("skip_empty", true);
@@ -279,6 +294,7 @@ constexpr OpEntry kOps[] = {
     {"Substr", lower_substr},
     {"StringJoin", lower_join},
     {"ReduceJoin", lower_reduce_join},
+    {"UnsortedSegmentJoin", lower_segment_join},
     {"StringSplit StringSplitV2", lower_split, "indices values shape"},
     {"StringNGrams", lower_ngrams, "ngrams ngrams_splits"},
     {"RegexFullMatch StaticRegexFullMatch", lower_regex_match},
