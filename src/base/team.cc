@@ -86,10 +86,10 @@ class Team::Crew {
   bool was_forked() const { return forks_ != fork_count(); }
 
   void run(int64_t count, const Task& task) {
-    const auto size = static_cast<int64_t>(shares_.size());
-    for (int64_t worker = 0; worker < size; ++worker) {
-      shares_[worker].next.store((count * worker + size - 1) / size, std::memory_order_relaxed);
-      shares_[worker].end = (count * (worker + 1) + size - 1) / size;
+    const auto size = static_cast<int>(shares_.size());
+    for (int worker = 0; worker < size; ++worker) {
+      shares_[worker].next.store(first_task(count, worker, size), std::memory_order_relaxed);
+      shares_[worker].end = first_task(count, worker + 1, size);
     }
     keep_off(sched_getcpu());
     task_ = &task;
@@ -108,13 +108,15 @@ class Team::Crew {
 
   static constexpr uint32_t kOpen = 1U << 31;
 
-  // Linux often starts or wakes a thread on its waker's processor, and can take a second to part two that spin.
+  // Linux often starts or wakes a thread on its waker's processor, and can take a second to part two that
+  // spin.
   void keep_off(int processor) {
     cpu_set_t others;
     if (std::exchange(callers_processor_, processor) == processor) return;
     if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < std::ssize(shares_)) return;
     CPU_CLR(processor, &others);
-    for (std::thread& thread : threads_) pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
+    for (std::thread& thread : threads_)
+      pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
   }
 
   void announce() {

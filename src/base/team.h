@@ -34,6 +34,11 @@ class Team {
 
   int size() const { return size_; }
 
+  // Where a worker's share of a job begins.
+  static int64_t first_task(int64_t count, int worker, int workers) {
+    return (count * worker + workers - 1) / workers;
+  }
+
   // Runs tasks [0, count), which must not throw. Worker w starts on the w-th share of them, so that similar
   // jobs find their data in its cache, and then helps the others. If the team is busy, the caller works
   // alone.

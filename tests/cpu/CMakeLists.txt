@@ -1,1 +1,1 @@
-thaw_tests(cpu thaw_cpu hwy::hwy)
+thaw_tests(cpu thaw_cpu)

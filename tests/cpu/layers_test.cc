@@ -207,6 +207,20 @@ TEST_P(Parity, MatrixProducts) {
   EXPECT_FALSE(ran("reference"));
 }
 
+TEST_P(Parity, OneRowTimesALargeMatrix) {
+  for (bool finite : {true, false}) {
+    Draw draw(finite);
+    Tensor weights = draw.floats({1501, 1111}, 0.05F);
+    Tensor x = draw.floats({1, 1501});
+    x.data<float>()[0] = -1;
+    if (!finite) weights.data<float>()[7] = INFINITY;
+    expect_parity({x}, [&](const Values& v) {
+      return Values{random_epilogue(draw, matmul(maximum(v[0], 0), constant(weights)))};
+    });
+  }
+  EXPECT_TRUE(ran("vector product"));
+}
+
 TEST_P(Parity, ComputedFilters) {
   Draw draw(1);
   for (int64_t groups : {1, 24}) {

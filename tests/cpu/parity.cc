@@ -1,7 +1,5 @@
 #include "cpu/parity.h"
 
-#include <hwy/highway.h>
-
 #include <cmath>
 #include <cstring>
 
@@ -11,6 +9,14 @@
 
 namespace thaw::cpu {
 namespace {
+
+constexpr const char* kSetNames[] = {"baseline", "avx2", "avx512"};
+
+std::vector<InstructionSet> available_instruction_sets() {
+  std::vector<InstructionSet> sets = {InstructionSet::Baseline, InstructionSet::Avx2, InstructionSet::Avx512};
+  sets.resize(static_cast<int>(best_instruction_set()) + 1);
+  return sets;
+}
 
 testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance) {
   if (ir::type_of(got) != ir::type_of(expected)) {
@@ -47,9 +53,9 @@ Tensor Draw::floats(const Shape& shape, float scale) {
   return tensor;
 }
 
-void Parity::SetUp() { hwy::SetSupportedTargetsForTest(GetParam()); }
+void Parity::SetUp() { current_instruction_set() = GetParam(); }
 
-void Parity::TearDown() { hwy::SetSupportedTargetsForTest(0); }
+void Parity::TearDown() { current_instruction_set() = best_instruction_set(); }
 
 void Parity::expect_parity(const std::vector<Tensor>& arguments, ir::Body body, Tolerance tolerance) {
   expect_parity(trace_for(arguments, body), arguments, tolerance);
@@ -102,7 +108,7 @@ ir::Value convolve(Draw& draw, ir::Value x, int64_t size, int64_t channels, int6
   return ir::apply(ir::Conv{window, groups}, {x, draw.weights({size, size, depth, channels}, scale)});
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, Parity, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) { return hwy::TargetName(target.param); });
+INSTANTIATE_TEST_SUITE_P(Cpu, Parity, testing::ValuesIn(available_instruction_sets()),
+                         [](const auto& set) { return kSetNames[static_cast<int>(set.param)]; });
 
 }  // namespace thaw::cpu

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "backends/cpu/simd/instruction_set.h"
 #include "ir/build.h"
 
 namespace thaw::cpu {
@@ -38,7 +39,7 @@ struct Tolerance {
 };
 
 // Runs once for each instruction set that the machine has.
-class Parity : public testing::TestWithParam<int64_t> {
+class Parity : public testing::TestWithParam<InstructionSet> {
  protected:
   void SetUp() override;
   void TearDown() override;

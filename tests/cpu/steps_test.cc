@@ -34,6 +34,8 @@ TEST_P(Parity, ElementaryFunctions) {
     expect_parity({Tensor::vector(values)}, [&](const Values& v) { return Values{unary(fn, v[0])}; },
                   {6e-7, 0});
   }
+  expect_parity({Tensor::vector(values)}, [&](const Values& v) { return Values{v[0] * sigmoid(v[0])}; },
+                {6e-7, 0});
   // Without FMA, the rounding of x * x is not corrected for.
   expect_parity({Tensor::vector(values)}, [&](const Values& v) { return Values{unary(UnaryFn::Erfc, v[0])}; },
                 {5e-6, 0});

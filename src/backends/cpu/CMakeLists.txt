@@ -1,13 +1,14 @@
-find_package(hwy REQUIRED GLOBAL)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
-thaw_layer(backends/cpu USES runtime LIBRARIES hwy::hwy)
+thaw_layer(backends/cpu USES runtime)
+target_include_directories(thaw_cpu SYSTEM PRIVATE "${HIGHWAY_INCLUDE_DIR}")
 
 # AVX-512, AVX2 and portable code on x86-64; NEON on AArch64. Each further target would add to every build.
-target_compile_definitions(thaw_cpu PUBLIC
+target_compile_definitions(thaw_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(map_kernels.cc layers/panels.cc layers/planar_convolution.cc layers/winograd_convolution.cc
-    steps/strided.cc PROPERTIES COMPILE_OPTIONS -fvect-cost-model=dynamic)
+    layers/gemm_convolution.cc layers/vector_product.cc steps/strided.cc PROPERTIES COMPILE_OPTIONS -fvect-cost-model=dynamic)
 endif()

@@ -180,8 +180,15 @@ class Compiler {
   }
 
   void bind(Block& block) {
-    for (const StepPtr& step : block) {
+    std::vector<Lookahead> weights;
+    for (auto it = block.rbegin(); it != block.rend(); ++it) {
+      Step* const step = it->get();
       step->bind(context_);
+      if (step->first_weights(0, context_.team.size()).bytes > 0) {
+        step->next_weights = std::exchange(weights, {});
+        for (int worker = 0; worker < context_.team.size(); ++worker)
+          weights.push_back(step->first_weights(worker, context_.team.size()));
+      }
       schedule_.scratch_bytes =
           std::max<size_t>(schedule_.scratch_bytes, round_up(step->scratch_bytes, kCacheLine));
       for (Block& region : step->regions) bind(region);

@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "base/memory.h"
+#include "base/shape.h"
 
 namespace thaw::cpu {
 
@@ -18,13 +21,26 @@ std::shared_ptr<const float> WeightCache::get(const Tensor& source, const std::s
 
   // The source is kept too, or its address could come to mean another tensor.
   using Owners = std::pair<std::shared_ptr<void>, std::shared_ptr<void>>;
-  const auto owners = std::make_shared<Owners>(
-      allocate(std::max<size_t>(floats * sizeof(float), kAlignedBytes)), source.storage());
+  const auto owners = std::make_shared<Owners>(reserve(floats * sizeof(float)), source.storage());
   auto* data = static_cast<float*>(owners->first.get());
   pack(data);
   std::shared_ptr<const float> packed(owners, data);
   entry = packed;
   return packed;
+}
+
+// Slabs grow until they are made of huge pages, which fault in sooner and spare the TLB in every run.
+std::shared_ptr<float> WeightCache::reserve(size_t bytes) {
+  constexpr size_t kLargestSlab = size_t{16} << 20;
+  bytes = round_up(bytes, kCacheLine);
+  std::shared_ptr<void> slab = slab_.lock();
+  if (!slab || slab_used_ + bytes > slab_bytes_) {
+    slab_bytes_ = std::max(std::clamp(slab ? 4 * slab_bytes_ : 0, size_t{1} << 17, kLargestSlab), bytes);
+    slab_ = slab = allocate(slab_bytes_);
+    slab_used_ = 0;
+  }
+  return {slab,
+          static_cast<float*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes) / sizeof(float)};
 }
 
 Context::Context(runtime::Device& device, int threads)

@@ -19,7 +19,12 @@ class WeightCache {
                                    FunctionRef<void(float*)> pack);
 
  private:
+  std::shared_ptr<float> reserve(size_t bytes);
+
   std::mutex mutex_;
+  std::weak_ptr<void> slab_;
+  size_t slab_bytes_ = 0;
+  size_t slab_used_ = 0;
   std::map<std::pair<const void*, std::string>, std::weak_ptr<const float>> entries_;
   size_t sweep_at_ = 0;
 };

@@ -1,12 +1,8 @@
 #include "backends/cpu/device.h"
 
-#include <hwy/targets.h>
-
 #include <chrono>
-#include <cstdlib>
 
 #include "backends/cpu/compiler.h"
-#include "base/error.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
@@ -97,18 +93,8 @@ class Device final : public runtime::Device {
   Context context_;
 };
 
-void limit_instruction_set() {
-  const char* setting = std::getenv("THAW_MAX_ISA");
-  const std::string_view limit = setting ? setting : "";
-  if (limit == "avx2") return hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL);
-  if (!limit.empty()) fail("THAW_MAX_ISA is {}, but the only limit is \"avx2\"", quote(limit));
-}
-
 }  // namespace
 
-std::shared_ptr<runtime::Device> make_device(int threads) {
-  [[maybe_unused]] static const bool limited = (limit_instruction_set(), true);
-  return std::make_shared<Device>(threads);
-}
+std::shared_ptr<runtime::Device> make_device(int threads) { return std::make_shared<Device>(threads); }
 
 }  // namespace thaw::cpu

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/context.h"
+#include "backends/cpu/simd/kernels.h"
 #include "ir/graph.h"
 
 namespace thaw::cpu {
@@ -69,6 +70,10 @@ class Step {
   // Called once the operands have their places.
   virtual void bind(const Context& /*context*/) {}
 
+  // The weights that a worker will read first, if the step has any. An earlier step can fetch them as it
+  // ends.
+  virtual Lookahead first_weights(int /*worker*/, int /*workers*/) const { return {}; }
+
   // run(), with the held outputs that it writes by address allocated before and the dead inputs dropped
   // after.
   void execute(Frame& frame) const;
@@ -76,7 +81,8 @@ class Step {
   const ir::Node* node = nullptr;  // What a profile names the step after.
   std::string algorithm;
   double flops = 0;
-  size_t scratch_bytes = 0;  // For each worker.
+  size_t scratch_bytes = 0;             // For each worker.
+  std::vector<Lookahead> next_weights;  // By worker. Empty if no later step has any.
 
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;

@@ -5,6 +5,19 @@
 
 namespace thaw::cpu {
 
+namespace {
+
+// Common enough, and on large enough images, to deserve a single pass.
+bool is_swish(std::span<const ir::Node* const> nodes) {
+  if (nodes.size() != 2) return false;
+  const auto* first = nodes[0]->op.get_if<ir::Unary>();
+  const auto* second = nodes[1]->op.get_if<ir::Binary>();
+  return first && first->fn == ir::UnaryFn::Sigmoid && second && second->fn == ir::BinaryFn::Mul &&
+         std::ranges::is_permutation(nodes[1]->inputs, ir::Values{nodes[0]->inputs[0], nodes[0]->result()});
+}
+
+}  // namespace
+
 bool Tape::supports(const ir::Node& node) { return map_kernel(node) != nullptr; }
 
 Tape::Tape(std::span<const ir::Node* const> nodes) {
@@ -21,6 +34,7 @@ Tape::Tape(std::span<const ir::Node* const> nodes) {
     scratch_bytes_ += round_up(block * size_of(node->types[0].dtype), kCacheLine);
     cycles_per_element_ += node->kind() == ir::Kind::Unary ? 1 : 0.2;
   }
+  if (is_swish(nodes)) instructions_ = {{swish_kernel(), {instructions_[0].operands[0]}, 0}};
 }
 
 Tape::Slot Tape::slot_for(ir::Value outside, int64_t block) {

@@ -12,6 +12,11 @@ std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& g
                                              Epilogue epilogue, bool transposed = false);
 double gemm_convolution_cycles(const Context& context, const Geometry& geometry);
 
+// One pixel times a matrix too large for the cache.
+bool suits_vector_product(const Context& context, const Geometry& geometry);
+std::unique_ptr<Layer> make_vector_product(Context& context, const Geometry& geometry, const Tensor& matrix,
+                                           Epilogue epilogue);
+
 // The geometry's input is the gradient and its output the image; the rest describes the forward convolution.
 std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geometry& geometry,
                                                    const Tensor& filter, Epilogue epilogue);
@@ -37,6 +42,10 @@ std::unique_ptr<Layer> make_planar_convolution(Context& context, const Geometry&
 std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
                                          std::span<const float> weights, Epilogue epilogue,
                                          bool zero_padded = false);
+
+// With this many pixels for each thread, a product's arithmetic hides the time that its weights take to
+// arrive.
+inline constexpr int64_t kPixelsToHideWeights = 48;
 
 // What one core reads from memory that no cache holds. Cost models need no better.
 inline constexpr double kMemoryBytesPerCycle = 3.5;

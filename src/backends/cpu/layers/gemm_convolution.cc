@@ -8,8 +8,6 @@
 namespace thaw::cpu {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-
 // A pixel of a batch of images, which steps through them in memory order.
 struct Cursor {
   Cursor(const Spatial& sizes, int64_t pixel)
@@ -44,8 +42,13 @@ int64_t row_start(const Spatial& sizes, int64_t image, int64_t z, int64_t y) {
 // padding.
 void point_at_pixels(const Pixels& input, int64_t row, int64_t width, int64_t x, int64_t step, int64_t count,
                      const float* zeros, const float** out) {
-  for (int64_t i = 0; i < count; ++i, x += step)
-    out[i] = row >= 0 && inside(x, width) ? input.at(row + x) : zeros;
+  int64_t i = 0;
+  for (; i < count && (row < 0 || x + i * step < 0); ++i) *out++ = zeros;
+  for (; count > i && x + (count - 1) * step >= width; --count) out[count - 1 - i] = zeros;
+  if (i == count) return;
+  const float* first = input.at(row + x + i * step);
+  const int64_t stride = step * input.stride;
+  for (int64_t j = 0; j < count - i; ++j) out[j] = first + j * stride;
 }
 
 double arithmetic_cycles(int64_t rows, int64_t depth, int64_t columns, int64_t groups) {
@@ -61,13 +64,14 @@ int64_t block_pixels(const Context& context, int64_t weight_bytes, int64_t input
   return std::clamp<int64_t>(context.cache_bytes * 2 / 3 / (input_channels * kFloat), 48, 512);
 }
 
-// Threads share out whichever operand is larger, and each reads all of the other.
+// Threads that share out the pixels find their input in their own caches, but each must read all the weights.
 Tiling tile_product(const Context& context, int64_t pixels, int64_t panels, double cycles,
                     int64_t weight_bytes, int64_t input_channels, int64_t block) {
   Tiling tiling{pixels, panels};
   const int64_t threads = context.team.size();
   const int64_t tasks = context.task_count(cycles, ceil_div(pixels, 6) * panels);
-  const bool weights_dominate = weight_bytes > 2 * pixels * input_channels * kFloat;
+  const bool weights_dominate =
+      pixels < kPixelsToHideWeights * threads && weight_bytes > pixels * input_channels * kFloat;
   if (weights_dominate && (panels % threads == 0 || panels >= 4 * threads || pixels < 12 * threads)) {
     tiling.parts_outermost = true;
     tiling.part_blocks = std::min(panels, pixels > block ? threads : tasks);
@@ -101,6 +105,7 @@ class GemmConvolution final : public Layer {
   }
 
   int64_t weight_bytes() const override { return matrix_.bytes(); }
+  Lookahead first_weights(const Tile& tile) const override { return matrix_.first_chunk(tile.first_part); }
   bool streams_rows() const override { return geometry_.is_flat(); }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
@@ -118,7 +123,8 @@ class GemmConvolution final : public Layer {
         rows.table = build_table(images.input, first, rows.count, scratch);
         rows.stride = rows.count;
       }
-      matrix_.multiply({&rows, 1}, tile.first_part, tile.end_part);
+      matrix_.multiply({&rows, 1}, tile.first_part, tile.end_part,
+                       block + 1 == blocks ? tile.then : Lookahead{});
       activate(rows.store.from_channel(first_channel), rows.count,
                matrix_.first_channel(tile.end_part) - first_channel, scratch);
     }
@@ -180,6 +186,7 @@ class GemmConvolution final : public Layer {
                           const float** out) const {
     const Geometry& g = geometry_;
     const int64_t last_whole = input.stride == g.input_channels ? g.input[2] - g.kernel[2] : -1;
+    if (x >= 0 && x + (count - 1) * g.strides[2] <= last_whole) return spare;
     for (int64_t i = 0; i < count; ++i, x += g.strides[2]) {
       if (x >= 0 && x <= last_whole) continue;
       out[i] = spare;
@@ -323,6 +330,9 @@ double gemm_convolution_cycles(const Context& context, const Geometry& g) {
 
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
                                              Epilogue epilogue, bool transposed) {
+  if (!transposed && suits_vector_product(context, geometry)) {
+    return make_vector_product(context, geometry, filter, std::move(epilogue));
+  }
   return std::make_unique<GemmConvolution>(context, geometry, filter, std::move(epilogue), transposed);
 }
 

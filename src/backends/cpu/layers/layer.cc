@@ -39,7 +39,8 @@ Store Layer::store_at(const Images& images, int64_t pixel, int64_t channel) cons
           .residual = images.residual.data ? images.residual.at(pixel) + channel : nullptr,
           .residual_stride = images.residual.stride,
           .low = epilogue_.low,
-          .high = epilogue_.high};
+          .high = epilogue_.high,
+          .in_cache = images.output.in_cache && !images.residual.data};
 }
 
 void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const {
@@ -51,6 +52,14 @@ void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::
       auto* values = reinterpret_cast<std::byte*>(store.out + pixel * store.out_stride + c);
       epilogue_.activation->run(&values, values, std::min(Tape::kBlock, channels - c), scratch);
     }
+  }
+}
+
+void Layer::store_sums(const float* sums, int64_t channel, int64_t count, const Store& store) const {
+  for (int64_t k = 0; k < count; ++k) {
+    const float scaled = epilogue_.scale.empty() ? sums[k] : sums[k] * epilogue_.scale[channel + k];
+    const float sum = scaled + (store.bias ? store.bias[k] : 0) + (store.residual ? store.residual[k] : 0);
+    store.out[k] = std::min(std::max(sum, store.low), store.high);
   }
 }
 

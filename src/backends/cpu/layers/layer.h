@@ -55,6 +55,7 @@ struct Pixels {
   float* data = nullptr;
   int64_t stride = 0;
   int64_t first = 0;
+  bool in_cache = false;
 
   float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
 };
@@ -69,6 +70,7 @@ struct Images {
 struct Tile {
   int64_t first_unit, end_unit;
   int64_t first_part, end_part;
+  Lookahead then;  // What the thread will want once the tile is done, if that is no more of this layer.
 };
 
 struct Tiling {
@@ -94,6 +96,7 @@ class Layer {
   // Of the direct algorithm.
   virtual double flops() const;
   virtual int64_t weight_bytes() const { return 0; }
+  virtual Lookahead first_weights(const Tile& /*tile*/) const { return {}; }
 
   // Whether its units are the pixels of flat images, of which it reads no rows but those under their windows.
   virtual bool streams_rows() const { return false; }
@@ -110,6 +113,9 @@ class Layer {
 
   // Applies the epilogue's activation to what has been stored.
   void activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const;
+
+  // The epilogue, up to its activation, for the sums of one pixel from the given channel on.
+  void store_sums(const float* sums, int64_t channel, int64_t count, const Store& store) const;
 
   // Tells packings with different scales apart.
   std::string scale_key() const;

@@ -8,19 +8,26 @@ PanelLayout::PanelLayout(int64_t columns, int64_t depth)
     : gemm(gemm_kernels()),
       columns(columns),
       depth(depth),
-      count(ceil_div(columns, gemm.max_panel_width)),
-      width(round_up(ceil_div(columns, count), gemm.lanes)) {}
+      vectors(ceil_div(columns, gemm.lanes)),
+      count(ceil_div(columns, gemm.max_panel_width)) {
+  // An even count is easier to share between threads, and a tile of three quarters of the width is as fast.
+  if (count % 2 == 1 && 4 * columns >= 3 * (count + 1) * gemm.max_panel_width) ++count;
+  width = ceil_div(vectors, count) * gemm.lanes;
+}
 
 void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
                float* out) {
   for (int64_t row = 0; row < rows; ++row, out += width) {
     const float* from = source.data + row * source.row_stride;
-    if (source.column_stride == 1) {
-      std::copy_n(from, columns, out);
-    } else {
+    if (source.column_stride != 1) {
       for (int64_t c = 0; c < columns; ++c) out[c] = from[c * source.column_stride];
+      from = out;
     }
-    if (scales) std::transform(out, out + columns, scales, out, std::multiplies());
+    if (scales) {
+      std::transform(from, from + columns, scales, out, std::multiplies());
+    } else if (from != out) {
+      std::copy_n(from, columns, out);
+    }
     std::fill(out + columns, out + width, 0.0F);
   }
 }
@@ -29,27 +36,32 @@ PackedMatrix::PackedMatrix(Context& context, const Source& source)
     : layout_(source.columns, std::ssize(source.run_offsets) * source.depth),
       runs_(std::ssize(source.run_offsets)),
       depth_(source.depth),
-      groups_(source.groups),
-      stays_in_cache_(bytes() <= context.cache_bytes / 2) {
+      groups_(source.groups) {
   cut_into_chunks(context.cache_bytes);
 
-  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.width, depth_, source.columns,
+  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source.columns,
                                 groups_, source.row_stride, source.column_stride, source.group_stride);
   for (int64_t offset : source.run_offsets) key += fmt::format("{} ", offset);
   key.append(reinterpret_cast<const char*>(source.scales.data()), source.scales.size() * sizeof(float));
 
   const float* values = source.tensor.data<float>();
   data_ = context.weights.get(source.tensor, key, groups_ * layout_.floats(), [&](float* packed) {
-    context.team.run(panel_count(), [&](int64_t index, int) {
-      const auto [group, panel] = std::div(index, layout_.count);
-      const float* first =
-          values + group * source.group_stride + layout_.first_column(panel) * source.column_stride;
-      const float* scales = source.scales.empty() ? nullptr : &source.scales[first_channel(index)];
-      float* out = packed + group * layout_.floats() + layout_.offset_of(panel);
-      for (int64_t offset : source.run_offsets) {
-        pack_rows({first + offset, source.row_stride, source.column_stride}, depth_,
-                  layout_.columns_of(panel), scales, layout_.width_of(panel), out);
-        out += depth_ * layout_.width_of(panel);
+    // Strips of rows go through all the panels, so that the source is read in order.
+    const int64_t strips = ceil_div(depth_, kPackingStrip);
+    const int64_t tasks = context.task_count(static_cast<double>(bytes()), runs_ * strips);
+    context.team.run(tasks, [&](int64_t task, int) {
+      for (auto [strip, end] = share(runs_ * strips, tasks, task); strip < end; ++strip) {
+        const int64_t run = strip / strips, row = strip % strips * kPackingStrip;
+        for (int64_t index = 0; index < panel_count(); ++index) {
+          const auto [group, panel] = std::div(index, layout_.count);
+          const MatrixView matrix{values + group * source.group_stride + source.run_offsets[run],
+                                  source.row_stride, source.column_stride};
+          pack_rows(matrix.from(row, layout_.first_column(panel)), std::min(kPackingStrip, depth_ - row),
+                    layout_.columns_of(panel),
+                    source.scales.empty() ? nullptr : &source.scales[first_channel(index)],
+                    layout_.width_of(panel),
+                    packed + panel_offset(index) + (run * depth_ + row) * layout_.width_of(panel));
+        }
       }
     });
   });
@@ -57,7 +69,7 @@ PackedMatrix::PackedMatrix(Context& context, const Source& source)
 
 void PackedMatrix::cut_into_chunks(int64_t cache_bytes) {
   // The cache also holds the next chunk, as it arrives, and the left operand.
-  const int64_t most_rows = cache_bytes / 8 / (layout_.width * static_cast<int64_t>(sizeof(float)));
+  const int64_t most_rows = cache_bytes / 8 / (layout_.width * kFloat);
   if (depth_ <= most_rows) {
     const int64_t count = std::max<int64_t>(ceil_div(runs_, most_rows / depth_), 1);
     for (int64_t i = 0; i < count; ++i) {
@@ -78,12 +90,23 @@ int64_t PackedMatrix::first_channel(int64_t panel) const {
   return panel / layout_.count * layout_.columns + layout_.first_column(panel % layout_.count);
 }
 
-void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel) const {
-  const float* const end = data_.get() + groups_ * layout_.floats();
+int64_t PackedMatrix::panel_offset(int64_t panel) const {
+  return panel / layout_.count * layout_.floats() + layout_.offset_of(panel % layout_.count);
+}
+
+Lookahead PackedMatrix::first_chunk(int64_t panel) const {
+  return {data_.get() + panel_offset(panel),
+          chunks_[0].runs * chunks_[0].rows * layout_.width_of(panel % layout_.count) * kFloat};
+}
+
+void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel,
+                            Lookahead then) const {
   for (int64_t index = first_panel; index < end_panel; ++index) {
     const auto [group, panel] = std::div(index, layout_.count);
     const int64_t channel = first_channel(index);
-    const float* weights = data_.get() + group * layout_.floats() + layout_.offset_of(panel);
+    const float* weights = data_.get() + panel_offset(index);
+    const Lookahead next_panel =
+        index + 1 == end_panel && then.bytes > 0 ? then : first_chunk((index + 1) % panel_count());
 
     for (const Chunk& chunk : chunks_) {
       const int64_t floats = chunk.runs * chunk.rows * layout_.width_of(panel);
@@ -105,7 +128,8 @@ void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel,
         }
         if (&chunk != &chunks_.front()) product.store = product.store.adding_to_output();
         if (&chunk != &chunks_.back()) product.store = product.store.unclamped();
-        if (&rows == &left.front()) product.next_b = {next, std::min(floats, end - next) * 4};
+        if (&rows == &left.front())
+          product.next_b = &chunk == &chunks_.back() ? next_panel : Lookahead{next, floats * kFloat};
         layout_.gemm.multiply(product);
       }
       weights = next;

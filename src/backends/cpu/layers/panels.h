@@ -9,18 +9,22 @@ namespace thaw::cpu {
 struct PanelLayout {
   PanelLayout(int64_t columns, int64_t depth);
 
-  int64_t first_column(int64_t panel) const { return panel * width; }
-  int64_t columns_of(int64_t panel) const { return std::min(width, columns - panel * width); }
-  int64_t width_of(int64_t panel) const { return round_up(columns_of(panel), gemm.lanes); }
-  int64_t offset_of(int64_t panel) const { return panel * width * depth; }
-  int64_t floats() const { return round_up(columns, gemm.lanes) * depth; }
+  int64_t first_column(int64_t panel) const { return vectors * panel / count * gemm.lanes; }
+  int64_t width_of(int64_t panel) const { return first_column(panel + 1) - first_column(panel); }
+  int64_t columns_of(int64_t panel) const { return std::min(width_of(panel), columns - first_column(panel)); }
+  int64_t offset_of(int64_t panel) const { return first_column(panel) * depth; }
+  int64_t floats() const { return vectors * gemm.lanes * depth; }
 
   GemmKernels gemm;
   int64_t columns;
   int64_t depth;
+  int64_t vectors;
   int64_t count;
-  int64_t width;
+  int64_t width;  // Of the widest.
 };
+
+// How many rows of a matrix are packed at a time.
+inline constexpr int64_t kPackingStrip = 16;
 
 // A matrix in memory, with strides in floats.
 struct MatrixView {
@@ -64,11 +68,16 @@ class PackedMatrix {
   PackedMatrix(Context& context, const Source& source);
 
   int64_t panel_count() const { return groups_ * layout_.count; }
-  int64_t bytes() const { return groups_ * layout_.floats() * static_cast<int64_t>(sizeof(float)); }
+  int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }
   int64_t first_channel(int64_t panel) const;
 
   // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
-  void multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel) const;
+  // Its last chunk prefetches `then`, or by default the following panel.
+  void multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel,
+                Lookahead then = {}) const;
+
+  // What a product that starts at the panel reads first.
+  Lookahead first_chunk(int64_t panel) const;
 
  private:
   // A stretch of the inner dimension whose slice of a panel is small enough to stay in cache.
@@ -78,12 +87,13 @@ class PackedMatrix {
   };
 
   void cut_into_chunks(int64_t cache_bytes);
+  int64_t panel_offset(int64_t panel) const;
 
   PanelLayout layout_;
   int64_t runs_;
   int64_t depth_;
   int64_t groups_;
-  bool stays_in_cache_;
+
   std::vector<Chunk> chunks_;
   std::shared_ptr<const float> data_;
 };

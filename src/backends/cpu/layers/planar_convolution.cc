@@ -14,8 +14,7 @@ class PlanarConvolution final : public Layer {
         row_floats_(round_up(g.output[2], 16)),
         pitch_(round_up(row_floats_ + (g.kernel[2] - 1) * g.dilations[2], 16)) {
     const int64_t rows = g.batch * g.output[1];
-    const int64_t fitting =
-        context.cache_bytes / 4 / (pitch_ * g.input_channels * static_cast<int64_t>(sizeof(float)));
+    const int64_t fitting = context.cache_bytes / 4 / (pitch_ * g.input_channels * kFloat);
     tiling_ = {rows, 1,
                context.task_count(*planar_convolution_cycles(context, g) * context.team.size(), rows)};
     band_ =

@@ -31,8 +31,8 @@ class WindowLayer final : public Layer {
     tiling_ = {g.output_pixels(), ceil_div(g.output_channels, kPartChannels)};
     // The neighbouring products share out their channels in just this case, so each core finds its input at
     // hand.
-    tiling_.parts_outermost =
-        g.output_channels > 2 * g.output_pixels() && tiling_.parts >= context.team.size();
+    tiling_.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.team.size() &&
+                              tiling_.parts >= context.team.size();
     if (tiling_.parts_outermost) {
       tiling_.part_blocks = context.task_count(cycles, context.team.size());
     } else {

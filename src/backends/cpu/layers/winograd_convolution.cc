@@ -9,8 +9,6 @@
 namespace thaw::cpu {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-
 // The spacing of the points' matrices is an odd number of cache lines, so that they fall into different sets.
 int64_t spaced(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
@@ -65,13 +63,18 @@ class WinogradConvolution final : public Layer {
     sum_stride_ = spaced(block * layout_.width);
 
     const std::string key =
-        fmt::format("{} {} {}:{}", algorithm(), layout_.width, to_string(filter.shape()), scale_key());
+        fmt::format("{} {} {}:{}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()), scale_key());
     weights_ = context.weights.get(filter, key, layout_.floats(), [&](float* packed) {
-      context.team.run(layout_.count, [&](int64_t panel, int) { transform_panel(panel, packed); });
+      context.team.run(ceil_div(g.input_channels, kPackingStrip), [&](int64_t strip, int) {
+        for (int64_t panel = 0; panel < layout_.count; ++panel)
+          transform_filters(strip * kPackingStrip, panel, packed);
+      });
     });
   }
 
   int64_t weight_bytes() const override { return layout_.floats() * kFloat; }
+
+  Lookahead first_weights(const Tile& tile) const override { return first_matrix(tile.first_part); }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     auto* const inputs = reinterpret_cast<float*>(scratch);
@@ -82,7 +85,8 @@ class WinogradConvolution final : public Layer {
                                geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
     }
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
-      multiply(inputs, count, panel, panel + 1 < tile.end_part ? panel + 1 : tile.first_part, sums);
+      const Lookahead then = tile.then.bytes > 0 ? tile.then : first_matrix(tile.first_part);
+      multiply(inputs, count, panel, panel + 1 < tile.end_part ? first_matrix(panel + 1) : then, sums);
       for (int64_t i = 0; i < count; ++i) {
         store_tile(images, locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
       }
@@ -106,11 +110,11 @@ class WinogradConvolution final : public Layer {
     return {line / rows_.count, line % rows_.count, column};
   }
 
-  void transform_panel(int64_t panel, float* packed) const {
+  void transform_filters(int64_t first_row, int64_t panel, float* packed) const {
     const int64_t depth = geometry_.input_channels;
     const int64_t first = layout_.first_column(panel);
     const int64_t width = layout_.width_of(panel);
-    for (int64_t c = 0; c < depth; ++c) {
+    for (int64_t c = first_row; c < std::min(depth, first_row + kPackingStrip); ++c) {
       kernels_.transform_filter(filter_.data<float>() + c * layout_.columns + first, depth * layout_.columns,
                                 epilogue_.scale.empty() ? nullptr : &epilogue_.scale[first],
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
@@ -134,7 +138,12 @@ class WinogradConvolution final : public Layer {
     return tile;
   }
 
-  void multiply(const float* inputs, int64_t count, int64_t panel, int64_t next_panel, float* sums) const {
+  Lookahead first_matrix(int64_t panel) const {
+    return {weights_.get() + layout_.offset_of(panel),
+            geometry_.input_channels * layout_.width_of(panel) * kFloat};
+  }
+
+  void multiply(const float* inputs, int64_t count, int64_t panel, Lookahead then, float* sums) const {
     const int64_t floats = geometry_.input_channels * layout_.width_of(panel);
     Product product{.a_stride = depth_stride_,
                     .depth = geometry_.input_channels,
@@ -144,9 +153,8 @@ class WinogradConvolution final : public Layer {
     for (int64_t point = 0; point < points_; ++point, product.panel += floats) {
       const bool last = point + 1 == points_;
       product.a = inputs + point * input_stride_;
-      product.store = {sums + point * sum_stride_, layout_.width};
-      product.next_b = {last ? weights_.get() + layout_.offset_of(next_panel) : product.panel + floats,
-                        floats * kFloat};
+      product.store = {.out = sums + point * sum_stride_, .out_stride = layout_.width, .in_cache = true};
+      product.next_b = last ? then : Lookahead{product.panel + floats, floats * kFloat};
       product.next_a = {last ? inputs : product.a + input_stride_, count * depth_stride_ * kFloat};
       layout_.gemm.multiply(product);
     }
@@ -195,11 +203,7 @@ class WinogradConvolution final : public Layer {
         for (int64_t k = 0; k < count; ++k) sums[k] += value * weights[k];
       }
     }
-    for (int64_t k = 0; k < count; ++k) {
-      const float scaled = epilogue_.scale.empty() ? sums[k] : sums[k] * epilogue_.scale[first + k];
-      const float sum = scaled + (store.bias ? store.bias[k] : 0) + (store.residual ? store.residual[k] : 0);
-      store.out[k] = std::min(std::max(sum, store.low), store.high);
-    }
+    store_sums(sums, first, count, store);
   }
 
   const WinogradKernels& kernels_;

@@ -50,17 +50,23 @@ HWY_INLINE V compute(V a, V b) {
 
 template <UnaryFn kFn>
 void map(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
-  for_each_vector(count, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(compute<kFn>(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(out) + i);
   });
 }
 
 template <BinaryFn kFn>
 void map(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
-  for_each_vector(count, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(compute<kFn>(lanes.load(static_cast<const float*>(a) + i),
                              lanes.load(static_cast<const float*>(b) + i)),
                 static_cast<float*>(out) + i);
+  });
+}
+
+void map_swish(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+    lanes.store(swish(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(out) + i);
   });
 }
 
@@ -122,7 +128,7 @@ void fold_columns(const float* x, int64_t rows, int64_t stride, int64_t columns,
     fold_columns<kFn>(x + rows / 2 * stride, rows - rows / 2, stride, columns, rest);
     return map<kFn>(out, rest, nullptr, out, columns);
   }
-  for_each_vector(columns, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     V sum = splat(identity(kFn));
     for (int64_t row = 0; row < rows; ++row) sum = compute<kFn>(sum, lanes.load(x + row * stride + i));
     lanes.store(sum, out + i);
@@ -134,19 +140,19 @@ void reduce_columns(ReduceFn fn, const float* x, int64_t rows, int64_t stride, i
   if (fn == ReduceFn::Min) return fold_columns<BinaryFn::Min>(x, rows, stride, columns, out);
   fold_columns<BinaryFn::Add>(x, rows, stride, columns, out);
   if (fn != ReduceFn::Mean) return;
-  for_each_vector(columns, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(hn::Div(lanes.load(out + i), splat(static_cast<float>(rows))), out + i);
   });
 }
 
 void softmax(const float* x, int64_t count, bool logarithm, float* out) {
   const float largest = reduce_row<BinaryFn::Max>(x, count);
-  for_each_vector(count, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(exp(hn::Sub(lanes.load(x + i), splat(largest))), out + i);
   });
   const float sum = reduce_row<BinaryFn::Add>(out, count);
   const float norm = logarithm ? std::log(sum) : 1 / sum;
-  for_each_vector(count, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(logarithm ? hn::Sub(hn::Sub(lanes.load(x + i), splat(largest)), splat(norm))
                           : hn::Mul(lanes.load(out + i), splat(norm)),
                 out + i);
@@ -154,7 +160,7 @@ void softmax(const float* x, int64_t count, bool logarithm, float* out) {
 }
 
 void interpolate(const float* a, const float* b, float weight, int64_t count, float* out) {
-  for_each_vector(count, [=](auto lanes, int64_t i) HWY_ATTR {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     const V from = lanes.load(a + i);
     lanes.store(hn::Add(from, hn::Mul(hn::Sub(lanes.load(b + i), from), splat(weight))), out + i);
   });
@@ -190,6 +196,7 @@ MapKernel get_binary(BinaryFn fn) {
   }
 }
 
+MapKernel get_swish() { return map_swish; }
 RowKernels get_rows() { return {reduce_rows, reduce_columns, softmax, interpolate}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
@@ -198,13 +205,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::cpu {
 
-HWY_EXPORT(get_unary);
-HWY_EXPORT(get_binary);
-HWY_EXPORT(get_rows);
-
-MapKernel float_kernel(ir::UnaryFn fn) { return HWY_DYNAMIC_DISPATCH(get_unary)(fn); }
-MapKernel float_kernel(ir::BinaryFn fn) { return HWY_DYNAMIC_DISPATCH(get_binary)(fn); }
-RowKernels row_kernels() { return HWY_DYNAMIC_DISPATCH(get_rows)(); }
+MapKernel float_kernel(ir::UnaryFn fn) { return THAW_DISPATCH(get_unary)(fn); }
+MapKernel float_kernel(ir::BinaryFn fn) { return THAW_DISPATCH(get_binary)(fn); }
+MapKernel swish_kernel() { return THAW_DISPATCH(get_swish)(); }
+RowKernels row_kernels() { return THAW_DISPATCH(get_rows)(); }
 
 }  // namespace thaw::cpu
 #endif

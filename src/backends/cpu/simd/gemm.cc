@@ -20,75 +20,123 @@ constexpr int kMaxVectors = kRegisters / 8;
 constexpr int kMaxRows = 8;
 constexpr int rows_for(int vectors) { return std::min(kMaxRows, (kRegisters - 1 - vectors) / vectors); }
 
-// Walks through a Lookahead, one step for each row of the panel.
+// The inner loop takes this many rows of the panel at a time. Its overhead matters when a sibling hardware
+// thread shares the core's front end.
+constexpr int kUnroll = 4;
+
+// Walks through a Lookahead, one step for each pass of the inner loop.
+template <int kLines>
 struct Prefetcher {
+  Prefetcher(Lookahead memory, int64_t steps, const void* harmless)
+      : at(static_cast<const char*>(memory.bytes > 0 ? memory.data : harmless)),
+        step(std::min<int64_t>((memory.bytes + steps) / (steps + 1), kLines * 64)) {}
+
+  HWY_INLINE void advance() {
+    THAW_UNROLL for (int line = 0; line < kLines; ++line) __builtin_prefetch(at + line * 64, 0, 2);
+    at += step;
+  }
+
   const char* at;
   int64_t step;
 };
 
-Prefetcher spread(Lookahead memory, int64_t steps, const void* harmless) {
-  if (memory.bytes == 0 || steps == 0) return {static_cast<const char*>(harmless), 0};
-  return {static_cast<const char*>(memory.data), std::min<int64_t>((memory.bytes + steps - 1) / steps, 64)};
+struct Prefetchers {
+  Prefetcher<kMaxVectors> b;
+  Prefetcher<2> a;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate(V (&sums)[kRows][kVectors], const float* const* a, int64_t k, const float* b) {
+  V weights[kVectors];
+  THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
+  THAW_UNROLL for (int r = 0; r < kRows; ++r) {
+    const V x = splat(a[r][k]);
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+  }
 }
 
-HWY_INLINE void prefetch_to_l2(const char*& at, int64_t step) {
-  __builtin_prefetch(at, 0, 2);
-  at += step;
+// Calls visit(sum, lanes, offset) for each of a tile's sums, with its offset in a matrix of the given stride.
+template <int kRows, int kVectors, class Visitor>
+HWY_INLINE void for_each_sum(V (&sums)[kRows][kVectors], int64_t stride, const Part& last, Visitor visit) {
+  int64_t row = 0;
+  THAW_UNROLL for (int r = 0; r < kRows; ++r, row = opaque(row + stride)) {
+    THAW_UNROLL for (int v = 0; v + 1 < kVectors; ++v) visit(sums[r][v], Whole{}, row + v * kLanes);
+    visit(sums[r][kVectors - 1], last, row + (kVectors - 1) * kLanes);
+  }
 }
 
 template <int kRows, int kVectors>
-void multiply_tile(const Product& product, int64_t first_row, Prefetcher* ahead) {
+void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefetchers) {
   const Store& store = product.store;
+  const Part last(product.columns - (kVectors - 1) * kLanes);
   V sums[kRows][kVectors];
-  THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
+  THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const float* bias = store.bias;
+    sums[0][v] = !bias              ? hn::Zero(d)
+                 : v + 1 < kVectors ? hn::LoadU(d, bias + v * kLanes)
+                                    : last.load(bias + v * kLanes);
+    THAW_UNROLL for (int r = 1; r < kRows; ++r) sums[r][v] = sums[0][v];
   }
 
   // What the store needs arrives while the sums are computed.
-  const float* target = store.residual ? store.residual : store.out;
-  const int64_t target_stride = store.residual ? store.residual_stride : store.out_stride;
-  THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-    THAW_UNROLL for (int column = 0; column < kVectors * kLanes; column += 16) {
-      __builtin_prefetch(target + (first_row + r) * target_stride + column, 0, 2);
+  if (!store.in_cache) {
+    const int64_t stride = store.residual ? store.residual_stride : store.out_stride;
+    const float* target = (store.residual ? store.residual : store.out) + first_row * stride;
+    THAW_UNROLL for (int r = 0; r < kRows; ++r, target += stride) {
+      THAW_UNROLL for (int c = 0; c < kVectors * kLanes; c += 16) __builtin_prefetch(target + c, 0, 2);
     }
   }
 
   const float* b = product.panel;
-  const char* next_b = ahead[0].at;
-  const char* next_a = ahead[1].at;
+  Prefetchers ahead = prefetchers;
   const int64_t depth = product.depth;
-  for (int64_t run = 0; run < product.runs; ++run) {
+  int64_t place = first_row;
+  for (int64_t runs = product.runs; runs > 0; --runs, place += product.a_stride) {
     // The pointers are to the ends of the rows, so that one index counts up to zero.
     const float* a[kRows];
-    THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-      a[r] = depth + (product.a_table
-                          ? product.a_table[run * product.a_stride + first_row + r] + product.a_offset
-                          : product.a + (first_row + r) * product.a_stride);
+    place = opaque(place);
+    if (product.a_table) {
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) a[r] =
+          product.a_table[place + r] + (product.a_offset + depth);
+    } else {
+      a[0] = product.a + place * product.a_stride + depth;
+      THAW_UNROLL for (int r = 1; r < kRows; ++r) a[r] = a[r - 1] + product.a_stride;
     }
-    for (int64_t k = -depth; k != 0; ++k, b += kVectors * kLanes) {
-      prefetch_to_l2(next_b, ahead[0].step);
-      prefetch_to_l2(next_a, ahead[1].step);
-      V weights[kVectors];
-      THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
-      THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-        const V x = splat(a[r][k]);
-        THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    int64_t k = -depth;
+    if constexpr (kLanes > 1 && kRows >= 4) {
+      for (; k <= -kUnroll; k += kUnroll) {
+        ahead.b.advance();
+        ahead.a.advance();
+        THAW_UNROLL for (int i = 0; i < kUnroll; ++i, b += kVectors * kLanes) accumulate(sums, a, k + i, b);
       }
     }
+    for (; k < 0; ++k, b += kVectors * kLanes) accumulate(sums, a, k, b);
   }
-  ahead[0].at = next_b;
-  ahead[1].at = next_a;
+  prefetchers.a.at = ahead.a.at;
+  prefetchers.b.at = ahead.b.at;
 
-  THAW_UNROLL for (int v = 0; v + 1 < kVectors; ++v) {
-    const Writer writer(store, v * kLanes, Whole{});
-    THAW_UNROLL for (int r = 0; r < kRows; ++r) writer.write(sums[r][v], first_row + r);
+  if (store.residual) {
+    const float* residual = store.residual + first_row * store.residual_stride;
+    for_each_sum(sums, store.residual_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
+      sum = hn::Add(sum, lanes.load(residual + at));
+    });
   }
-  constexpr int64_t kLast = (kVectors - 1) * kLanes;
-  const Writer writer(store, kLast, Part(product.columns - kLast));
-  THAW_UNROLL for (int r = 0; r < kRows; ++r) writer.write(sums[r][kVectors - 1], first_row + r);
+  if (store.low > -kInfinity) {
+    const V low = splat(store.low);
+    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
+        at_least(sums[i / kVectors][i % kVectors], low);
+  }
+  if (store.high < kInfinity) {
+    const V high = splat(store.high);
+    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
+        at_most(sums[i / kVectors][i % kVectors], high);
+  }
+  float* out = store.out + first_row * store.out_stride;
+  for_each_sum(sums, store.out_stride, last,
+               [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA { lanes.store(sum, out + at); });
 }
 
-using Tile = void (*)(const Product&, int64_t, Prefetcher*);
+using Tile = void (*)(const Product&, int64_t, Prefetchers&);
 
 template <int... kIndex>
 constexpr auto make_tiles(std::integer_sequence<int, kIndex...>) {
@@ -102,8 +150,8 @@ void multiply(const Product& product) {
   const int vectors = static_cast<int>((product.columns + kLanes - 1) / kLanes);
   const int64_t tiles = (product.rows + rows_for(vectors) - 1) / rows_for(vectors);
   if (tiles == 0) return;
-  const int64_t steps = tiles * product.runs * product.depth;
-  Prefetcher ahead[] = {spread(product.next_b, steps, &product), spread(product.next_a, steps, &product)};
+  const int64_t steps = tiles * product.runs * (product.depth / kUnroll);
+  Prefetchers ahead{{product.next_b, steps, product.panel}, {product.next_a, steps, product.panel}};
 
   // Rows are shared out evenly: a last tile of one or two would not keep the FMA units busy.
   const int64_t least = product.rows / tiles;
@@ -113,6 +161,30 @@ void multiply(const Product& product) {
     kTiles[(vectors - 1) * kMaxRows + rows - 1](product, row, ahead);
     row += rows;
   }
+}
+
+// Rows of weights in their original layout, a few at a time, so that the sums are loaded and stored less
+// often.
+template <int kRows>
+HWY_INLINE void add_rows(const float* const* rows, const float* factors, int64_t columns, float* sums) {
+  V x[kRows];
+  THAW_UNROLL for (int r = 0; r < kRows; ++r) x[r] = splat(factors[r]);
+  for (int64_t c = 0; c < columns; c += kLanes) {
+    const Part lanes(columns - c);
+    V sum = lanes.load(sums + c);
+    THAW_UNROLL for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(rows[r + kRows] + c, 0, 2);
+      sum = hn::MulAdd(x[r], lanes.load(rows[r] + c), sum);
+    }
+    lanes.store(sum, sums + c);
+  }
+}
+
+void add_scaled_rows(const float* const* rows, const float* factors, int64_t count, int64_t columns,
+                     float* sums) {
+  int64_t i = 0;
+  for (; i + kRowsAhead <= count; i += kRowsAhead) add_rows<kRowsAhead>(rows + i, factors + i, columns, sums);
+  for (; i < count; ++i) add_rows<1>(rows + i, factors + i, columns, sums);
 }
 
 // With so few output channels that a panel would be mostly padding, the vectors run along the image's row.
@@ -143,7 +215,7 @@ void convolve_row(const float* input, const int64_t* offsets, const float* weigh
 
 }  // namespace
 
-GemmKernels get_gemm() { return {kLanes, kMaxVectors * kLanes, multiply}; }
+GemmKernels get_gemm() { return {kLanes, kMaxVectors * kLanes, multiply, add_scaled_rows}; }
 PlanarKernel get_planar() { return convolve_row; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
@@ -152,11 +224,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::cpu {
 
-HWY_EXPORT(get_gemm);
-HWY_EXPORT(get_planar);
-
-GemmKernels gemm_kernels() { return HWY_DYNAMIC_DISPATCH(get_gemm)(); }
-PlanarKernel planar_kernel() { return HWY_DYNAMIC_DISPATCH(get_planar)(); }
+GemmKernels gemm_kernels() { return THAW_DISPATCH(get_gemm)(); }
+PlanarKernel planar_kernel() { return THAW_DISPATCH(get_planar)(); }
 
 }  // namespace thaw::cpu
 #endif

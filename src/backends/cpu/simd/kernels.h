@@ -12,6 +12,7 @@
 
 namespace thaw::cpu {
 
+inline constexpr int64_t kFloat = sizeof(float);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // What happens to a sum on its way to memory: out = clamp(sum + bias + residual). NaN stays NaN.
@@ -24,15 +25,20 @@ struct Store {
   int64_t residual_stride = 0;
   float low = -kInfinity;
   float high = kInfinity;
+  bool in_cache = false;  // Whether the output is scratch, which there is no need to prefetch.
 
-  Store from_channel(int64_t c) const {
-    return {
-        out + c, out_stride, bias ? bias + c : nullptr, residual ? residual + c : nullptr, residual_stride,
-        low,     high};
+  Store from_channel(int64_t channel) const {
+    Store shifted = *this;
+    shifted.out += channel;
+    if (bias) shifted.bias += channel;
+    if (residual) shifted.residual += channel;
+    return shifted;
   }
   // For a sum that is made in several passes: all but the first add to the output, and only the last clamps.
-  Store adding_to_output() const { return {out, out_stride, nullptr, out, out_stride, low, high}; }
-  Store unclamped() const { return {out, out_stride, bias, residual, residual_stride}; }
+  Store adding_to_output() const { return {out, out_stride, nullptr, out, out_stride, low, high, true}; }
+  Store unclamped() const {
+    return {out, out_stride, bias, residual, residual_stride, -kInfinity, kInfinity, in_cache};
+  }
 };
 
 // Memory that the caller will want next. A product fetches it, evenly, while it computes.
@@ -58,11 +64,15 @@ struct Product {
 };
 
 inline constexpr int64_t kMaxPanelWidth = 64;
+inline constexpr int kRowsAhead = 4;
 
 struct GemmKernels {
   int64_t lanes;
   int64_t max_panel_width;
   void (*multiply)(const Product& product);
+  // sums += factors[i] * rows[i], for each i below `count`. `rows` has kRowsAhead more entries, to prefetch.
+  void (*add_scaled_rows)(const float* const* rows, const float* factors, int64_t count, int64_t columns,
+                          float* sums);
 };
 
 // Winograd's F(outputs, taps) along one axis. F(1,1) leaves the axis alone.
@@ -155,5 +165,6 @@ RowKernels row_kernels();
 // For float32. Null if there is no SIMD kernel.
 MapKernel float_kernel(ir::UnaryFn fn);
 MapKernel float_kernel(ir::BinaryFn fn);
+MapKernel swish_kernel();  // x * sigmoid(x).
 
 }  // namespace thaw::cpu

@@ -25,25 +25,47 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
   }
 }
 
-HWY_INLINE V exp(V x) {
-  constexpr hn::RebindToSigned<hn::ScalableTag<float>> integers;
-  const auto power_of_two = [&](auto n) HWY_ATTR {
-    return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(n, hn::Set(integers, 127))));
-  };
+// e^x as mantissa * 2^power, for |x| < 150.
+struct Exponential {
+  using Integers = hn::Vec<hn::RebindToSigned<hn::ScalableTag<float>>>;
 
-  x = at_most(at_least(x, splat(-104)), splat(89));
-  const auto n = hn::NearestInt(hn::Mul(x, splat(std::numbers::log2e_v<float>)));
-  // ln 2 comes in two parts, of which the first times n is exact.
-  const V whole = hn::ConvertTo(d, n);
-  const V r = hn::MulAdd(whole, splat(2.12194440e-4F), hn::NegMulAdd(whole, splat(0.693359375F), x));
-  // (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
-  const V e = polynomial(r, 1.0F, 1.0F, 0.5F, 0.166665763F, 0.0416665561F, 0.008363178F, 0.00139261817F);
-  // 2^n itself may be out of range.
-  const auto half = hn::ShiftRight<1>(n);
-  return hn::Mul(hn::Mul(e, power_of_two(half)), power_of_two(hn::Sub(n, half)));
+  HWY_INLINE explicit Exponential(V x) {
+    // Adding this rounds to a whole number, which the low bits then hold.
+    const V rounder = splat(0x1.8p23F);
+    const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+    const V whole = hn::Sub(shifted, rounder);
+    biased_power = hn::BitCast(hn::RebindToSigned<hn::ScalableTag<float>>(), shifted);
+    // ln 2 comes in two parts, of which the first times the power is exact.
+    const V r = hn::MulAdd(whole, splat(2.12194440e-4F), hn::NegMulAdd(whole, splat(0.693359375F), x));
+    // (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
+    mantissa = polynomial(r, 1.0F, 1.0F, 0.5F, 0.166665763F, 0.0416665561F, 0.008363178F, 0.00139261817F);
+  }
+
+  V mantissa;
+  Integers biased_power;  // Plus a multiple of 2^22, which shifting into an exponent drops.
+};
+
+HWY_INLINE V power_of_two(Exponential::Integers power) {
+  const hn::DFromV<decltype(power)> integers;
+  return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(power, hn::Set(integers, 127))));
 }
 
-HWY_INLINE V sigmoid(V x) { return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Neg(x)))); }
+HWY_INLINE V exp(V x) {
+  const Exponential e(at_most(at_least(x, splat(-104)), splat(89)));
+  // The whole power of two may be out of range.
+  const auto half = hn::ShiftRight<1>(e.biased_power);
+  return hn::Mul(hn::Mul(e.mantissa, power_of_two(half)), power_of_two(hn::Sub(e.biased_power, half)));
+}
+
+// Cheaper than exp(), since tiny powers do not matter, and a reciprocal of those past 2^127 is flushed
+// anyway.
+HWY_INLINE V one_plus_exp(V x) {
+  const Exponential e(at_most(at_least(x, splat(-87)), splat(89)));
+  return hn::MulAdd(e.mantissa, power_of_two(e.biased_power), splat(1));
+}
+
+HWY_INLINE V sigmoid(V x) { return hn::Div(splat(1), one_plus_exp(hn::Neg(x))); }
+HWY_INLINE V swish(V x) { return hn::Div(x, one_plus_exp(hn::Neg(x))); }
 
 HWY_INLINE V tanh(V x) {
   const V size = hn::Abs(x);
@@ -51,7 +73,7 @@ HWY_INLINE V tanh(V x) {
   // (tanh x / x - 1) / x^2 in x^2, for |x| <= 0.625.
   const V near = hn::Mul(x, polynomial(square, 1.0F, -0.333333284F, 0.133327693F, -0.0538509078F,
                                        0.0209971797F, -0.00609671418F));
-  const V far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exp(hn::Add(size, size)), splat(1))));
+  const V far = hn::Sub(splat(1), hn::Div(splat(2), one_plus_exp(hn::Add(size, size))));
   return hn::IfThenElse(hn::Lt(size, splat(0.625F)), near, hn::CopySignToAbs(far, x));
 }
 

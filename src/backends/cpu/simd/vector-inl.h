@@ -11,11 +11,15 @@
 
 #include <algorithm>
 
+#include "backends/cpu/simd/instruction_set.h"
 #include "backends/cpu/simd/kernels.h"
 
 // For loops over an array of vectors, which stays in registers only if every index is a constant.
 #undef THAW_UNROLL
 #define THAW_UNROLL _Pragma("GCC unroll 32")
+
+#undef THAW_INLINE_LAMBDA
+#define THAW_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace thaw::cpu::HWY_NAMESPACE {
@@ -28,6 +32,14 @@ inline constexpr int64_t kLanes = hn::MaxLanes(d);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 HWY_INLINE V splat(float value) { return hn::Set(d, value); }
+
+// Hides a value from the optimiser. GCC would otherwise work out every address of an unrolled loop ahead of
+// time, run out of registers, and fetch them from the stack: one addition is much cheaper.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
 
 // All the lanes of a vector.
 struct Whole {
@@ -89,33 +101,26 @@ HWY_INLINE V at_most(V x, V high) {
 HWY_INLINE V maximum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
 HWY_INLINE V minimum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
 
-// A Store for one vector of channels, with what does not change from pixel to pixel held in registers.
-template <class Lanes>
-class Writer {
- public:
-  HWY_INLINE Writer(const Store& store, int64_t channel, Lanes lanes)
-      : bias_(store.bias ? lanes.load(store.bias + channel) : splat(-0.0F)),
-        low_(splat(store.low)),
-        high_(splat(store.high)),
-        out_(store.out + channel),
-        residual_(store.residual ? store.residual + channel : nullptr),
-        out_stride_(store.out_stride),
-        residual_stride_(store.residual_stride),
-        lanes_(lanes) {}
-
-  HWY_INLINE void write(V sum, int64_t pixel) const {
-    sum = hn::Add(sum, bias_);
-    if (residual_) sum = hn::Add(sum, lanes_.load(residual_ + pixel * residual_stride_));
-    lanes_.store(at_most(at_least(sum, low_), high_), out_ + pixel * out_stride_);
+// Finishes one vector of channels of up to kCount pixels, the first at `pixel` and the others `step` apart.
+template <int kCount>
+HWY_INLINE void store_pixels(const V* sums, int64_t count, const Store& store, int64_t pixel, int64_t step,
+                             int64_t channel, const Part& lanes) {
+  V values[kCount];
+  const V bias = store.bias ? lanes.load(store.bias + channel) : splat(-0.0F);
+  THAW_UNROLL for (int i = 0; i < kCount; ++i) values[i] = hn::Add(sums[i], bias);
+  if (store.residual) {
+    const float* from = store.residual + pixel * store.residual_stride + channel;
+    THAW_UNROLL for (int i = 0; i < kCount; ++i, from = opaque(from + step * store.residual_stride)) {
+      if (i < count) values[i] = hn::Add(values[i], lanes.load(from));
+    }
   }
-
- private:
-  V bias_, low_, high_;
-  float* out_;
-  const float* residual_;
-  int64_t out_stride_, residual_stride_;
-  Lanes lanes_;
-};
+  const V low = splat(store.low), high = splat(store.high);
+  const int64_t stride = step * store.out_stride;
+  float* to = store.out + pixel * store.out_stride + channel;
+  THAW_UNROLL for (int i = 0; i < kCount; ++i, to = opaque(to + stride)) {
+    if (i < count) lanes.store(at_most(at_least(values[i], low), high), to);
+  }
+}
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

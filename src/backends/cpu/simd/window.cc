@@ -53,6 +53,11 @@ void slide(const WindowRow& row_in_memory) {
     float seeds[kPixels];
     THAW_UNROLL for (int p = 0; p < kPixels; ++p) seeds[p] = seed<kFn>(row, left + p * row.step);
 
+    // One bit for each load that lies inside the image.
+    const int64_t begin = std::clamp<int64_t>(-left, 0, kLoads),
+                  end = std::clamp<int64_t>(row.width - left, begin, kLoads);
+    const uint32_t inside = (1U << end) - (1U << begin);
+
     for (int64_t c = 0; c < row.channels; c += kLanes) {
       const Part lanes(row.channels - c);
       V sums[kPixels];
@@ -67,9 +72,12 @@ void slide(const WindowRow& row_in_memory) {
                              : hn::Zero(d);
           }
           const int64_t column = left + x * row.dilation;
-          int64_t at = y * row.row_stride + column * row.pixel_stride + c;
-          THAW_UNROLL for (int i = 0; i < kLoads; ++i, at += load_stride) {
-            if (HWY_UNLIKELY(static_cast<uint64_t>(column + i * load_step) >= row.width)) continue;
+          int64_t at = opaque(y * row.row_stride + column * row.pixel_stride + c);
+          const uint32_t wanted = opaque(inside);
+          THAW_UNROLL for (int i = 0; i < kLoads; ++i, at = opaque(at + load_stride)) {
+            if (HWY_UNLIKELY(kStep == 0 ? static_cast<uint64_t>(column + i * load_step) >= row.width
+                                        : (wanted & 1U << i) == 0))
+              continue;
             const V value = lanes.load(row.input + at);
             THAW_UNROLL for (int k = 0; k < kColumns; ++k) {
               const int p = (i - k) / kSpacing;
@@ -80,11 +88,10 @@ void slide(const WindowRow& row_in_memory) {
         }
       }
 
-      const Writer writer(row.store, c, lanes);
-      THAW_UNROLL for (int p = 0; p < kPixels; ++p) {
-        if (p < pixels)
-          writer.write(kFn == WindowFn::Mean ? hn::Mul(sums[p], splat(seeds[p])) : sums[p], first + p);
+      if constexpr (kFn == WindowFn::Mean) {
+        THAW_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = hn::Mul(sums[p], splat(seeds[p]));
       }
+      store_pixels<kPixels>(sums, pixels, row.store, first, 1, c, lanes);
     }
   }
 }
@@ -117,10 +124,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::cpu {
 
-HWY_EXPORT(get_window);
-
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation) {
-  return HWY_DYNAMIC_DISPATCH(get_window)(fn, columns, step, dilation);
+  return THAW_DISPATCH(get_window)(fn, columns, step, dilation);
 }
 
 }  // namespace thaw::cpu

@@ -164,7 +164,7 @@ struct Transform {
         const bool inside = x >= tile.first_column && x < tile.end_column;
         int64_t at = (x - tile.first_column) * tile.pixel_stride - tile.first_row * tile.row_stride + c;
         V column[kHeight], points[kHeight];
-        THAW_UNROLL for (int y = 0; y < kHeight; ++y, at += tile.row_stride) {
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y, at = opaque(at + tile.row_stride)) {
           column[y] =
               inside && y >= tile.first_row && y < tile.end_row ? lanes.load(tile.origin + at) : hn::Zero(d);
         }
@@ -175,7 +175,8 @@ struct Transform {
       for (int y = 0; y < kHeight; ++y) {
         V points[kWidth];
         input_to_points<kWidth>(half[y], points);
-        THAW_UNROLL for (int x = 0; x < kWidth; ++x, to += point_stride) hn::Store(points[x], d, to);
+        THAW_UNROLL for (int x = 0; x < kWidth; ++x, to = opaque(to + point_stride))
+            hn::Store(points[x], d, to);
       }
     }
   }
@@ -186,8 +187,9 @@ struct Transform {
       V half[kRows][kWidth];
       for (int x = 0; x < kWidth; ++x) {
         V column[kHeight], values[kRows];
-        THAW_UNROLL for (int y = 0; y < kHeight; ++y) column[y] =
-            hn::Load(d, sums + (y * kWidth + x) * point_stride + c);
+        const float* from = sums + x * point_stride + c;
+        THAW_UNROLL for (int y = 0; y < kHeight; ++y, from = opaque(from + kWidth * point_stride)) column[y] =
+            hn::Load(d, from);
         points_to_output<kHeight, kRows>(column, values);
         THAW_UNROLL for (int y = 0; y < kRows; ++y) half[y][x] = values[y];
       }
@@ -200,12 +202,10 @@ struct Transform {
                                 hn::Add(pixels[kRows - 1][0], pixels[kRows - 1][kColumns - 1]));
       if (!hn::AllFalse(d, hn::AndNot(hn::Lt(hn::Abs(corners), splat(kInfinity)), lanes.mask()))) return c;
 
-      const Writer writer(store, c, lanes);
       THAW_UNROLL for (int y = 0; y < kRows; ++y) {
-        THAW_UNROLL for (int x = 0; x < kColumns; ++x) {
-          if (y < patch.rows && x < patch.columns)
-            writer.write(pixels[y][x], y * patch.row_step + x * patch.column_step);
-        }
+        if (y < patch.rows)
+          store_pixels<kColumns>(pixels[y], patch.columns, store, y * patch.row_step, patch.column_step, c,
+                                 lanes);
       }
     }
     return channels;
@@ -232,9 +232,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::cpu {
 
-HWY_EXPORT(get_winograd);
-
-std::span<const WinogradKernels> winograd_kernels() { return HWY_DYNAMIC_DISPATCH(get_winograd)(); }
+std::span<const WinogradKernels> winograd_kernels() { return THAW_DISPATCH(get_winograd)(); }
 
 }  // namespace thaw::cpu
 #endif

@@ -10,17 +10,20 @@ namespace {
 
 using Access = Operand::Access;
 
-constexpr int64_t kFloat = sizeof(float);
 constexpr size_t kLongestChain = 5;
 
 Pixels pixels_of(const Frame& frame, const Operand& operand) {
   return {frame.floats(operand), operand.stride};
 }
 
-void run_tiles(const Layer& layer, const Images& images, Team& team, std::byte* scratch,
-               size_t scratch_bytes) {
-  team.run(layer.tiling().tasks(), [&](int64_t task, int worker) {
-    layer.compute(images, layer.tiling().tile(task), scratch + worker * scratch_bytes);
+void run_tiles(const Layer& layer, const Images& images, Team& team, std::byte* scratch, size_t scratch_bytes,
+               std::span<const Lookahead> next_weights = {}) {
+  const int64_t tasks = layer.tiling().tasks();
+  team.run(tasks, [&](int64_t task, int worker) {
+    Tile tile = layer.tiling().tile(task);
+    if (!next_weights.empty() && task + 1 == Team::first_task(tasks, worker + 1, team.size()))
+      tile.then = next_weights[worker];
+    layer.compute(images, tile, scratch + worker * scratch_bytes);
   });
 }
 
@@ -39,12 +42,18 @@ class LayerStep final : public Step {
     }
   }
 
+  Lookahead first_weights(int worker, int workers) const override {
+    const Tiling& tiling = layer_->tiling();
+    return layer_->first_weights(
+        tiling.tile(std::min(Team::first_task(tiling.tasks(), worker, workers), tiling.tasks() - 1)));
+  }
+
  private:
   void run(Frame& frame) const override {
     const Images images{pixels_of(frame, inputs[0]),
                         inputs.size() > 1 ? pixels_of(frame, inputs[1]) : Pixels{},
                         pixels_of(frame, outputs[0])};
-    run_tiles(*layer_, images, *frame.team, frame.first_scratch, frame.scratch_bytes);
+    run_tiles(*layer_, images, *frame.team, frame.first_scratch, frame.scratch_bytes, next_weights);
   }
 
   std::shared_ptr<const Layer> layer_;
@@ -174,7 +183,7 @@ class ChainStep final : public Step {
     if (kept > 0) std::memmove(memory, memory + (rows.begin - old.begin) * row_bytes(g), kept * row_bytes(g));
 
     const Pixels window{reinterpret_cast<float*>(memory), g.output_channels,
-                        (stream.image * g.output[1] + rows.begin) * g.output[2]};
+                        (stream.image * g.output[1] + rows.begin) * g.output[2], /*in_cache=*/true};
     if (rows.begin + kept < rows.end) compute(stream, index, {rows.begin + kept, rows.end}, window);
     return window;
   }

@@ -9,8 +9,6 @@
 namespace thaw::cpu {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-
 // Each task packs the panels that it needs.
 class MatMulStep final : public Step {
  public:
