@@ -13,7 +13,7 @@ A case builds ops on inputs from a seeded `Draw`, and returns or yields the tens
 `agrees` calls the case several times into one graph, so a test costs one session and one process for each
 form of that graph. Both decorators go below `pytest.mark.parametrize`.
 
-THAW names the binary (by default build/thaw) and THAW_DEVICE the device.
+THAW names the binary (by default build/thaw) and THAW_DEVICE the device. THAW_SEED draws other cases.
 """
 
 import dataclasses
@@ -31,6 +31,7 @@ from tensorflow.python.framework import op_def_registry
 
 THAW = os.environ.get("THAW", str(pathlib.Path(__file__).parents[2] / "build" / "thaw"))
 DEVICE = os.environ.get("THAW_DEVICE", "cpu")
+SEED = int(os.environ.get("THAW_SEED", "0"))
 
 # static:   the placeholders have the feeds' shapes.
 # unknown:  their sizes are unknown, and attributes that have their default value are left out.
@@ -301,7 +302,7 @@ def _as_test(case, check):
     """A test that takes the case's parameters but the first, and is seeded by them and its name."""
 
     def test(**parameters):
-        seed = zlib.crc32(f"{case.__name__}{sorted(parameters.items())}".encode())
+        seed = zlib.crc32(f"{case.__name__}{sorted(parameters.items())}".encode(), SEED)
         check(functools.partial(case, **parameters), seed)
 
     test.__name__, test.__doc__, test.__module__ = (
