@@ -290,7 +290,8 @@ def _difference(got, expected, dtype, rtol, atol):
     if not wrong.any():
         return None
     first = np.argwhere(wrong)[0].tolist()
-    return f"{wrong.sum()} of {wrong.size} differ, from {first}: got {got[wrong][:4]}, expected {expected[wrong][:4]}"
+    examples = f"got {got[wrong][:4]}, expected {expected[wrong][:4]}"
+    return f"{wrong.sum()} of {wrong.size} differ, from {first}: {examples}"
 
 
 def _describe(tensor):

@@ -40,7 +40,8 @@ def test_arg_max_takes_the_first_tie(d):
     shape = d.shape(d.integer(1, 4))
     x = d.integers(shape, d.cycle(tf.float32, tf.int32, tf.uint8, tf.bool), 0, 2)
     axis = d.integer(-len(shape), len(shape) - 1)
-    return [op(input=x, dimension=axis, output_type=index_type(d)) for op in (raw.ArgMax, raw.ArgMin)]
+    for given in (x, d.awkward(shape), d.awkward([*shape[:-1], 70])):
+        yield [op(input=given, dimension=axis, output_type=index_type(d)) for op in (raw.ArgMax, raw.ArgMin)]
 
 
 @agrees(rounds=8)
@@ -66,6 +67,7 @@ def test_top_k_puts_the_lower_index_first(d):
         top,
         raw.NthElement(input=x, n=d.input(d.integer(0, shape[-1] - 1), tf.int32), reverse=d.flag()),
     )
+    yield raw.TopKV2(input=x, k=k, sorted=False), raw.TopKV2(input=d.floats([3, 99]), k=d.round, sorted=False)
     x = d.floats([3, 9])
     yield [Twin(*pair) for pair in zip(raw.ApproxTopK(input=x, k=2), raw.TopKV2(input=x, k=2), strict=True)]
 
@@ -227,7 +229,12 @@ def test_bad_indices(d):
         raw.Sum(input=x, axis=[1, -1]),
         raw.ArgMax(input=d.floats([0]), dimension=0),
     )
-    yield raw.TopKV2(input=x, k=4)[0], raw.NthElement(input=x, n=3), raw.Unique(x=x)[0]
+    yield (
+        raw.TopKV2(input=x, k=4)[0],
+        raw.TopKV2(input=x, k=d.input(4, tf.int32), sorted=False)[0],
+        raw.NthElement(input=x, n=3),
+        raw.Unique(x=x)[0],
+    )
     yield (
         raw.GatherV2(params=x, indices=ids(2), axis=0),
         raw.GatherV2(params=x, indices=ids(-1), axis=0),

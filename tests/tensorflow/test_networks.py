@@ -8,6 +8,13 @@ from tensorflow import raw_ops as raw
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.framework.op_def_library import apply_op
 
+EQUATIONS = """
+    ij,jk->ik  ji,jk->ki  ij,kj->ik  bij,bjk->bik  i,i->  i,j->ij  ij,ij->ij  ,->  ij,->ji  ab,cd->a
+    abc,cde->abde  aecd,abcd->acbe  acbe,aecd->abcd  abcd,cde->abe
+    ij->  ij->ji  ii->i  ii->  i->ii  iji->jii  iij,jkk->ik
+    ...ij,...jk->...ik  i...j,j->...i  ...,...->...  a...->...a
+"""
+
 
 def planar(x):
     """Channels first, for a tensor or for a list over its axes."""
@@ -83,10 +90,7 @@ def test_matmul(d):
 
 @agrees(rounds=2)
 def test_einsum(d):
-    equations = """ij,jk->ik ji,jk->ki ij,kj->ik abc,cde->abde aecd,abcd->acbe acbe,aecd->abcd abcd,cde->abe i,i-> i,j->ij
-        ,->  ij,->ji ij-> ij->ji ii->i ii-> i->ii iji->jii iij,jkk->ik ab,cd->a ...ij,...jk->...ik i...j,j->...i
-        ...,...->... a...->...a ij,ij->ij bij,bjk->bik""".split()
-    for equation in equations:
+    for equation in EQUATIONS.split():
         sizes = {label: [d.integer(0 if d.round else 2, 4)] for label in "abcdeijk"}
         terms = equation.split("->")[0].replace("...", ".").split(",")
         shapes = [
@@ -281,6 +285,9 @@ def test_max_pool_variants(d):
         raw.MaxPoolGradWithArgmax(input=x, grad=dy, argmax=argmax, **attributes, **counting),
     )
     yield raw.MaxPoolGradV2(orig_input=x, orig_output=y, grad=dy, **attributes)
+    cube, volume = x[..., None], {"ksize": [1, 2, 2, 2, 1], "strides": [1] * 5, "padding": "SAME"}
+    pooled = raw.MaxPool3D(input=cube, **volume)
+    yield raw.MaxPool3DGrad(orig_input=cube, orig_output=pooled, grad=d.floats(cube.shape), **volume)
     x = d.floats(x.shape.as_list())
     yield raw.MaxPoolGradGrad(
         orig_input=x,

@@ -10,13 +10,11 @@ FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 COMPLEX = [tf.complex64, tf.complex128]
 SIGNED = [tf.int8, tf.int16, tf.int32, tf.int64]
 UNSIGNED = [tf.uint8, tf.uint16, tf.uint32, tf.uint64]
-ANALYTIC = (
-    "Neg Sign Square Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Sigmoid".split()
-)
+ANALYTIC = "Neg Sign Square Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Sigmoid"
 
 
-def ops(names):
-    return pytest.mark.parametrize("op", names.split() if isinstance(names, str) else names)
+def ops(*lines):
+    return pytest.mark.parametrize("op", " ".join(lines).split())
 
 
 def broadcastable(d):
@@ -24,12 +22,7 @@ def broadcastable(d):
     return [[d.choice(n, n, 1) for n in shape[d.integer(0, len(shape) // 2) :]] for _ in range(2)]
 
 
-@ops(
-    [
-        *ANALYTIC,
-        *"Abs Inv Floor Ceil Round Rint Erf Erfc Asin Acos Atan Asinh Acosh Atanh IsNan IsInf IsFinite".split(),
-    ]
-)
+@ops(ANALYTIC, "Abs Inv Floor Ceil Round Rint Erf Erfc Asin Acos Atan Asinh Acosh Atanh IsNan IsInf IsFinite")
 @agrees(rounds=1)
 def test_unary_floats(d, op):
     for dtype in FLOATS[: 2 if op == "Rint" else 3]:
@@ -46,7 +39,7 @@ def test_unary_floats(d, op):
 def test_unary_complex(d):
     z = d.floats([3, 4], d.cycle(*COMPLEX))
     part = z.dtype.real_dtype
-    yield [getattr(raw, op)(x=z) for op in [*ANALYTIC, "Asinh", "Acosh", "Atanh"]]
+    yield [getattr(raw, op)(x=z) for op in [*ANALYTIC.split(), "Asinh", "Acosh", "Atanh"]]
     yield [op(input=z, Tout=part) for op in (raw.Real, raw.Imag, raw.Angle)]
     yield raw.Conj(input=z), raw.ComplexAbs(x=z, Tout=part)
     yield raw.Complex(real=d.floats([3, 1], part), imag=d.floats([4], part), Tout=z.dtype)
@@ -64,8 +57,9 @@ def test_unary_integers(d):
 
 
 @ops(
-    "Add AddV2 Sub Mul Div RealDiv Minimum Maximum SquaredDifference DivNoNan MulNoNan Xdivy Xlogy Xlog1py "
-    "Pow Atan2 Mod TruncateMod FloorMod FloorDiv TruncateDiv Equal NotEqual Less LessEqual Greater GreaterEqual"
+    "Add AddV2 Sub Mul Div RealDiv Minimum Maximum SquaredDifference DivNoNan MulNoNan Xdivy Xlogy Xlog1py",
+    "Pow Atan2 Mod TruncateMod FloorMod FloorDiv TruncateDiv",
+    "Equal NotEqual Less LessEqual Greater GreaterEqual",
 )
 @agrees(rounds=4)
 def test_binary_floats(d, op):
@@ -95,7 +89,8 @@ def test_binary_half_and_complex(d):
 
 
 @ops(
-    "AddV2 Sub Mul Minimum Maximum BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Equal Less GreaterEqual"
+    "AddV2 Sub Mul Minimum Maximum BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift",
+    "Equal Less GreaterEqual",
 )
 @agrees(rounds=8)
 def test_binary_integers(d, op):

@@ -49,6 +49,18 @@ Values lower_max_pool_grad(const OpNode& node) {
   return {Layout(node).from_core(apply(PoolGrad{pool_of(node)}, {image(node, 0), image(node, 2)}))};
 }
 
+// Unlike its 2-D sibling, this op gives a window's gradient to every cell that is close to the largest.
+Values lower_max_pool_3d_grad(const OpNode& node) {
+  const Pool pool = pool_of(node);
+  const Value x = image(node, 0);
+  const Value gap = abs(extract_windows(x, pool.size, pool.window) - expand_dims(image(node, 1), -2));
+  const Value places =
+      extract_windows(reshape(iota(size_of(x)), shape_of(x)), pool.size, pool.window, index(-1));
+  const Value shares = where(gap < 1e-5, expand_dims(image(node, 2), -2), 0);
+  const Value dx = scatter(flatten(zeros_like(x)), expand_dims(places, -1), shares, {BinaryFn::Add, true});
+  return {Layout(node).from_core(reshape(dx, shape_of(x)))};
+}
+
 Values lower_avg_pool_grad(const OpNode& node) {
   const Layout layout(node);
   const Value dy = image(node, 1);
@@ -91,7 +103,8 @@ Values lower_max_pool_grad_grad(const OpNode& node) {
 
 constexpr OpEntry kOps[] = {
     {"MaxPool MaxPoolV2 MaxPool3D AvgPool AvgPool3D", lower_pool},
-    {"MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", lower_max_pool_grad},
+    {"MaxPoolGrad MaxPoolGradV2", lower_max_pool_grad},
+    {"MaxPool3DGrad", lower_max_pool_3d_grad},
     {"AvgPoolGrad AvgPool3DGrad", lower_avg_pool_grad},
     {"MaxPoolWithArgmax", lower_max_pool_with_argmax, "output argmax"},
     {"MaxPoolGradWithArgmax", lower_max_pool_grad_with_argmax},

@@ -3,8 +3,11 @@
 #include "import/ops/reductions.h"
 
 #include <limits>
+#include <numeric>
+#include <utility>
 
-#include "import/ops/operands.h"
+#include "base/convert.h"
+#include "import/ops/host_op.h"
 
 namespace thaw::import {
 namespace {
@@ -70,15 +73,55 @@ Values lower_cumulative_logsumexp(const OpNode& node) {
 }
 
 Values first_sorted(Value x, Value count, bool descending) {
+  return emit(Sort{descending}, {with_rank_at_least(x, 1, "the input"), count});
+}
+
+// The positions of each row's k largest elements, in the order in which they lie in TensorFlow's heap. That
+// order is promised to no one, but it shows in a model's outputs. All of a row, TensorFlow sorts.
+template <class T>
+Tensor heap_of_largest(const std::vector<T>& elements, Shape shape, int64_t k) {
+  const int64_t length = std::exchange(shape.back(), k);
+  Tensor result(DType::I64, shape);
+  for (int64_t row = 0; row * k < result.size(); ++row) {
+    const T* x = &elements[row * length];
+    const auto is_better = [x](int64_t a, int64_t b) { return x[a] > x[b] || (!(x[a] < x[b]) && a < b); };
+    std::vector<int64_t> heap(std::min(k + 1, length));  // It starts one too large.
+    std::iota(heap.begin(), heap.end(), 0);
+    std::make_heap(heap.begin(), heap.end(), is_better);
+    if (k == length) {
+      std::sort_heap(heap.begin(), heap.end(), is_better);
+    } else {
+      std::pop_heap(heap.begin(), heap.end(), is_better);
+    }
+    for (int64_t i = k + 1; i < length; ++i) {
+      if (!is_better(i, heap.front())) continue;
+      std::pop_heap(heap.begin(), heap.begin() + k, is_better);
+      heap[k - 1] = i;
+      std::push_heap(heap.begin(), heap.begin() + k, is_better);
+    }
+    std::copy_n(heap.begin(), k, result.data<int64_t>() + row * k);
+  }
+  return result;
+}
+
+Values unsorted_largest(Value x, Value count) {
   with_rank_at_least(x, 1, "the input");
-  check((count >= 0) & (count <= size_of(x, -1)), "the last axis has fewer elements than are asked for",
-        {size_of(x, -1), count});
-  return emit(Sort{descending}, {x, count});
+  const Value positions = host_value("unsorted_top_k", {x, count},
+                                     leading_axes(DType::I64, x, -1, {Size(count)}), [](Arguments in) {
+                                       const int64_t k = in[1].item<int64_t>();
+                                       if (k < 0 || k > in[0].dim(-1))
+                                         fail("cannot take the first {} of {} elements", k, in[0].dim(-1));
+                                       const bool is_wide = in[0].dtype() == DType::I64;
+                                       return is_wide ? heap_of_largest(to_integers(in[0]), in[0].shape(), k)
+                                                      : heap_of_largest(to_doubles(in[0]), in[0].shape(), k);
+                                     });
+  return {gather(x, positions, -1, x.rank() - 1), positions};
 }
 
 Values lower_top_k(const OpNode& node) {
   const Value k = node.op() == "TopK" ? index(node.integer("k")) : as_index(with_rank(node[1], 0, "k"));
-  const Values top = first_sorted(node[0], k, true);
+  const Values top =
+      node.flag("sorted", true) ? first_sorted(node[0], k, true) : unsorted_largest(node[0], k);
   return {top[0], cast(top[1], node.dtype("index_type", DType::I32))};
 }
 
