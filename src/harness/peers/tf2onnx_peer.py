@@ -24,7 +24,9 @@ def cache_key(job: Job, opset: int) -> str:
 
 
 def convert(job: Job, opset: int) -> bytes:
-    # Unless this is set, each of tf2onnx's optimisers copies all the weights: over 24 GB for VGG-16.
+    # Without these, each of tf2onnx's optimisers leaves two copies of the weights behind: over 24 GB for
+    # VGG-16. The compiled protobuf frees nothing of a message that is still in use.
+    os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
     import tf2onnx
     from tensorflow_peer import Loaded
