@@ -55,6 +55,12 @@ Value unchanged_operand(const Op& op, const Values& in, const Type& result) {
   }
 }
 
+// With an input of unknown shape, the node would still be a check.
+bool computes_nothing(const Node& node) {
+  return node.types.size() == 1 && node.types[0].is_static() && element_count(node.types[0].shape) == 0 &&
+         std::ranges::all_of(node.inputs, &Type::is_static, &Value::type) && node.is_pure();
+}
+
 std::vector<Type> infer_at_origin(const Op& op, const Values& inputs) {
   try {
     if (std::ranges::count(inputs, Value()) > 0) fail("{} lacks an operand", name_of(op.kind()));
@@ -153,8 +159,7 @@ Values Builder::add(const Op& op, Values inputs, std::vector<Type> types, std::v
     }
     node.known = std::move(*folded);
     for (size_t i = 0; i < node.known.size(); ++i) node.types[i] = type_of(node.known[i]);
-  } else if (folding_.evaluate && node.types.size() == 1 && node.types[0].is_static() &&
-             element_count(node.types[0].shape) == 0 && node.is_pure()) {
+  } else if (folding_.evaluate && computes_nothing(node)) {
     return {add_constant(Tensor(node.types[0].dtype, node.types[0].shape))};
   } else {
     node.partly_known = infer_elements(node);

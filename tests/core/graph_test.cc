@@ -98,6 +98,11 @@ TEST(Tracer, FoldsWeightsButNotLargeSplats) {
   EXPECT_FALSE(graph->results[2].constant());
 }
 
+TEST(Tracer, AnEmptyResultStillChecksItsInput) {
+  const GraphPtr graph = build({f32({N})}, [](const Values& in) { return Values{reshape(in[0], indices({0}))}; });
+  EXPECT_TRUE(fails_with("cannot reshape [1] to [0]", [&] { reference::run(*graph, {tensor(f32({1}), {5})}); }));
+}
+
 TEST(Tracer, CanKeepWhatItFolds) {
   const GraphPtr graph =
       build({}, [](const Values&) { return Values{index(2) + 3}; }, reference::folding(true));

@@ -30,6 +30,7 @@ class Allocator {
     }
     scan_backwards(true);
     merge_copies();
+    drop_idle_jumps();
     return colour(integer_registers, float_registers);
   }
 
@@ -98,6 +99,19 @@ class Allocator {
     }
     std::erase_if(program_.code,
                   [&](const Instruction& copy) { return is_copy(copy) && copy.out == copy.in[0]; });
+  }
+
+  // A branch that only passed values on is empty now, and the one before it need not jump over it.
+  void drop_idle_jumps() {
+    std::vector<Instruction> kept;
+    for (const Instruction& instruction : program_.code) {
+      if (instruction.code == Code::Label) {
+        const auto last = std::find_if(kept.rbegin(), kept.rend(), [](const Instruction& earlier) { return earlier.code != Code::Label; });
+        if (last != kept.rend() && last->code == Code::Jump && last->target == instruction.target) kept.erase(last.base() - 1);
+      }
+      kept.push_back(instruction);
+    }
+    program_.code = std::move(kept);
   }
 
   std::vector<int> colour(int integer_registers, int float_registers) const {

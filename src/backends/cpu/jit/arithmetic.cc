@@ -141,7 +141,7 @@ int Arithmetic::cast(const ir::Node& node, int x) {
   if (!is_float(from) || to != DType::U64) return convert(x, to);
   // The instruction reaches only 2^63. From 2^64 on it answers 2^63, as thaw::convert does.
   const int half = number(from, 0x1p63);
-  const int upper = compute(Code::Or, convert(compute(Code::Sub, x, half), DType::I64), int64_t{INT64_MIN});
+  const int upper = with_number(Code::Or, convert(compute(Code::Sub, x, half), DType::I64), INT64_MIN);
   return convert(select({CompareFn::GreaterEqual, x, half}, upper, convert(x, DType::I64)), to);
 }
 
@@ -171,7 +171,7 @@ int Arithmetic::unary(const ir::Node& node, int x) {
     case UnaryFn::Abs: return select({CompareFn::Less, x, zero}, compute(Code::Sub, zero, x), x);
     case UnaryFn::Sign:
       return select({CompareFn::Less, x, zero}, constant(type, -1), convert(compare(is_true(x)), type));
-    case UnaryFn::Not: return compute(Code::Xor, x, int64_t{type == DType::Bool ? 1 : -1});
+    case UnaryFn::Not: return with_number(Code::Xor, x, type == DType::Bool ? 1 : -1);
     case UnaryFn::Popcount: return call(call_unary, node, x);
     default: return x;  // Rounding.
   }
@@ -190,28 +190,28 @@ int Arithmetic::floor_quotient(int x, int64_t divisor) {
   const int width = bits_of(dtype(x)), log = std::bit_width(static_cast<uint64_t>(divisor) - 1);
   const auto multiplier =
       static_cast<int64_t>((static_cast<unsigned __int128>(1) << (width - 1 + log)) / divisor + 1);
-  const int sign = compute(Code::ShiftRight, x, int64_t{width - 1});
+  const int sign = with_number(Code::ShiftRight, x, width - 1);
   const int magnitude = convert(compute(Code::Xor, x, sign), DType::U64);
   const int quotient =
-      width == 64 ? compute(Code::ShiftRight, compute(Code::MulHigh, magnitude, multiplier), int64_t{log - 1})
-                  : compute(Code::ShiftRight, compute(Code::Mul, magnitude, multiplier), int64_t{31 + log});
+      width == 64 ? with_number(Code::ShiftRight, with_number(Code::MulHigh, magnitude, multiplier), log - 1)
+                  : with_number(Code::ShiftRight, with_number(Code::Mul, magnitude, multiplier), 31 + log);
   return compute(Code::Xor, convert(quotient, dtype(x)), sign);
 }
 
 int Arithmetic::divide_by_constant(int x, int64_t divisor, bool floors, bool wants_remainder) {
   int quotient, remainder;
   if (std::has_single_bit(static_cast<uint64_t>(divisor))) {
-    quotient = compute(Code::ShiftRight, x, int64_t{std::countr_zero(static_cast<uint64_t>(divisor))});
-    remainder = compute(Code::And, x, divisor - 1);
+    quotient = with_number(Code::ShiftRight, x, std::countr_zero(static_cast<uint64_t>(divisor)));
+    remainder = with_number(Code::And, x, divisor - 1);
   } else {
     const DType working = reference::working_type(dtype(x));
     quotient = working == dtype(x) ? floor_quotient(x, divisor)
                                    : convert(floor_quotient(convert(x, working), divisor), dtype(x));
-    remainder = compute(Code::Sub, x, compute(Code::Mul, quotient, divisor));
+    remainder = compute(Code::Sub, x, with_number(Code::Mul, quotient, divisor));
   }
   const int floored = wants_remainder ? remainder : quotient;
   if (floors || !is_signed_integer(dtype(x))) return floored;
-  const int towards_zero = compute(Code::Add, floored, wants_remainder ? -divisor : 1);
+  const int towards_zero = with_number(Code::Add, floored, wants_remainder ? -divisor : 1);
   return select({CompareFn::Less, x, constant(dtype(x), 0)},
                 select(is_true(remainder), towards_zero, floored), floored);
 }

@@ -52,7 +52,7 @@ class Arithmetic {
 
  private:
   int compute(Code code, int a, int b = kNone);
-  int compute(Code code, int a, int64_t b) { return compute(code, a, constant(dtype(a), b)); }
+  int with_number(Code code, int a, uint64_t bits) { return compute(code, a, constant(dtype(a), bits)); }
   int number(DType dtype, double value);
   int call(Helper helper, const ir::Node& node, int a, int b = kNone);
   std::optional<int64_t> positive_constant(int variable) const;
