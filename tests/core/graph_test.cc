@@ -99,8 +99,10 @@ TEST(Tracer, FoldsWeightsButNotLargeSplats) {
 }
 
 TEST(Tracer, AnEmptyResultStillChecksItsInput) {
-  const GraphPtr graph = build({f32({N})}, [](const Values& in) { return Values{reshape(in[0], indices({0}))}; });
-  EXPECT_TRUE(fails_with("cannot reshape [1] to [0]", [&] { reference::run(*graph, {tensor(f32({1}), {5})}); }));
+  const GraphPtr graph =
+      build({f32({N})}, [](const Values& in) { return Values{reshape(in[0], indices({0}))}; });
+  EXPECT_TRUE(
+      fails_with("cannot reshape [1] to [0]", [&] { reference::run(*graph, {tensor(f32({1}), {5})}); }));
 }
 
 TEST(Tracer, CanKeepWhatItFolds) {

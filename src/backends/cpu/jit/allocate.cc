@@ -106,8 +106,11 @@ class Allocator {
     std::vector<Instruction> kept;
     for (const Instruction& instruction : program_.code) {
       if (instruction.code == Code::Label) {
-        const auto last = std::find_if(kept.rbegin(), kept.rend(), [](const Instruction& earlier) { return earlier.code != Code::Label; });
-        if (last != kept.rend() && last->code == Code::Jump && last->target == instruction.target) kept.erase(last.base() - 1);
+        const auto last = std::find_if(kept.rbegin(), kept.rend(), [](const Instruction& earlier) {
+          return earlier.code != Code::Label;
+        });
+        if (last != kept.rend() && last->code == Code::Jump && last->target == instruction.target)
+          kept.erase(last.base() - 1);
       }
       kept.push_back(instruction);
     }
