@@ -158,8 +158,7 @@ TEST_F(Values, TablesAreReadAsPeopleSaveThem) {
   const ExpectedValue pairs{DType::F32, Shape{kAny, 2}};
   for (const char* text : {
            "1.5,-2\n3,4\n",
-           "\xEF\xBB\xBF"
-           "1.5,-2\r\n3,4",
+           "\uFEFF1.5,-2\r\n3,4",
            "1.5,-2\r3,4\r",
            "Readings, spring 2024\n\nx1,x2\n1.5, -2\n\n\"3\",+4\n,\n",
            "a;b\n1,5;-2\n3;4\n",
