@@ -212,8 +212,7 @@ import::Request Interface::request_for(const std::vector<TensorSpec>& inputs,
     import::Feed& feed = request.feeds.emplace_back(import::Feed{find_feed(input.name)});
     if (input.dtype && input.shape) feed.type = {*input.dtype, *input.shape};
   }
-  add_defaults(request.feeds);
-  for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
+  complete(request, fetches);
   return request;
 }
 
@@ -264,13 +263,16 @@ TensorSpec Interface::requirement_for(const std::string& name) const {
   return spec;
 }
 
-void Interface::add_defaults(std::vector<import::Feed>& feeds) const {
+void Interface::complete(import::Request& request, const std::vector<std::string>& fetches) const {
+  for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
   if (!signature_) return;
+  for (const TensorInfo& output : signature_->outputs) request.aliases[output.tensor] = output.key;
   for (const TensorInfo& input : signature_->inputs) {
+    request.aliases[input.tensor] = input.key;
     if (!input.default_value) continue;
     const Endpoint endpoint = find_feed(input.key);
-    if (std::ranges::count(feeds, endpoint, &import::Feed::endpoint) == 0) {
-      feeds.push_back({endpoint, {}, input.default_value->get()});
+    if (std::ranges::count(request.feeds, endpoint, &import::Feed::endpoint) == 0) {
+      request.feeds.push_back({endpoint, {}, input.default_value->get()});
     }
   }
 }

@@ -46,8 +46,8 @@ class Interface {
   // What a value must be like to be fed. Only a placeholder has a say in the shape.
   TensorSpec requirement_for(const std::string& name) const;
 
-  // The signature's defaults for the inputs that are not among the feeds.
-  void add_defaults(std::vector<import::Feed>& feeds) const;
+  // Adds the fetches, the signature's keys, and its defaults for the inputs that are not among the feeds.
+  void complete(import::Request& request, const std::vector<std::string>& fetches) const;
 
  private:
   import::Endpoint find(const std::string& name, bool is_feed) const;

@@ -116,8 +116,7 @@ std::shared_ptr<const Compiled> ProgramCache::compile(const NamedTensors& feeds,
     request.feeds.push_back({endpoint});
     compiled.feeds.push_back({name, {value.dtype(), spec.shape.value_or(Shape(value.rank(), kUnknown))}});
   }
-  interface_.add_defaults(request.feeds);
-  for (const std::string& fetch : fetches) request.fetches.push_back(interface_.find_fetch(fetch));
+  interface_.complete(request, fetches);
 
   specialize(compiled.feeds, feeds, compiled.level);
   for (;;) {

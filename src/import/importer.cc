@@ -81,15 +81,23 @@ ir::GraphPtr trace_setup(Library& library, Mode mode, const std::string& target,
   return traced.graph;
 }
 
+// A GraphDef cannot say that it has a saver, but may hold one, which knows of renamed and partitioned
+// variables.
+std::optional<formats::Saver> saver_of(const Library& library) {
+  if (library.file().saver) return library.file().saver;
+  if (!library.index().find("save/Const") || !library.index().find("save/restore_all")) return {};
+  return formats::Saver{"save/Const:0", "save/restore_all"};
+}
+
 void set_up(Library& library, Mode mode) {
   const formats::ModelFile& file = library.file();
   const auto run = [&](const std::string& target, std::vector<Feed> feeds) {
     const ir::GraphPtr graph = trace_setup(library, mode, target, std::move(feeds));
     if (mode == Mode::Load) reference::run(*graph, {});
   };
-  if (file.checkpoint && file.saver) {
-    const Endpoint filename = find_tensor(library, file.saver->filename_tensor);
-    run(file.saver->restore_op, {{filename, {}, Tensor::scalar(file.checkpoint->prefix())}});
+  if (const std::optional<formats::Saver> saver = saver_of(library); saver && file.checkpoint) {
+    const Endpoint filename = find_tensor(library, saver->filename_tensor);
+    run(saver->restore_op, {{filename, {}, Tensor::scalar(file.checkpoint->prefix())}});
   }
   for (const std::string& init_op : file.init_ops) run(init_op, {});
 }
@@ -99,7 +107,8 @@ void check_results(Context& context, const Request& request, const Traced& trace
     const Item& result = traced.results[i];
     const Endpoint fetch = request.fetches[i];
     if (result.obstacle) {
-      throw explain(context.obstacles.causes(context.obstacle_in(traced.results)), tensor_name(fetch));
+      throw explain(context.obstacles.causes(context.obstacle_in(traced.results)), tensor_name(fetch),
+                    request.aliases);
     }
     if (result.resource || (traced.types[i] && traced.types[i]->is_list())) {
       fail("{} is a {}, not a tensor\nfetch a tensor that is read from it", quote(tensor_name(fetch)),

@@ -24,6 +24,7 @@ struct Feed {
 struct Request {
   std::vector<Feed> feeds;
   std::vector<Endpoint> fetches;
+  Aliases aliases;  // For messages.
 };
 
 struct Imported {

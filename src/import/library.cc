@@ -112,6 +112,22 @@ Function& Library::function(std::string_view name, const Attributes* attributes)
   return *function;
 }
 
+double Library::expanded_size(std::string_view name, int depth) {
+  const auto found = file_.graph.functions.find(name);
+  if (found == file_.graph.functions.end() || depth > kMaxNesting) return 0;
+  const auto [size, is_new] = expanded_sizes_.emplace(&found->second, 0);
+  if (!is_new) return size->second;
+  double total = 0;
+  for (const NodeDef& node : found->second.nodes) {
+    total += 1 + expanded_size(node.op, depth + 1);
+    for (const auto& [key, attribute] : node.attributes) {
+      for (const formats::FunctionName& callee : attribute.functions)
+        total += expanded_size(callee.name, depth + 1);
+    }
+  }
+  return size->second = total;
+}
+
 std::shared_ptr<Resource> Library::resource(const std::string& key,
                                             FunctionRef<std::shared_ptr<Resource>()> make) {
   std::shared_ptr<Resource>& resource = resources_[key];

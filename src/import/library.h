@@ -43,6 +43,9 @@ class Library {
   bool has_function(std::string_view name) const { return file_.graph.functions.contains(name); }
   Function& function(std::string_view name, const formats::Attributes* attributes);
 
+  // How many nodes a call of the function comes to once all calls are inlined, or roughly so.
+  double expanded_size(std::string_view name, int depth = 0);
+
   // Made on first use. Throws if the resource was spoiled.
   std::shared_ptr<Resource> resource(const std::string& key, FunctionRef<std::shared_ptr<Resource>()> make);
 
@@ -57,6 +60,7 @@ class Library {
   NodeIndex index_;
   std::map<std::pair<const formats::FunctionDef*, const formats::Attributes*>, std::unique_ptr<Function>>
       functions_;
+  std::map<const formats::FunctionDef*, double> expanded_sizes_;
   std::map<std::string, std::shared_ptr<Resource>> resources_;
   std::map<std::shared_ptr<Resource>, Error> spoiled_;
   std::unordered_set<const formats::NodeDef*> frozen_variables_;

@@ -31,10 +31,15 @@ Error explain_unknown_ops(const std::vector<Cause>& causes, const std::string& t
                       list)};
 }
 
-Error explain_missing_feeds(const std::vector<Cause>& causes, const std::string& target) {
+std::string alias_of(const std::string& tensor, const Aliases& aliases) {
+  return aliases.contains(tensor) ? aliases.at(tensor) : tensor;
+}
+
+Error explain_missing_feeds(const std::vector<Cause>& causes, const std::string& target,
+                            const Aliases& aliases) {
   std::vector<std::string> names;
   for (const Cause& cause : causes) {
-    if (cause.kind == Cause::Kind::MissingFeed) names.push_back(cause.node->name + ":0");
+    if (cause.kind == Cause::Kind::MissingFeed) names.push_back(alias_of(cause.node->name + ":0", aliases));
   }
   std::string list;
   for (size_t i = 0; i < std::min(names.size(), kMaxListedFeeds); ++i)
@@ -87,12 +92,12 @@ std::vector<Cause> Obstacles::causes(Obstacle obstacle) const {
   return result;
 }
 
-Error explain(const std::vector<Cause>& causes, const std::string& target) {
+Error explain(const std::vector<Cause>& causes, const std::string& target, const Aliases& aliases) {
   const auto any = [&](Cause::Kind kind) {
     return std::ranges::any_of(causes, [&](const Cause& cause) { return cause.kind == kind; });
   };
-  if (any(Cause::Kind::UnknownOp)) return explain_unknown_ops(causes, target);
-  if (any(Cause::Kind::MissingFeed)) return explain_missing_feeds(causes, target);
+  if (any(Cause::Kind::UnknownOp)) return explain_unknown_ops(causes, alias_of(target, aliases));
+  if (any(Cause::Kind::MissingFeed)) return explain_missing_feeds(causes, alias_of(target, aliases), aliases);
   return *causes.at(0).error;
 }
 

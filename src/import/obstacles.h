@@ -56,8 +56,11 @@ class Obstacles {
   std::vector<Entry> entries_;
 };
 
+// What users call some tensors, by the tensors' own names.
+using Aliases = std::map<std::string, std::string>;
+
 // One message for what stands between the feeds and `target`. There must be a cause.
-Error explain(const std::vector<Cause>& causes, const std::string& target);
+Error explain(const std::vector<Cause>& causes, const std::string& target, const Aliases& aliases = {});
 
 // `(at "head/a" and 3 more)`.
 std::string describe_places(const std::vector<std::string>& nodes);

@@ -27,6 +27,8 @@ class StoredTensor final : public Storage {
                formats::TfType type)
       : checkpoint_(std::move(checkpoint)), key_(std::move(key)), slice_(std::move(slice)), type_(type) {}
 
+  bool exists() const { return checkpoint_->find(key_) != nullptr; }
+
   // From the checkpoint's index alone. Throws if the tensor is missing or has another dtype.
   ir::Type type() const;
   Tensor load() const;

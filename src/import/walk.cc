@@ -14,6 +14,12 @@ using Role = Vertex::Role;
 // Functions that call one another twice over make a small file into an endless graph.
 constexpr int64_t kMaxLowered = 4'000'000;
 
+[[noreturn]] void refuse_size() {
+  throw Fatal{
+      {Error::Kind::Unsupported,
+       fmt::format("the graph has more than {} nodes once its calls and loops are expanded", kMaxLowered)}};
+}
+
 std::string describe_inputs(const Items& inputs) {
   constexpr size_t kMaxListed = 6;
   std::string text;
@@ -117,11 +123,7 @@ class Walk {
   }
 
   void run_node(const Step& step) {
-    if (++context_.lowered_count > kMaxLowered) {
-      throw Fatal{{Error::Kind::Unsupported,
-                   fmt::format("the graph has more than {} nodes once its calls and loops are expanded",
-                               kMaxLowered)}};
-    }
+    if (++context_.lowered_count > kMaxLowered) refuse_size();
     const Vertex& current = vertex(step.vertex);
     Scope scope{context_, *current.node, {}, schedule_.used_outputs[step.vertex]};
     Obstacle control = context_.ambient;
@@ -280,6 +282,7 @@ Items call(Context& context, Function& function, const Items& arguments, const s
     unsupported("function {} calls itself, and recursion is not supported", quote(def.name));
   }
   if (context.calls.size() >= kMaxNesting) unsupported("calls are nested more than {} deep", kMaxNesting);
+  if (context.library.expanded_size(def.name) > kMaxLowered) refuse_size();
   std::vector<const formats::FunctionDef*> calls = context.calls;
   calls.push_back(&def);
   const Override calling(context.calls, std::move(calls));

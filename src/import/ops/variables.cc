@@ -64,7 +64,8 @@ Values assign(const OpNode& node) {
   const auto target = std::dynamic_pointer_cast<ModelVariable>(scope.storage(0));
   const auto stored = std::dynamic_pointer_cast<StoredTensor>(scope.input(1).resource);
   if (target && stored && context.mode != Mode::Run && context.depth == 0) {
-    target->bind(stored);
+    // A saver that the file does not declare may not be the one that wrote the checkpoint.
+    if (context.library.file().saver || stored->exists() || !target->has_source()) target->bind(stored);
   } else {
     scope.storage(0)->write(context, node[1], node.op() == "Assign" && !node.flag("validate_shape", true));
   }

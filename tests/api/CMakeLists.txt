@@ -1,0 +1,1 @@
+thaw_tests(api thaw_api)

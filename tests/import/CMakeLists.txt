@@ -1,0 +1,1 @@
+thaw_tests(import thaw_api)
