@@ -36,34 +36,42 @@ class Model::Impl {
 
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches, Profile* profile) {
     if (fetches.empty()) fail("the model has no evident results\nname the tensors to compute with -o");
-    const std::shared_ptr<const api::Compiled> compiled = programs_.get(feeds, fetches);
+    const auto compiled = programs_.get(feeds, fetches, api::Specialization::Declared);
+    try {
+      return execute(*compiled, feeds, profile);
+    } catch (const Error& error) {
+      // The import guessed at a size that depends on data. A call that changed no variable can start again.
+      if (error.kind() != Error::Kind::NeedsStatic || compiled->writes_variables) throw;
+      return execute(*programs_.get(feeds, fetches, api::Specialization::Everything), feeds, profile);
+    }
+  }
 
+ private:
+  NamedTensors execute(const api::Compiled& compiled, const NamedTensors& feeds, Profile* profile) {
     std::vector<Tensor> arguments;
     arguments.reserve(feeds.size());
-    auto assumed = compiled->feeds.begin();
+    auto assumed = compiled.feeds.begin();
     for (const auto& [name, value] : feeds) {
       // A variable may keep what it is given, and the caller is free to reuse its own memory.
-      if (!assumed++->value.defined())
-        arguments.push_back(compiled->writes_variables ? value.clone() : value);
+      if (!assumed++->value.defined()) arguments.push_back(compiled.writes_variables ? value.clone() : value);
     }
 
     // An update is a read and then a write, and no other may come between.
     std::unique_lock writing(write_mutex_, std::defer_lock);
-    if (compiled->writes_variables) writing.lock();
-    std::vector<Tensor> values = compiled->program->run(arguments, profile);
+    if (compiled.writes_variables) writing.lock();
+    std::vector<Tensor> values = compiled.program->run(arguments, profile);
 
     NamedTensors results;
     auto value = values.begin();
-    for (size_t i = 0; i < fetches.size(); ++i) {
-      if (!compiled->has_value[i]) continue;
+    for (size_t i = 0; i < compiled.fetches.size(); ++i) {
+      if (!compiled.has_value[i]) continue;
       // What is shared may be a constant or a variable, which the caller must not be able to change.
-      results.emplace(fetches[i], value->is_exclusive() ? std::move(*value) : value->clone());
+      results.emplace(compiled.fetches[i], value->is_exclusive() ? std::move(*value) : value->clone());
       ++value;
     }
     return results;
   }
 
- private:
   std::shared_ptr<runtime::Device> device_;
   formats::ModelFile file_;
   ir::Folding folding_;

@@ -74,12 +74,13 @@ bool specialize(std::vector<Compiled::Feed>& assumed, const NamedTensors& feeds,
 }  // namespace
 
 std::shared_ptr<const Compiled> ProgramCache::get(const NamedTensors& feeds,
-                                                  const std::vector<std::string>& fetches) {
-  if (auto found = find(feeds, fetches)) return found;
+                                                  const std::vector<std::string>& fetches,
+                                                  Specialization least) {
+  if (auto found = find(feeds, fetches, least)) return found;
   const std::lock_guard importing(import_mutex_);
-  if (auto found = find(feeds, fetches)) return found;
+  if (auto found = find(feeds, fetches, least)) return found;
 
-  auto compiled = compile(feeds, fetches);
+  auto compiled = compile(feeds, fetches, least);
   const std::lock_guard lock(mutex_);
   // A program for one exact input is unlikely to serve again, and must not crowd out the others.
   std::erase_if(entries_, [](const auto& entry) { return entry->level == Specialization::Everything; });
@@ -89,10 +90,11 @@ std::shared_ptr<const Compiled> ProgramCache::get(const NamedTensors& feeds,
 }
 
 std::shared_ptr<const Compiled> ProgramCache::find(const NamedTensors& feeds,
-                                                   const std::vector<std::string>& fetches) {
+                                                   const std::vector<std::string>& fetches,
+                                                   Specialization least) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
-    return has_names(*entry, feeds, fetches) &&
+    return entry->level >= least && has_names(*entry, feeds, fetches) &&
            std::ranges::equal(entry->feeds, feeds, serves, {}, &NamedTensors::value_type::second);
   });
   if (found == entries_.end()) return nullptr;
@@ -101,8 +103,9 @@ std::shared_ptr<const Compiled> ProgramCache::find(const NamedTensors& feeds,
 }
 
 std::shared_ptr<const Compiled> ProgramCache::compile(const NamedTensors& feeds,
-                                                      const std::vector<std::string>& fetches) {
-  Compiled compiled{.fetches = fetches, .level = Specialization::Declared};
+                                                      const std::vector<std::string>& fetches,
+                                                      Specialization least) {
+  Compiled compiled{.fetches = fetches, .level = least};
   import::Request request;
   for (const auto& [name, value] : feeds) {
     const TensorSpec spec = interface_.requirement_for(name);

@@ -42,11 +42,15 @@ class ProgramCache {
                ir::Folding folding)
       : importer_(importer), interface_(interface), device_(device), folding_(folding) {}
 
-  std::shared_ptr<const Compiled> get(const NamedTensors& feeds, const std::vector<std::string>& fetches);
+  // A program of at least the given level.
+  std::shared_ptr<const Compiled> get(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                                      Specialization least);
 
  private:
-  std::shared_ptr<const Compiled> find(const NamedTensors& feeds, const std::vector<std::string>& fetches);
-  std::shared_ptr<const Compiled> compile(const NamedTensors& feeds, const std::vector<std::string>& fetches);
+  std::shared_ptr<const Compiled> find(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                                       Specialization least);
+  std::shared_ptr<const Compiled> compile(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                                          Specialization least);
   void import_into(Compiled& compiled, import::Request request);
   void drop_outdated();
 

@@ -89,6 +89,12 @@ std::optional<formats::Saver> saver_of(const Library& library) {
   return formats::Saver{"save/Const:0", "save/restore_all"};
 }
 
+bool has_open_shapes(const Request& request) {
+  return std::ranges::any_of(request.feeds, [](const Feed& feed) {
+    return !feed.constant.defined() && !(feed.type && feed.type->is_static());
+  });
+}
+
 void set_up(Library& library, Mode mode) {
   const formats::ModelFile& file = library.file();
   const auto run = [&](const std::string& target, std::vector<Feed> feeds) {
@@ -133,8 +139,7 @@ void Importer::load() { set_up(*library_, Mode::Load); }
 Imported Importer::import(const Request& request) {
   for (;;) {
     Context context{*library_, Mode::Run};
-    context.can_learn_feed_shapes = std::ranges::any_of(
-        request.feeds, [](const Feed& feed) { return feed.type && !feed.type->is_static(); });
+    context.can_learn_feed_shapes = has_open_shapes(request);
     std::optional<Traced> traced;
     try {
       traced = trace(context, request, folding_);
@@ -157,6 +162,7 @@ Analysis analyse(const formats::ModelFile& file, const Request& request) {
   const auto library = std::make_shared<Library>(file);
   set_up(*library, Mode::Analyse);
   Context context{*library, Mode::Analyse};
+  context.can_learn_feed_shapes = has_open_shapes(request);
   const Traced traced = trace(context, request, reference::folding());
 
   Analysis analysis{.types = traced.types, .library = library};

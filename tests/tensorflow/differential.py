@@ -76,6 +76,7 @@ class Draw:
         self.round = 0
         self.feeds = {}
         self.fixed_axes = {}
+        self.foreign_nodes = {}
         self._hide_ranks = hide_ranks
 
     def integer(self, low, high):
@@ -158,6 +159,12 @@ class Draw:
         """Uniform numbers as a constant."""
         return tf.constant(self.rng.uniform(low, high, shape), dtype)
 
+    def foreign(self, op, inputs, **attributes):
+        """For a Twin: an op that TensorFlow will not build. The result lists an output for each input."""
+        results = tf.identity_n(inputs)
+        self.foreign_nodes[results[0].op.name] = (op, attributes)
+        return results
+
 
 def _build(case, draw, rounds):
     """The case's graph, and a Twin for each of its results."""
@@ -214,11 +221,25 @@ def _strip_defaults(node):
             del node.attr[attribute.name]
 
 
+def _replace_op(node, op, attributes):
+    node.op = op
+    node.attr.clear()
+    for key, value in attributes.items():
+        items = [item.encode() if isinstance(item, str) else item for item in _flatten(value)]
+        field = {bool: "b", int: "i", float: "f", bytes: "s"}[type(items[0])]
+        if isinstance(value, list):
+            getattr(node.attr[key].list, field).extend(items)
+        else:
+            setattr(node.attr[key], field, items[0])
+
+
 def _in_form(graph, draw, form):
     """The GraphDef in one of the FORMS, and its feeds."""
     graph_def, feeds = graph.as_graph_def(), dict(draw.feeds)
     with tf.Graph().as_default() as sources:
         for node in graph_def.node:
+            if node.name in draw.foreign_nodes:
+                _replace_op(node, *draw.foreign_nodes[node.name])
             if form == "unknown":
                 _strip_defaults(node)
             if node.name not in draw.feeds:

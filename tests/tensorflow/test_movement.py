@@ -1,6 +1,7 @@
 """Shapes, slices, joins, padding and diagonals."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from differential import Twin, agrees, refuses
 from tensorflow import raw_ops as raw
@@ -54,6 +55,22 @@ def test_shapes(d):
     yield raw.BroadcastTo(input=d.any([d.choice(n, 1) for n in shape[1:]]), shape=maybe_fed(d, shape))
     yield raw.Fill(dims=maybe_fed(d, shape), value=d.any([]))
     yield raw.Empty(shape=tf.constant(shape, tf.int32), dtype=tf.float32, init=True)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+@agrees(rounds=1)
+def test_squeeze_of_a_size_that_depends_on_data(d, count):
+    return tf.squeeze(tf.where(d.input(np.arange(5.0)) < count))
+
+
+@agrees(rounds=1)
+def test_squeeze_inside_a_loop(d):
+    x = d.input(np.arange(9.0))
+
+    def step(i, total):
+        return i + 1, total + tf.reduce_sum(tf.gather(x, tf.squeeze(tf.where(x < i))))
+
+    return tf.while_loop(lambda i, _: i < 6, step, [tf.constant(2, tf.float64), tf.constant(0, tf.float64)])
 
 
 @agrees

@@ -117,7 +117,7 @@ def test_conv2d(d):
     )
 
 
-@agrees(rounds=1, forms=["unknown"])
+@agrees(rounds=1)
 def test_groups_follow_from_the_fed_channels(d):
     return raw.Conv2D(
         input=d.floats([1, 4, 4, 6]), filter=d.weights([1, 1, 2, 3]), strides=[1] * 4, padding="SAME"
@@ -434,6 +434,35 @@ def test_ops_that_tensorflow_fused(d):
         resize_align_corners=d.flag(),
         **attributes,
     )
+
+
+@agrees(rounds=2)
+def test_ops_that_tensorflow_retired_or_keeps_for_gpus(d):
+    x, scaled = images(d, 2, 3), d.cycle(True, False)
+    mean, variance, offset, scale = (d.floats([3], low=0.1) for _ in range(4))
+    attributes = {"variance_epsilon": 0.01, "scale_after_normalization": scaled}
+    y = tf.nn.batch_normalization(x, mean, variance, offset, scale if scaled else None, 0.01)
+    yield Twin(
+        d.foreign("BatchNormWithGlobalNormalization", [x, mean, variance, offset, scale], **attributes)[0], y
+    )
+    attributes = {"epsilon": 0.01, "is_training": False, "activation_mode": "Relu", "num_side_inputs": 1}
+    fused = d.foreign(
+        "_FusedBatchNormEx", [x, scale if scaled else tf.ones([3]), offset, mean, variance, x], **attributes
+    )
+    yield Twin(fused[0], tf.nn.relu(y + x)), raw.BiasAddV1(value=x, bias=offset)
+    kernel, attributes = d.weights([3, 3, 3, 1]), {"strides": [1] * 4, "padding": "SAME"}
+    fused = d.foreign(
+        "_FusedDepthwiseConv2dNative", [x, kernel, offset], fused_ops=["BiasAdd", "Relu6"], **attributes
+    )
+    yield Twin(
+        fused[0], tf.nn.relu6(raw.DepthwiseConv2dNative(input=x, filter=kernel, **attributes) + offset)
+    )
+    yield Twin(d.foreign("TopK", [x], k=2)[0], tf.math.top_k(x, 2).values)
+    yield Twin(d.foreign("AccumulateNV2", [x, y])[0], x + y)
+    yield Twin(d.foreign("ParallelConcat", [x[:1], y[:1]])[0], tf.concat([x[:1], y[:1]], 0))
+    yield Twin(d.foreign("BatchMatrixDiag", [x])[0], tf.linalg.diag(x))
+    ids = d.input([0, 0, 2])
+    yield Twin(d.foreign("SegmentMaxV2", [mean, ids, 4])[0], tf.math.unsorted_segment_max(mean, ids, 4))
 
 
 @agrees(rounds=2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from differential import Twin, agrees, refuses, run_thaw
+from differential import Twin, agrees, refuses
 from tensorflow import raw_ops as raw
 
 
@@ -139,35 +139,18 @@ def test_cudnn_rnn(d, mode):
 
 
 @pytest.mark.parametrize("op", ["GatherTree", "Addons>GatherTree"])
-def test_gather_tree(op):
-    """TensorFlow no longer has the op, so each beam is followed by hand."""
-    rng = np.random.default_rng(1)
-    end = 0
-    ids, parents, lengths = (
-        rng.integers(0, 9, [6, 4, 3]),
-        rng.integers(0, 3, [6, 4, 3]),
-        np.array([6, 9, 3, 0]),
-    )
+@agrees(rounds=3)
+def test_gather_tree(d, op):
+    """TensorFlow no longer has the op, so each beam is followed in Python."""
+    end, lengths = 0, [6, 9, 3, 0]
+    ids, parents = d.rng.integers(0, 9, [6, 4, 3], np.int32), d.rng.integers(0, 3, [6, 4, 3])
     expected = np.full_like(ids, end)
     for row, beam in np.ndindex(4, 3):
         parent = beam
         for t in reversed(range(min(lengths[row], 6))):
-            expected[t, row, beam], parent = (
-                ids[t, row, parent],
-                parents[t, row, parent],
-            )
+            expected[t, row, beam], parent = ids[t, row, parent], parents[t, row, parent]
     expected[np.cumsum(expected == end, 0) > 0] = end
-
-    feeds = {"ids": ids, "parents": parents, "lengths": lengths, "end": end}
-    feeds = {name: np.asarray(value, np.int32) for name, value in feeds.items()}
-    with tf.Graph().as_default() as graph:
-        for name, value in feeds.items():
-            tf.compat.v1.placeholder(tf.int32, [None] * value.ndim, name)
-    graph_def = graph.as_graph_def()
-    graph_def.node.add(name="beams", op=op, input=list(feeds)).attr["T"].type = tf.int32.as_datatype_enum
-    process, outputs = run_thaw(graph_def, feeds, ["beams"])
-    assert outputs is not None, process.stderr
-    np.testing.assert_array_equal(outputs[0], expected)
+    return Twin(d.foreign(op, [d.input(x, tf.int32) for x in (ids, parents, lengths, end)])[0], expected)
 
 
 @refuses

@@ -34,13 +34,18 @@ Conv forward_of(const OpNode& node, Value channels, const Values& filter_sizes) 
   const int64_t taken = known_size(filter_sizes[rank]);
   if (is_depthwise(node)) {
     if (given == kUnknown && taken == kUnknown) needs_static("the number of channels must be known");
-    check(equal(channels, filter_sizes[rank]), "the input and the filter must have equally many channels",
+    check(equal(channels, filter_sizes[rank]),
+          "the input and the filter must have equally many channels, but have",
           {channels, filter_sizes[rank]});
     return {window, std::max(given, taken)};
   }
   if (given == kUnknown || taken == kUnknown) {
-    if (node.scope().context.can_learn_feed_shapes) needs_static("the number of channels must be known");
-    return {window, node.integer("groups", 1)};  // The run fails if the data says otherwise.
+    const int64_t groups = node.integer("groups", 1);
+    if (node.scope().context.mode != Mode::Analyse) {  // Which wants the result's type, whatever the groups.
+      assume(node, equal(channels, filter_sizes[rank] * index(groups)),
+             "the number of channels must be known");
+    }
+    return {window, groups};
   }
   if (taken == 0 || given % taken != 0) {
     fail("the input has {} channels, which is not a multiple of the filter's {}", given, taken);

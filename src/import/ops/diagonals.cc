@@ -32,7 +32,7 @@ class Band {
   void require_inside(Value matrices) const {
     const Value k = indices({low_, high_});
     check(equal(k, 0) | ((k > -size_of(matrices, -2)) & (k < size_of(matrices, -1))),
-          "k is outside the matrix", {k});
+          "the matrix does not have the diagonals", {k});
   }
 
   Value read(Value matrices, Value padding) const {
@@ -52,8 +52,9 @@ class Band {
   // `background` is a scalar, or the matrices to change.
   Value write(Value stored, Value rows, Value columns, Value background) const {
     const Geometry geometry = fit(rows, columns);
-    check(equal(size_of(stored, -1), geometry.longest), "the diagonals have the wrong length",
-          {size_of(stored, -1), geometry.longest});
+    check(
+        equal(size_of(stored, -1), geometry.longest),
+        "the given and the needed length of the diagonals differ:", {size_of(stored, -1), geometry.longest});
     if (low_ != high_)
       check(equal(size_of(stored, -2), index(count())), "k does not suit the number of diagonals");
     const Value column = iota(columns);
@@ -131,8 +132,8 @@ Values lower_band_part(const OpNode& node) {
   const Value x = with_rank_at_least(node[0], 2, "the input");
   const Value below = as_index(with_rank(node[1], 0, "num_lower"));
   const Value above = as_index(with_rank(node[2], 0, "num_upper"));
-  check((below <= size_of(x, -2)) & (above <= size_of(x, -1)), "the band is wider than the matrix",
-        {below, above});
+  check((below <= size_of(x, -2)) & (above <= size_of(x, -1)),
+        "the band is wider than the matrix: num_lower and num_upper are", {below, above});
   const Value diagonal = iota(size_of(x, -1)) - expand_dims(iota(size_of(x, -2)), 1);
   return {select(((below < 0) | (diagonal >= -below)) & ((above < 0) | (diagonal <= above)), x, zero_of(x))};
 }

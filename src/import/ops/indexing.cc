@@ -79,7 +79,7 @@ Values lower_inplace(const OpNode& node) {
 Values lower_invert_permutation(const OpNode& node) {
   const Value x = with_rank(node[0], 1, "the permutation");
   const Value inverse = scatter(full_like(x, -1), expand_dims(x, 1), cast(iota(size_of(x)), x.dtype()));
-  check(inverse >= 0, "the input is not a permutation", {x});
+  check(inverse >= 0, "the input is not a permutation:", {x});
   return {inverse};
 }
 
@@ -185,8 +185,8 @@ Values lower_histogram(const OpNode& node) {
   const Value low = take(range, 0, 0);
   const Value high = take(range, 0, 1);
   const Value count = as_index(with_rank(node[2], 0, "nbins"));
-  check(equal(size_of(range), 2) & (low < high), "value_range must be two ascending numbers", {node[1]});
-  check(count > 0, "nbins must be positive", {count});
+  check(equal(size_of(range), 2) & (low < high), "value_range must be two ascending numbers, not", {node[1]});
+  check(count > 0, "nbins must be positive, not", {count});
   check(equal(values, values), "the values must not be NaN");
   const Value real_count = cast(count, DType::F64);
   const Value width = high / real_count - low / real_count;

@@ -37,7 +37,7 @@ Values split(Value x, int axis, const Values& sizes) {
     parts.push_back(slice_axis(x, axis, start, size));
     start = start + size;
   }
-  check(equal(start, size_of(x, axis)), "the parts must add up to the size of the axis",
+  check(equal(start, size_of(x, axis)), "the parts do not add up; their sum and the axis's size are",
         {start, size_of(x, axis)});
   return parts;
 }
@@ -61,7 +61,8 @@ Values lower_split_v(const OpNode& node) {
   Values sizes = elements_of(node[1]);
   if (sizes.size() != output_count(node, "num_split", 1)) fail("size_splits must have num_split entries");
   const Value given = make_shape(sizes);
-  check(reduce_all(ReduceFn::Sum, cast(given < 0, DType::I64)) <= 1, "only one size may be -1", {given});
+  check(reduce_all(ReduceFn::Sum, cast(given < 0, DType::I64)) <= 1, "only one size may be -1, but they are",
+        {given});
   const Value rest = size_of(x, axis) - reduce_all(ReduceFn::Sum, given) - 1;
   for (Value& size : sizes) size = size_or_rest(size, rest);
   return split(x, axis, sizes);
@@ -147,7 +148,7 @@ Values lower_reverse_sequence(const OpNode& node) {
   const int axis = time_axis < batch_axis ? time_axis + 1 : time_axis;
   const Value lengths = expand_dims(cast(with_rank(node[1], 1, "seq_lengths"), DType::I64), 1);
   require_same_size(x, 0, lengths, 0, "the batch size and the number of lengths");
-  check((lengths >= 0) & (lengths <= size_of(x, axis)), "a length is out of range", {node[1]});
+  check((lengths >= 0) & (lengths <= size_of(x, axis)), "a length is out of range in", {node[1]});
   const Value time = iota(size_of(x, axis));
   return {move_axis(gather(x, select(time < lengths, lengths - 1 - time, time), axis, 1), 0, batch_axis)};
 }
@@ -190,11 +191,12 @@ Values lower_depth_blocks(const OpNode& node) {
     return layout.from_core(reshape(swapped, make_shape(result)));
   };
   if (node.op() == "SpaceToDepth") {
-    check(equal(floor_mod(make_shape({h, w}), b), 0), "block_size must divide the height and the width",
-          {h, w});
+    check(equal(floor_mod(make_shape({h, w}), b), 0),
+          "block_size must divide the height and the width, which are", {h, w});
     return {regroup({n, h / b, b, w / b, b * c}, {n, h / b, w / b, b * b * c})};
   }
-  check(equal(floor_mod(c, b * b), 0), "the square of block_size must divide the number of channels", {c});
+  check(equal(floor_mod(c, b * b), 0),
+        "the square of block_size must divide the number of channels, which is", {c});
   return {regroup({n, h, w, b, c / b}, {n, h * b, w * b, c / (b * b)})};
 }
 

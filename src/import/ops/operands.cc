@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "import/context.h"
+
 namespace thaw::import {
 
 using namespace ir;
@@ -20,7 +22,7 @@ Value with_rank_at_least(Value x, int rank, std::string_view what) {
 void require_same_size(Value a, int a_axis, Value b, int b_axis, std::string_view what) {
   if (a.dim(a_axis) == kUnknown || b.dim(b_axis) == kUnknown) {
     const Values sizes = {size_of(a, a_axis), size_of(b, b_axis)};
-    check(equal(sizes[0], sizes[1]), fmt::format("{} must be equal", what), sizes);
+    check(equal(sizes[0], sizes[1]), fmt::format("{} must be equal, but are", what), sizes);
   } else if (a.dim(a_axis) != b.dim(b_axis)) {
     fail("{} must be equal, but are {} and {}", what, a.dim(a_axis), b.dim(b_axis));
   }
@@ -35,7 +37,15 @@ void require_same_shape(Value a, Value b, std::string_view what) {
     fail("{} must have one shape, but have {} and {}", what, to_string(a.shape()), to_string(b.shape()));
   if (a == b || (is_static(a.shape()) && is_static(b.shape()))) return;
   const Values shapes = {shape_of(a), shape_of(b)};
-  check(equal(shapes[0], shapes[1]), fmt::format("{} must have one shape", what), shapes);
+  check(equal(shapes[0], shapes[1]), fmt::format("{} must have one shape, but have", what), shapes);
+}
+
+void assume(const OpNode& node, Value condition, const std::string& what) {
+  if (node.scope().context.can_learn_feed_shapes) needs_static("{}", what);
+  const Host give_up{"needs_static", [](std::span<const Type>) { return std::vector<Type>{}; },
+                     [what](std::span<const Tensor>) -> std::vector<Tensor> { needs_static("{}", what); },
+                     Host::Effect::Writes};
+  if_else(condition, [] { return Values{}; }, [&] { return emit(give_up, {}); });
 }
 
 Value as_index(Value x) {

@@ -13,6 +13,11 @@ Value with_rank_at_least(Value x, int rank, std::string_view what);
 void require_same_size(Value a, int a_axis, Value b, int b_axis, std::string_view what);
 void require_same_shape(Value a, Value b, std::string_view what);
 
+// For a choice that must be made now but depends on sizes: goes on as if the condition held, unless the
+// feeds' shapes may still settle it. A run in which it is false throws NeedsStatic, with `what` as the
+// message.
+void assume(const OpNode& node, Value condition, const std::string& what);
+
 // An integer of one element, as an int64 scalar.
 Value as_index(Value x);
 

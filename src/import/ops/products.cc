@@ -130,9 +130,11 @@ Term contract(const Term& a, const Term& b, const Labels& output) {
   const MatMul how{
       a.labels != batch + rows + summed && a.labels == batch + summed + rows,
       b.labels != batch + summed + columns && !summed.empty() && b.labels.back() == summed.back()};
-  const Value product = matmul(
-      how.transpose_a ? a.as_matrices(batch, summed, rows) : a.as_matrices(batch, rows, summed),
-      how.transpose_b ? b.as_matrices(batch, columns, summed) : b.as_matrices(batch, summed, columns), how);
+  const Value left =
+      how.transpose_a ? a.as_matrices(batch, summed, rows) : a.as_matrices(batch, rows, summed);
+  const Value right =
+      how.transpose_b ? b.as_matrices(batch, columns, summed) : b.as_matrices(batch, summed, columns);
+  const Value product = summed.empty() ? left * right : matmul(left, right, how);
   const Value shape = make_shape({shape_of(product, 0, product.rank() - 2), a.shape(rows), b.shape(columns)});
   return {reshape(product, shape), batch + rows + columns};
 }

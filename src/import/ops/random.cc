@@ -116,7 +116,7 @@ Values lower_uniform_int(const OpNode& node) {
   const Value high = with_rank(source.parameter(1), 0, "maxval");
   const Value bits =
       source.draw(Distribution::Bits, size_of(low.dtype()) == 8 ? DType::U64 : DType::U32, source.shape());
-  check((low < high) | equal(size_of(bits), 0), "minval must be less than maxval", {low, high});
+  check((low < high) | equal(size_of(bits), 0), "minval must be less than maxval, but they are", {low, high});
   return {low + cast(floor_mod(bits, cast(high - low, bits.dtype())), low.dtype())};
 }
 

@@ -111,7 +111,8 @@ Values lower_block_lstm(const OpNode& node) {
   const BlockLstm lstm(node, 1);
   const Value steps = as_index(with_rank(node[0], 0, "seq_len_max"));
   const Value length = size_of(x, 0);
-  check((steps >= 0) & (steps <= length), "seq_len_max is out of range", {steps, length});
+  check((steps >= 0) & (steps <= length), "seq_len_max must lie within the sequence; it and the length are",
+        {steps, length});
   const Value inputs = size_of(x, 2);
   const Value projected = add_bias(project(x, slice_axis(lstm.weights, 0, index(0), inputs)), lstm.bias);
   const Value recurrent = slice_axis(lstm.weights, 0, inputs, size_of(lstm.weights, 0) - inputs);
@@ -242,7 +243,8 @@ Values lower_cudnn_rnn(const OpNode& node) {
   require_same_shape(initial.front(), initial.back(), "input_h and input_c");
   require_same_size(x, 1, initial[0], 1, "the batch sizes");
   const Value parameters = with_rank(node[3], 1, "params");
-  check(size_of(parameters) >= network.parameter_count(), "params is too short for the network",
+  check(size_of(parameters) >= network.parameter_count(),
+        "params is too short for the network; the given and the needed length are",
         {size_of(parameters), network.parameter_count()});
   const Value lengths =
       node.input_count() > 4 ? cast(with_rank(node[4], 1, "sequence_lengths"), DType::I64) : Value{};

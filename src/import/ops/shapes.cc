@@ -25,18 +25,20 @@ Values lower_shape(const OpNode& node) {
 Values lower_squeeze(const OpNode& node) {
   const Value x = node[0];
   const Shape& axes = node.list("squeeze_dims").integers;
-  if (axes.empty() && !is_static(x.shape())) {
-    needs_static("which sizes of {} are 1 must be known", to_string(x.shape()));
-  }
+
   std::vector<bool> named(x.rank());
   for (const int64_t axis : axes) named[normalize_axis(axis, x.rank())] = true;
   Values kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Value size = size_of(x, axis);
     if (named[axis]) {
-      check(equal(size, 1), "only an axis of size 1 can be squeezed", {size});
+      check(equal(size, 1), "an axis to squeeze must have size 1, not", {size});
     } else if (!axes.empty() || x.dim(axis) != 1) {
       kept.push_back(size);
+    }
+    if (axes.empty() && x.dim(axis) == kUnknown) {
+      assume(node, not_equal(size, 1),
+             fmt::format("which sizes of {} are 1 must be known", to_string(x.shape())));
     }
   }
   return {reshape(x, make_shape(kept))};
@@ -65,7 +67,7 @@ Values lower_range(const OpNode& node) {
   const Value limit = scalar_input(node, 1);
   const Value delta = scalar_input(node, 2);
   check(((delta > 0) & (start <= limit)) | ((delta < 0) & (start >= limit)),
-        "delta must lead from start to limit", {start, limit, delta});
+        "delta does not lead from start to limit; start, limit and delta are", {start, limit, delta});
   Value count;
   if (is_integer(start.dtype())) {
     count = -floor_div(as_index(start) - as_index(limit), as_index(delta));
@@ -79,7 +81,7 @@ Values lower_lin_space(const OpNode& node) {
   const Value start = with_rank(node[0], 0, "start");
   const Value stop = with_rank(node[1], 0, "stop");
   const Value count = as_index(with_rank(node[2], 0, "num"));
-  check(count > 0, "num must be positive", {count});
+  check(count > 0, "num must be positive, not", {count});
   const Value i = iota(count);
   const Value between = start + (stop - start) / cast(count - 1, start.dtype()) * cast(i, start.dtype());
   return {select(equal(i, 0), start, select(equal(i, count - 1), stop, between))};
@@ -102,7 +104,7 @@ std::pair<Value, Value> aligned_shapes(const OpNode& node) {
   b.insert(b.begin(), rank - b.size(), index(1));
   const std::pair shapes(make_shape(a), make_shape(b));
   check(equal(shapes.first, shapes.second) | equal(shapes.first, 1) | equal(shapes.second, 1),
-        "the shapes do not broadcast", {node[0], node[1]});
+        "these shapes do not broadcast together:", {node[0], node[1]});
   return shapes;
 }
 
@@ -128,7 +130,7 @@ Values lower_concat_offset(const OpNode& node) {
   const Value joined = equal(iota(index(rank)), axis_input(node, 0, rank));
   Values offsets = {zeros_like(first)};
   for (const Value shape : node.inputs(1)) {
-    check(joined | equal(shape, first), "the shapes may differ only along the axis", {first, shape});
+    check(joined | equal(shape, first), "the shapes may differ only along the axis, but are", {first, shape});
     offsets.push_back(offsets.back() + where(joined, shape, 0));
   }
   offsets.pop_back();
@@ -139,8 +141,8 @@ Values lower_unravel_index(const OpNode& node) {
   const Value flat = node[0];
   const Value dims = with_rank(node[1], 1, "dims");
   if (flat.rank() > 1) with_rank(flat, 1, "the indices");
-  check(dims > 0, "dims must be positive", {dims});
-  check(flat < reduce_all(ReduceFn::Prod, dims), "an index is out of range for dims", {dims});
+  check(dims > 0, "dims must be positive, not", {dims});
+  check(flat < reduce_all(ReduceFn::Prod, dims), "an index is out of range for the shape", {dims});
   const Value strides = apply(Cumulative{ReduceFn::Prod, 0, true, true}, {dims});
   const int rank = flat.rank() + 1;
   return {floor_mod(flat, align_left(strides * dims, rank)) / align_left(strides, rank)};
