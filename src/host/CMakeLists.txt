@@ -10,3 +10,6 @@ target_compile_options(thaw_host PRIVATE -fcx-fortran-rules)
 # Eigen's decompositions are the slowest code here to compile, and rarely what a model spends its time on.
 target_compile_definitions(thaw_host PRIVATE EIGEN_DONT_VECTORIZE)
 set_source_files_properties(linear_algebra.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+# At -O2 GCC vectorises no loop of unknown length, such as one over an image's channels.
+set_source_files_properties(fourier.cc images.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

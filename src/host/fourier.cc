@@ -1,7 +1,7 @@
 #include <bit>
 #include <unsupported/Eigen/FFT>
 
-#include "base/complex.h"
+#include "base/function_ref.h"
 #include "host/signal.h"
 
 namespace thaw::host {
@@ -72,64 +72,80 @@ class Transform {
   Spectrum chirp_, filter_, padded_, product_;
 };
 
-Shape with_length(const Tensor& tensor, int64_t length) {
-  Shape shape = tensor.shape();
-  shape.back() = length;
-  return shape;
-}
-
 int64_t length_of(const Tensor& tensor) {
   if (tensor.rank() == 0) fail("a scalar has no Fourier transform");
   return tensor.dim(-1);
 }
 
+bool is_double(const Tensor& tensor) { return tensor.dtype() == DType::F64 || tensor.dtype() == DType::C128; }
+
+Tensor with_length(const Tensor& tensor, int64_t length, DType dtype) {
+  Shape shape = tensor.shape();
+  shape.back() = length;
+  return {dtype, shape};
+}
+
+// Each row is widened to float64 on its own, so that it stays in the cache. `out` has a row for each of `in`.
+void for_each_row(const Tensor& in, Tensor& out, FunctionRef<void(const double*, double*)> transform) {
+  const auto parts_of = [](const Tensor& rows) { return rows.dim(-1) * (is_complex(rows.dtype()) ? 2 : 1); };
+  std::vector<double> from(parts_of(in));
+  std::vector<double> to(parts_of(out));
+  for (int64_t row = 0; row < out.size() / out.dim(-1); ++row) {
+    if (is_double(in)) {
+      transform(reinterpret_cast<const double*>(in.bytes()) + row * from.size(),
+                reinterpret_cast<double*>(out.bytes()) + row * to.size());
+      continue;
+    }
+    std::copy_n(reinterpret_cast<const float*>(in.bytes()) + row * from.size(), from.size(), from.begin());
+    transform(from.data(), to.data());
+    std::copy(to.begin(), to.end(), reinterpret_cast<float*>(out.bytes()) + row * to.size());
+  }
+}
+
+void expect_complex(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype())) fail("expected complex numbers, but got {}", name_of(tensor.dtype()));
+}
+
 }  // namespace
 
 Tensor fourier(const Tensor& complex, bool inverse) {
-  const int64_t length = length_of(complex);
-  if (complex.size() == 0) return complex;
-  const Tensor in = convert(complex, DType::C128);
-  Tensor out(DType::C128, in.shape());
-  Transform transform(length);
+  expect_complex(complex);
+  Tensor terms = with_length(complex, length_of(complex), complex.dtype());
+  if (terms.size() == 0) return terms;
+  Transform transform(length_of(complex));
   const auto apply = inverse ? &Transform::inverse : &Transform::complex;
-  for (int64_t i = 0; i < in.size(); i += length)
-    (transform.*apply)(in.data<Complex>() + i, out.data<Complex>() + i);
-  return convert(out, complex.dtype());
+  for_each_row(complex, terms, [&](const double* in, double* out) {
+    (transform.*apply)(reinterpret_cast<const Complex*>(in), reinterpret_cast<Complex*>(out));
+  });
+  return terms;
 }
 
 Tensor real_fourier(const Tensor& real) {
   const int64_t length = length_of(real);
-  const int64_t terms = length == 0 ? 0 : length / 2 + 1;
-  const Tensor in = convert(real, DType::F64);
-  Tensor out(DType::C128, with_length(real, terms));
-  if (out.size() > 0) {
-    Transform transform(length);
-    for (int64_t row = 0; row * terms < out.size(); ++row) {
-      transform.real(in.data<double>() + row * length, out.data<Complex>() + row * terms);
-    }
-  }
-  return convert(out, real.dtype() == DType::F64 ? DType::C128 : DType::C64);
+  Tensor terms = with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
+  if (terms.size() == 0) return terms;
+  Transform transform(length);
+  for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), terms,
+               [&](const double* in, double* out) { transform.real(in, reinterpret_cast<Complex*>(out)); });
+  return terms;
 }
 
 Tensor inverse_real_fourier(const Tensor& terms, int64_t length) {
+  expect_complex(terms);
   const int64_t count = length_of(terms);
-  const Tensor in = convert(terms, DType::C128);
-  Tensor out(DType::F64, with_length(terms, length));
-  if (out.size() > 0) {
-    if (count != length / 2 + 1)
-      fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
-    Transform transform(length);
-    Spectrum full(length);
-    Spectrum signal(length);
-    for (int64_t row = 0; row * length < out.size(); ++row) {
-      const Complex* half = in.data<Complex>() + row * count;
-      for (int64_t i = 0; i < length; ++i) full[i] = i < count ? half[i] : std::conj(half[length - i]);
-      transform.inverse(full.data(), signal.data());
-      double* sample = out.data<double>() + row * length;
-      for (const Complex& value : signal) *sample++ = value.real();
-    }
-  }
-  return convert(out, terms.dtype() == DType::C128 ? DType::F64 : DType::F32);
+  Tensor real = with_length(terms, length, is_double(terms) ? DType::F64 : DType::F32);
+  if (real.size() == 0) return real;
+  if (count != length / 2 + 1) fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
+  Transform transform(length);
+  Spectrum full(length);
+  Spectrum signal(length);
+  for_each_row(terms, real, [&](const double* in, double* out) {
+    const auto* half = reinterpret_cast<const Complex*>(in);
+    for (int64_t i = 0; i < length; ++i) full[i] = i < count ? half[i] : std::conj(half[length - i]);
+    transform.inverse(full.data(), signal.data());
+    for (const Complex& value : signal) *out++ = value.real();
+  });
+  return real;
 }
 
 }  // namespace thaw::host
