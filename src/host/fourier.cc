@@ -122,7 +122,8 @@ Tensor fourier(const Tensor& complex, bool inverse) {
 
 Tensor real_fourier(const Tensor& real) {
   const int64_t length = length_of(real);
-  Tensor terms = with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
+  Tensor terms =
+      with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
   if (terms.size() == 0) return terms;
   Transform transform(length);
   for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), terms,
@@ -135,7 +136,8 @@ Tensor inverse_real_fourier(const Tensor& terms, int64_t length) {
   const int64_t count = length_of(terms);
   Tensor real = with_length(terms, length, is_double(terms) ? DType::F64 : DType::F32);
   if (real.size() == 0) return real;
-  if (count != length / 2 + 1) fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
+  if (count != length / 2 + 1)
+    fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
   Transform transform(length);
   Spectrum full(length);
   Spectrum signal(length);

@@ -45,6 +45,7 @@ def test_fft_of_several_axes(d):
 def test_stft(d):
     terms = tf.signal.stft(d.floats([2, 700]), 100, 40, d.cycle(None, 100))
     yield tf.abs(terms), tf.signal.inverse_stft(terms, 100, 40, d.cycle(None, 100))
+    yield tf.abs(tf.complex(d.awkward([60]), d.awkward([60])))
     yield tf.signal.dct(d.floats([3, 20]), norm="ortho")
 
 

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include <cmath>
+
 #include "import/ops/operands.h"
 
 namespace thaw::import {
@@ -129,6 +131,15 @@ Value imaginary_part(Value z) {
   return is_complex(z.dtype()) ? take(bitcast(z, real_part(z).dtype()), -1, 1) : zeros_like(z);
 }
 
+// hypot, in real ops: spectrograms need it, and only those have fast kernels. Nothing overflows on the way.
+Value magnitude(Value z) {
+  const Value parts = abs(bitcast(z, real_part(z).dtype()));
+  const Value x = take(parts, -1, 0), y = take(parts, -1, 1);
+  const Value larger = maximum(x, y);
+  const Value ratio = where(equal(larger, 0.0), 0.0, minimum(x, y) / larger);
+  return where(equal(x, HUGE_VAL) | equal(y, HUGE_VAL), HUGE_VAL, larger * sqrt(1 + ratio * ratio));
+}
+
 Values lower_complex(const OpNode& node) {
   const Value parts = select(constant(Tensor::vector<bool>({true, false})), expand_dims(node[0], -1),
                              expand_dims(node[1], -1));
@@ -230,7 +241,7 @@ constexpr OpEntry kOps[] = {
     {"Real", [](N n) -> Values { return {real_part(n[0])}; }},
     {"Imag", [](N n) -> Values { return {imaginary_part(n[0])}; }},
     {"Conj", [](N n) -> Values { return {conjugate(n[0])}; }},
-    {"ComplexAbs", [](N n) -> Values { return {real_part(abs(n[0]))}; }},
+    {"ComplexAbs", [](N n) -> Values { return {magnitude(n[0])}; }},
     {"Angle", [](N n) -> Values { return {binary(BinaryFn::Atan2, imaginary_part(n[0]), real_part(n[0]))}; }},
 };
 
