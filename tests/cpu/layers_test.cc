@@ -135,7 +135,7 @@ TEST_P(Parity, FewChannels) {
     const Shape kernel = {draw.between(1, 7), draw.between(2, 7)};
     Window window = random_window(draw, kernel);
     window.strides[1] = 1;
-    const int64_t in = draw.between(1, 3), out = draw.between(1, 2);
+    const int64_t in = draw.between(1, 5), out = draw.between(1, 4);
     Shape image = random_image(draw, kernel, window, in, 9);
     image[2] += draw.between(40, 200);
     expect_parity({draw.floats(image)}, [&](const Values& v) {

@@ -103,6 +103,7 @@ TEST_P(Parity, Movement) {
     std::vector<int> order(rank);
     std::iota(order.begin(), order.end(), 0);
     Shape starts, sizes, steps, paddings;
+    const auto mode = static_cast<Pad::Mode>(seed % 3);
     for (int axis = 0; axis < rank; ++axis) {
       std::swap(order[axis], order[draw.between(0, axis)]);
       steps.push_back(draw.one_of({1, 1, 1, 2, -1}));
@@ -110,7 +111,8 @@ TEST_P(Parity, Movement) {
       const int64_t room =
           steps[axis] < 0 ? starts[axis] + 1 : ceil_div(shape[axis] - starts[axis], steps[axis]);
       sizes.push_back(draw.one_of({int64_t{1}, room, room}));
-      paddings.insert(paddings.end(), {draw.between(0, 2), draw.between(0, 1)});
+      const int64_t most = std::min<int64_t>(2, shape[axis] - (mode == Pad::Mode::Reflect));
+      paddings.insert(paddings.end(), {draw.between(0, most), draw.between(0, most)});
     }
     const DType dtype = draw.one_of({DType::I8, DType::F16, DType::F32, DType::F32, DType::I64});
     const int axis = static_cast<int>(draw.between(0, rank - 1));
@@ -126,7 +128,7 @@ TEST_P(Parity, Movement) {
                                   slice(x, v[1], indices(sizes), steps),
                                   apply(UpdateSlice{steps}, {x, reverse(part, 0), v[1]}),
                                   concat({x, gather(x, v[2], axis), x}, axis),
-                                  pad(x, constant(Tensor::of({rank, 2}, paddings)), scalar(dtype, 5)),
+                                  pad(x, constant(Tensor::of({rank, 2}, paddings)), scalar(dtype, 5), mode),
                                   broadcast(x, indices(wider))};
                   },
                   {0, 0});

@@ -116,15 +116,18 @@ class GemmConvolution final : public Layer {
       const auto [begin, end] = share(pixels, blocks, block);
       const int64_t first = tile.first_unit + begin;
       LeftRows rows{.count = end - begin, .store = store_at(images, first, 0)};
+      rows.next = tile.next_input.part(block, blocks);
       if (geometry_.is_pointwise()) {
         rows.a = images.input.at(first);
         rows.stride = images.input.stride;
+        if (block + 1 < blocks && !images.input.in_cache)
+          rows.next = {rows.a + rows.count * rows.stride, rows.count * rows.stride * kFloat};
       } else {
         rows.table = build_table(images.input, first, rows.count, scratch);
         rows.stride = rows.count;
       }
       matrix_.multiply({&rows, 1}, tile.first_part, tile.end_part,
-                       block + 1 == blocks ? tile.then : Lookahead{});
+                       block + 1 == blocks ? tile.next_weights : Lookahead{});
       activate(rows.store.from_channel(first_channel), rows.count,
                matrix_.first_channel(tile.end_part) - first_channel, scratch);
     }

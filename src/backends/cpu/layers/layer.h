@@ -70,7 +70,9 @@ struct Images {
 struct Tile {
   int64_t first_unit, end_unit;
   int64_t first_part, end_part;
-  Lookahead then;  // What the thread will want once the tile is done, if that is no more of this layer.
+  // What the thread will read once the tile is done, where the layer cannot tell.
+  Lookahead next_weights;
+  Lookahead next_input;
 };
 
 struct Tiling {

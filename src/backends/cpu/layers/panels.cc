@@ -130,6 +130,9 @@ void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel,
         if (&chunk != &chunks_.back()) product.store = product.store.unclamped();
         if (&rows == &left.front())
           product.next_b = &chunk == &chunks_.back() ? next_panel : Lookahead{next, floats * kFloat};
+        product.next_a =
+            rows.next.part((index - first_panel) * std::ssize(chunks_) + (&chunk - chunks_.data()),
+                           (end_panel - first_panel) * std::ssize(chunks_));
         layout_.gemm.multiply(product);
       }
       weights = next;

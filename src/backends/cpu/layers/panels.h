@@ -48,6 +48,7 @@ struct LeftRows {
   int64_t stride = 0;
   int64_t count = 0;
   Store store;
+  Lookahead next;  // The left operand that the caller will multiply next.
 };
 
 // A constant right operand: for each group, a matrix of [runs * depth, columns].

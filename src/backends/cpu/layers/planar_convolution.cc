@@ -1,5 +1,5 @@
 // Convolution to very few channels. A task copies a band of the input into one padded plane per channel, and
-// computes each output channel with the vectors running along the rows. Units are rows.
+// computes the output with the vectors running along the rows. Units are rows.
 
 #include "backends/cpu/layers/algorithms.h"
 
@@ -10,7 +10,7 @@ class PlanarConvolution final : public Layer {
  public:
   PlanarConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue)
       : Layer(g, std::move(epilogue)),
-        kernel_(planar_kernel()),
+        kernel_(planar_kernel(g.output_channels)),
         row_floats_(round_up(g.output[2], 16)),
         pitch_(round_up(row_floats_ + (g.kernel[2] - 1) * g.dilations[2], 16)) {
     const int64_t rows = g.batch * g.output[1];
@@ -28,17 +28,15 @@ class PlanarConvolution final : public Layer {
                          x * g.dilations[2]);
     }
     const float* values = filter.data<float>();
-    for (int64_t k = 0; k < g.output_channels; ++k) {
-      const float scale = epilogue_.scale.empty() ? 1 : epilogue_.scale[k];
-      for (int64_t tap = 0; tap < taps; ++tap)
-        weights_.push_back(values[tap * g.output_channels + k] * scale);
+    for (int64_t i = 0; i < filter.size(); ++i) {
+      weights_.push_back(values[i] * (epilogue_.scale.empty() ? 1 : epilogue_.scale[i % g.output_channels]));
     }
   }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     const Geometry& g = geometry_;
     auto* const sums = reinterpret_cast<float*>(scratch);
-    float* const planes = sums + row_floats_;
+    float* const planes = sums + g.output_channels * row_floats_;
     for (int64_t unit = tile.first_unit; unit < tile.end_unit;) {
       const auto [image, first_row] = std::div(unit, g.output[1]);
       const int64_t rows = std::min({band_, tile.end_unit - unit, g.output[1] - first_row});
@@ -46,11 +44,10 @@ class PlanarConvolution final : public Layer {
                   planes);
       for (int64_t row = 0; row < rows; ++row, ++unit) {
         const Store store = store_at(images, unit * g.output[2], 0);
-        for (int64_t k = 0; k < g.output_channels; ++k) {
-          kernel_(planes + row * g.strides[1] * pitch_, offsets_.data(), &weights_[k * offsets_.size()],
-                  std::ssize(offsets_), g.output[2], sums);
-          store_channel(sums, store.from_channel(k));
-        }
+        kernel_({planes + row * g.strides[1] * pitch_, offsets_.data(), weights_.data(), std::ssize(offsets_),
+                 g.output[2], sums, row_floats_});
+        for (int64_t k = 0; k < g.output_channels; ++k)
+          store_channel(sums + k * row_floats_, store.from_channel(k));
         activate(store, g.output[2], g.output_channels, scratch);
       }
     }
@@ -59,7 +56,8 @@ class PlanarConvolution final : public Layer {
  private:
   std::string algorithm() const override { return "planar"; }
   size_t work_bytes() const override {
-    return (row_floats_ + geometry_.input_channels * plane_floats_) * sizeof(float);
+    return (geometry_.output_channels * row_floats_ + geometry_.input_channels * plane_floats_) *
+           sizeof(float);
   }
 
   void fill_planes(const Pixels& input, int64_t image, int64_t top, int64_t rows, float* planes) const {
@@ -102,17 +100,17 @@ class PlanarConvolution final : public Layer {
   int64_t band_;  // Output rows for each filling of the planes.
   int64_t plane_floats_;
   std::vector<int64_t> offsets_;
-  std::vector<float> weights_;  // [output channel, tap].
+  std::vector<float> weights_;
 };
 
 }  // namespace
 
 std::optional<double> planar_convolution_cycles(const Context& context, const Geometry& g) {
-  if (!g.is_flat() || g.strides[2] != 1 || g.groups != 1) return {};
+  if (!g.is_flat() || g.strides[2] != 1 || g.groups != 1 || g.output_channels > kMaxPlanarChannels) return {};
   const int64_t vectors = ceil_div(g.output[2], gemm_kernels().lanes);
-  // Each FMA has an unaligned load of its own, and a short row has too few sums to hide their latency.
-  const double row = static_cast<double>(volume(g.kernel)) * g.input_channels * g.output_channels *
-                     std::max<int64_t>(vectors, 4);
+  // Each unaligned load takes a cycle or more, and a short row has too few sums to hide the FMA's latency.
+  const double tap = std::max(4.0, static_cast<double>(vectors) * std::max(1.2, 0.6 * g.output_channels));
+  const double row = tap * volume(g.kernel) * g.input_channels;
   const double copies =
       1.5 * g.input_channels * g.input_pixels() + 2.0 * g.output_channels * g.output_pixels();
   return (row * g.batch * g.output[1] + copies) / context.team.size();

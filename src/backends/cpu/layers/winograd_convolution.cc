@@ -85,7 +85,7 @@ class WinogradConvolution final : public Layer {
                                geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
     }
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
-      const Lookahead then = tile.then.bytes > 0 ? tile.then : first_matrix(tile.first_part);
+      const Lookahead then = tile.next_weights.bytes > 0 ? tile.next_weights : first_matrix(tile.first_part);
       multiply(inputs, count, panel, panel + 1 < tile.end_part ? first_matrix(panel + 1) : then, sums);
       for (int64_t i = 0; i < count; ++i) {
         store_tile(images, locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);

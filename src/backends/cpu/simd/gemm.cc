@@ -188,35 +188,43 @@ void add_scaled_rows(const float* const* rows, const float* factors, int64_t cou
 }
 
 // With so few output channels that a panel would be mostly padding, the vectors run along the image's row.
-template <int kVectors>
-HWY_INLINE void convolve_span(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
-                              float* out) {
-  V sums[kVectors];
-  THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const V weight = splat(weights[tap]);
-    const float* x = input + offsets[tap];
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
-        hn::MulAdd(hn::LoadU(d, x + v * kLanes), weight, sums[v]);
+template <int kChannels, int kVectors>
+HWY_INLINE void convolve_span(const PlanarRow& row, int64_t x) {
+  V sums[kChannels][kVectors];
+  THAW_UNROLL for (int i = 0; i < kChannels * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+  for (int64_t tap = 0; tap < row.taps; ++tap) {
+    const float* from = opaque(row.input + row.offsets[tap] + x);
+    V pixels[kVectors];
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) pixels[v] = hn::LoadU(d, from + v * kLanes);
+    THAW_UNROLL for (int k = 0; k < kChannels; ++k) {
+      const V weight = splat(row.weights[tap * kChannels + k]);
+      THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[k][v] = hn::MulAdd(pixels[v], weight, sums[k][v]);
+    }
   }
-  THAW_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, out + v * kLanes);
+  THAW_UNROLL for (int k = 0; k < kChannels; ++k) {
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v)
+        hn::StoreU(sums[k][v], d, row.out + k * row.out_stride + x + v * kLanes);
+  }
 }
 
-void convolve_row(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
-                  int64_t width, float* out) {
+template <int kChannels>
+void convolve_row(const PlanarRow& row) {
+  constexpr int kWide = kChannels == 1 ? 7 : kRegisters / 8;
   int64_t x = 0;
-  for (; x + 7 * kLanes < width; x += 8 * kLanes)
-    convolve_span<8>(input + x, offsets, weights, taps, out + x);
-  for (; x + 3 * kLanes < width; x += 4 * kLanes)
-    convolve_span<4>(input + x, offsets, weights, taps, out + x);
-  for (; x + kLanes < width; x += 2 * kLanes) convolve_span<2>(input + x, offsets, weights, taps, out + x);
-  if (x < width) convolve_span<1>(input + x, offsets, weights, taps, out + x);
+  for (; x + (kWide - 1) * kLanes < row.width; x += kWide * kLanes) convolve_span<kChannels, kWide>(row, x);
+  for (; x + kLanes < row.width; x += 2 * kLanes) convolve_span<kChannels, 2>(row, x);
+  if (x < row.width) convolve_span<kChannels, 1>(row, x);
 }
 
 }  // namespace
 
 GemmKernels get_gemm() { return {kLanes, kMaxVectors * kLanes, multiply, add_scaled_rows}; }
-PlanarKernel get_planar() { return convolve_row; }
+
+PlanarKernel get_planar(int64_t channels) {
+  constexpr PlanarKernel kKernels[kMaxPlanarChannels] = {convolve_row<1>, convolve_row<2>, convolve_row<3>,
+                                                         convolve_row<4>};
+  return kKernels[channels - 1];
+}
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -225,7 +233,7 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 GemmKernels gemm_kernels() { return THAW_DISPATCH(get_gemm)(); }
-PlanarKernel planar_kernel() { return THAW_DISPATCH(get_planar)(); }
+PlanarKernel planar_kernel(int64_t channels) { return THAW_DISPATCH(get_planar)(channels); }
 
 }  // namespace thaw::cpu
 #endif

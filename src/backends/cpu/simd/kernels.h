@@ -45,6 +45,10 @@ struct Store {
 struct Lookahead {
   const void* data = nullptr;
   int64_t bytes = 0;
+
+  Lookahead part(int64_t index, int64_t count) const {
+    return {static_cast<const std::byte*>(data) + bytes / count * index, bytes / count};
+  }
 };
 
 // A[rows, runs * depth] times one packed panel of B. Each row of A is `runs` stretches of `depth` floats.
@@ -135,10 +139,20 @@ struct WindowRow {
 enum class WindowFn : uint8_t { Dot, Max, Sum, Mean, MaxPlus };
 using WindowKernel = void (*)(const WindowRow& row);
 
-// One output channel along a row, from input planes: out[i] = sum of weights[t] * input[offsets[t] + i].
-// Reads and writes whole vectors.
-using PlanarKernel = void (*)(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
-                              int64_t width, float* out);
+// One row of a few output planes, from input planes: out[k][i] = sum of weights[t][k] * input[offsets[t] +
+// i]. Whole vectors are read and written.
+struct PlanarRow {
+  const float* input;
+  const int64_t* offsets;
+  const float* weights;
+  int64_t taps;
+  int64_t width;
+  float* out;
+  int64_t out_stride;
+};
+
+inline constexpr int64_t kMaxPlanarChannels = 4;
+using PlanarKernel = void (*)(const PlanarRow& row);
 
 // out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
 using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
@@ -157,7 +171,7 @@ struct RowKernels {
 };
 
 GemmKernels gemm_kernels();
-PlanarKernel planar_kernel();
+PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
 RowKernels row_kernels();

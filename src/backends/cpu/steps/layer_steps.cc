@@ -22,7 +22,7 @@ void run_tiles(const Layer& layer, const Images& images, Team& team, std::byte* 
   team.run(tasks, [&](int64_t task, int worker) {
     Tile tile = layer.tiling().tile(task);
     if (!next_weights.empty() && task + 1 == Team::first_task(tasks, worker + 1, team.size()))
-      tile.then = next_weights[worker];
+      tile.next_weights = next_weights[worker];
     layer.compute(images, tile, scratch + worker * scratch_bytes);
   });
 }
@@ -90,7 +90,10 @@ int64_t rows_read(const Geometry& g, int64_t rows) {
 class ChainStep final : public Step {
  public:
   ChainStep(const Context& context, std::vector<BoundLayer> chain) {
-    node = std::ranges::max(chain, {}, [](const BoundLayer& bound) { return bound.layer->flops(); }).node;
+    heaviest_ =
+        std::ranges::max_element(chain, {}, [](const BoundLayer& bound) { return bound.layer->flops(); }) -
+        chain.begin();
+    node = chain[heaviest_].node;
     inputs.emplace_back(chain.front().input, Access::Rows);
     outputs.emplace_back(chain.back().output, Access::Rows);
     for (BoundLayer& bound : chain) {
@@ -131,6 +134,7 @@ class ChainStep final : public Step {
     std::byte* scratch;
     int64_t image;
     std::array<Rows, kLongestChain> windows = {};
+    Lookahead next_input = {};
   };
 
   int64_t place_windows(int64_t rows) {
@@ -169,10 +173,16 @@ class ChainStep final : public Step {
         index == 0 ? pixels_of(stream.frame, inputs[0]) : slide_window(stream, index - 1, needed),
         stage.residual != 0 ? pixels_of(stream.frame, inputs[stage.residual]) : Pixels{}, output};
     const int64_t top = stream.image * g.output[1];
-    stage.layer->compute(
-        images,
-        {(top + rows.begin) * g.output[2], (top + rows.end) * g.output[2], 0, stage.layer->tiling().parts},
-        stream.scratch);
+    Tile tile{(top + rows.begin) * g.output[2], (top + rows.end) * g.output[2], 0,
+              stage.layer->tiling().parts};
+    if (index == 0) {
+      // The next band reads about as many new rows. The heaviest stage has the time to fetch them.
+      const int64_t floats = (rows.end - rows.begin) * g.strides[1] * g.input[2] * images.input.stride;
+      stream.next_input = {images.input.at((stream.image * g.input[1] + needed.end) * g.input[2]),
+                           floats * kFloat};
+    }
+    if (index == heaviest_) tile.next_input = stream.next_input;
+    stage.layer->compute(images, tile, stream.scratch);
   }
 
   Pixels slide_window(Stream& stream, size_t index, Rows rows) const {
@@ -189,6 +199,7 @@ class ChainStep final : public Step {
   }
 
   std::vector<Stage> stages_;
+  size_t heaviest_;
   size_t work_bytes_ = 0;
   int64_t rows_;
   int64_t tasks_;

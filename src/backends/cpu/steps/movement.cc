@@ -32,8 +32,10 @@ class CopyStep final : public Step {
       add(context, 0, node->types[0].shape, permuted, 0);
     } else if (const auto* concat = node->op.get_if<ir::Concat>()) {
       bind_concat(context, concat->axis);
-    } else if (node->kind() == ir::Kind::Pad) {
-      bind_pad(context, source);
+    } else if (const auto* pad = node->op.get_if<ir::Pad>()) {
+      pad->mode == ir::Pad::Mode::Constant
+          ? bind_pad(context, source)
+          : bind_mirror(context, source, pad->mode == ir::Pad::Mode::Reflect ? 1 : 0);
     } else {
       add(context, 0, node->types[0].shape, source, 0);
     }
@@ -41,16 +43,20 @@ class CopyStep final : public Step {
   }
 
  private:
+  static constexpr size_t kOutput = -1;
+
   struct Copy {
     size_t input;
-    int64_t offset;
+    int64_t from;
+    int64_t to;
     StridedCopy copy;
   };
 
-  void add(const Context& context, size_t input, const Shape& sizes, const Shape& strides, int64_t offset) {
+  void add(const Context& context, size_t input, const Shape& sizes, const Shape& strides, int64_t to,
+           int64_t from = 0) {
     if (element_count(sizes) == 0) return;
     copies_.push_back(
-        {input, offset, StridedCopy(context, sizes, strides, target_, size_of(node->types[0].dtype))});
+        {input, from, to, StridedCopy(context, sizes, strides, target_, size_of(node->types[0].dtype))});
   }
 
   void bind_concat(const Context& context, int axis) {
@@ -60,6 +66,26 @@ class CopyStep final : public Step {
       const bool in_place = !part.held && !outputs[0].held && part.offset == outputs[0].offset + offset;
       if (!in_place) add(context, i, part.type->shape, byte_strides(part, target_.size()), offset);
       offset += part.type->shape[axis] * target_[axis];
+    }
+  }
+
+  // After the interior, each axis's borders mirror what the output holds by then.
+  void bind_mirror(const Context& context, const Shape& source, int64_t skipped) {
+    const auto* paddings = node->inputs[1].constant()->data<int64_t>();
+    Shape sizes = inputs[0].type->shape;
+    int64_t corner = 0;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) corner += paddings[2 * axis] * target_[axis];
+    add(context, 0, sizes, source, corner);
+    for (size_t axis = sizes.size(); axis-- > 0;) {
+      const int64_t step = target_[axis], before = paddings[2 * axis], end = corner + sizes[axis] * step;
+      Shape backwards = target_;
+      backwards[axis] = -step;
+      sizes[axis] = before;
+      add(context, kOutput, sizes, backwards, corner - before * step, corner + (before - 1 + skipped) * step);
+      sizes[axis] = paddings[2 * axis + 1];
+      add(context, kOutput, sizes, backwards, end, end - (1 + skipped) * step);
+      sizes[axis] = node->types[0].shape[axis];
+      corner -= before * step;
     }
   }
 
@@ -82,8 +108,9 @@ class CopyStep final : public Step {
   }
 
   void run(Frame& frame) const override {
-    for (const auto& [input, offset, copy] : copies_) {
-      copy.run(*frame.team, frame.bytes(inputs[input]), frame.bytes(outputs[0]) + offset);
+    for (const auto& [input, from, to, copy] : copies_) {
+      copy.run(*frame.team, frame.bytes(input == kOutput ? outputs[0] : inputs[input]) + from,
+               frame.bytes(outputs[0]) + to);
     }
   }
 
@@ -175,11 +202,8 @@ StepPtr make_movement_step(const ir::Node& node) {
   switch (node.kind()) {
     case ir::Kind::Transpose:
     case ir::Kind::Concat: return std::make_unique<CopyStep>(node);
-    case ir::Kind::Broadcast: return node.inputs[1].constant() ? std::make_unique<CopyStep>(node) : nullptr;
-    case ir::Kind::Pad:
-      if (node.op.get<ir::Pad>().mode != ir::Pad::Mode::Constant || !node.inputs[1].constant())
-        return nullptr;
-      return std::make_unique<CopyStep>(node);
+    case ir::Kind::Broadcast:
+    case ir::Kind::Pad: return node.inputs[1].constant() ? std::make_unique<CopyStep>(node) : nullptr;
     case ir::Kind::Slice:
     case ir::Kind::UpdateSlice: return std::make_unique<SliceStep>(node);
     case ir::Kind::Gather:
