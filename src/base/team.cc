@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "base/memory.h"
 
 namespace thaw {
@@ -32,6 +34,9 @@ void relax() { asm volatile("yield"); }
 #else
 #error "Thaw runs on x86-64 and AArch64."
 #endif
+
+// Each has scratch memory in every call, and an affinity mask has no room for more processors.
+constexpr int kMaxThreads = CPU_SETSIZE;
 
 // Waking a sleeper takes tens of microseconds, more than many layers do. This bridges a run's serial steps
 // and the gap between calls in a loop, yet an idle model uses no CPU.
@@ -63,7 +68,7 @@ int available_threads() {
                              ? CPU_COUNT(&allowed)
                              : static_cast<int>(std::thread::hardware_concurrency());
   const int quota = quota_threads();
-  return std::max(quota > 0 ? std::min(quota, processors) : processors, 1);
+  return std::clamp(quota > 0 ? std::min(quota, processors) : processors, 1, kMaxThreads);
 }
 
 FlushSubnormals::FlushSubnormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
@@ -74,7 +79,11 @@ FlushSubnormals::~FlushSubnormals() { set_float_mode(saved_); }
 class Team::Crew {
  public:
   explicit Crew(int size) : shares_(size) {
-    for (int worker = 1; worker < size; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+    try {
+      for (int worker = 1; worker < size; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+    } catch (const std::system_error&) {
+      // Where the system allows no more threads, those that did start take over the missing ones' shares.
+    }
   }
 
   ~Crew() {
@@ -165,7 +174,9 @@ class Team::Crew {
   std::atomic<bool> stopping_ = false;
 };
 
-Team::Team(int size) : size_(size) {}
+Team::Team(int size) : size_(size) {
+  if (size > kMaxThreads) fail("{} threads are more than the limit of {}", size, kMaxThreads);
+}
 
 Team::~Team() {
   if (crew_ && crew_->was_forked()) std::ignore = crew_.release();

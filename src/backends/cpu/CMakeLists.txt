@@ -8,7 +8,7 @@ target_compile_definitions(thaw_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(map_kernels.cc layers/panels.cc layers/planar_convolution.cc layers/winograd_convolution.cc
-    layers/gemm_convolution.cc layers/vector_product.cc steps/strided.cc PROPERTIES COMPILE_OPTIONS -fvect-cost-model=dynamic)
-endif()
+set_source_files_properties(
+  layers/gemm_convolution.cc layers/panels.cc layers/planar_convolution.cc layers/vector_product.cc
+  layers/winograd_convolution.cc map_kernels.cc steps/strided.cc
+  PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
