@@ -115,7 +115,8 @@ harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
     print_note("with other feeds or outputs, what the case expects no longer applies");
     result.expected = result.intermediates = {};
   }
-  if (!stored && !result.given_feeds) result.given_feeds = random_feeds;
+  if (!result.given_feeds && result.feeds.empty() && result.expected.empty())
+    result.given_feeds = random_feeds;
   result.outputs = feeds.outputs;
   return result;
 }

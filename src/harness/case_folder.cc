@@ -1,7 +1,5 @@
 #include "harness/case_folder.h"
 
-#include <unistd.h>
-
 #include <charconv>
 #include <cmath>
 #include <filesystem>
@@ -207,22 +205,25 @@ AtomicFolder::AtomicFolder(const std::string& path) {
     fail("{} exists already\nname a new or empty folder", quote(path));
   }
   path_ = target;
-  temporary_ = fmt::format("{}.partial-{}", path_, getpid());
   std::error_code error;
-  if (!fs::create_directories(temporary_, error)) {
-    fail("cannot make the folder {}: {}", quote(temporary_), error ? error.message() : "it exists already");
+  // Another process may be at work, or an interrupted one may have left its folder.
+  for (int attempt = 0; !error; ++attempt) {
+    temporary_ = fmt::format("{}.partial-{}", path_, attempt);
+    if (fs::create_directories(temporary_, error)) return;
   }
+  fail("cannot make the folder {}: {}", quote(path), error.message());
 }
 
 AtomicFolder::~AtomicFolder() {
   std::error_code ignored;
-  fs::remove_all(temporary_, ignored);
+  if (!temporary_.empty()) fs::remove_all(temporary_, ignored);
 }
 
 void AtomicFolder::commit() {
   std::error_code error;
   fs::rename(temporary_, path_, error);
   if (error) fail("cannot make the folder {}: {}", quote(path_), error.message());
+  temporary_.clear();
 }
 
 }  // namespace thaw::harness

@@ -329,13 +329,23 @@ class EntryReader {
   std::string generator_;
 };
 
+// The causes of a syntax error that an editor does not show.
+const char* hint_about_spaces(const std::string& text) {
+  if (text.find("\n\t") != std::string::npos)
+    return "\nthe file is indented with tabs; YAML takes only spaces";
+  if (text.find("\xc2\xa0") != std::string::npos) return "\nthe file has no-break spaces; use plain ones";
+  return "";
+}
+
 }  // namespace
 
 std::vector<Case> read_manifest(const std::string& path, std::vector<std::string>& notes) {
+  // yaml-cpp reads byte order marks, UTF-16 and Windows' line ends itself, but not old Macs'.
+  std::string text = formats::read_file(path);
+  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   try {
     std::vector<Case> cases;
-    // yaml-cpp reads byte order marks, UTF-16 and Windows line ends itself.
-    for (const YAML::Node& document : YAML::LoadAll(formats::read_file(path))) {
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;
       for (const auto& [name, settings] : pairs_of(document, "a manifest")) {
         cases.push_back(EntryReader(path, notes).read(name, settings));
@@ -344,7 +354,7 @@ std::vector<Case> read_manifest(const std::string& path, std::vector<std::string
     if (cases.empty()) fail("the manifest {} has no entries", quote(path));
     return cases;
   } catch (const YAML::Exception& error) {
-    fail("{}, line {}: {}", quote(path), error.mark.line + 1, error.msg);
+    fail("{}, line {}: {}{}", quote(path), error.mark.line + 1, error.msg, hint_about_spaces(text));
   }
 }
 

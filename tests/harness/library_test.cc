@@ -109,7 +109,8 @@ TEST_F(Manifest, ReadsTheSameHoweverItWasSaved) {
   const std::string windows = replace_all(replace_all(text, "\n", "\r\n"), "/", "\\");
   std::string utf16 = "\xff\xfe";
   for (char letter : windows) utf16 += {letter, '\0'};
-  for (const std::string& form : {text, windows, "\xef\xbb\xbf" + windows, utf16}) {
+  for (const std::string& form :
+       {text, windows, "\xef\xbb\xbf" + windows, utf16, replace_all(text, "\n", "\r")}) {
     const std::vector<Case> cases = parse(form);
     ASSERT_EQ(cases.size(), 2);
     for (const Case& one : cases) {
@@ -138,6 +139,7 @@ TEST_F(Manifest, IsRefusedWithItsLineNumber) {
       {"a:\n  model: m\n  inputs:\n    x: [-1, 2]\n", "line 4: input \"x\" has a negative size"},
       {"a:\n  model: m\n  sha256: abc\n", "line 3: sha256 must be"},
       {"a:\n  model: m\n  more_inputs: {x: &loop [*loop]}\n", "line 3: this value is too deep"},
+      {"a:\n\tmodel: m\n\trtol: 1\n", "indented with tabs"},
       {"- a\n", "line 1: a manifest must be a mapping"},
       {"# nothing\n", "has no entries"},
   };

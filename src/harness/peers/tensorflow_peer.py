@@ -1,12 +1,14 @@
 """TensorFlow itself: a Session runs every format, and any tensor can be fed or fetched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from google.protobuf import message, text_format
 from job import Job, tensor_name
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.python.grappler import tf_optimizer
 
 VERSION = tf.__version__
@@ -87,7 +89,18 @@ class Loaded:
         return self.graph.get_tensor_by_name(keys.get(name) or tensor_name(name))
 
     def __call__(self) -> Sequence[Any]:
-        return list(self.session.run(self.outputs, self.feeds))
+        return self.prepared_call()
+
+    @cached_property
+    def prepared_call(self) -> Callable[[], Sequence[Any]]:
+        """Spares a timed call the Python in Session.run, where the feeds need no conversion."""
+        fetches = [tensor.name for tensor in self.outputs]
+        feeds = [tensor.name for tensor in self.feeds]
+        as_typed = all(x.dtype.as_numpy_dtype == value.dtype != object for x, value in self.feeds.items())
+        if not as_typed or len({*feeds, *fetches}) < len(feeds + fetches):
+            return partial(self.session.run, self.outputs, self.feeds)
+        call = self.session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
+        return partial(call, *self.feeds.values())
 
     def fetch(self, names: list[str]) -> Sequence[Any]:
         return list(self.session.run([self.tensor(name, self.output_keys) for name in names], self.feeds))
