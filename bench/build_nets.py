@@ -40,8 +40,10 @@ NETS: dict[str, Callable[[], Frozen]] = {
     "inception_v1": partial(classifier, inception_v1, 224),
     "inception_v1_original": partial(classifier, partial(inception_v1, original=True), 224),
     "inception_v2": partial(classifier, inception_v2, 224),
-    "inception_v4": partial(classifier, inception_v4, 299),
-    "mobilenet_v1_0.75_192": partial(classifier, partial(mobilenet_v1, width=0.75), 192, tf.nn.relu6),
+    "inception_v4": partial(classifier, inception_v4, 299, offset=0.6),
+    "mobilenet_v1_0.75_192": partial(
+        classifier, partial(mobilenet_v1, width=0.75), 192, activation=tf.nn.relu6
+    ),
     "ssd_mobilenet_v1": partial(ssd, "mobilenet_v1"),
     "ssd_mobilenet_v2": partial(ssd, "mobilenet_v2"),
     "ssdlite_mobilenet_v2": partial(ssd, "mobilenet_v2", lite=True),

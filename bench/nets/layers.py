@@ -21,13 +21,15 @@ class Layers:
     """A net is a function of these. It runs twice: eagerly, to calibrate its batch norms, then as a graph."""
 
     activation: Activation = tf.nn.relu
+    # The mean of the batch norms' offsets. The lower it is, the more a deep random net magnifies rounding.
+    offset: float = 0.25
     data_format: str = "NHWC"
     variables: bool = False
     statistics: list[tuple[NDArray[Any], NDArray[Any]]] = field(default_factory=list)
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0), init=False)
 
     def calibrated(self, net: Callable[["Layers", tf.Tensor], Any], batch: NDArray[Any]) -> "Layers":
-        measuring = Layers(self.activation)
+        measuring = Layers(self.activation, self.offset)
         net(measuring, tf.constant(batch))
         return replace(self, statistics=measuring.statistics)
 
@@ -61,7 +63,7 @@ class Layers:
         if tf.executing_eagerly():
             self.statistics.append((x.numpy().mean((0, 1, 2)), x.numpy().var((0, 1, 2))))
         mean, variance = self.statistics[-1] if tf.executing_eagerly() else self.statistics.pop(0)
-        gamma, beta = self.rng.uniform(0.8, 1.2, size), self.rng.normal(0.25, 0.25, size)
+        gamma, beta = self.rng.uniform(0.8, 1.2, size), self.rng.normal(self.offset, 0.25, size)
         named = {"gamma": gamma, "beta": beta, "moving_mean": mean, "moving_variance": variance}
         return [self.weight(value, name) for name, value in named.items()]
 
@@ -109,11 +111,9 @@ def unit_pictures(count: int, size: int) -> NDArray[Any]:
     return (pictures(np.random.default_rng(1), count, size) + 1) / 2
 
 
-def classifier(
-    net: Callable[[Layers, tf.Tensor], tf.Tensor], size: int, activation: Activation = tf.nn.relu
-) -> Frozen:
+def classifier(net: Callable[[Layers, tf.Tensor], tf.Tensor], size: int, **options: Any) -> Frozen:
     batch = unit_pictures(5, size)
-    layers = Layers(activation).calibrated(net, batch[1:])
+    layers = Layers(**options).calibrated(net, batch[1:])
     with tf.Graph().as_default() as graph:
         logits = tf.identity(
             net(layers, v1.placeholder(tf.float32, (None, size, size, 3), "input")), "logits"

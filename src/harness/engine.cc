@@ -57,6 +57,14 @@ void locate_files(const ModelSource& model, Message& request) {
   request.fields["path"] = text(file.path);
   request.fields["checkpoint"] = text(file.checkpoint ? file.checkpoint->prefix() : "");
   request.fields["tags"] = Tensor::vector(file.tags);
+  std::vector<std::string> keyed_tensors;
+  for (const formats::Signature& signature : file.signatures) {
+    for (const auto* side : {&signature.inputs, &signature.outputs}) {
+      for (const formats::TensorInfo& info : *side)
+        keyed_tensors.insert(keyed_tensors.end(), {info.tensor, info.key});
+    }
+  }
+  request.fields["keyed_tensors"] = Tensor::vector(keyed_tensors);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ class Job:
     checkpoint: str
     signature: str
     tags: list[str]
+    keys: dict[str, str]  # What the signatures call a tensor.
     threads: int  # 0 leaves the choice to the engine.
     feeds: Arrays
     outputs: list[str]
@@ -27,6 +28,7 @@ class Job:
             checkpoint=fields["checkpoint"],
             signature=fields["signature"],
             tags=fields["tags"],
+            keys=dict(zip(fields["keyed_tensors"][::2], fields["keyed_tensors"][1::2], strict=True)),
             threads=int(fields["threads"]),
             feeds=request.tensors,
             outputs=fields["outputs"],

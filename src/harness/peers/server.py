@@ -9,6 +9,7 @@ from job import Job
 
 CHANNEL_DESCRIPTOR = 3
 MOST_TIMED_CALLS = 20000  # Keeps the reply small when a call takes a microsecond.
+NOISE = ("Graph execution", "Detected at", "Node:", "Original stack", "Exception from", "Check '")
 
 
 class Server:
@@ -58,12 +59,10 @@ class Server:
 
 
 def gist(error: Exception) -> str:
-    """TensorFlow's messages bury the cause under the Python stack that built the node."""
+    """The peers' messages bury the cause under stacks and source locations."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith((" ", "\t"))]
-    lines = [
-        line for line in lines if not line.startswith(("Graph execution", "Detected at", "Node:", "Original"))
-    ]
-    return f"{type(error).__name__}: {' '.join(lines)[:400]}"
+    lines = [line for line in lines if not line.startswith(NOISE)]
+    return f"{type(error).__name__}: {(' '.join(lines) or str(error))[:400]}"
 
 
 def serve(role: str) -> None:

@@ -35,15 +35,17 @@ def read_meta_graph(job: Job) -> v1.MetaGraphDef:
 def restore_by_name(session: v1.Session, prefix: str) -> None:
     """For a graph without a saver: each variable takes the stored tensor that has its name."""
     reader = tf.train.load_checkpoint(prefix)
+    assigns, values = [], {}
     for op in session.graph.get_operations():
         if op.type in ("Variable", "VariableV2", "VarHandleOp") and reader.has_tensor(op.name):
             stored = reader.get_tensor(op.name)
             value = v1.placeholder(stored.dtype, stored.shape)
+            values[value] = stored
             if op.type == "VarHandleOp":
-                assign = tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value)
+                assigns.append(tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value))
             else:
-                assign = v1.assign(op.outputs[0], value).op
-            session.run(assign, {value: stored})
+                assigns.append(v1.assign(op.outputs[0], value).op)
+    session.run(assigns, values)
 
 
 def restore(session: v1.Session, job: Job) -> v1.MetaGraphDef:
