@@ -241,7 +241,7 @@ def test_reorder(d):
     shape = some_shape(d, 2)
     x, rank = d.any(shape), len(shape)
     flags = [d.flag() for _ in shape]
-    yield raw.Reverse(tensor=d.floats(shape), dims=flags)
+    yield raw.Reverse(tensor=d.floats(d.shape(rank)), dims=flags)
     yield raw.ReverseV2(
         tensor=x,
         axis=tf.constant([i - d.choice(0, rank) for i in range(rank) if flags[i]], tf.int32),
