@@ -95,6 +95,7 @@ def test_moments(d):
     for samples, mean, variance in [
         (raw.RandomUniform(shape=[count], dtype=tf.float32), 1 / 2, 1 / 12),
         (raw.RandomStandardNormal(shape=[count], dtype=tf.float32) + 1, 1, 1),
+        (raw.NonDeterministicInts(shape=[count]) % 2, 1 / 2, 1 / 4),
         (raw.RandomGamma(shape=[count], alpha=each), rates, rates),
         (raw.RandomPoissonV2(shape=[count], rate=each), rates, rates),
         (tf.random.stateless_gamma([count, 3], seed, each), rates, rates),

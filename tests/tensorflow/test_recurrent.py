@@ -50,6 +50,11 @@ def test_block_cells(d):
     )
 
 
+@agrees(rounds=2)
+def test_the_cpu_implementation_is_chosen(d):
+    return raw.DeviceIndex(device_names=d.cycle(["GPU", "CPU", "TPU"], ["GPU"]))
+
+
 def cudnn_step(mode, a, b, h, c):
     """cuDNN's documented equations. `a` and `b` are the input's and the state's shares of each gate."""
 

@@ -133,10 +133,17 @@ Values optional_value(const OpNode& node) {
   return forward(node);
 }
 
+// Chooses among a Case's implementations, as of a Keras LSTM. The last branch is for any device not named.
+Values device_index(const OpNode& node) {
+  const std::vector<std::string>& devices = node.list("device_names").strings;
+  return {ir::scalar(DType::I32, static_cast<double>(std::ranges::find(devices, "CPU") - devices.begin()))};
+}
+
 constexpr OpEntry kOps[] = {
     {"PartitionedCall StatefulPartitionedCall", lower_call},
     {"If StatelessIf", if_op},
     {"Case StatelessCase", case_op},
+    {"DeviceIndex", device_index},
     {"While StatelessWhile", while_op},
     {"ToBool", [](const OpNode& node) -> Values { return {to_bool(node[0])}; }},
     {"Switch RefSwitch", switch_op, "output_false output_true"},

@@ -105,7 +105,8 @@ class Source {
 
 template <Distribution distribution>
 Values lower_draw(const OpNode& node) {
-  const DType fallback = distribution == Distribution::Bits ? DType::U64 : DType::F32;
+  const DType bits = node.op() == "NonDeterministicInts" ? DType::I64 : DType::U64;
+  const DType fallback = distribution == Distribution::Bits ? bits : DType::F32;
   const Source source(node);
   return {source.draw(distribution, node.dtype("dtype", fallback), source.shape())};
 }
@@ -267,7 +268,8 @@ constexpr OpEntry kOps[] = {
      lower_draw<Distribution::Normal>},
     {"TruncatedNormal StatelessTruncatedNormal StatelessTruncatedNormalV2 StatefulTruncatedNormal",
      lower_draw<Distribution::TruncatedNormal>},
-    {"StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatefulUniformFullInt",
+    {"StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatefulUniformFullInt "
+     "NonDeterministicInts",
      lower_draw<Distribution::Bits>},
     {"RandomUniformInt StatelessRandomUniformInt StatelessRandomUniformIntV2 StatefulUniformInt",
      lower_uniform_int},
