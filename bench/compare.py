@@ -23,6 +23,7 @@ TITLES = {
     "tensorflow": "TensorFlow",
     "xla": "XLA",
     "onnxruntime": "ONNX Runtime",
+    "tf2onnx": "ONNX Runtime on tf2onnx's export",
     "openvino": "OpenVINO",
 }
 
@@ -124,7 +125,7 @@ def main() -> None:
     parser.add_argument("--reports", type=Path, default=Path("build/bench"), help="receives each net's JSON")
     parser.add_argument("--reuse", action="store_true", help="do not time a net again if it has a report")
     parser.add_argument("--thaw", type=Path, default=Path("build/thaw"))
-    parser.add_argument("--against", default="tensorflow,xla,onnxruntime,openvino")
+    parser.add_argument("--against", default="tensorflow,xla,onnxruntime,tf2onnx,openvino")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=10)
     arguments = parser.parse_args()

@@ -1,1 +1,1 @@
-thaw_layer(api USES import cpu COLD)
+thaw_layer(api USES export cpu COLD)

@@ -9,6 +9,7 @@
 #include "harness/job.h"
 #include "harness/json.h"
 #include "harness/manifest.h"
+#include "harness/onnx_export.h"
 #include "harness/reports.h"
 #include "harness/text.h"
 
@@ -158,12 +159,9 @@ class Check : public Command {
     };
     if (is_against(options.backend))
       fail("{} would be compared with itself\nleave it out of --against", options.backend);
-    if (!options.onnx_folder.empty() && options.backend != harness::kOnnxRuntime &&
-        !is_against(harness::kOnnxRuntime)) {
-      fail(
-          "--onnx-file needs an ONNX export, and Thaw has none of its own\nadd --backend onnxruntime to keep "
-          "tf2onnx's");
-    }
+    const auto is_run = [&](const std::string& name) { return options.backend == name || is_against(name); };
+    if (!options.onnx_folder.empty() && is_run(harness::kOnnxRuntime) == is_run(harness::kTf2Onnx))
+      fail("--onnx-file keeps the exports of one engine\nadd --backend onnxruntime, or use `thaw convert`");
     return options;
   }
 

@@ -53,9 +53,10 @@ void PeerOptions::declare(Options& options) {
 }
 
 void PeerOptions::declare_against(Options& options) {
-  options.push_back({"--against", "ENGINES", "Any of tensorflow,xla,onnxruntime,openvino", &against});
+  options.push_back({"--against", "ENGINES", "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino", &against});
+  engines.opset = 0;
   options.push_back(
-      {"--opset", "N", "Of tf2onnx's export, which ONNX Runtime runs; by default 15", &engines.opset});
+      {"--opset", "N", "Of the exports that ONNX Runtime runs; as in `thaw convert`", &engines.opset});
 }
 
 harness::EngineOptions PeerOptions::engine_options() const {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "cli/export.h"
 #include "cli/harness_options.h"
 #include "harness/engine.h"
 
@@ -21,6 +22,8 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   commands.push_back(bench_command());
   commands.push_back(check_command());
   commands.push_back(record_command());
+  commands.push_back(convert_command());
+  commands.push_back(freeze_command());
   commands.push_back(install_peers_command());
 
   Command* command = parse_arguments(argc, argv, commands);

@@ -62,7 +62,8 @@ class InstallPeers : public Command {
       : Command("install-peers", "Make a cached Python environment with the engines for --against") {}
 
   void declare(Options& options) override {
-    options.push_back({"ENGINES", "", "Any of tensorflow,xla,onnxruntime,openvino; by default all", &names_});
+    options.push_back(
+        {"ENGINES", "", "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino; by default all", &names_});
     options.push_back({"--python", "PATH", "The Python to make it from; by default python3", &python_});
     options.push_back({"--cache", "FOLDER", "By default ~/.cache/thaw", &cache_});
   }

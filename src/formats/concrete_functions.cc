@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "formats/attribute_lists.h"
 #include "formats/graph_reader.h"
 #include "formats/tensor_proto.h"
 #include "formats/wire.h"
@@ -208,6 +209,7 @@ bool add_call(const std::string& key, const FunctionDef& function, std::string_v
   }
   for (int64_t id : ids) call.inputs.push_back(captures.at(id));
   call.attributes["f"].functions = {{function.name}};
+  for (const char* key : {"Tin", "Tout"}) mark_as_list(call.attributes, key);
   std::vector<TfType>& input_types = call.attributes["Tin"].types;
   for (const ArgDef& input : function.inputs) input_types.push_back(input.type);
   for (size_t i = 0; i < function.outputs.size(); ++i) {

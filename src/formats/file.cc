@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 
@@ -60,6 +61,29 @@ std::string read_to_end(int file, const std::string& path, size_t expected_size)
 bool is_special(const std::string& path) {
   struct stat status;
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+std::string partial_name(const std::string& path) {
+  static std::atomic<int> serial;
+  return fs::path(path).replace_filename(fmt::format(".thaw-{}-{}.partial", getpid(), serial++));
+}
+
+// A file with no name is reached by its descriptor. Of that, even a process that is killed leaves nothing.
+constexpr std::string_view kDescriptors = "/proc/self/fd/";
+
+// Empty where the file system has no such files, or /proc is not mounted.
+std::string open_unnamed(const fs::path& folder) {
+  if (access(std::string(kDescriptors).c_str(), X_OK) != 0) return "";
+  const int file = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  return file < 0 ? "" : fmt::format("{}{}", kDescriptors, file);
+}
+
+void discard(const std::string& temporary) {
+  if (temporary.starts_with(kDescriptors)) {
+    close(std::stoi(temporary.substr(kDescriptors.size())));
+  } else {
+    unlink(temporary.c_str());
+  }
 }
 
 fs::path resolved(const fs::path& path) {
@@ -146,21 +170,30 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   // A link is written through, not replaced.
   if (fs::is_symlink(path_, ignored)) path_ = resolved(path_);
 
-  static std::atomic<int> serial;
-  temporary_ = fs::path(path_).replace_filename(fmt::format(".thaw-{}-{}.partial", getpid(), serial++));
-  const Descriptor file(temporary_, O_WRONLY | O_CREAT | O_EXCL);
+  temporary_ = open_unnamed(fs::path(path_).replace_filename("."));
+  const int flags = temporary_.empty() ? O_WRONLY | O_CREAT | O_EXCL : O_WRONLY;
+  if (temporary_.empty()) temporary_ = partial_name(path_);
+  const Descriptor file(temporary_, flags);
   if (file < 0) fail_to("write", path_);
   struct stat replaced;
   if (stat(path_.c_str(), &replaced) == 0) fchmod(file, (replaced.st_mode & 0777) | S_IWUSR);
 }
 
 AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!temporary_.empty()) discard(temporary_);
 }
 
 void AtomicFile::commit() {
   const Descriptor file(temporary_, O_WRONLY);
-  if (file < 0 || fsync(file) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
+  if (file < 0 || fsync(file) != 0) fail_to("write", path_);
+  // A link cannot replace a file, so it gets another name first.
+  if (temporary_.starts_with(kDescriptors)) {
+    const std::string named = partial_name(path_);
+    if (linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, named.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      fail_to("write", path_);
+    discard(std::exchange(temporary_, named));
+  }
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
   temporary_.clear();
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "formats/attribute_lists.h"
 #include "formats/tensor_proto.h"
 #include "formats/wire.h"
 
@@ -17,7 +18,10 @@ Attribute parse_attribute(const Bytes& file, std::string_view message, int depth
 
 void add_attribute(const Bytes& file, std::string_view message, Attributes& attributes, int depth = 0) {
   MapEntry entry(message);
-  attributes.insert_or_assign(std::move(entry.key), parse_attribute(file, entry.value, depth));
+  Attribute attribute = parse_attribute(file, entry.value, depth);
+  if (value_count(attribute) == 1 && !entry.key.starts_with('_') && !bytes_field(entry.value, 1).empty())
+    mark_as_list(attributes, entry.key);
+  attributes.insert_or_assign(std::move(entry.key), std::move(attribute));
 }
 
 FunctionName parse_function_name(const Bytes& file, std::string_view message, int depth) {

@@ -120,4 +120,12 @@ std::string text_to_binary(std::string_view text, MessageType type, const std::s
   return message->SerializeAsString();
 }
 
+std::string binary_to_text(const std::string& binary, MessageType type) {
+  const std::unique_ptr<pb::Message> message = Schema::get().make(type);
+  std::string text;
+  if (!message->ParseFromString(binary) || !pb::TextFormat::PrintToString(*message, &text))
+    fail("the {} cannot be written as text", kMessageNames[static_cast<int>(type)]);
+  return text;
+}
+
 }  // namespace thaw::formats

@@ -16,4 +16,7 @@ std::optional<MessageType> text_message_type(std::string_view text);
 // `path` names the text in messages.
 std::string text_to_binary(std::string_view text, MessageType type, const std::string& path);
 
+// The message must have only fields that tensorflow.proto lists.
+std::string binary_to_text(const std::string& binary, MessageType type);
+
 }  // namespace thaw::formats

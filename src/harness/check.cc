@@ -9,6 +9,7 @@
 #include "harness/case_folder.h"
 #include "harness/download.h"
 #include "harness/job.h"
+#include "harness/onnx_export.h"
 #include "harness/statistics.h"
 #include "harness/text.h"
 
@@ -100,8 +101,8 @@ Checker::Checker(CheckOptions options)
 
 std::string Checker::reason_to_skip(const Case& source) const {
   if (source.disabled) return "disabled";
-  if (options_.backend != kOnnxRuntime) return "";
-  const int opset = options_.engines.opset;
+  if (options_.backend != kOnnxRuntime && options_.backend != kTf2Onnx) return "";
+  const int opset = options_.engines.opset != 0 ? options_.engines.opset : onnx::kDefaultOpset;
   for (const OpsetRange& range : source.opsets) {
     if (range.domain != "onnx") return "needs the ONNX domain " + quote(range.domain);
     if (opset < range.min || opset > range.max ||
@@ -141,8 +142,8 @@ NamedTensors Checker::run_engine(Engine& engine, const Job& job, CheckResult& re
   const Engine::Loaded loaded = engine.load(job);
   if (!loaded.onnx_file.empty() && !options_.onnx_folder.empty()) {
     std::filesystem::create_directories(options_.onnx_folder);
-    formats::write_file(fmt::format("{}/{}.onnx", options_.onnx_folder, file_name_for(result.name)),
-                        formats::Bytes::of_file(loaded.onnx_file).view());
+    keep_export(loaded.onnx_file,
+                fmt::format("{}/{}.onnx", options_.onnx_folder, file_name_for(result.name)));
   }
   NamedTensors outputs = engine.run().outputs;
   if (options_.timed) result.call_seconds[engine.name()] = quantile(engine.time(kTimedSeconds), 0.5);

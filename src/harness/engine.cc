@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "formats/model_file.h"
 #include "harness/embedded.h"
+#include "harness/onnx_export.h"
 #include "harness/text.h"
 
 namespace thaw::harness {
@@ -20,7 +21,8 @@ struct Peer {
 
 constexpr Peer kPeers[] = {{kTensorFlow, "tensorflow"},
                            {"xla", "tensorflow"},
-                           {kOnnxRuntime, "onnxruntime tf2onnx tensorflow"},
+                           {kOnnxRuntime, "onnxruntime"},
+                           {kTf2Onnx, "onnxruntime tf2onnx tensorflow"},
                            {"openvino", "openvino"}};
 
 const Peer& peer_named(const std::string& name) {
@@ -134,21 +136,19 @@ Message Engine::call(const Message& request) {
 
 Engine::Loaded Engine::load(const Job& job) {
   Message request = load_request(job);
-  if (name_ != kThaw) locate_files(job.model, request);
+  if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(job.model, request);
   std::string onnx_file;
-  if (name_ == kOnnxRuntime) {
-    // The converter has a process of its own, so that its time and memory are not held against the runtime.
-    request.fields["cache"] = text(options_.cache);
-    request.fields["opset"] = number(options_.opset);
-    start("tf2onnx");
-    request.kind = "export";
-    const std::unique_ptr<Process> converter = std::move(process_);
-    const Message reply = converter->call(request);
-    if (reply.kind != "ok") fail("tf2onnx: {}", reply.text("message"));
-    request.kind = "load";
-    request.fields["path"] = text(onnx_file = reply.text("path"));
-  }
+  if (name_ == kOnnxRuntime) request.fields["path"] = text(onnx_file = export_job(job, options_));
   if (!process_ || !process_->alive()) start(name_);
+  if (name_ == kTf2Onnx) {
+    request.kind = "export";
+    request.fields["cache"] = text(options_.cache);
+    request.fields["opset"] = number(options_.opset != 0 ? options_.opset : onnx::kDefaultOpset);
+    request.fields["path"] = text(onnx_file = call(request).text("path"));
+    request.kind = "load";
+    // In a benchmark, the converter's time and memory must not be held against the runtime.
+    if (options_.cores > 0) start(kOnnxRuntime);
+  }
   const Message reply = call(request);
   return {version_, reply.number("seconds"), process_start_, onnx_file};
 }

@@ -81,7 +81,7 @@ lite: {model: m.tflite, model_type: tflite}
   EXPECT_TRUE(holds(thaw("check m.yaml --list", 0), "idle\nlite\nliteral\n"));
   EXPECT_TRUE(holds(thaw("check m.yaml --json m.yaml", 2), "would overwrite"));
   EXPECT_TRUE(holds(thaw("check m.yaml --against caffe2", 2), "no engine \"caffe2\""));
-  EXPECT_TRUE(holds(thaw("check m.yaml --onnx-file out", 2), "Thaw has none of its own"));
+  EXPECT_TRUE(holds(thaw("check m.yaml --onnx-file out", 2), "add --backend onnxruntime"));
 }
 
 TEST_F(Commands, CheckTracesAMismatchToItsNode) {

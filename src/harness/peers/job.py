@@ -23,12 +23,13 @@ class Job:
     @classmethod
     def of(cls, request: Message) -> "Job":
         fields = request.fields
+        keyed = fields.get("keyed_tensors", [])  # An ONNX file has neither these nor tags.
         return cls(
             path=Path(fields["path"]),
             checkpoint=fields["checkpoint"],
             signature=fields["signature"],
-            tags=fields["tags"],
-            keys=dict(zip(fields["keyed_tensors"][::2], fields["keyed_tensors"][1::2], strict=True)),
+            tags=fields.get("tags", []),
+            keys=dict(zip(keyed[::2], keyed[1::2], strict=True)),
             threads=int(fields["threads"]),
             feeds=request.tensors,
             outputs=fields["outputs"],

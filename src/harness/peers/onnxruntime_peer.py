@@ -1,9 +1,20 @@
-"""ONNX Runtime, on the file that tf2onnx_peer exported."""
+"""ONNX Runtime, on Thaw's export or on tf2onnx's."""
 
+from typing import Any
+
+import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from job import Job, Runner
 
 VERSION = onnxruntime.__version__
+
+
+def as_fed(array: NDArray[Any]) -> NDArray[Any]:
+    """ONNX Runtime would take the repr of a bytes object."""
+    if array.dtype != object:
+        return array
+    return np.array([text.decode() for text in array.flat], object).reshape(array.shape)
 
 
 def load(job: Job) -> Runner:
@@ -11,5 +22,8 @@ def load(job: Job) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     session = onnxruntime.InferenceSession(str(job.path), options, ["CPUExecutionProvider"])
-    feeds = {port.name: job.feeds[port.name] for port in session.get_inputs()}
-    return lambda: session.run(job.outputs, feeds)
+    feeds = {port.name: as_fed(job.feeds[port.name]) for port in session.get_inputs()}
+    names = [port.name for port in session.get_outputs()]
+    # An output that has an input's name is renamed by Thaw, which keeps them in order.
+    outputs = job.outputs if set(job.outputs) <= set(names) else names
+    return lambda: session.run(outputs, feeds)

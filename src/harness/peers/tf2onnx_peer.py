@@ -1,12 +1,16 @@
 """Exports a model for ONNX Runtime with tf2onnx, once: exports are cached."""
 
+import contextlib
 import hashlib
 import importlib.metadata
 import os
 import resource
+import sys
+import tempfile
 from pathlib import Path
 
 from job import Job
+from onnxruntime_peer import load as load
 
 try:
     VERSION = importlib.metadata.version("tf2onnx")  # Importing it would take seconds, and is rarely needed.
@@ -23,6 +27,18 @@ def cache_key(job: Job, opset: int) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
+def convert_signature(job: Job, opset: int) -> bytes:
+    """By tf2onnx's own command, which can also freeze the functions and tables of TensorFlow 2."""
+    from tf2onnx.convert import main
+
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        sys.argv[1:] = ["--saved-model", str(job.path.parent), "--tag", ",".join(job.tags)]
+        sys.argv += ["--opset", str(opset), "--output", file.name]
+        sys.argv += ["--signature_def", job.signature] if job.signature else []
+        main()
+        return Path(file.name).read_bytes()
+
+
 def convert(job: Job, opset: int) -> bytes:
     # Without these, each of tf2onnx's optimisers leaves two copies of the weights behind: over 24 GB for
     # VGG-16. The compiled protobuf frees nothing of a message that is still in use.
@@ -32,6 +48,9 @@ def convert(job: Job, opset: int) -> bytes:
     from tensorflow_peer import Loaded
 
     source = Loaded(job)
+    if job.is_saved_model and not job.fixed_shapes and set(job.outputs) <= set(source.output_keys):
+        with contextlib.suppress(Exception):
+            return convert_signature(job, opset)
     graph_def = source.freeze()
     source.session.close()
     nodes = {node.name for node in graph_def.node}

@@ -179,13 +179,13 @@ Values lower_scale_and_translate(const OpNode& node) {
 }
 
 Values lower_crop_and_resize(const OpNode& node) {
-  const auto interpolation = choice(node, "method", {"bilinear", "nearest"}) == 0
-                                 ? host::Interpolation::Bilinear
-                                 : host::Interpolation::Nearest;
-  const float outside = node.real("extrapolation_value", 0);
+  const Value is_nearest = scalar(DType::Bool, choice(node, "method", {"bilinear", "nearest"}));
+  const Value outside = scalar(DType::F32, node.real("extrapolation_value", 0));
   const Result crops = resampled(DType::F32, node[0], node[3], with_rank(node[2], 1, "the box indices"));
-  return {host_value("crop_and_resize", node.inputs(0, 4), crops, [=](Arguments in) {
-    return host::crop_and_resize(in[0], in[1], in[2], in[3], interpolation, outside);
+  const Values operands = {node[0], node[1], node[2], node[3], is_nearest, outside};
+  return {host_value("crop_and_resize", operands, crops, [](Arguments in) {
+    const auto method = in[4].item<bool>() ? host::Interpolation::Nearest : host::Interpolation::Bilinear;
+    return host::crop_and_resize(in[0], in[1], in[2], in[3], method, in[5].item<float>());
   })};
 }
 

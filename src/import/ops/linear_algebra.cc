@@ -23,21 +23,22 @@ Value matrices_of(const OpNode& node, int position = 0) {
 
 Size smaller_size(Value matrices) { return Size(minimum(size_of(matrices, -2), size_of(matrices, -1))); }
 
+// An operand and not a capture, so that an exporter sees it.
+Value is_adjoint(const OpNode& node) { return scalar(DType::Bool, node.flag("adjoint", false)); }
+
 Values lower_cholesky(const OpNode& node) {
   return {host_value("cholesky", {node[0]}, shaped_like(node[0].dtype(), node[0]),
                      [](Arguments in) { return host::cholesky(in[0]); })};
 }
 
 Values lower_inverse(const OpNode& node) {
-  return {host_value(
-      "invert", {node[0]}, shaped_like(node[0].dtype(), node[0]),
-      [adjoint = node.flag("adjoint", false)](Arguments in) { return host::invert(in[0], adjoint); })};
+  return {host_value("invert", {node[0], is_adjoint(node)}, shaped_like(node[0].dtype(), node[0]),
+                     [](Arguments in) { return host::invert(in[0], in[1].item<bool>()); })};
 }
 
 Values lower_solve(const OpNode& node) {
-  return {host_value(
-      "solve", {node[0], node[1]}, shaped_like(node[0].dtype(), node[1]),
-      [adjoint = node.flag("adjoint", false)](Arguments in) { return host::solve(in[0], in[1], adjoint); })};
+  return {host_value("solve", {node[0], node[1], is_adjoint(node)}, shaped_like(node[0].dtype(), node[1]),
+                     [](Arguments in) { return host::solve(in[0], in[1], in[2].item<bool>()); })};
 }
 
 // The only solver whose batch axes broadcast.
@@ -46,10 +47,11 @@ Values lower_triangular_solve(const OpNode& node) {
   const auto batch_of = [](Value x) { return zeros(DType::U8, shape_of(x, 0, -2)); };
   const Value batch = shape_of(broadcast_together({batch_of(operands[0]), batch_of(operands[1])})[0]);
   for (Value& x : operands) x = broadcast(x, make_shape({batch, shape_of(x, -2, x.rank())}));
-  const bool lower = node.flag("lower", true);
-  const bool adjoint = node.flag("adjoint", false);
-  return {host_value("solve_triangular", operands, shaped_like(node[0].dtype(), operands[1]),
-                     [=](Arguments in) { return host::solve_triangular(in[0], in[1], lower, adjoint); })};
+  operands.insert(operands.end(), {scalar(DType::Bool, node.flag("lower", true)), is_adjoint(node)});
+  return {
+      host_value("solve_triangular", operands, shaped_like(node[0].dtype(), operands[1]), [](Arguments in) {
+        return host::solve_triangular(in[0], in[1], in[2].item<bool>(), in[3].item<bool>());
+      })};
 }
 
 Values lower_least_squares(const OpNode& node) {

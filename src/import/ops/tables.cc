@@ -1,7 +1,7 @@
 // Lookup tables, and the files that a model brings with it.
 
 #include "formats/file.h"
-#include "host/table.h"
+#include "host/table_search.h"
 #include "import/ops/host_op.h"
 
 namespace thaw::import {
@@ -39,11 +39,13 @@ Values lower_find(const OpNode& node) {
   const auto table = table_of(node);
   const host::Table::Definition& definition = table->definition();
   const int leading = std::max(node[1].rank() - static_cast<int>(definition.key_shape.size()), 0);
-  const Result values =
-      leading_axes(definition.value_dtype, node[1], leading, fixed_sizes(definition.value_shape));
-  return {host_value(
-      "table_find", {node[1], node[2]}, values, [=](Arguments in) { return table->find(in[0], in[1]); },
-      Effect::Reads)};
+  const auto infer =
+      [leading, value = Type{definition.value_dtype, definition.value_shape}](std::span<const Type> in) {
+        Type found = value;
+        found.shape.insert(found.shape.begin(), in[0].shape.begin(), in[0].shape.begin() + leading);
+        return std::vector{found};
+      };
+  return emit(Host{"table_find", infer, host::TableSearch{table}, Effect::Reads}, {node[1], node[2]});
 }
 
 Values lower_size(const OpNode& node) {

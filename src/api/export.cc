@@ -1,0 +1,343 @@
+#include "api/export.h"
+
+#include <set>
+
+#include "api/interface.h"
+#include "base/error.h"
+#include "export/graph_def.h"
+#include "formats/text_format.h"
+#include "passes/passes.h"
+#include "reference/interpreter.h"
+
+namespace thaw {
+namespace {
+
+using import::Endpoint;
+
+constexpr int kLargestTriedRank = 5;
+constexpr size_t kMostTrials = 256;
+
+std::string joined(const std::vector<std::string>& words, std::string_view separator) {
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : separator).append(word);
+  return text;
+}
+
+// A selection with its names resolved.
+class Subject {
+ public:
+  // Tensors inside a model's functions can be named once those are inlined.
+  Subject(const Selection& selection, const NamedTensors& constants, bool inlines)
+      : file(read(selection, inlines)),
+        importer(file, reference::folding()),
+        interface(file, importer.index(), selection.load.signature) {
+    const std::vector<std::string>& names =
+        selection.outputs.empty() ? interface.default_fetches() : selection.outputs;
+    if (names.empty()) fail("the model has no evident results\nname the tensors to keep with --outputs");
+    for (const std::string& name : names) {
+      fetches.push_back(interface.find_fetch(name));
+      outputs.push_back({name, tensor_name(fetches.back())});
+    }
+    for (const auto& [name, value] : constants) fixed.push_back({interface.find_feed(name), {}, value});
+    choose_inputs(selection);
+  }
+
+  // Those of the inputs, and then those of the constants.
+  std::vector<Endpoint> feeds() const {
+    std::vector<Endpoint> all;
+    for (const TensorSpec& input : inputs) all.push_back(importer.index().resolve(input.tensor));
+    for (const import::Feed& feed : fixed) all.push_back(feed.endpoint);
+    return all;
+  }
+
+  const formats::ModelFile file;
+  import::Importer importer;
+  const api::Interface interface;
+  std::vector<Endpoint> fetches;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  std::vector<import::Feed> fixed;
+  std::vector<std::string> notes;
+
+ private:
+  static formats::ModelFile read(const Selection& selection, bool inlines) {
+    formats::ModelFile file = api::read_file(selection.path, selection.load);
+    std::vector<std::string> tensors = selection.outputs;
+    for (const Selection::Input& input : selection.inputs) tensors.push_back(input.name);
+    const import::NodeIndex index(file.graph);
+    for (const std::string& name : tensors) {
+      const formats::NodeDef* outermost = index.find(name.substr(0, name.find('/')));
+      inlines |= !index.resolve(name).node && outermost && outermost->op.ends_with("PartitionedCall");
+    }
+    for (const formats::Signature& signature : file.signatures) {
+      for (const formats::TensorInfo& output : signature.outputs) tensors.push_back(output.tensor);
+    }
+    if (inlines) graph_def::inline_calls(file.graph, tensors);
+    return file;
+  }
+
+  void add_input(const std::string& name, const std::optional<Shape>& shape) {
+    if (std::ranges::count(feeds(), interface.find_feed(name)) > 0) return;
+    TensorSpec& spec = inputs.emplace_back(interface.describe(name));
+    if (!spec.dtype) fail("the dtype of {} is not known\ncut the graph at another tensor", quote(name));
+    if (shape) spec.shape = shape;
+  }
+
+  void choose_inputs(const Selection& selection) {
+    std::string unknown;
+    for (const Selection::Input& input : selection.inputs) {
+      try {
+        interface.find_feed(input.name);
+      } catch (const Error& error) {
+        unknown = error.what();
+        notes.push_back(fmt::format("the model has no input {}, so it is left out", quote(input.name)));
+        continue;
+      }
+      add_input(input.name, input.shape);
+    }
+    const size_t named = inputs.size();
+    const bool is_whole_signature = interface.signature() && selection.outputs.empty() && named == 0;
+    for (const TensorSpec& input : is_whole_signature ? interface.inputs() : std::vector<TensorSpec>()) {
+      if (!input.optional) add_input(input.name, {});
+    }
+    const import::NodeIndex& index = importer.index();
+    std::vector<std::string> names;
+    for (const TensorSpec& output : outputs) names.push_back(output.name);
+    const std::vector<const formats::NodeDef*> needed = graph_def::nodes_between(index, feeds(), fetches);
+    for (const TensorSpec& input : interface.inputs_for(names)) {
+      if (!input.optional && std::ranges::binary_search(needed, index.resolve(input.tensor).node))
+        add_input(input.name, {});
+    }
+    // tf2onnx passes over a name that is not in the graph, but not when it may be a slip for one that is
+    // needed.
+    if (!unknown.empty() && inputs.size() > named) fail("{}", unknown);
+    if (is_whole_signature) return;
+
+    std::set<Endpoint> read(fetches.begin(), fetches.end());
+    for (const formats::NodeDef* node : needed) {
+      for (const std::string& name : node->inputs) read.insert(index.resolve(name));
+    }
+    for (size_t i = named; i-- > 0;) {
+      const Endpoint fed = index.resolve(inputs[i].tensor);
+      if (read.contains(fed) || read.contains({fed.node, import::kControl})) continue;
+      notes.push_back(
+          fmt::format("the outputs do not depend on {}, so it is left out", quote(inputs[i].name)));
+      inputs.erase(inputs.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
+};
+
+import::Request request_for(const Subject& subject) {
+  import::Request request{.fetches = subject.fetches};
+  for (const TensorSpec& input : subject.inputs) {
+    const ir::Type type = {input.dtype.value_or(DType::F32), input.shape.value_or(Shape())};
+    request.feeds.push_back({subject.importer.index().resolve(input.tensor), type});
+  }
+  request.feeds.insert(request.feeds.end(), subject.fixed.begin(), subject.fixed.end());
+  subject.interface.add_defaults(request.feeds);
+  return request;
+}
+
+// ONNX needs every input's rank. Where neither the model nor the user gives one, this finds the lowest that
+// the graph accepts: a scalar for a setting such as keep_prob, and otherwise a vector or more.
+import::Imported import_with_ranks(Subject& subject) {
+  std::vector<TensorSpec*> open;
+  for (TensorSpec& input : subject.inputs) {
+    if (!input.shape) open.push_back(&input);
+  }
+  std::exception_ptr first_error;
+  for (size_t trial = 0; trial < kMostTrials; ++trial) {
+    size_t digits = trial;
+    for (TensorSpec* input : open) {
+      const bool is_main =
+          input == open[0] && open.size() == subject.inputs.size() && input->dtype != DType::Bool;
+      input->shape = Shape((digits + is_main) % (kLargestTriedRank + 1), kUnknown);
+      digits /= kLargestTriedRank + 1;
+    }
+    if (digits > 0) break;
+    try {
+      import::Imported imported = subject.importer.import(request_for(subject));
+      for (const TensorSpec* input : open) {
+        subject.notes.push_back(
+            fmt::format("{} declares no shape, so it is exported as {}\nfor another rank, write it as in "
+                        "--inputs '{}[-1,784]'",
+                        quote(input->name), to_string(input->shape.value_or(Shape())), input->name));
+      }
+      return imported;
+    } catch (const Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_error);
+}
+
+std::vector<Converted::Terminal> terminals_for(const std::vector<TensorSpec>& specs,
+                                               const std::vector<std::string>& names, bool use_graph_names,
+                                               const char* sort) {
+  if (!names.empty() && names.size() != specs.size())
+    fail("--rename-{0}s gives {1} name(s) for {2} {0}(s)", sort, names.size(), specs.size());
+  std::vector<Converted::Terminal> terminals;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const std::string& name = !names.empty() ? names[i] : use_graph_names ? specs[i].tensor : specs[i].name;
+    if (std::ranges::any_of(terminals, [&](const auto& other) { return other.onnx.name == name; }))
+      fail("two {}s are named {}\nlist each once, or give them other names with --rename-{}s", sort,
+           quote(name), sort);
+    terminals.push_back({specs[i], {name}});
+  }
+  return terminals;
+}
+
+void mark_as_nchw(std::vector<Converted::Terminal>& terminals, const std::vector<std::string>& names,
+                  const char* sort) {
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find_if(terminals, [&](const Converted::Terminal& one) {
+      return name == one.onnx.name || name == one.spec.name || name == one.spec.tensor ||
+             name + ":0" == one.spec.tensor;
+    });
+    if (found == terminals.end()) fail("--{0}s-as-nchw names {1}, which is not an {0}", sort, quote(name));
+    found->onnx.as_nchw = true;
+  }
+}
+
+Converted name_terminals(Subject& subject, const ConvertOptions& options) {
+  Converted converted{
+      terminals_for(subject.inputs, options.input_names, options.use_graph_names, "input"),
+      terminals_for(subject.outputs, options.output_names, options.use_graph_names, "output")};
+  mark_as_nchw(converted.inputs, options.inputs_as_nchw, "input");
+  mark_as_nchw(converted.outputs, options.outputs_as_nchw, "output");
+  for (Converted::Terminal& output : converted.outputs) {
+    const auto clashes = [&](const Converted::Terminal& other) {
+      return &other != &output && other.onnx.name == output.onnx.name &&
+             (other.spec.tensor != output.spec.tensor || other.onnx.as_nchw != output.onnx.as_nchw);
+    };
+    if (std::ranges::none_of(converted.inputs, clashes)) continue;
+    const std::string wanted = output.onnx.name;
+    while (std::ranges::any_of(converted.inputs, clashes) || std::ranges::any_of(converted.outputs, clashes))
+      output.onnx.name += '_';
+    subject.notes.push_back(fmt::format("an input is named {} too, so that output is {}", quote(wanted),
+                                        quote(output.onnx.name)));
+  }
+  return converted;
+}
+
+Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
+  for (const auto& [name, example] : options.examples) {
+    const std::string tensor = tensor_name(subject.interface.find_feed(name));
+    for (TensorSpec& input : subject.inputs) {
+      if (input.tensor == tensor && !input.shape) input.shape = Shape(example.rank(), kUnknown);
+    }
+  }
+  subject.importer.load();
+  import::Imported imported;
+  try {
+    imported = import_with_ranks(subject);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::NeedsStatic) {
+      needs_static(
+          "{}\nfix the inputs' sizes, as in --inputs 'X:0[1,28,28,3]', or a value, with --constant "
+          "NAME=VALUE",
+          error.what());
+    }
+    // The ops that Thaw itself lacks can be cut off as well.
+    Converted unknown;
+    for (const import::Cause& cause : import::analyse(subject.file, request_for(subject)).causes) {
+      if (cause.kind != import::Cause::Kind::UnknownOp) throw;
+      unknown.result.refusals.push_back({{cause.node->name, cause.node->op}, "Thaw does not know this op"});
+    }
+    if (unknown.result.refusals.empty()) throw;
+    return unknown;
+  }
+  for (size_t i = 0; i < subject.outputs.size(); ++i) {
+    if (!imported.has_value[i])
+      fail("{} gives no tensor, so it cannot be an output", quote(subject.outputs[i].name));
+    subject.outputs[i].dtype = imported.graph->results[i].dtype();
+    subject.outputs[i].shape = imported.graph->results[i].shape();
+  }
+  Converted converted = name_terminals(subject, options);
+  onnx::Options wanted{.opset = options.opset};
+  for (const Converted::Terminal& input : converted.inputs) wanted.inputs.push_back(input.onnx);
+  for (const Converted::Terminal& output : converted.outputs) wanted.outputs.push_back(output.onnx);
+  converted.result = onnx::export_graph(*passes::simplify(*imported.graph, reference::folding()), wanted);
+  converted.result.notes.insert(converted.result.notes.begin(), subject.notes.begin(), subject.notes.end());
+  return converted;
+}
+
+std::string advice_on_cutting(const Subject& subject, const std::vector<std::string>& nodes) {
+  graph_def::Cut cut =
+      graph_def::cut_around(subject.importer.index(), subject.feeds(), subject.fetches, nodes);
+  if (cut.tensors.empty()) return "no cut of the graph avoids that; `thaw run` runs the model as it is";
+  return fmt::format("to convert what comes {}, cut the graph with --{} '{}'",
+                     cut.is_after ? "after" : "before", cut.is_after ? "inputs" : "outputs",
+                     joined(cut.tensors, ","));
+}
+
+[[noreturn]] void refuse(const Subject& subject, const std::vector<onnx::Refusal>& refusals) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> places;  // By op and reason.
+  std::vector<std::string> nodes, lines;
+  bool needs_cut = false;
+  for (const onnx::Refusal& refusal : refusals) {
+    if (std::ranges::count(nodes, refusal.origin.name) > 0) continue;
+    nodes.push_back(refusal.origin.name);
+    places[{refusal.origin.op, refusal.reason}].push_back(refusal.origin.name);
+    needs_cut |= refusal.opset == 0;
+  }
+  for (const auto& [kind, names] : places)
+    lines.push_back(fmt::format("{} {}: {}", kind.first, import::describe_places(names), kind.second));
+  if (needs_cut) lines.push_back(advice_on_cutting(subject, nodes));
+  unsupported("{} cannot be exported to ONNX:\n{}",
+              nodes.size() == 1 ? "1 node" : fmt::format("{} nodes", nodes.size()), joined(lines, "\n"));
+}
+
+formats::TfType tf_type_of(const Subject& subject, const TensorSpec& input) {
+  const formats::NodeDef& node = *subject.importer.index().resolve(input.tensor).node;
+  const formats::Attribute* declared =
+      import::is_placeholder(node) ? import::find_attribute(node, "dtype") : nullptr;
+  if (declared && !declared->types.empty()) return declared->types[0];
+  formats::TfType type{1};
+  while (type.dtype() != input.dtype || type.is_quantized()) ++type.code;
+  return type;
+}
+
+}  // namespace
+
+Converted convert_to_onnx(const Selection& selection, const ConvertOptions& options) {
+  if (options.opset != 0 && (options.opset < onnx::kOldestOpset || options.opset > onnx::kNewestOpset))
+    fail("--opset takes {} to {}, not {}", onnx::kOldestOpset, onnx::kNewestOpset, options.opset);
+  for (const bool inlines : {false, true}) {
+    Subject subject(selection, options.constants, inlines);
+    Converted converted = try_to_convert(subject, options);
+    if (converted.result.model) return converted;
+    // To name a cut, the nodes at fault must be in the graph itself.
+    if (inlines || subject.file.graph.functions.empty()) refuse(subject, converted.result.refusals);
+  }
+  return {};
+}
+
+FrozenFile freeze_model(const Selection& selection, const std::string& path, bool as_text) {
+  formats::AtomicFile file(path);
+  const Subject subject(selection, {}, false);
+  std::vector<graph_def::Input> inputs;
+  for (const TensorSpec& input : subject.inputs)
+    inputs.push_back({input.tensor, tf_type_of(subject, input), input.shape});
+  std::vector<std::string> outputs;
+  for (const TensorSpec& output : subject.outputs) outputs.push_back(output.tensor);
+  const graph_def::Frozen frozen = graph_def::freeze(subject.file, inputs, outputs);
+
+  Message message = graph_def::encode(frozen.graph);
+  if (message.size() > Message::kMaxSize)
+    unsupported(
+        "the frozen graph would be over protobuf's limit of 2 GB\nkeep the model as it is, or use `thaw "
+        "convert`");
+  if (as_text)
+    message = Message().append(formats::binary_to_text(message.to_string(), formats::MessageType::GraphDef));
+  message.write_to(file, path);
+  file.commit();
+
+  FrozenFile written{subject.inputs, subject.outputs, std::ssize(frozen.graph.nodes), frozen.variable_count,
+                     subject.notes};
+  for (size_t i = 0; i < inputs.size(); ++i) written.inputs[i].tensor = frozen.inputs[i];
+  written.notes.insert(written.notes.end(), frozen.notes.begin(), frozen.notes.end());
+  return written;
+}
+
+}  // namespace thaw

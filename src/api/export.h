@@ -1,0 +1,60 @@
+#pragma once
+
+// Writing a model in another form: as ONNX, or as a frozen GraphDef.
+
+#include "export/onnx.h"
+#include "thaw/model.h"
+
+namespace thaw {
+
+// The part of a model to export. Names are signature keys, tensor names or node names.
+struct Selection {
+  struct Input {
+    std::string name;
+    std::optional<Shape> shape;  // Replaces what the model declares.
+  };
+
+  std::string path;
+  LoadOptions load;
+  std::vector<Input> inputs;         // The placeholders that the outputs need are added to these.
+  std::vector<std::string> outputs;  // By default the model's.
+};
+
+struct ConvertOptions {
+  NamedTensors constants;  // Inputs that are given a value now.
+  NamedTensors examples;   // Feeds, which tell the rank of an input that declares none.
+  std::vector<std::string> inputs_as_nchw;
+  std::vector<std::string> outputs_as_nchw;
+  std::vector<std::string>
+      input_names;  // In ONNX, in order. By default the names that they were selected by.
+  std::vector<std::string> output_names;
+  bool use_graph_names = false;  // Tensor names instead of signature keys.
+  int opset = 0;                 // As in onnx::Options.
+};
+
+struct Converted {
+  struct Terminal {
+    TensorSpec spec;  // In the source model.
+    onnx::Terminal onnx;
+  };
+
+  std::vector<Terminal> inputs;
+  std::vector<Terminal> outputs;
+  onnx::Export result;  // For onnx::save. Its notes include the choices made on the user's behalf.
+};
+
+// Throws one error that lists all that ONNX cannot express.
+Converted convert_to_onnx(const Selection& selection, const ConvertOptions& options);
+
+struct FrozenFile {
+  std::vector<TensorSpec> inputs;  // With the tensors that they are in the frozen graph.
+  std::vector<TensorSpec> outputs;
+  int64_t node_count = 0;
+  int64_t variable_count = 0;
+  std::vector<std::string> notes;
+};
+
+// Writes the file whole or not at all.
+FrozenFile freeze_model(const Selection& selection, const std::string& path, bool as_text);
+
+}  // namespace thaw

@@ -1,0 +1,192 @@
+// Branches, loops, lists and effects, and the ONNX operators that rewriting has named.
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "export/onnx/frame.h"
+#include "export/rewrite/rewrites.h"
+#include "ir/state.h"
+
+namespace thaw::onnx {
+namespace {
+
+using ir::Kind;
+
+ir::Values results_of(const ir::Node& node) {
+  ir::Values results;
+  for (int i = 0; i < node.types.size(); ++i) results.push_back(node.result(i));
+  return results;
+}
+
+// Adds the region's nodes to the current graph.
+Ports run_region(Frame& outer, const ir::Node& node, int region, std::span<const Port> arguments) {
+  const ir::Graph& graph = *node.regions[region];
+  Frame frame(outer, node, region);
+  frame.unpack(std::span(graph.params).first(graph.params.size() - graph.capture_count), arguments);
+  frame.translate();
+  return frame.pack(graph.results);
+}
+
+Ports branch(Frame& frame, const ir::Node& node) {
+  return frame.emit.branch(
+      frame.get(node.inputs[0]), [&] { return run_region(frame, node, 0, {}); },
+      [&] { return run_region(frame, node, 1, {}); });
+}
+
+// ONNX's loop tests at the end of its body, so the condition appears there and once before.
+Ports loop(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const Ports initial = frame.pack(node.operands());
+  Ports inputs = {{}, run_region(frame, node, 0, initial)[0]};
+  inputs.insert(inputs.end(), initial.begin(), initial.end());
+
+  std::vector<Declaration> params = frame.declare(results_of(node));
+  Ports current;
+  for (const Declaration& param : params) current.push_back(param.port);
+  params.insert(params.begin(),
+                {{emit.new_port(DType::I64), Shape()}, {emit.new_port(DType::Bool), Shape()}});
+  const std::shared_ptr<Graph> body = emit.subgraph(params, [&] {
+    Ports next = run_region(frame, node, 1, current);
+    next.insert(next.begin(), run_region(frame, node, 0, next)[0]);
+    return next;
+  });
+  return emit.add("Loop", inputs, {{"body", body}}, current);
+}
+
+Port append(Emitter& emit, Port items, Port item) {
+  return emit.add("SequenceInsert", {items, emit.cast(item, items.dtype)}, {}, {items})[0];
+}
+
+// Cut, or extended by positions that are not set. `length` has one element.
+Port resized(Emitter& emit, Port places, Port length) {
+  const Port longer = emit.join({places, emit("Expand", {emit.integer(-1), length})});
+  return emit("Slice", {longer, emit.integers({0}), length});
+}
+
+// Each size comes from the first that knows it: the item's type, the node's operand, an item that is set.
+Port unset_item(Frame& frame, const ir::Node& node, const Shape& declared, size_t operand) {
+  Emitter& emit = frame.emit;
+  const Port items = frame.list(node.inputs[0]).items;
+  Port shape = emit.integers(declared);
+  const auto complete = [&](Port other) {
+    shape = emit("Where", {emit("Less", {shape, emit.integer(0)}), other, shape});
+  };
+  if (!is_static(declared)) {
+    if (operand < node.inputs.size()) complete(frame.get(node.inputs[operand]));
+    const Port with_spare =
+        append(emit, items, emit.constant(Tensor::zeros(items.dtype, Shape(declared.size()))));
+    complete(emit("Shape", {emit("SequenceAt", {with_spare, emit.integer(0)})}));
+  }
+  return emit("Expand", {emit.scalar(items.dtype, 0), shape});
+}
+
+List set_item(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  auto [items, places] = frame.list(node.inputs[0]);
+  const Port position = frame.pick(node.inputs[1], {0});
+  if (node.op.get<ir::ListSet>().grow)
+    places = resized(emit, places,
+                     emit("Max", {emit("Shape", {places}), emit("Add", {position, emit.integer(1)})}));
+  places = emit("ScatterElements", {places, position, emit.to_vector(emit("SequenceLength", {items}))});
+  return {append(emit, items, frame.get(node.inputs[2])), places};
+}
+
+Port get_item(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const List list = frame.list(node.inputs[0]);
+  const Port place = emit("Gather", {list.places, frame.get(node.inputs[1])});
+  return emit.branch(
+      emit("Less", {place, emit.integer(0)}),
+      [&] { return Ports{unset_item(frame, node, node.types[0].shape, 2)}; },
+      [&] { return Ports{emit("SequenceAt", {list.items, place})}; })[0];
+}
+
+// The zeros go last, which is where a place of -1 points.
+Port stack_items(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const List list = frame.list(node.inputs[0]);
+  const Shape& shape = node.types[0].shape;
+  const Port items = append(emit, list.items, unset_item(frame, node, {shape.begin() + 1, shape.end()}, 1));
+  return emit("Gather", {emit("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}}), list.places});
+}
+
+void list_op(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const Value x = node.inputs[0], y = node.result();
+  const Port sequence = {.dtype = item_dtype(y.dtype()), .is_sequence = true};
+  switch (node.kind()) {
+    case Kind::ListNew: {
+      const Port items = emit.add("SequenceEmpty", {}, {{"dtype", type_code(sequence.dtype)}}, {sequence})[0];
+      return frame.set(y, List{items, emit("Expand", {emit.integer(-1), frame.pick(x, {0})})});
+    }
+    case Kind::ListFrom: {
+      const Port rows = emit.cast(frame.get(x), sequence.dtype);
+      const Port items = emit.add("SplitToSequence", {rows}, {{"axis", 0}, {"keepdims", 0}}, {sequence})[0];
+      return frame.set(
+          y, List{items, emit("Range", {emit.integer(0), emit("SequenceLength", {items}), emit.integer(1)})});
+    }
+    case Kind::ListLength: return frame.set(y, emit("Size", {frame.list(x).places}));
+    case Kind::ListResize:
+      return frame.set(
+          y, List{frame.list(x).items, resized(emit, frame.list(x).places, frame.pick(node.inputs[1], {0}))});
+    case Kind::ListSet: return frame.set(y, set_item(frame, node));
+    case Kind::ListGet: return frame.set(y, emit.cast(get_item(frame, node), y.dtype()));
+    default: return frame.set(y, emit.cast(stack_items(frame, node), y.dtype()));
+  }
+}
+
+// Rewriting has left only uniform and normal floats.
+Port random(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const auto& op = node.op.get<ir::Random>();
+  const Port like = emit("Expand", {emit.scalar(op.dtype, 0), frame.get(node.inputs[0])});
+  return emit(op.distribution == ir::Random::Distribution::Uniform ? "RandomUniformLike" : "RandomNormalLike",
+              {like});
+}
+
+Ports named_operator(Frame& frame, const ir::Node& node) {
+  const auto& host = node.op.get<ir::Host>();
+  const auto* op = host.run.target<Operator>();
+  if (!op) {
+    unsupported("{}", host.effect == ir::Host::Effect::Writes ? "it changes state, and an ONNX model has none"
+                                                              : "ONNX has no operator that does the same");
+  }
+  Attributes attributes;
+  for (const auto& [name, value] : op->attributes) {
+    attributes.push_back(value.dtype() == DType::String ? Attribute(name, value.values<std::string>())
+                         : value.rank() == 0            ? Attribute(name, to_integers(value)[0])
+                                                        : Attribute(name, to_integers(value)));
+  }
+  Ports inputs = frame.pack(node.inputs), like;
+  constexpr int kSequenceLengths = 4;  // Left out: all sequences are whole.
+  if (op->name == "LSTM" || op->name == "GRU") inputs.insert(inputs.begin() + kSequenceLengths, Port());
+  for (const ir::Type& type : node.types) like.push_back({.dtype = type.dtype});
+  return frame.emit.add(op->name, inputs, attributes, like);
+}
+
+}  // namespace
+
+DType item_dtype(DType dtype) {
+  if (dtype == DType::U32 || dtype == DType::U64) return DType::I64;
+  return size_of(dtype) >= 4 ? dtype : is_float(dtype) ? DType::F32 : DType::I32;
+}
+
+void translate_control(Frame& frame, const ir::Node& node) {
+  switch (node.kind()) {
+    case Kind::If:
+    case Kind::While:
+      if (node.types.empty()) {
+        // Only an effect can have kept it, and that is refused where it stands.
+        for (int region = 0; region < 2; ++region) run_region(frame, node, region, {});
+        return;
+      }
+      return frame.unpack(results_of(node),
+                          node.kind() == Kind::If ? branch(frame, node) : loop(frame, node));
+    case Kind::Random: return frame.set(node.result(), random(frame, node));
+    case Kind::Host: return frame.unpack(results_of(node), named_operator(frame, node));
+    case Kind::ReadVar:
+      unsupported("the model changes this variable between calls, and an ONNX model has no state");
+    default: return list_op(frame, node);
+  }
+}
+
+}  // namespace thaw::onnx

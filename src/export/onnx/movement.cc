@@ -1,0 +1,292 @@
+// Ops that move, select or reduce elements. Most work in whatever order their operand's axes are held in.
+
+#include <cmath>
+
+#include "base/error.h"
+#include "export/onnx/frame.h"
+#include "export/rewrite/rewrites.h"
+#include "ir/build.h"
+
+namespace thaw::onnx {
+namespace {
+
+using ir::Kind;
+using ir::ReduceFn;
+
+constexpr int kAllowZeroOpset = 14;
+constexpr int kAxesAsInputOpset = 18;
+
+Shape to_shape(const Order& order) { return {order.begin(), order.end()}; }
+
+Sizes without_ones(Sizes sizes) {
+  std::erase(sizes, Size{1});
+  return sizes;
+}
+
+// An operand for Reshape, if one that is known before the run gives these sizes.
+std::optional<Shape> constant_shape(const Sizes& from, const Sizes& to) {
+  Shape shape;
+  for (const Size size : to) shape.push_back(size.is_known() ? size.value : -1);
+  if (std::ranges::count(shape, 0) > 0) return {};
+  if (std::ranges::count(shape, -1) <= 1) return shape;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].is_known()) continue;
+    if (axis >= from.size() || from[axis] != to[axis]) return {};
+    shape[axis] = 0;
+  }
+  return shape;
+}
+
+Port reshape_at_run_time(Emitter& emit, Port x, Port shape) {
+  if (emit.opset() >= kAllowZeroOpset) return emit("Reshape", {x, shape}, {{"allowzero", 1}});
+  // A size of 0 would mean "as before".
+  const Port is_empty = emit("Equal", {emit("Size", {x}), emit.integer(0)});
+  return emit.branch(
+      is_empty,
+      [&] { return Ports{emit("Expand", {emit.scalar(x.dtype, 0), emit("Max", {shape, emit.integer(0)})})}; },
+      [&] { return Ports{emit("Reshape", {x, shape})}; })[0];
+}
+
+// The axes that are not of size 1 in the order in which they lie, each by its place among those.
+Order long_axes_as_held(const Sizes& dims, const Order& order) {
+  Order places;
+  for (const int axis : order) {
+    if (dims[axis] != Size{1})
+      places.push_back(axis - static_cast<int>(std::count(dims.begin(), dims.begin() + axis, Size{1})));
+  }
+  return places;
+}
+
+void reshape(Frame& frame, const ir::Node& node) {
+  const Value x = node.inputs[0], y = node.result();
+  const Sizes &from = frame.dims(x), &to = frame.dims(y);
+  const Order held = frame.order_of(x);
+  // A 1-D convolution is a 2-D one between two such reshapes, and stays channels-first.
+  if (without_ones(from) == without_ones(to) && !std::ranges::is_sorted(held)) {
+    for (const Order& order : {channels_first(y.rank()), natural_order(y.rank())}) {
+      if (long_axes_as_held(from, held) != long_axes_as_held(to, order)) continue;
+      const Port same =
+          change_unit_axes(frame.emit, frame.get(x, held), permuted(from, held), permuted(to, order));
+      return frame.set(y, same, order);
+    }
+  }
+  const Port source = frame.get(x);
+  if (const Port same = change_unit_axes(frame.emit, source, from, to)) return frame.set(y, same);
+  const std::optional<Shape> shape = constant_shape(from, to);
+  frame.set(y, shape ? frame.emit("Reshape", {source, frame.emit.integers(*shape)})
+                     : reshape_at_run_time(frame.emit, source, frame.get(node.inputs[1])));
+}
+
+void slice(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const Value x = node.inputs[0];
+  const Order order = frame.order_of(x);
+  const Shape& all_steps = node.op.get<ir::Slice>().steps;
+  const auto known_starts = ir::known_elements(node.inputs[1]);
+  Shape cut, places, steps, known_ends;
+  for (int place = 0; place < order.size(); ++place) {
+    const int axis = order[place];
+    const std::optional<int64_t> start = known_starts[axis];
+    const int64_t size = node.types[0].shape[axis], step = all_steps[axis];
+    if (step == 1 && start == 0 && frame.dims(node.result())[axis] == frame.dims(x)[axis]) continue;
+    cut.push_back(axis);
+    places.push_back(place);
+    steps.push_back(step);
+    // An end of -1 would count from the back.
+    if (start && size != kUnknown)
+      known_ends.push_back(*start + size * step < 0 ? INT64_MIN : *start + size * step);
+  }
+  if (cut.empty()) return frame.set(node.result(), frame.get(x, order), order);
+
+  const Port starts = frame.pick(node.inputs[1], cut);
+  Port ends = emit.integers(known_ends);
+  if (known_ends.size() < cut.size()) {
+    const Port sizes = frame.pick(node.inputs[2], cut);
+    const bool has_steps = std::ranges::count(steps, 1) < std::ssize(steps);
+    ends = emit("Add", {starts, has_steps ? emit("Mul", {sizes, emit.integers(steps)}) : sizes});
+    if (std::ranges::min(steps) < 0) {
+      const Port zero = emit.integer(0);
+      const Port runs_off = emit("And", {emit("Less", {ends, zero}), emit("Greater", {sizes, zero})});
+      ends = emit("Where", {runs_off, emit.integer(INT64_MIN), ends});
+    }
+  }
+  const Ports inputs = {frame.get(x, order), starts, ends, emit.integers(places), emit.integers(steps)};
+  frame.set(node.result(), emit("Slice", inputs), order);
+}
+
+void concat(Frame& frame, const ir::Node& node) {
+  Order order = natural_order(node.types[0].rank());
+  for (const Value part : node.inputs) {
+    if (std::ranges::is_sorted(order)) order = frame.order_of(part);
+  }
+  Ports parts;
+  for (const Value part : node.inputs) parts.push_back(frame.get(part, order));
+  const int axis = inverse(order)[node.op.get<ir::Concat>().axis];
+  frame.set(node.result(), frame.emit("Concat", parts, {{"axis", axis}}), order);
+}
+
+void pad(Frame& frame, const ir::Node& node) {
+  const Order order = frame.order_of(node.inputs[0]);
+  Shape positions;
+  for (const int side : {0, 1}) {
+    for (const int axis : order) positions.push_back(2 * axis + side);
+  }
+  const Port x = frame.get(node.inputs[0], order), pads = frame.pick(node.inputs[1], positions);
+  const Port padded = node.op.get<ir::Pad>().mode == ir::Pad::Mode::Reflect
+                          ? frame.emit("Pad", {x, pads}, {{"mode", "reflect"}})
+                          : frame.emit("Pad", {x, pads, frame.get(node.inputs[2])});
+  frame.set(node.result(), padded, order);
+}
+
+Port shape_of(Frame& frame, Value x) {
+  const Order order = frame.order_of(x);
+  const Port shape = frame.emit("Shape", {frame.get(x, order)});
+  return std::ranges::is_sorted(order) ? shape : frame.emit.pick(shape, to_shape(inverse(order)));
+}
+
+// The order that remains when some axes, which are ascending, are taken away.
+Order without_axes(const Order& order, const std::vector<int>& axes) {
+  Order rest;
+  for (const int axis : order) {
+    const auto after = std::ranges::lower_bound(axes, axis);
+    if (after == axes.end() || *after != axis) rest.push_back(axis - static_cast<int>(after - axes.begin()));
+  }
+  return rest;
+}
+
+Port reduction(Emitter& emit, std::string_view op, Port x, const Shape& axes, bool keep_dims) {
+  const Attribute keep = {"keepdims", keep_dims ? 1 : 0};
+  if (op == "ReduceSum" || emit.opset() >= kAxesAsInputOpset)
+    return emit(op, {x, emit.integers(axes)}, {keep});
+  return emit(op, {x}, {{"axes", axes}, keep});
+}
+
+void reduce(Frame& frame, const ir::Node& node) {
+  constexpr const char* kOps[] = {"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax", "ReduceMean"};
+  Emitter& emit = frame.emit;
+  const auto& op = node.op.get<ir::Reduce>();
+  const Order order = frame.order_of(node.inputs[0]);
+  const Port x = frame.get(node.inputs[0], order);
+  Shape axes = to_shape(permuted(inverse(order), op.axes));
+  std::ranges::sort(axes);
+
+  Port y;
+  if (op.fn == ReduceFn::Mean && order == channels_first(4) && axes == Shape{2, 3} && x.dtype != DType::F64) {
+    y = emit("GlobalAveragePool", {x});
+    if (!op.keep_dims) y = emit("Squeeze", {y, emit.integers(axes)});
+  } else {
+    y = reduction(emit, kOps[static_cast<int>(op.fn)], x, axes, op.keep_dims);
+  }
+  // ONNX does not say that these let a NaN through, and runtimes do not.
+  if ((op.fn == ReduceFn::Min || op.fn == ReduceFn::Max) && is_float(x.dtype)) {
+    const Port marks = emit.cast(emit("IsNaN", {x}), DType::U8);
+    const Port has_nan = emit.cast(reduction(emit, "ReduceMax", marks, axes, op.keep_dims), DType::Bool);
+    y = emit("Where", {has_nan, emit.scalar(x.dtype, NAN), y});
+  }
+  frame.set(node.result(), y, op.keep_dims ? order : without_axes(order, op.axes));
+}
+
+void gather(Frame& frame, const ir::Node& node) {
+  const Value x = node.inputs[0], positions = node.inputs[1];
+  const int axis = node.op.get<ir::Gather>().axis;
+  const Order order = positions.rank() <= 1 ? frame.order_of(x) : natural_order(x.rank());
+  const Port y =
+      frame.emit("Gather", {frame.get(x, order), frame.get(positions)}, {{"axis", inverse(order)[axis]}});
+  frame.set(node.result(), y,
+            positions.rank() == 1   ? order
+            : positions.rank() == 0 ? without_axes(order, {axis})
+                                    : Order());
+}
+
+// Rewriting has left only the rows of a matrix, with updates[n, width] and positions[n, 1]. Runtimes apply
+// ScatterElements in order, whereas ScatterND lets two updates of one row race.
+Port scatter(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  Attributes attributes = {{"axis", 0}};
+  if (const std::optional<ir::BinaryFn> fn = node.op.get<ir::Scatter>().combine) {
+    frame.require_opset(scatter_opset(*fn));
+    attributes.emplace_back("reduction", std::string(name_of(*fn)).c_str());
+  }
+  const Port updates = frame.get(node.inputs[2]);
+  const Port positions = emit("Expand", {frame.get(node.inputs[1]), emit("Shape", {updates})});
+  return emit("ScatterElements", {frame.get(node.inputs[0]), positions, updates}, attributes);
+}
+
+// The ops that want their operands in the natural order.
+Ports in_natural_order(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const Port x = frame.get(node.inputs[0]);
+  const Port position = {.dtype = DType::I64};
+  switch (node.kind()) {
+    case Kind::Iota: return {emit("Range", {emit.integer(0), x, emit.integer(1)})};
+    case Kind::Broadcast: return {emit("Expand", {x, frame.get(node.inputs[1])})};
+    case Kind::GatherNd: return {emit("GatherND", {x, emit.cast(frame.get(node.inputs[1]), DType::I64)})};
+    case Kind::Scatter: return {scatter(frame, node)};
+    case Kind::NonZero: return {emit("Transpose", {emit("NonZero", {x})}, {{"perm", Shape{1, 0}}})};
+    case Kind::Cumulative: {
+      const auto& op = node.op.get<ir::Cumulative>();
+      return {
+          emit("CumSum", {x, emit.integer(op.axis)}, {{"exclusive", op.exclusive}, {"reverse", op.reverse}})};
+    }
+    case Kind::Sort: {
+      const Attribute largest = {"largest", node.op.get<ir::Sort>().descending};
+      return emit.add("TopK", {x, frame.pick(node.inputs[1], {0})}, {largest}, {x, position});
+    }
+    case Kind::Unique: {
+      Attributes attributes = {{"sorted", 0}};
+      if (node.inputs[0].rank() > 1) attributes.emplace_back("axis", 0);
+      const Ports all = emit.add("Unique", {x}, attributes, {x, position, position});
+      return {all[1], all[2]};
+    }
+    default: unsupported("ONNX has no {}", name_of(node.kind()));
+  }
+}
+
+}  // namespace
+
+Port change_unit_axes(Emitter& emit, Port x, const Sizes& from, const Sizes& to) {
+  if (without_ones(from) != without_ones(to)) return {};
+  Shape dropped, added;
+  for (int64_t i = 0, j = 0; i < from.size() || j < to.size();) {
+    if (i < from.size() && j < to.size() && from[i] == to[j]) {
+      ++i, ++j;
+    } else if (i < from.size() && from[i] == Size{1}) {
+      dropped.push_back(i++);
+    } else {
+      added.push_back(j++);
+    }
+  }
+  if (const auto shape = constant_shape(from, to); shape && !dropped.empty() && !added.empty())
+    return emit("Reshape", {x, emit.integers(*shape)});
+  if (!dropped.empty()) x = emit("Squeeze", {x, emit.integers(dropped)});
+  return added.empty() ? x : emit("Unsqueeze", {x, emit.integers(added)});
+}
+
+void translate_movement(Frame& frame, const ir::Node& node) {
+  const Value x = node.inputs[0];
+  switch (node.kind()) {
+    case Kind::ShapeOf: return frame.set(node.result(), shape_of(frame, x));
+    case Kind::Reshape: return reshape(frame, node);
+    case Kind::Slice: return slice(frame, node);
+    case Kind::Concat: return concat(frame, node);
+    case Kind::Pad: return pad(frame, node);
+    case Kind::Gather: return gather(frame, node);
+    case Kind::Reduce: return reduce(frame, node);
+    case Kind::Transpose: {
+      const Order held = frame.order_of(x);
+      const Order order = permuted(inverse(node.op.get<ir::Transpose>().permutation), held);
+      return frame.set(node.result(), frame.get(x, held), order);
+    }
+    case Kind::ArgReduce: {
+      const auto& op = node.op.get<ir::ArgReduce>();
+      const Order order = frame.order_of(x);
+      const Port y = frame.emit(op.largest ? "ArgMax" : "ArgMin", {frame.get(x, order)},
+                                {{"axis", inverse(order)[op.axis]}, {"keepdims", 0}});
+      return frame.set(node.result(), y, without_axes(order, {op.axis}));
+    }
+    default:
+      for (int i = 0; const Port result : in_natural_order(frame, node)) frame.set(node.result(i++), result);
+  }
+}
+
+}  // namespace thaw::onnx
