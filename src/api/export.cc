@@ -79,7 +79,6 @@ class Subject {
   void add_input(const std::string& name, const std::optional<Shape>& shape) {
     if (std::ranges::count(feeds(), interface.find_feed(name)) > 0) return;
     TensorSpec& spec = inputs.emplace_back(interface.describe(name));
-    if (!spec.dtype) fail("the dtype of {} is not known\ncut the graph at another tensor", quote(name));
     if (shape) spec.shape = shape;
   }
 
@@ -127,10 +126,15 @@ class Subject {
   }
 };
 
+DType dtype_of_input(const TensorSpec& input) {
+  if (!input.dtype) fail("the dtype of {} is not known\ncut the graph at another tensor", quote(input.name));
+  return *input.dtype;
+}
+
 import::Request request_for(const Subject& subject) {
   import::Request request{.fetches = subject.fetches};
   for (const TensorSpec& input : subject.inputs) {
-    const ir::Type type = {input.dtype.value_or(DType::F32), input.shape.value_or(Shape())};
+    const ir::Type type = {dtype_of_input(input), input.shape.value_or(Shape())};
     request.feeds.push_back({subject.importer.index().resolve(input.tensor), type});
   }
   request.feeds.insert(request.feeds.end(), subject.fixed.begin(), subject.fixed.end());
@@ -224,7 +228,9 @@ Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
   for (const auto& [name, example] : options.examples) {
     const std::string tensor = tensor_name(subject.interface.find_feed(name));
     for (TensorSpec& input : subject.inputs) {
-      if (input.tensor == tensor && !input.shape) input.shape = Shape(example.rank(), kUnknown);
+      if (input.tensor != tensor) continue;
+      if (!input.dtype) input.dtype = example.dtype();
+      if (!input.shape) input.shape = Shape(example.rank(), kUnknown);
     }
   }
   subject.importer.load();
@@ -294,7 +300,7 @@ formats::TfType tf_type_of(const Subject& subject, const TensorSpec& input) {
       import::is_placeholder(node) ? import::find_attribute(node, "dtype") : nullptr;
   if (declared && !declared->types.empty()) return declared->types[0];
   formats::TfType type{1};
-  while (type.dtype() != input.dtype || type.is_quantized()) ++type.code;
+  while (type.dtype() != dtype_of_input(input) || type.is_quantized()) ++type.code;
   return type;
 }
 

@@ -22,7 +22,7 @@ struct Selection {
 
 struct ConvertOptions {
   NamedTensors constants;  // Inputs that are given a value now.
-  NamedTensors examples;   // Feeds, which tell the rank of an input that declares none.
+  NamedTensors examples;   // Feeds, which tell an input's rank and dtype if the model does not.
   std::vector<std::string> inputs_as_nchw;
   std::vector<std::string> outputs_as_nchw;
   std::vector<std::string>

@@ -165,11 +165,12 @@ Cut cut_around(const NodeIndex& index, std::span<const Endpoint> feeds, std::spa
       if (after.contains(node) && !after.contains(input.node) && !is_fed) outputs.insert(input);
     }
   }
+  const bool has_work_after = !inputs.empty();
   for (const Endpoint fetch : fetches) {
     if (!after.contains(fetch.node)) outputs.insert(fetch);
-    if (before.contains(fetch.node)) inputs.clear();
+    if (before.contains(fetch.node)) inputs.insert(fetch);
   }
-  Cut cut{!inputs.empty() && (lead >= 0 || outputs.empty())};
+  Cut cut{has_work_after && (lead >= 0 || outputs.empty())};
   for (const Endpoint tensor : cut.is_after ? inputs : outputs) cut.tensors.push_back(tensor_name(tensor));
   return cut;
 }

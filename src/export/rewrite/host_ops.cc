@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/convert.h"
+#include "export/onnx/model.h"
 #include "export/rewrite/rewrites.h"
 #include "host/table_search.h"
 
@@ -134,7 +135,7 @@ Value resize_axis(const Host& op, const Values& in, Value images, int axis, int6
   return reduce(ReduceFn::Sum, gather(images, pixels, axis) * reshape(weights, indices(spread)), {axis + 1});
 }
 
-Values resize(const Node& old, const Values& in) {
+Values resize(const ir::Node& old, const Values& in) {
   constexpr int64_t kLargestProbed = 1 << 13;
   const Shape& result = old.types[0].shape;
   for (const int64_t size : {in[0].dim(1), in[0].dim(2), result[1], result[2]}) {
@@ -163,6 +164,13 @@ Values table_find(const host::Table& table, const Values& in) {
       emit_operator(search, {has_text ? in[0] : cast(in[0], DType::I64)}, {{DType::I64, in[0].shape()}})[0];
   const Value is_found = reshape(row >= 0, make_shape({shape_of(row), indices(Shape(values.rank() - 1, 1))}));
   return {select(is_found, gather(constant(values), maximum(row, 0.0)), in[1])};
+}
+
+// ONNX's Cast takes strings, and the core's does not.
+Values cast_text(Value x, DType dtype) {
+  // A runtime writes a narrow integer as it likes.
+  if (is_integer(x.dtype()) && x.dtype() != DType::U64) x = cast(x, DType::I64);
+  return emit_operator({"Cast", {{"to", Tensor::scalar(type_code(dtype))}}}, {x}, {{dtype, x.shape()}});
 }
 
 // Matrices. These work in float64, as the host does.
@@ -241,7 +249,7 @@ Values matrix_op(const Host& op, const Values& in) {
 
 }  // namespace
 
-Values spell_host_op(const Node& old, const Values& inputs) {
+Values spell_host_op(const ir::Node& old, const Values& inputs) {
   const auto& op = old.op.get<Host>();
   if (op.name == "non_max_suppression") return non_max_suppression(inputs, false);
   if (op.name == "padded_suppression") return non_max_suppression(inputs, true);
@@ -250,6 +258,7 @@ Values spell_host_op(const Node& old, const Values& inputs) {
   if (op.name == "resize_bicubic" || op.name == "resize_area" || op.name == "scale_and_translate")
     return resize(old, inputs);
   if (const auto* search = op.run.target<host::TableSearch>()) return table_find(*search->table, inputs);
+  if (op.name == "to_decimal" || op.name == "parse_numbers") return cast_text(inputs[0], old.types[0].dtype);
   // A graph that changes a table is refused, so a table is what it is now.
   if (op.name == "table_size") return {constant(op.run({})[0])};
   return inputs.empty() ? Values() : matrix_op(op, inputs);

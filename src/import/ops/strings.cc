@@ -31,7 +31,8 @@ Values lower_as_string(const OpNode& node) {
                                                  : shortest ? 'g'
                                                             : 'f',
                                      .flag = node.text("fill", "")};
-  return for_each_string("to_text", {node[0]}, DType::String,
+  const bool is_decimal = is_integer(node[0].dtype()) && format.width < 0 && format.flag.empty();
+  return for_each_string(is_decimal ? "to_decimal" : "to_text", {node[0]}, DType::String,
                          [=](Arguments in) { return host::to_text(in[0], format); });
 }
 
