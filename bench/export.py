@@ -52,7 +52,9 @@ def outcomes(suite: Path, engine: str, names: list[str], arguments: argparse.Nam
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--backend", engine, "--quiet", "--offline", "--timeout", arguments.timeout]
         flags += ["--opset", arguments.opset, "--onnx-file", folder, "--cache", Path(folder, "cache")]
-        for case in run_thaw(arguments, "check", suite, *flags, *(f"--tests={name}" for name in names))["cases"]:
+        for case in run_thaw(arguments, "check", suite, *flags, *(f"--tests={name}" for name in names))[
+            "cases"
+        ]:
             path = Path(folder, case["name"].replace("/", "_") + ".onnx")
             if case["status"] == "passed":
                 counts["correct" if engine == "tf2onnx" or is_valid(path) else "invalid"] += 1
@@ -88,13 +90,23 @@ def cost_of(command: list[Any]) -> tuple[float, float]:
 def compare_nets(arguments: argparse.Namespace) -> str:
     # Unless this is set, each of tf2onnx's optimisers copies all the weights.
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
-    commands = {"onnxruntime": [arguments.thaw, "convert"], "tf2onnx": [sys.executable, "-m", "tf2onnx.convert"]}
+    commands = {
+        "onnxruntime": [arguments.thaw, "convert"],
+        "tf2onnx": [sys.executable, "-m", "tf2onnx.convert"],
+    }
     engines = arguments.engines.split(",")
     rows = []
     for net in arguments.paths:
         row = [net.name, figure((net / "model.pb").stat().st_size / 1e6)]
         with np.load(net / "feeds.npz") as feeds, np.load(net / "expected.npz") as expected:
-            flags = ["--graphdef", net / "model.pb", "--inputs", ",".join(feeds), "--outputs", ",".join(expected)]
+            flags = [
+                "--graphdef",
+                net / "model.pb",
+                "--inputs",
+                ",".join(feeds),
+                "--outputs",
+                ",".join(expected),
+            ]
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{engine}.onnx") for engine in engines]
             for engine, path in zip(engines, paths, strict=True):
@@ -125,7 +137,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compares `thaw convert` with tf2onnx, and prints Markdown.")
     parser.add_argument("what", choices=["cases", "nets"])
     parser.add_argument("paths", nargs="+", type=Path, help="manifests or trees of cases; or nets' folders")
-    parser.add_argument("--engines", default=",".join(CONVERTERS), help="onnxruntime alone leaves tf2onnx out")
+    parser.add_argument(
+        "--engines", default=",".join(CONVERTERS), help="onnxruntime alone leaves tf2onnx out"
+    )
     parser.add_argument("--sample", type=int, default=0, help="at most so many cases of a suite, seeded")
     parser.add_argument("--opset", type=int, default=0, help="by default each converter's own choice")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for one case")

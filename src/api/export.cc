@@ -50,6 +50,12 @@ class Subject {
     return all;
   }
 
+  std::vector<std::string> output_names() const {
+    std::vector<std::string> names;
+    for (const TensorSpec& output : outputs) names.push_back(output.name);
+    return names;
+  }
+
   const formats::ModelFile file;
   import::Importer importer;
   const api::Interface interface;
@@ -100,10 +106,8 @@ class Subject {
       if (!input.optional) add_input(input.name, {});
     }
     const import::NodeIndex& index = importer.index();
-    std::vector<std::string> names;
-    for (const TensorSpec& output : outputs) names.push_back(output.name);
     const std::vector<const formats::NodeDef*> needed = graph_def::nodes_between(index, feeds(), fetches);
-    for (const TensorSpec& input : interface.inputs_for(names)) {
+    for (const TensorSpec& input : interface.inputs_for(output_names())) {
       if (!input.optional && std::ranges::binary_search(needed, index.resolve(input.tensor).node))
         add_input(input.name, {});
     }
@@ -132,13 +136,13 @@ DType dtype_of_input(const TensorSpec& input) {
 }
 
 import::Request request_for(const Subject& subject) {
-  import::Request request{.fetches = subject.fetches};
+  import::Request request;
   for (const TensorSpec& input : subject.inputs) {
     const ir::Type type = {dtype_of_input(input), input.shape.value_or(Shape())};
     request.feeds.push_back({subject.importer.index().resolve(input.tensor), type});
   }
   request.feeds.insert(request.feeds.end(), subject.fixed.begin(), subject.fixed.end());
-  subject.interface.add_defaults(request.feeds);
+  subject.interface.complete(request, subject.output_names());
   return request;
 }
 

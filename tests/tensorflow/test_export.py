@@ -85,7 +85,17 @@ def test_a_net_is_clean_and_takes_any_size(net, opset):
 def test_the_flags_of_tf2onnx(net):
     flags = "--tag serve --signature_def serving_default --inputs image[-1,8,10,3] --inputs-as-nchw image"
     flags += " --outputs-as-nchw features --rename-inputs x --rename-outputs y --output m.onnx"
-    checked = thaw("convert", "--saved-model", net[0], *flags.split(), "--check", "--python", sys.executable, "--cache", "c")
+    checked = thaw(
+        "convert",
+        "--saved-model",
+        net[0],
+        *flags.split(),
+        "--check",
+        "--python",
+        sys.executable,
+        "--cache",
+        "c",
+    )
     assert "agrees" in checked and "x  float32[?,3,8,10]" in checked
     assert "Transpose" not in op_types("m.onnx")
     image = random(2, 8, 10, 3)
@@ -95,8 +105,21 @@ def test_the_flags_of_tf2onnx(net):
 
 def test_external_data(tmp_path):
     weights = random(40, 30)
-    save_graph(lambda: tf.matmul(v1.placeholder(tf.float32, [None, 40], "x"), weights, name="y"), tmp_path / "m.pb")
-    thaw("convert", "--graphdef", "m.pb", "--inputs", "x:0,gone:0", "--outputs", "y:0", "--large_model", "--output", "m.onnx")
+    save_graph(
+        lambda: tf.matmul(v1.placeholder(tf.float32, [None, 40], "x"), weights, name="y"), tmp_path / "m.pb"
+    )
+    thaw(
+        "convert",
+        "--graphdef",
+        "m.pb",
+        "--inputs",
+        "x:0,gone:0",
+        "--outputs",
+        "y:0",
+        "--large_model",
+        "--output",
+        "m.onnx",
+    )
     assert os.path.getsize("m.onnx") < weights.nbytes == os.path.getsize("m.onnx.data")
     x = random(2, 40)
     assert_close(run_onnx("m.onnx", {"x:0": x}, ["y:0"])[0], x @ weights)
@@ -113,9 +136,14 @@ def test_external_data(tmp_path):
 )
 def test_recurrent_layers(tmp_path, operator, make):
     layer = make()
-    layer.build([None, None, 3])
+    layer.build(tf.TensorShape([None, None, 3]))
     layer.set_weights([random(*weight.shape) - 0.5 for weight in layer.get_weights()])
-    save_function(lambda x: layer(x), tmp_path / "saved", tf.TensorSpec([None, None, 3], name="x"), layer=layer)
+    save_function(
+        lambda x: layer(x),
+        tmp_path / "saved",
+        tf.TensorSpec([None, None, 3], name="x"),
+        weights=layer.weights,
+    )
     x = random(2, 5, 3)
     for flags in ([], ["--inputs", "x[-1,5,3]"]):
         thaw("convert", "saved", "--output", "m.onnx", *flags)
@@ -206,7 +234,9 @@ def test_variables_in_functions_and_tables(tmp_path):
     for name in ("frozen.pb", "frozen.pbtxt"):
         assert "init_all_tables" in thaw("freeze", "saved", "--output", name)
         feeds = {"serving_default_words:0": words}
-        assert_close(run_frozen(tmp_path / name, feeds, "StatefulPartitionedCall:0", "init_all_tables"), expected)
+        assert_close(
+            run_frozen(tmp_path / name, feeds, "StatefulPartitionedCall:0", "init_all_tables"), expected
+        )
 
 
 def test_a_checkpoint_with_its_training_graph(tmp_path):
@@ -214,7 +244,10 @@ def test_a_checkpoint_with_its_training_graph(tmp_path):
     v1.disable_control_flow_v2()
     try:
         with tf.Graph().as_default(), v1.Session() as session:
-            inputs, training = v1.placeholder(tf.float32, [None, 3], "x"), v1.placeholder(tf.bool, [], "training")
+            inputs, training = (
+                v1.placeholder(tf.float32, [None, 3], "x"),
+                v1.placeholder(tf.bool, [], "training"),
+            )
             weights, mean = (v1.Variable(value, use_resource=False) for value in (random(3, 2), random(2)))
             hidden = tf.matmul(inputs, weights)
 

@@ -23,9 +23,11 @@ def in_onnx_runtime(request, monkeypatch):
 @agrees
 def test_float_functions(d):
     x = d.awkward([24], d.cycle(tf.float32, tf.float64, tf.float32))
-    for name in "Sign Round Rsqrt Log1p Expm1 Erf Erfc Softplus Tan Asin Acos Atan Sinh Cosh Asinh Acosh".split():  # noqa: SIM905
+    for name in "Sign Round Rsqrt Log1p Expm1 Softplus Tan Asin Acos Atan Sinh Cosh Asinh Acosh".split():  # noqa: SIM905
         yield getattr(raw, name)(**{"features" if name == "Softplus" else "x": x})
     yield tf.nn.relu(x), tf.nn.relu6(x), tf.nn.leaky_relu(x, 0.3), tf.nn.elu(x), tf.nn.selu(x)
+    finite = d.floats([24], x.dtype, -7, 7)  # TensorFlow's float64 erf of infinity is NaN.
+    yield tf.math.erf(finite), tf.math.erfc(finite)
     y = d.awkward([24], x.dtype)
     yield tf.atan2(x, y), x // y, x % y, tf.maximum(x, y), tf.where(x > 0, tf.sqrt(x), y)
 
@@ -39,7 +41,10 @@ def test_small_results_keep_their_digits(d):
 @agrees
 def test_integer_arithmetic(d):
     dtype = d.cycle(tf.int32, tf.int64, tf.int8)
-    a, b = d.integers([30], dtype, dtype.min + 1, dtype.max), d.input(d.rng.choice([-7, -3, 1, 2, 5], 30), dtype)
+    a, b = (
+        d.integers([30], dtype, dtype.min + 1, dtype.max),
+        d.input(d.rng.choice([-7, -3, 1, 2, 5], 30), dtype),
+    )
     yield a // b, a % b, tf.truncatediv(a, b), a * a, tf.bitwise.invert(a), tf.pow(a, tf.abs(b))
     count = d.integers([30], dtype, 0, 8 * dtype.size - 1)
     yield tf.bitwise.left_shift(a, count), tf.bitwise.right_shift(a, count), raw.PopulationCount(x=a)
@@ -53,7 +58,15 @@ def test_integer_arithmetic(d):
 def test_what_needs_a_newer_opset(d):
     a, b = d.integers([9]), d.integers([9])
     words = d.strings([4], (b"a", b"thaw", b""))
-    return a & b, a | b, a ^ b, words + words, tf.equal(words, "thaw")
+    return (
+        a & b,
+        a | b,
+        a ^ b,
+        tf.as_string(a),
+        tf.strings.to_number(tf.as_string(b)),
+        words + words,
+        tf.equal(words, "thaw"),
+    )
 
 
 @agrees
@@ -64,7 +77,10 @@ def test_reductions(d):
         yield reduce(x, axis), reduce(empty, 1, keepdims=True)
     yield tf.reduce_any(d.booleans([3, 2]), 1), tf.reduce_all(d.booleans([3, 0]), 1)
     yield tf.math.cumprod(d.floats([2, 7]), 1, exclusive=d.flag(), reverse=d.flag())
-    yield tuple(tf.math.top_k(d.integers([3, 9], tf.float32, 0, 3), 4)), tuple(tf.unique(d.integers([12], low=0, high=4)))
+    yield (
+        tuple(tf.math.top_k(d.integers([3, 9], tf.float32, 0, 3), 4)),
+        tuple(tf.unique(d.integers([12], low=0, high=4))),
+    )
 
 
 @agrees
@@ -85,9 +101,13 @@ def test_indexing(d):
     yield tf.gather_nd(x, d.integers([2, 2], low=0, high=2, fixed=[1])), tf.where(x > 0)
     yield tf.one_hot(d.input([-1, 0, 2, 5], tf.int32), 3)
     for scatter in ("add", "sub", "max", "update"):
-        yield getattr(tf, f"tensor_scatter_nd_{scatter}")(x, tf.ensure_shape(rows, [None, 1]), d.floats([6, 3, 5]))
+        yield getattr(tf, f"tensor_scatter_nd_{scatter}")(
+            x, tf.ensure_shape(rows, [None, 1]), d.floats([6, 3, 5])
+        )
     yield tf.math.unsorted_segment_prod(x, d.input([1, -1, 1, 0], tf.int32), 3)
-    yield raw.TensorStridedSliceUpdate(input=x, begin=[3, 1], end=[0, 3], strides=[-2, 1], value=d.floats([2, 2, 5]))
+    yield raw.TensorStridedSliceUpdate(
+        input=x, begin=[3, 1], end=[0, 3], strides=[-2, 1], value=d.floats([2, 2, 5])
+    )
 
 
 @agrees
@@ -95,10 +115,18 @@ def test_windows(d):
     dtype = d.cycle(tf.float32, tf.float32, tf.float64)
     x = d.floats([2, d.integer(7, 10), d.integer(7, 10), 4], dtype, high=0, fixed=[3])
     kernel = d.weights([3, 2, 4, 4], dtype)
-    yield tf.nn.conv2d(x, kernel, 2, "SAME"), tf.nn.conv2d(x, kernel, 4, "SAME"), tf.nn.atrous_conv2d(x, kernel, 2, "SAME")
+    yield (
+        tf.nn.conv2d(x, kernel, 2, "SAME"),
+        tf.nn.conv2d(x, kernel, 4, "SAME"),
+        tf.nn.atrous_conv2d(x, kernel, 2, "SAME"),
+    )
     yield raw.Conv2D(input=x, filter=kernel, strides=[1] * 4, padding="SAME", dilations=[1, 2, 3, 1])
     yield tf.nn.depthwise_conv2d(x, d.weights([3, 3, 4, 2], dtype), [1, 2, 2, 1], "SAME")
-    yield tf.nn.avg_pool2d(x, 3, 2, "SAME"), tf.nn.max_pool2d(x, 3, 2, "SAME"), tf.nn.max_pool2d(x, 2, 4, "SAME")
+    yield (
+        tf.nn.avg_pool2d(x, 3, 2, "SAME"),
+        tf.nn.max_pool2d(x, 3, 2, "SAME"),
+        tf.nn.max_pool2d(x, 2, 4, "SAME"),
+    )
     yield tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
     yield tf.nn.dilation2d(x, d.weights([2, 3, 4], dtype), [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1])
     for padding in ("SAME", "VALID"):
@@ -145,7 +173,12 @@ def test_suppression(d):
 @agrees
 def test_matrices(d):
     a, b = d.floats([2, 4, 4], tf.float64), d.floats([2, 4, 3], tf.float64)
-    yield tf.linalg.inv(a, d.flag()), tf.linalg.solve(a, b, d.flag()), tf.linalg.det(a), tuple(tf.linalg.slogdet(a))
+    yield (
+        tf.linalg.inv(a, d.flag()),
+        tf.linalg.solve(a, b, d.flag()),
+        tf.linalg.det(a),
+        tuple(tf.linalg.slogdet(a)),
+    )
     yield tf.linalg.triangular_solve(a, b, d.flag(), d.flag())
     yield tf.linalg.cholesky(tf.matmul(a, a, transpose_b=True) + np.eye(4))
 
@@ -158,7 +191,9 @@ def test_loops_and_lists(d):
     def fill(array, item):
         return tf.while_loop(lambda i, _: i < count, lambda i, a: (i + 1, a.write(i, item(i))), (0, array))[1]
 
-    partly_set = fill(tf.TensorArray(tf.float32, 5, element_shape=[3], clear_after_read=False), lambda i: x[i])
+    partly_set = fill(
+        tf.TensorArray(tf.float32, 5, element_shape=[3], clear_after_read=False), lambda i: x[i]
+    )
     yield partly_set.stack(), partly_set.read(4)
     growing = tf.TensorArray(tf.int32, 1, dynamic_size=True, infer_shape=False).write(0, tf.range(1))
     yield fill(growing, lambda i: tf.range(i + 2)).concat()

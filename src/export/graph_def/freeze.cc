@@ -280,8 +280,8 @@ void keep_needed_functions(GraphDef& graph) {
         bodies.push_back(&needed.insert(std::move(function)).position->second.nodes);
     };
     for (const NodeDef& node : nodes) {
-      if (has_op(node, kVariables))
-        unsupported("the variable {} is made inside a function, and cannot be frozen", quote(node.name));
+      if (&nodes != &graph.nodes && (has_op(node, kVariables) || has_op(node, kTables)))
+        unsupported("{} is made inside a function, and cannot be frozen", quote(node.name));
       keep(node.op);
       for (const auto& [key, attribute] : node.attributes) {
         for (const formats::FunctionName& function : attribute.functions) {
@@ -301,6 +301,9 @@ std::vector<Tensor> read_state(formats::ModelFile file, const std::vector<NodeDe
     const char* op = has_op(node, kTables)      ? "LookupTableExportV2"
                      : node.op == "VarHandleOp" ? "ReadVariableOp"
                                                 : "Identity";
+    // One that was made inside a function finds its contents by its shared name.
+    if (std::ranges::count(file.graph.nodes, node.name, &NodeDef::name) == 0)
+      file.graph.nodes.push_back(node);
     const NodeDef& reader = file.graph.nodes.emplace_back(NodeDef{node.name + " (frozen)", op, {node.name}});
     tensors.push_back(reader.name);
     if (has_op(node, kTables)) tensors.push_back(reader.name + ":1");

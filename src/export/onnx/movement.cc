@@ -174,6 +174,9 @@ void reduce(Frame& frame, const ir::Node& node) {
   if (op.fn == ReduceFn::Mean && order == channels_first(4) && axes == Shape{2, 3} && x.dtype != DType::F64) {
     y = emit("GlobalAveragePool", {x});
     if (!op.keep_dims) y = emit("Squeeze", {y, emit.integers(axes)});
+  } else if (op.fn == ReduceFn::Sum && x.dtype == DType::I32) {
+    // The cast wraps around as TensorFlow's sum does.
+    y = emit.cast(reduction(emit, "ReduceSum", emit.cast(x, DType::I64), axes, op.keep_dims), x.dtype);
   } else {
     y = reduction(emit, kOps[static_cast<int>(op.fn)], x, axes, op.keep_dims);
   }

@@ -205,6 +205,38 @@ Value spell_mean(const Reduce& op, Value x) {
   return cast(reduce(ReduceFn::Sum, cast(x, wide), op.axes, op.keep_dims) / cast(count, wide), x.dtype());
 }
 
+// A runtime's sum or product of integers saturates, where TensorFlow's wraps around. Its running sum does
+// wrap.
+Value spell_wrapping(const Reduce& op, Value x) {
+  constexpr int64_t kMaxUnrolled = 8;  // Most products are of a few sizes.
+  const bool is_product = op.fn == ReduceFn::Prod;
+  // The translation widens these instead.
+  if (!is_product && size_of(x.dtype()) <= 4 && x.dtype() != DType::U32) return {};
+  Values kept;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_reduced = std::ranges::binary_search(op.axes, axis);
+    if (!is_reduced || op.keep_dims) kept.push_back(is_reduced ? index(1) : size_of(x, axis));
+  }
+  const int count = static_cast<int>(op.axes.size());
+  for (int i = 0; i < count; ++i) x = move_axis(x, op.axes[i], i);
+  const Value rest = shape_of(x, count, x.rank());
+  const Value rows = count == 1 ? x : reshape(x, make_shape({count_of(x, 0, count), rest}));
+  Value total;
+  if (is_product && rows.dim(0) > 0 && rows.dim(0) <= kMaxUnrolled) {
+    for (int64_t i = 0; i < rows.dim(0); ++i)
+      total = i == 0 ? gather(rows, index(0)) : total * gather(rows, index(i));
+  } else {
+    const Value neutral = broadcast(scalar(x.dtype(), is_product), make_shape({index(1), rest}));
+    total = gather(apply(Cumulative{op.fn, 0}, {concat({neutral, rows}, 0)}), size_of(rows, 0));
+  }
+  return op.keep_dims ? reshape(total, make_shape(kept)) : total;
+}
+
+Value spell_reduction(const Reduce& op, Value x) {
+  if (op.fn == ReduceFn::Mean) return spell_mean(op, x);
+  return is_integer(x.dtype()) && op.fn <= ReduceFn::Prod ? spell_wrapping(op, x) : Value();
+}
+
 bool compares_elements(const Node& node) {
   const auto* op = node.op.get_if<Reduce>();
   return node.kind() == Kind::ArgReduce || node.kind() == Kind::Sort ||
@@ -248,8 +280,7 @@ Values spell_arithmetic(const Node& old, const Values& in) {
   Value result;
   if (const auto* op = old.op.get_if<Unary>()) result = spell_unary(op->fn, in[0]);
   if (const auto* op = old.op.get_if<Binary>()) result = spell_binary(op->fn, in[0], in[1]);
-  if (const auto* op = old.op.get_if<Reduce>(); op && op->fn == ReduceFn::Mean)
-    result = spell_mean(*op, in[0]);
+  if (const auto* op = old.op.get_if<Reduce>()) result = spell_reduction(*op, in[0]);
   if (const auto* op = old.op.get_if<Bitcast>(); op && is_integer(op->dtype) && is_integer(in[0].dtype()))
     result = spell_bitcast(in[0], op->dtype);
   return result ? Values{result} : Values();

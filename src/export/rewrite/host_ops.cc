@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "export/onnx/model.h"
 #include "export/rewrite/rewrites.h"
+#include "host/images.h"
 #include "host/table_search.h"
 
 namespace thaw::onnx {
@@ -110,15 +111,26 @@ Values crop_and_resize(const Values& in) {
 
 // These resizers weigh a few pixels along each axis in turn. Running one on an identity matrix tells the
 // weights, so that they need no second definition.
-Value resize_axis(const Host& op, const Values& in, Value images, int axis, int64_t output) {
-  const int64_t input = images.dim(axis);
+Tensor resizing_matrix(const Host& op, const Values& in, int axis, int64_t input, int64_t output) {
   Tensor identity = Tensor::zeros(DType::F32, {1, input, 1, input});
   for (int64_t i = 0; i < input; ++i) identity.data<float>()[i * (input + 1)] = 1;
-  std::vector<Tensor> arguments = {identity, Tensor::vector<int32_t>({static_cast<int32_t>(output), 1})};
-  for (size_t i = 2; i < in.size(); ++i)  // The scale and the translation.
-    arguments.push_back(
-        Tensor::vector<float>({in[i].constant()->data<float>()[axis - 1], i == 2 ? 1.0f : 0.0f}));
-  const Tensor matrix = op.run(arguments)[0];
+  const Tensor size = Tensor::vector<int64_t>({output, 1});
+  const auto setting = [&](int position) { return in[position].constant()->item<int64_t>(); };
+  if (op.name == "resize_area")
+    return host::resize_area(identity, size, static_cast<host::PixelGrid>(setting(2)));
+  if (op.name == "resize_bicubic")
+    return host::resize_bicubic(identity, size, static_cast<host::PixelGrid>(setting(2)));
+  const auto along_axis = [&](int position, float across) {
+    return Tensor::vector<float>(
+        {static_cast<float>(to_doubles(*in[position].constant()).at(axis - 1)), across});
+  };
+  return host::scale_and_translate(identity, size, along_axis(2, 1), along_axis(3, 0),
+                                   static_cast<host::Filter>(setting(4)), is_set(in[5]));
+}
+
+Value resize_axis(const Host& op, const Values& in, Value images, int axis, int64_t output) {
+  const int64_t input = images.dim(axis);
+  const Tensor matrix = resizing_matrix(op, in, axis, input, output);
 
   // The weights that are not zero lie side by side.
   const auto is_used = [](float weight) { return weight != 0; };

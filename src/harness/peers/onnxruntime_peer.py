@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 from job import Job, Runner
+from numpy.typing import NDArray
 
 VERSION = onnxruntime.__version__
 
@@ -22,7 +22,8 @@ def load(job: Job) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     session = onnxruntime.InferenceSession(str(job.path), options, ["CPUExecutionProvider"])
-    feeds = {port.name: as_fed(job.feeds[port.name]) for port in session.get_inputs()}
+    given = {name.lower(): value for name, value in job.feeds.items()} | job.feeds  # tf2onnx lowers some.
+    feeds = {port.name: as_fed(given[port.name]) for port in session.get_inputs()}
     names = [port.name for port in session.get_outputs()]
     # An output that has an input's name is renamed by Thaw, which keeps them in order.
     outputs = job.outputs if set(job.outputs) <= set(names) else names

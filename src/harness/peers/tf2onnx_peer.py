@@ -18,6 +18,9 @@ except importlib.metadata.PackageNotFoundError as error:
     raise ImportError(name="tf2onnx") from error
 
 
+SPARE_INPUT = "unused_input"  # tf2onnx refuses a graph that has none.
+
+
 def cache_key(job: Job, opset: int) -> str:
     prefix = Path(job.checkpoint)
     files = [job.path, *sorted(prefix.parent.glob(f"{prefix.name}*") if job.checkpoint else [])]
@@ -57,15 +60,26 @@ def convert(job: Job, opset: int) -> bytes:
     inputs = {tensor.name: name for name, tensor in source.inputs.items() if tensor.op.name in nodes}
     outputs = {tensor.name: name for name, tensor in zip(job.outputs, source.outputs, strict=True)}
     shapes = {tensor: list(job.feeds[name].shape) for tensor, name in inputs.items()}
+    for node in graph_def.node:
+        # In an old graph an empty shape means any shape, and the frozen one no longer says that it is old.
+        if node.op == "Placeholder":
+            node.attr["shape"].shape.CopyFrom(
+                source.graph.get_tensor_by_name(f"{node.name}:0").shape.as_proto()
+            )
+    spare = [] if inputs else [f"{SPARE_INPUT}:0"]
+    if spare:
+        graph_def.node.add(name=SPARE_INPUT, op="Placeholder").attr["dtype"].type = 1
     del source
     model, _ = tf2onnx.convert.from_graph_def(
         graph_def,
-        input_names=list(inputs),
+        input_names=[*inputs, *spare],
         output_names=list(outputs),
         opset=opset,
         shape_override=shapes if job.fixed_shapes else None,
         tensors_to_rename={**inputs, **outputs},
     )
+    if spare:
+        del model.graph.input[:]
     return bytes(model.SerializeToString())
 
 

@@ -159,9 +159,11 @@ Values lower_resize(const OpNode& node) {
                               : host::PixelGrid::Legacy;
   const bool is_area = node.op() == "ResizeArea";
   const auto resize = is_area ? host::resize_area : host::resize_bicubic;
-  return {host_value(is_area ? "resize_area" : "resize_bicubic", {node[0], node[1]},
-                     resampled(DType::F32, node[0], node[1], node[0]),
-                     [=](Arguments in) { return resize(in[0], in[1], grid); })};
+  const Values operands = {node[0], node[1], index(static_cast<int>(grid))};
+  return {host_value(is_area ? "resize_area" : "resize_bicubic", operands,
+                     resampled(DType::F32, node[0], node[1], node[0]), [=](Arguments in) {
+                       return resize(in[0], in[1], static_cast<host::PixelGrid>(in[2].item<int64_t>()));
+                     })};
 }
 
 Values lower_scale_and_translate(const OpNode& node) {
@@ -171,11 +173,17 @@ Values lower_scale_and_translate(const OpNode& node) {
   const host::Filter filter = kFilters[choice(
       node, "kernel_type",
       {"lanczos3", "lanczos1", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"})];
-  const bool antialias = node.flag("antialias", true);
-  return {host_value("scale_and_translate", node.inputs(0, 4),
-                     resampled(DType::F32, node[0], node[1], node[0]), [=](Arguments in) {
-                       return host::scale_and_translate(in[0], in[1], in[2], in[3], filter, antialias);
-                     })};
+  const Values operands = {node[0],
+                           node[1],
+                           node[2],
+                           node[3],
+                           index(static_cast<int>(filter)),
+                           scalar(DType::Bool, node.flag("antialias", true))};
+  return {host_value(
+      "scale_and_translate", operands, resampled(DType::F32, node[0], node[1], node[0]), [](Arguments in) {
+        const auto chosen = static_cast<host::Filter>(in[4].item<int64_t>());
+        return host::scale_and_translate(in[0], in[1], in[2], in[3], chosen, in[5].item<bool>());
+      })};
 }
 
 Values lower_crop_and_resize(const OpNode& node) {
