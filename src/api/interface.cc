@@ -80,9 +80,20 @@ const formats::Signature* choose_signature(const formats::ModelFile& file, const
   fail("the model has no signature {}\nuse --signature {}", quote(key), quoted_list(keys, " or "));
 }
 
-std::optional<DType> dtype_attribute(const NodeDef& node, std::string_view key) {
+std::optional<DType> dtype_attribute(const NodeDef& node, std::string_view key, int output = 0) {
   const formats::Attribute* attribute = import::find_attribute(node, key);
-  return attribute && !attribute->types.empty() ? attribute->types[0].dtype() : std::nullopt;
+  return attribute && output < attribute->types.size() ? attribute->types[output].dtype() : std::nullopt;
+}
+
+// What a node says of an output that cannot be computed, such as one of an input pipeline.
+void adopt_attributes(TensorSpec& spec, Endpoint endpoint) {
+  for (const std::string_view key : {"output_types", "component_types", "Tout"}) {
+    if (!spec.dtype) spec.dtype = dtype_attribute(*endpoint.node, key, endpoint.output);
+  }
+  for (const std::string_view key : {"output_shapes", "_output_shapes"}) {
+    const formats::Attribute* attribute = import::find_attribute(*endpoint.node, key);
+    if (!spec.shape && attribute && endpoint.output < attribute->shapes.size()) spec.shape = attribute->shapes[endpoint.output];
+  }
 }
 
 void adopt(TensorSpec& spec, const std::optional<ir::Type>& type) {
@@ -251,6 +262,7 @@ TensorSpec Interface::describe(const std::string& name) const {
   const NodeDef& node = *find_feed(name).node;
   if (import::is_placeholder(node) || (spec.dtype && spec.shape)) return spec;
   for (const std::optional<ir::Type>& type : try_analysis({spec.tensor}).types) adopt(spec, type);
+  adopt_attributes(spec, find_feed(name));
   return spec;
 }
 

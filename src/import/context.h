@@ -33,6 +33,9 @@ struct Context {
 
   std::map<CellId, Value> cells;
   int cell_count = 0;
+  // What each branch or loop has been seen to write. Finding it out anew in each trace of what encloses it
+  // would take time exponential in the depth.
+  std::map<const formats::NodeDef*, std::vector<CellId>> cells_written_at;
 
   std::vector<const formats::FunctionDef*> calls;
   int depth = 0;

@@ -175,7 +175,7 @@ class Finder {
     std::vector<int> order = list(select([&](int n) { return waiting[n] == 0; }));
     for (size_t i = 0; i < order.size(); ++i) {
       const int n = order[i];
-      if (has_op(nodes_[n], "Enter RefEnter Switch RefSwitch")) ++depths[n];
+      if (has_op(nodes_[n], "Enter RefEnter Switch RefSwitch _SwitchN")) ++depths[n];
       if (has_op(nodes_[n], "Exit RefExit")) depths[n] -= 2;
       if (has_op(nodes_[n], "Merge RefMerge") && std::ranges::none_of(inputs_[n], is_back_edge)) --depths[n];
       depths[n] = std::max(depths[n], 0);

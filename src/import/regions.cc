@@ -46,6 +46,12 @@ bool add_all(std::vector<CellId>& known, const std::vector<CellId>& ids) {
   return known.size() > count;
 }
 
+std::vector<CellId> cells_known_to_change(Context& context, const formats::NodeDef& site) {
+  std::vector<CellId> cells = context.cells_written_at[&site];
+  std::erase_if(cells, [&](CellId id) { return !context.cells.contains(id); });
+  return cells;
+}
+
 int deeper(const Context& context) {
   if (context.depth >= kMaxNesting) unsupported("control flow is nested more than {} deep", kMaxNesting);
   return context.depth + 1;
@@ -56,8 +62,9 @@ int deeper(const Context& context) {
 // only the other has; then it is traced again.
 class DynamicBranch {
  public:
-  DynamicBranch(Context& context, size_t count, FunctionRef<Items(bool)> side)
-      : context_(context), count_(count), side_(side), before_(context.cells), age_(context.cell_count) {}
+  DynamicBranch(Context& context, const formats::NodeDef& site, size_t count, FunctionRef<Items(bool)> side)
+      : context_(context), site_(site), count_(count), side_(side), before_(context.cells), age_(context.cell_count),
+        cells_(cells_known_to_change(context, site)) {}
 
   Items run(Value predicate) {
     const Override nesting(context_.depth, deeper(context_));
@@ -71,7 +78,7 @@ class DynamicBranch {
         results_ = ir::if_else(predicate, [&] { return trace(true); }, [&] { return trace(false); });
         break;
       } catch (const Retry&) {
-        continue;
+        context_.cells_written_at[&site_] = cells_;
       }
     }
     if (obstacle_) throw Abandon{obstacle_};
@@ -159,6 +166,7 @@ class DynamicBranch {
   }
 
   Context& context_;
+  const formats::NodeDef& site_;
   size_t count_;
   FunctionRef<Items(bool)> side_;
   const Cells before_;
@@ -176,19 +184,23 @@ class DynamicBranch {
 // A loop. Its slots are the items, then the cells that the body turns out to write.
 class Looper {
  public:
-  Looper(Context& context, const Items& initial, FunctionRef<Item(const Items&)> condition,
+  Looper(Context& context, const formats::NodeDef& site, const Items& initial, FunctionRef<Item(const Items&)> condition,
          FunctionRef<Items(const Items&)> body)
       : context_(context),
+ site_(site),
         condition_(condition),
         body_(body),
         initial_(initial),
         count_(initial.size()),
         before_(context.cells),
-        age_(context.cell_count) {}
+        age_(context.cell_count),
+ cells_(cells_known_to_change(context, site)) {
+ for (const CellId& id : cells_) initial_.push_back(cell_item(before_, id));
+}
 
   Items run() {
     const Override nesting(context_.depth, deeper(context_));
-    if (context_.ambient) search(initial_, context_.ambient);
+    if (context_.ambient) search({initial_.begin(), initial_.begin() + count_}, context_.ambient);
     for (;;) {
       Values initial;
       for (const Item& item : initial_) {
@@ -204,6 +216,7 @@ class Looper {
         }
         return enter(results);
       } catch (const Retry&) {
+        context_.cells_written_at[&site_] = cells_;
         for (const auto& [slot, type] : unfilled_) initial_[slot] = Item::tensor(filler(type));
         unfilled_.clear();
       }
@@ -289,6 +302,7 @@ class Looper {
   }
 
   Context& context_;
+  const formats::NodeDef& site_;
   FunctionRef<Item(const Items&)> condition_;
   FunctionRef<Items(const Items&)> body_;
   Items initial_;
@@ -321,7 +335,7 @@ Items branch(Context& context, const formats::NodeDef& site, const Item& predica
       if (!test.is_tensor()) fail("the predicate has no value");
       const Value truth = to_bool(test.value);
       if (const std::optional<int64_t> known = ir::known_elements(truth)[0]) return side(*known != 0);
-      if (!obstacle) return DynamicBranch(context, count, side).run(truth);
+      if (!obstacle) return DynamicBranch(context, site, count, side).run(truth);
     }
     const Override searching(context.ambient, obstacle);
     for (const bool value : {true, false})
@@ -333,7 +347,7 @@ Items branch(Context& context, const formats::NodeDef& site, const Item& predica
 Items loop(Context& context, const formats::NodeDef& site, const Items& initial,
            FunctionRef<Item(const Items&)> condition, FunctionRef<Items(const Items&)> body) {
   return unless_blocked(context, site, initial.size(),
-                        [&] { return Looper(context, initial, condition, body).run(); });
+                        [&] { return Looper(context, site, initial, condition, body).run(); });
 }
 
 Value filler(const ir::Type& type) {

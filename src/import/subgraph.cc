@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace thaw::import {
 namespace {
@@ -24,10 +25,10 @@ class Pruner {
     for (const Endpoint& feed : feeds) {
       const int vertex = static_cast<int>(graph_.vertices.size());
       graph_.vertices.push_back({feed.node, Role::Source});
-      fed_[feed] = {vertex, 0};
+      rerouted_[feed] = {vertex, 0};
       // As in TensorFlow, any other fed node still runs if a control edge asks for it.
       if (is_placeholder(*feed.node) || feed.node->op == "_Arg")
-        fed_[{feed.node, kControl}] = {vertex, kControl};
+        rerouted_[{feed.node, kControl}] = {vertex, kControl};
     }
   }
 
@@ -79,7 +80,7 @@ class Pruner {
   }
 
   std::optional<Port> known(Endpoint endpoint) const {
-    if (const auto fed = fed_.find(endpoint); fed != fed_.end()) return fed->second;
+    if (const auto port = rerouted_.find(endpoint); port != rerouted_.end()) return port->second;
     const auto found = vertex_of_.find(endpoint.node);
     if (found == vertex_of_.end()) return {};
     if (found->second == kOpen) fail("the graph has a cycle through {}", quote(endpoint.node->name));
@@ -103,12 +104,37 @@ class Pruner {
                                                               : count == 1;
     if (!is_well_formed) fail("{} is a {} with {} inputs", quote(vertex.node->name), vertex.node->op, count);
     vertex_of_[vertex.node] = static_cast<int>(graph_.vertices.size());
+    if (vertex.node->op == "_SwitchN" && count == 2) return add_chain_of_switches(std::move(vertex));
     graph_.vertices.push_back(std::move(vertex));
+  }
+
+  // Freezing turns Case into _SwitchN. Here that becomes one Switch for each output but the last, and a vertex
+  // that compares the index with each position, which the _SwitchN nodes of one Case share.
+  void add_chain_of_switches(Vertex vertex) {
+    const NodeDef* node = vertex.node;
+    const int count = index_.output_count(*node);
+    if (count > kMaxNesting) unsupported("{} has more than {} branches", quote(node->name), kMaxNesting);
+    const auto next_vertex = [&] { return static_cast<int>(graph_.vertices.size()); };
+    if (count < 2) return graph_.vertices.push_back(std::move(vertex));
+
+    const auto [tests, is_new] = index_tests_.emplace(std::pair(vertex.inputs[1], count), next_vertex());
+    if (is_new) graph_.vertices.push_back({node, Role::Op, {vertex.inputs[1]}});
+    vertex_of_[node] = next_vertex();
+    vertex.role = Role::Switch;
+    for (int output = 0; output < count - 1; ++output) {
+      vertex.inputs[1] = {tests->second, output};
+      rerouted_.emplace(Endpoint{node, output}, Port{next_vertex(), 1});
+      const Port rest{next_vertex(), 0};
+      graph_.vertices.push_back(vertex);
+      vertex.inputs[0] = rest;
+    }
+    rerouted_.emplace(Endpoint{node, count - 1}, vertex.inputs[0]);
   }
 
   const NodeIndex& index_;
   Subgraph graph_;
-  std::map<Endpoint, Port> fed_;
+  std::map<Endpoint, Port> rerouted_;  // Fed tensors, and the outputs of _SwitchN.
+  std::map<std::pair<Port, int>, int> index_tests_;
   std::unordered_map<const NodeDef*, int> vertex_of_;
   std::vector<Visit> stack_;
   std::vector<std::pair<const NodeDef*, Endpoint>> back_edges_;

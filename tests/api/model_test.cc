@@ -44,6 +44,14 @@ TEST(Model, DescribesItsTensors) {
   EXPECT_EQ(inner.shape, (Shape{kUnknown, 1}));
 }
 
+TEST(Model, DescribesTheOutputsOfAnInputPipeline) {
+  const std::string shapes = "list { shape {" + dims({kUnknown, 3}) + "} shape {} }";
+  const Model model = load(node("next", "IteratorGetNext", {},
+                                attr("output_types", "list { type: [DT_UINT8, DT_INT64] }") + attr("output_shapes", shapes)));
+  EXPECT_EQ(model.describe("next").shape, (Shape{kUnknown, 3}));
+  EXPECT_EQ(model.describe("next:1").dtype, DType::I64);
+}
+
 TEST(Model, KeysResultsByTheNamesAskedFor) {
   const NamedTensors results =
       load(kLayer).run({{"X:0", ones({1, 2})}, {"scale", scalar(2)}}, {"logits", "logits:0", "W", "W"});

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from differential import agrees, refuses
 from flow_forms import in_both_forms, versioned
-from tensorflow.python.framework import function
+from tensorflow.python.framework import convert_to_constants, function
 
 raw = tf.raw_ops
 
@@ -83,6 +83,29 @@ class RandomProgram:
 def test_random_nestings(d, version, seed):
     program = RandomProgram(d, version)
     yield program.block(program.start(), [], 3)
+
+
+def frozen(compute, *inputs):
+    """What `compute` gives once it is frozen, which lowers TF2's control flow to Switch, _SwitchN and Merge."""
+    specs = [tf.TensorSpec([None] * x.shape.rank, x.dtype) for x in inputs]
+    concrete = tf.function(compute, autograph=False).get_concrete_function(*specs)
+    graph = convert_to_constants.convert_variables_to_constants_v2(concrete).graph
+    graph_def = graph.as_graph_def()
+    assert any(node.op == "Merge" for node in graph_def.node)
+    input_map = {placeholder.name: x for placeholder, x in zip(graph.inputs, inputs, strict=True)}
+    return tf.import_graph_def(graph_def, input_map, [y.name for y in graph.outputs])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@agrees(rounds=1, forms=("unknown", "computed"))
+def test_random_nestings_after_freezing(d, seed):
+    program = RandomProgram(d, 2)
+
+    def compute(n, v, log, *flags):
+        program.flags = flags
+        return program.loop(program.case((n, tf.reshape(v, [3]), log), [], 1), [], 2)
+
+    yield frozen(compute, *program.start(), *program.flags)
 
 
 @in_both_forms

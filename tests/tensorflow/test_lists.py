@@ -1,5 +1,6 @@
 """TensorArray, TensorList and Stack."""
 
+import pytest
 import tensorflow as tf
 from differential import agrees, refuses
 from flow_forms import in_both_forms, versioned
@@ -52,6 +53,23 @@ def test_arrays_in_loops_and_branches(d, version):
     yield tf.TensorArray(tf.float32, 3, element_shape=[2]).write(1, x[0]).stack()
     yield tf.map_fn(lambda row: tf.map_fn(lambda element: element * row, row), x)
     yield tf.foldr(lambda total, row: total * 2 + row, x)
+
+
+@pytest.mark.parametrize("version", [1])
+@agrees(rounds=1, forms=("unknown",))
+@versioned
+def test_a_write_at_the_bottom_of_a_deep_nest(d, version):
+    """Tracing any level twice to find the write would take days."""
+    n = d.input(1, tf.int32)
+
+    def nest(depth, array):
+        if depth == 0:
+            return array.write(array.size(), n)
+        if depth % 8 == 0:
+            return tf.while_loop(lambda i, _: i < n, lambda i, a: (i + 1, nest(depth - 1, a)), (0, array))[1]
+        return tf.cond(n > depth, array.identity, lambda: nest(depth - 1, array))
+
+    yield nest(36, tf.TensorArray(tf.int32, 0, dynamic_size=True)).stack()
 
 
 @agrees(rounds=3)

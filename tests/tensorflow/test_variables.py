@@ -117,21 +117,25 @@ OPTIMIZERS = [
 ]
 
 
+@pytest.mark.parametrize("prefix", ["", "Sparse"])
 @both_kinds
 @agrees(rounds=2, forms=("unknown",))
-def test_optimizers(d, resource):
+def test_optimizers(d, resource, prefix):
     def operand(name):
         if name in ("grad", "delta"):
-            return d.floats([6])
+            return d.floats([3, 2])
+        if name == "indices":
+            return d.input(d.cycle([2, 0, 1], [1, 2, 1]), tf.int32)
         if name == "global_step":
             return d.input(3, tf.int64)
         return d.floats([], low=0.1, high=0.9) * (-1 if name == "lr_power" else 1)
 
     def state(name):
         is_signed = name in ("var", "m", "mom", "mg", "linear", "gradient_accumulator")
-        return d.floats([6], low=-1, high=1) if is_signed else d.floats([6], low=1, high=2)
+        return d.floats([3, 2], low=-1, high=1) if is_signed else d.floats([3, 2], low=1, high=2)
 
-    for op, count, flags in OPTIMIZERS:
+    for dense_op, count, flags in OPTIMIZERS:
+        op = prefix + dense_op
         definition = op_def_registry.get("Resource" + op if resource else op)
         if definition is None:
             continue

@@ -110,6 +110,14 @@ Values switch_op(const OpNode& node) {
   return {};
 }
 
+// Pruning has made this a chain of Switches, and one vertex with only the index, which gives their predicates.
+Values switch_n(const OpNode& node) {
+  if (node.input_count() != 1) return switch_op(node);
+  Values predicates;
+  for (int64_t i = 0; i + 1 < node.integer("num_outs"); ++i) predicates.push_back(ir::equal(node[0], static_cast<double>(i)));
+  return predicates;
+}
+
 // The schedule leaves out every input but the live one.
 Values merge(const OpNode& node) {
   Scope& scope = node.scope();
@@ -140,13 +148,14 @@ Values device_index(const OpNode& node) {
 }
 
 constexpr OpEntry kOps[] = {
-    {"PartitionedCall StatefulPartitionedCall", lower_call},
+    {"PartitionedCall StatefulPartitionedCall BatchFunction", lower_call},
     {"If StatelessIf", if_op},
     {"Case StatelessCase", case_op},
     {"DeviceIndex", device_index},
     {"While StatelessWhile", while_op},
     {"ToBool", [](const OpNode& node) -> Values { return {to_bool(node[0])}; }},
     {"Switch RefSwitch", switch_op, "output_false output_true"},
+    {"_SwitchN", switch_n, "outputs*num_outs"},
     {"Merge RefMerge", merge, "output value_index"},
     {"Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond", forward},
     {"FakeParam OptionalNone", absent},

@@ -129,38 +129,62 @@ Values sign_step(const OpNode& node, const Values& in) {
   return {in[0] - rate * scale * grad, mean};
 }
 
-Values apply_rule(const OpNode& node, Rule rule, int variable_count, int input_count) {
-  if (node.input_count() != input_count) fail("there must be {} inputs", input_count);
+// The sparse ops take row numbers after the gradient. A row may occur twice, so rows are updated in turn.
+Values apply_to_rows(const OpNode& node, Rule rule, Values in, int variable_count, int gradient) {
+  const Value rows = in[gradient + 1];
+  in.erase(in.begin() + gradient + 1);
+  if (rows.rank() != 1) fail("the indices must be a vector");
+  const Value count = ir::size_of(rows, 0);
+  ir::check(ir::equal(count, ir::size_of(in[gradient], 0)), "the gradient must have a row for each index");
+
+  Values initial(in.begin(), in.begin() + variable_count);
+  initial.push_back(ir::index(0));
+  const auto step = [&](Values state) {
+    const Value row = ir::gather(rows, state.back());
+    Values operands = in;
+    operands[gradient] = ir::gather(in[gradient], state.back());
+    for (int i = 0; i < variable_count; ++i) operands[i] = ir::gather(state[i], row);
+    const Values updated = rule(node, operands);
+    for (int i = 0; i < variable_count; ++i) state[i] = ir::scatter(state[i], ir::expand_dims(row, 0), updated[i]);
+    state.back() = state.back() + 1;
+    return state;
+  };
+  return ir::while_loop(initial, [&](const Values& state) { return state.back() < count; }, step);
+}
+
+Values apply_rule(const OpNode& node, Rule rule, int variable_count, int input_count, int gradient) {
+  const bool is_sparse = node.op().find("Sparse") != std::string::npos;
+  if (node.input_count() != input_count + is_sparse) fail("there must be {} inputs", input_count + is_sparse);
   Values in;
-  for (int i = 0; i < input_count; ++i) in.push_back(i < variable_count ? read_variable(node, i) : node[i]);
-  const Values updated = rule(node, in);
+  for (int i = 0; i < node.input_count(); ++i) in.push_back(i < variable_count ? read_variable(node, i) : node[i]);
+  const Values updated = is_sparse ? apply_to_rows(node, rule, in, variable_count, gradient) : rule(node, in);
   for (int i = 0; i < variable_count; ++i) write_variable(node, i, updated[i]);
   return {};
 }
 
-template <Rule rule, int variable_count, int input_count>
+// The count and the gradient's position are those of the dense op.
+template <Rule rule, int variable_count, int input_count, int gradient = input_count - 1>
 Values optimizer(const OpNode& node) {
-  return apply_rule(node, rule, variable_count, input_count);
+  return apply_rule(node, rule, variable_count, input_count, gradient);
 }
 
 constexpr OpEntry kOps[] = {
     {"ApplyGradientDescent ResourceApplyGradientDescent", optimizer<gradient_descent, 1, 3>},
-    {"ApplyProximalGradientDescent ResourceApplyProximalGradientDescent",
-     optimizer<proximal_gradient_descent, 1, 5>},
-    {"ApplyMomentum ResourceApplyMomentum", optimizer<momentum, 2, 5>},
-    {"ResourceApplyKerasMomentum", optimizer<keras_momentum, 2, 5>},
-    {"ApplyAdagrad ResourceApplyAdagrad", optimizer<adagrad, 2, 4>},
-    {"ApplyAdagradV2 ResourceApplyAdagradV2", optimizer<adagrad, 2, 5>},
-    {"ApplyProximalAdagrad ResourceApplyProximalAdagrad", optimizer<proximal_adagrad, 2, 6>},
-    {"ApplyAdagradDA ResourceApplyAdagradDA", optimizer<adagrad_dual_averaging, 3, 8>},
-    {"ApplyAdadelta ResourceApplyAdadelta", optimizer<adadelta, 3, 7>},
-    {"ApplyRMSProp ResourceApplyRMSProp", optimizer<rms_prop, 3, 8>},
-    {"ApplyCenteredRMSProp ResourceApplyCenteredRMSProp", optimizer<centered_rms_prop, 4, 9>},
+    {"ApplyProximalGradientDescent ResourceApplyProximalGradientDescent SparseApplyProximalGradientDescent ResourceSparseApplyProximalGradientDescent", optimizer<proximal_gradient_descent, 1, 5>},
+    {"ApplyMomentum ResourceApplyMomentum SparseApplyMomentum ResourceSparseApplyMomentum", optimizer<momentum, 2, 5, 3>},
+    {"ResourceApplyKerasMomentum ResourceSparseApplyKerasMomentum", optimizer<keras_momentum, 2, 5, 3>},
+    {"ApplyAdagrad ResourceApplyAdagrad SparseApplyAdagrad ResourceSparseApplyAdagrad", optimizer<adagrad, 2, 4>},
+    {"ApplyAdagradV2 ResourceApplyAdagradV2 SparseApplyAdagradV2 ResourceSparseApplyAdagradV2", optimizer<adagrad, 2, 5>},
+    {"ApplyProximalAdagrad ResourceApplyProximalAdagrad SparseApplyProximalAdagrad ResourceSparseApplyProximalAdagrad", optimizer<proximal_adagrad, 2, 6>},
+    {"ApplyAdagradDA ResourceApplyAdagradDA SparseApplyAdagradDA ResourceSparseApplyAdagradDA", optimizer<adagrad_dual_averaging, 3, 8, 3>},
+    {"ApplyAdadelta ResourceApplyAdadelta SparseApplyAdadelta ResourceSparseApplyAdadelta", optimizer<adadelta, 3, 7>},
+    {"ApplyRMSProp ResourceApplyRMSProp SparseApplyRMSProp ResourceSparseApplyRMSProp", optimizer<rms_prop, 3, 8>},
+    {"ApplyCenteredRMSProp ResourceApplyCenteredRMSProp SparseApplyCenteredRMSProp ResourceSparseApplyCenteredRMSProp", optimizer<centered_rms_prop, 4, 9>},
     {"ApplyAdam ResourceApplyAdam", optimizer<adam, 3, 10>},
     {"ResourceApplyAdamWithAmsgrad", optimizer<amsgrad, 4, 11>},
     {"ApplyAdaMax ResourceApplyAdaMax", optimizer<adamax, 3, 9>},
-    {"ApplyFtrl ResourceApplyFtrl", optimizer<ftrl, 3, 8>},
-    {"ApplyFtrlV2 ResourceApplyFtrlV2", optimizer<ftrl, 3, 9>},
+    {"ApplyFtrl ResourceApplyFtrl SparseApplyFtrl ResourceSparseApplyFtrl", optimizer<ftrl, 3, 8, 3>},
+    {"ApplyFtrlV2 ResourceApplyFtrlV2 SparseApplyFtrlV2 ResourceSparseApplyFtrlV2", optimizer<ftrl, 3, 9, 3>},
     {"ApplyAddSign ResourceApplyAddSign ApplyPowerSign ResourceApplyPowerSign", optimizer<sign_step, 2, 7>},
 };
 
