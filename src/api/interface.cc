@@ -92,7 +92,8 @@ void adopt_attributes(TensorSpec& spec, Endpoint endpoint) {
   }
   for (const std::string_view key : {"output_shapes", "_output_shapes"}) {
     const formats::Attribute* attribute = import::find_attribute(*endpoint.node, key);
-    if (!spec.shape && attribute && endpoint.output < attribute->shapes.size()) spec.shape = attribute->shapes[endpoint.output];
+    if (!spec.shape && attribute && endpoint.output < attribute->shapes.size())
+      spec.shape = attribute->shapes[endpoint.output];
   }
 }
 

@@ -63,7 +63,12 @@ int deeper(const Context& context) {
 class DynamicBranch {
  public:
   DynamicBranch(Context& context, const formats::NodeDef& site, size_t count, FunctionRef<Items(bool)> side)
-      : context_(context), site_(site), count_(count), side_(side), before_(context.cells), age_(context.cell_count),
+      : context_(context),
+        site_(site),
+        count_(count),
+        side_(side),
+        before_(context.cells),
+        age_(context.cell_count),
         cells_(cells_known_to_change(context, site)) {}
 
   Items run(Value predicate) {
@@ -184,19 +189,19 @@ class DynamicBranch {
 // A loop. Its slots are the items, then the cells that the body turns out to write.
 class Looper {
  public:
-  Looper(Context& context, const formats::NodeDef& site, const Items& initial, FunctionRef<Item(const Items&)> condition,
-         FunctionRef<Items(const Items&)> body)
+  Looper(Context& context, const formats::NodeDef& site, const Items& initial,
+         FunctionRef<Item(const Items&)> condition, FunctionRef<Items(const Items&)> body)
       : context_(context),
- site_(site),
+        site_(site),
         condition_(condition),
         body_(body),
         initial_(initial),
         count_(initial.size()),
         before_(context.cells),
         age_(context.cell_count),
- cells_(cells_known_to_change(context, site)) {
- for (const CellId& id : cells_) initial_.push_back(cell_item(before_, id));
-}
+        cells_(cells_known_to_change(context, site)) {
+    for (const CellId& id : cells_) initial_.push_back(cell_item(before_, id));
+  }
 
   Items run() {
     const Override nesting(context_.depth, deeper(context_));

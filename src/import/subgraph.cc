@@ -108,8 +108,8 @@ class Pruner {
     graph_.vertices.push_back(std::move(vertex));
   }
 
-  // Freezing turns Case into _SwitchN. Here that becomes one Switch for each output but the last, and a vertex
-  // that compares the index with each position, which the _SwitchN nodes of one Case share.
+  // Freezing turns Case into _SwitchN. Here that becomes one Switch for each output but the last, and a
+  // vertex that compares the index with each position, which the _SwitchN nodes of one Case share.
   void add_chain_of_switches(Vertex vertex) {
     const NodeDef* node = vertex.node;
     const int count = index_.output_count(*node);

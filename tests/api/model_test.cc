@@ -46,8 +46,9 @@ TEST(Model, DescribesItsTensors) {
 
 TEST(Model, DescribesTheOutputsOfAnInputPipeline) {
   const std::string shapes = "list { shape {" + dims({kUnknown, 3}) + "} shape {} }";
-  const Model model = load(node("next", "IteratorGetNext", {},
-                                attr("output_types", "list { type: [DT_UINT8, DT_INT64] }") + attr("output_shapes", shapes)));
+  const Model model =
+      load(node("next", "IteratorGetNext", {},
+                attr("output_types", "list { type: [DT_UINT8, DT_INT64] }") + attr("output_shapes", shapes)));
   EXPECT_EQ(model.describe("next").shape, (Shape{kUnknown, 3}));
   EXPECT_EQ(model.describe("next:1").dtype, DType::I64);
 }

@@ -149,7 +149,6 @@ def test_matches_tensorflow(name, tmp_path):
             if wanted.dtype.kind != "f":
                 np.testing.assert_array_equal(results[key], wanted.astype(results[key].dtype), err_msg=key)
                 continue
-            print(key, wanted.min(), wanted.max(), len(np.unique(wanted)), np.abs(results[key] - wanted).max())
             if wanted.size > 1 and "classes" not in key:
                 assert len(np.unique(wanted)) > wanted.size / 3, f"{key} is too flat to show a fault"
             np.testing.assert_allclose(results[key], wanted, 1e-4, 1e-4 * np.abs(wanted).max(), err_msg=key)

@@ -134,6 +134,16 @@ def test_gradients_through_branches_and_loops(d, version):
 
 
 @in_both_forms
+@agrees(rounds=2)
+@versioned
+def test_gradient_of_a_loop_that_broadcasts(d, version):
+    x, w = d.floats([3, 2]), d.floats([d.cycle(1, 3), 2])
+    x, w = (tf.compat.v1.placeholder_with_default(given, [None, None]) for given in (x, w))
+    y = tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, tf.tanh(y * w + w)), (0, x))[1]
+    yield tf.gradients(y, [x, w])
+
+
+@in_both_forms
 @agrees(rounds=3)
 @versioned
 def test_rank_that_depends_on_a_feed(d, version):

@@ -110,11 +110,13 @@ Values switch_op(const OpNode& node) {
   return {};
 }
 
-// Pruning has made this a chain of Switches, and one vertex with only the index, which gives their predicates.
+// Pruning has made this a chain of Switches, and one vertex with only the index, which gives their
+// predicates.
 Values switch_n(const OpNode& node) {
   if (node.input_count() != 1) return switch_op(node);
   Values predicates;
-  for (int64_t i = 0; i + 1 < node.integer("num_outs"); ++i) predicates.push_back(ir::equal(node[0], static_cast<double>(i)));
+  for (int64_t i = 0; i + 1 < node.integer("num_outs"); ++i)
+    predicates.push_back(ir::equal(node[0], static_cast<double>(i)));
   return predicates;
 }
 

@@ -145,7 +145,8 @@ Values apply_to_rows(const OpNode& node, Rule rule, Values in, int variable_coun
     operands[gradient] = ir::gather(in[gradient], state.back());
     for (int i = 0; i < variable_count; ++i) operands[i] = ir::gather(state[i], row);
     const Values updated = rule(node, operands);
-    for (int i = 0; i < variable_count; ++i) state[i] = ir::scatter(state[i], ir::expand_dims(row, 0), updated[i]);
+    for (int i = 0; i < variable_count; ++i)
+      state[i] = ir::scatter(state[i], ir::expand_dims(row, 0), updated[i]);
     state.back() = state.back() + 1;
     return state;
   };
@@ -156,7 +157,8 @@ Values apply_rule(const OpNode& node, Rule rule, int variable_count, int input_c
   const bool is_sparse = node.op().find("Sparse") != std::string::npos;
   if (node.input_count() != input_count + is_sparse) fail("there must be {} inputs", input_count + is_sparse);
   Values in;
-  for (int i = 0; i < node.input_count(); ++i) in.push_back(i < variable_count ? read_variable(node, i) : node[i]);
+  for (int i = 0; i < node.input_count(); ++i)
+    in.push_back(i < variable_count ? read_variable(node, i) : node[i]);
   const Values updated = is_sparse ? apply_to_rows(node, rule, in, variable_count, gradient) : rule(node, in);
   for (int i = 0; i < variable_count; ++i) write_variable(node, i, updated[i]);
   return {};
@@ -170,16 +172,28 @@ Values optimizer(const OpNode& node) {
 
 constexpr OpEntry kOps[] = {
     {"ApplyGradientDescent ResourceApplyGradientDescent", optimizer<gradient_descent, 1, 3>},
-    {"ApplyProximalGradientDescent ResourceApplyProximalGradientDescent SparseApplyProximalGradientDescent ResourceSparseApplyProximalGradientDescent", optimizer<proximal_gradient_descent, 1, 5>},
-    {"ApplyMomentum ResourceApplyMomentum SparseApplyMomentum ResourceSparseApplyMomentum", optimizer<momentum, 2, 5, 3>},
+    {"ApplyProximalGradientDescent ResourceApplyProximalGradientDescent SparseApplyProximalGradientDescent "
+     "ResourceSparseApplyProximalGradientDescent",
+     optimizer<proximal_gradient_descent, 1, 5>},
+    {"ApplyMomentum ResourceApplyMomentum SparseApplyMomentum ResourceSparseApplyMomentum",
+     optimizer<momentum, 2, 5, 3>},
     {"ResourceApplyKerasMomentum ResourceSparseApplyKerasMomentum", optimizer<keras_momentum, 2, 5, 3>},
-    {"ApplyAdagrad ResourceApplyAdagrad SparseApplyAdagrad ResourceSparseApplyAdagrad", optimizer<adagrad, 2, 4>},
-    {"ApplyAdagradV2 ResourceApplyAdagradV2 SparseApplyAdagradV2 ResourceSparseApplyAdagradV2", optimizer<adagrad, 2, 5>},
-    {"ApplyProximalAdagrad ResourceApplyProximalAdagrad SparseApplyProximalAdagrad ResourceSparseApplyProximalAdagrad", optimizer<proximal_adagrad, 2, 6>},
-    {"ApplyAdagradDA ResourceApplyAdagradDA SparseApplyAdagradDA ResourceSparseApplyAdagradDA", optimizer<adagrad_dual_averaging, 3, 8, 3>},
-    {"ApplyAdadelta ResourceApplyAdadelta SparseApplyAdadelta ResourceSparseApplyAdadelta", optimizer<adadelta, 3, 7>},
-    {"ApplyRMSProp ResourceApplyRMSProp SparseApplyRMSProp ResourceSparseApplyRMSProp", optimizer<rms_prop, 3, 8>},
-    {"ApplyCenteredRMSProp ResourceApplyCenteredRMSProp SparseApplyCenteredRMSProp ResourceSparseApplyCenteredRMSProp", optimizer<centered_rms_prop, 4, 9>},
+    {"ApplyAdagrad ResourceApplyAdagrad SparseApplyAdagrad ResourceSparseApplyAdagrad",
+     optimizer<adagrad, 2, 4>},
+    {"ApplyAdagradV2 ResourceApplyAdagradV2 SparseApplyAdagradV2 ResourceSparseApplyAdagradV2",
+     optimizer<adagrad, 2, 5>},
+    {"ApplyProximalAdagrad ResourceApplyProximalAdagrad SparseApplyProximalAdagrad "
+     "ResourceSparseApplyProximalAdagrad",
+     optimizer<proximal_adagrad, 2, 6>},
+    {"ApplyAdagradDA ResourceApplyAdagradDA SparseApplyAdagradDA ResourceSparseApplyAdagradDA",
+     optimizer<adagrad_dual_averaging, 3, 8, 3>},
+    {"ApplyAdadelta ResourceApplyAdadelta SparseApplyAdadelta ResourceSparseApplyAdadelta",
+     optimizer<adadelta, 3, 7>},
+    {"ApplyRMSProp ResourceApplyRMSProp SparseApplyRMSProp ResourceSparseApplyRMSProp",
+     optimizer<rms_prop, 3, 8>},
+    {"ApplyCenteredRMSProp ResourceApplyCenteredRMSProp SparseApplyCenteredRMSProp "
+     "ResourceSparseApplyCenteredRMSProp",
+     optimizer<centered_rms_prop, 4, 9>},
     {"ApplyAdam ResourceApplyAdam", optimizer<adam, 3, 10>},
     {"ResourceApplyAdamWithAmsgrad", optimizer<amsgrad, 4, 11>},
     {"ApplyAdaMax ResourceApplyAdaMax", optimizer<adamax, 3, 9>},

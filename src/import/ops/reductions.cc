@@ -16,7 +16,22 @@ using namespace ir;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// A gradient sums over the axes that were broadcast, which inside a loop only the run can tell.
+Value sum_computed_axes(Value x, Value axes) {
+  check((axes >= -x.rank()) & (axes < x.rank()), "an axis is out of range", {axes});
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Value is_reduced = reduce_all(ReduceFn::Max, equal(axes, axis) | equal(axes, axis - x.rank()));
+    x = if_else(
+        is_reduced, [&] { return Values{reduce(ReduceFn::Sum, x, {axis}, true)}; },
+        [&] { return Values{x}; })[0];
+  }
+  return x;
+}
+
 Value reduce_as(const OpNode& node, ReduceFn fn, Value x) {
+  if (fn == ReduceFn::Sum && node.flag("keep_dims", false) && !node[1].type().is_static()) {
+    return sum_computed_axes(x, node[1]);
+  }
   std::vector<int> axes;
   for (const int64_t axis : node.constant_integers(1)) axes.push_back(normalize_axis(axis, x.rank()));
   std::ranges::sort(axes);
