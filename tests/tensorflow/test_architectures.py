@@ -123,6 +123,15 @@ def run_tensorflow(graph, feeds, outputs):
         return session.run(outputs, feeds)
 
 
+def in_order_of(expected, results):
+    """Pairs detections by box and class, since scores that differ only by rounding may sort either way."""
+    boxes, scores, classes, count = results
+    assert (np.diff(scores) <= 0).all()
+    distances = np.abs(expected[0][0, :, None] - boxes).sum(-1) + np.abs(expected[2][0, :, None] - classes)
+    order = distances.argmin(1)
+    return boxes[:, order], scores[:, order], classes[:, order], count
+
+
 @pytest.mark.skipif(not PHOTO.exists(), reason="the corpus is not at ../shared")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_matches_tensorflow(name, tmp_path):
@@ -144,11 +153,14 @@ def test_matches_tensorflow(name, tmp_path):
         file.unlink()
     assert process.returncode == 0, process.stderr
 
-    with np.load(tmp_path / "out.npz") as results:
-        for key, wanted in zip(network.outputs, expected, strict=True):
-            if wanted.dtype.kind != "f":
-                np.testing.assert_array_equal(results[key], wanted.astype(results[key].dtype), err_msg=key)
-                continue
-            if wanted.size > 1 and "classes" not in key:
-                assert len(np.unique(wanted)) > wanted.size / 3, f"{key} is too flat to show a fault"
-            np.testing.assert_allclose(results[key], wanted, 1e-4, 1e-4 * np.abs(wanted).max(), err_msg=key)
+    with np.load(tmp_path / "out.npz") as saved:
+        results = [saved[key] for key in network.outputs]
+    if network.outputs == DETECTIONS:
+        results = in_order_of(expected, results)
+    for key, got, wanted in zip(network.outputs, results, expected, strict=True):
+        if wanted.dtype.kind != "f":
+            np.testing.assert_array_equal(got, wanted.astype(got.dtype), err_msg=key)
+            continue
+        if wanted.size > 1 and "classes" not in key:
+            assert len(np.unique(wanted)) > wanted.size / 3, f"{key} is too flat to show a fault"
+        np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * np.abs(wanted).max(), err_msg=key)

@@ -86,7 +86,7 @@ def test_random_nestings(d, version, seed):
 
 
 def frozen(compute, *inputs):
-    """What `compute` gives once it is frozen, which lowers TF2's control flow to Switch, _SwitchN and Merge."""
+    """What `compute` gives once freezing has lowered its control flow to Switch, _SwitchN and Merge."""
     specs = [tf.TensorSpec([None] * x.shape.rank, x.dtype) for x in inputs]
     concrete = tf.function(compute, autograph=False).get_concrete_function(*specs)
     graph = convert_to_constants.convert_variables_to_constants_v2(concrete).graph
@@ -157,7 +157,12 @@ def test_truth_of_other_predicates(d):
     yes, no = (tf.function(lambda k=k: tf.constant(k)).get_concrete_function() for k in (1, 0))
     for branch in (yes, no):
         branch.add_to_graph(tf.compat.v1.get_default_graph())
-    for predicate in (d.integers([], low=0, high=1), d.awkward([]), d.strings([]), d.booleans([d.cycle(0, 2)])):
+    for predicate in (
+        d.integers([], low=0, high=1),
+        d.awkward([]),
+        d.strings([]),
+        d.booleans([d.cycle(0, 2)]),
+    ):
         yield raw.If(cond=predicate, input=[], Tout=[tf.int32], then_branch=yes, else_branch=no)
         yield raw.ToBool(input=predicate)
 

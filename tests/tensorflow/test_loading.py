@@ -32,7 +32,10 @@ def refusal(*arguments):
 
 def classifier(width=4, resource=False, loss="fused"):
     """A training graph as tutorials write them. Returns its logits and probabilities."""
-    x, labels = v1.placeholder(tf.float32, [None, 3], "x"), v1.placeholder(tf.float32, [None, width], "labels")
+    x, labels = (
+        v1.placeholder(tf.float32, [None, 3], "x"),
+        v1.placeholder(tf.float32, [None, width], "labels"),
+    )
     w = v1.get_variable("w", initializer=tf.random.normal([3, width], seed=1), use_resource=resource)
     b = v1.get_variable("b", initializer=tf.random.normal([width], seed=2), use_resource=resource)
     keep = v1.placeholder_with_default(1.0, [], "keep")
@@ -98,7 +101,10 @@ def test_the_wrong_checkpoint_is_named_as_the_cause(tmp_path):
     ]:
         model = [tmp_path / graph, "--checkpoint", tmp_path / checkpoint]
         assert cause in refusal(*model)
-        assert any(cause in blocker["message"] for blocker in json.loads(thaw("inspect", *model, "--json").stdout)["blockers"])
+        assert any(
+            cause in blocker["message"]
+            for blocker in json.loads(thaw("inspect", *model, "--json").stdout)["blockers"]
+        )
     assert "--checkpoint" in refusal(tmp_path / "bare.pb")
 
 

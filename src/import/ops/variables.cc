@@ -158,7 +158,7 @@ Values restore(const OpNode& node) {
         "a graph may restore only from the checkpoint that it is loaded with\nname that with --checkpoint "
         "PREFIX");
   }
-  const Tensor keys = node.constant(1);
+  const Tensor& keys = node.constant(1);
   const Tensor slices = node.op() == "Restore" ? Tensor(DType::String, keys.shape()) : node.constant(2);
   if (slices.size() != keys.size()) fail("there are {} names but {} slices", keys.size(), slices.size());
   for (int64_t i = 0; i < keys.size(); ++i) {
