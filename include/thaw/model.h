@@ -47,6 +47,7 @@ class Model {
   TensorSpec describe(const std::string& name) const;
 
   // Computes the named tensors, or by default outputs(). Results are keyed by the names asked for.
+  // A node that has no output, such as an initialiser, is run for its effects and gives no result.
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& outputs = {},
                    Profile* profile = nullptr) const;
 

@@ -26,13 +26,16 @@ class Run : public Command {
 
   ExitStatus run() override {
     const Model model = model_.load();
-    const std::vector<std::string> names = output_names(model);
+    std::vector<std::string> names = output_names(model);
     if (!save_.empty()) check_destination(names.size());
     const std::vector<std::string> labels =
         labels_.empty() ? std::vector<std::string>() : read_labels(labels_);
 
     const NamedTensors results = model.run(feeds_.read(model), feeds_.outputs);
+    // A node such as an initialiser is run only for its effects.
+    std::erase_if(names, [&](const std::string& name) { return !results.contains(name); });
     if (save_.ends_with(".npy")) {
+      if (names.empty()) fail("the fetched node has no value to save\nfetch a tensor with -o");
       formats::write_npy(save_, results.at(names[0]));
     } else if (!save_.empty()) {
       formats::write_npz(save_, results);

@@ -80,6 +80,13 @@ TEST_F(Cli, OutputsAreSummarised) {
             "  min 102, max 300 (element 99), mean 201\n");
 }
 
+TEST_F(Cli, ANodeWithNoOutputIsRunForItsEffects) {
+  const std::string command =
+      "run " + write("effects.pbtxt", R"(node { name: "init" op: "NoOp" })") + " -o init";
+  EXPECT_EQ(output_of(command), "");
+  expect_refusal(command + " --save " + path("init.npy"), {"no value to save"});
+}
+
 TEST_F(Cli, OptionsMayComeInAnyOrderAndForm) {
   const std::string model = fixture("tf2");
   formats::write_npz(path("feeds.npz"),
