@@ -72,26 +72,21 @@ def tables(reports: dict[str, Report]) -> str:
     }
     first = next(iter(reports.values()))
     titles = [TITLES[name] for name in next(iter(results.values()))]
-    everyone = [(label, one) for label, engines in results.items() for one in engines.values()]
-    versions = {TITLES[one["engine"]]: one["version"] for _, one in everyone if one["version"]}
+    everyone = [one for engines in results.values() for one in engines.values()]
+    versions = {TITLES[one["engine"]]: one["version"] for one in everyone if one["version"]}
     header = ["Net", *titles, "Fastest peer / Thaw", "TensorFlow / Thaw", "Thaw's error", "OpenVINO's error"]
-    failures = [
-        f"- {TITLES[one['engine']]} on {label}: `{one['problem'].splitlines()[0].replace('`', '')}`"
-        for label, one in everyone
-        if "problem" in one
-    ]
     parts = [
         f"{first['processor']}, {first['runs'][0]['threads']} threads, float32, "
         f"{first['rounds']} interleaved rounds. "
         f"{', '.join(f'{name} {version}' for name, version in versions.items())}.",
         "Median milliseconds. A ratio is the rounds' median, with its 10th and 90th percentiles.\n"
-        "An error is the norm of the difference from TensorFlow's output over the norm of that output.",
+        "An error is the norm of the difference from TensorFlow's output over the norm of that output.\n"
+        'Where a peer "failed", it cannot run the net; the report of `thaw bench` says why.',
         markdown(header, [latency_row(label, engines) for label, engines in results.items()]),
         "From starting the process to the first result, and peak memory:",
         markdown(["Net", *titles], [footprint_row(label, engines) for label, engines in results.items()]),
-        "\n".join(failures),
     ]
-    return "\n\n".join(parts).rstrip()
+    return "\n\n".join(parts)
 
 
 def measure(net: str, arguments: argparse.Namespace) -> Report:

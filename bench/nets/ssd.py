@@ -61,8 +61,8 @@ def predict(layers: Layers, x: tf.Tensor, backbone: str, lite: bool) -> tuple[tf
             parts.append(tf.reshape(y, [tf.shape(y)[0], MAP_SIZES[level] ** 2 * count, width]))
         return tf.concat(parts, 1)
 
-    # As in a trained detector, few boxes score well, and no two the same.
-    return head(4, 0), head(CLASSES + 1, -4)
+    # As in a trained detector, a few dozen boxes score well. Among hundreds, rounding would order some pair.
+    return head(4, 0), head(CLASSES + 1, -5.5)
 
 
 def decode(codes: tf.Tensor) -> tf.Tensor:

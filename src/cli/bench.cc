@@ -84,10 +84,10 @@ void print_profile(const Profile& profile) {
     return {fmt::format("{:.3f}", 1e3 * step.seconds),
             fmt::format("{:.1f}%", 100 * step.seconds / total.seconds), rate(step)};
   };
-  std::vector<Row> steps = {{"ms", "share", "GFLOP/s", "op", "result", "algorithm", "node"}};
+  std::vector<Row> steps = {{"ms", "share", "GFLOP/s", "op", "result", "node", "algorithm"}};
   for (const StepProfile& step : profile) {
     Row& row = steps.emplace_back(costs(step));
-    row.insert(row.end(), {step.op, step.result, step.algorithm, step.name});
+    row.insert(row.end(), {step.op, step.result, step.name, step.algorithm});
   }
   std::multimap<double, std::string, std::greater<>> slowest_first;
   for (const auto& [op, sum] : by_op) slowest_first.emplace(sum.seconds, op);
