@@ -76,13 +76,13 @@ def server():
 
 @pytest.fixture
 def check(server, tmp_path):
-    def check(path, *flags, **keys):
+    def check(path, *flags, stderr=None, **keys):
         entry = {"url": f"http://127.0.0.1:{server.server_port}{path}", "model": "net/m.pbtxt"}
         entry |= {"input_get": "get_ramp", "inputs": {"x:0": [2]}, "outputs": ["y:0"]}
         (tmp_path / "m.yaml").write_text(yaml.safe_dump({"entry": entry | keys}))
         command = [THAW, "check", tmp_path / "m.yaml", "--cache", tmp_path / "cache", *flags]
         return subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}
+            command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=os.environ | {"no_proxy": "*"}
         ).stdout
 
     return check
@@ -160,3 +160,12 @@ def test_nothing_is_unpacked_outside_its_folder(server, check, tmp_path):
         assert "1 failed" in check(f"/{index}")
     assert files_in(outside) == ["kept"]
     assert (outside / "kept").read_text() == "kept"
+
+
+def test_a_terminal_gets_a_progress_bar(server, check):
+    server.answers["/m.tgz"] = [MODEL]
+    screen, terminal = os.openpty()
+    assert "1 ran, unchecked" in check("/m.tgz", stderr=terminal)
+    assert b"[" + b"#" * 30 + b"]" in os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
