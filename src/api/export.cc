@@ -241,13 +241,7 @@ Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
   import::Imported imported;
   try {
     imported = import_with_ranks(subject);
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::NeedsStatic) {
-      needs_static(
-          "{}\nfix the inputs' sizes, as in --inputs 'X:0[1,28,28,3]', or a value, with --constant "
-          "NAME=VALUE",
-          error.what());
-    }
+  } catch (const Error&) {
     // The ops that Thaw itself lacks can be cut off as well.
     Converted unknown;
     for (const import::Cause& cause : import::analyse(subject.file, request_for(subject)).causes) {
@@ -315,7 +309,16 @@ Converted convert_to_onnx(const Selection& selection, const ConvertOptions& opti
     fail("--opset takes {} to {}, not {}", onnx::kOldestOpset, onnx::kNewestOpset, options.opset);
   for (const bool inlines : {false, true}) {
     Subject subject(selection, options.constants, inlines);
-    Converted converted = try_to_convert(subject, options);
+    Converted converted;
+    try {
+      converted = try_to_convert(subject, options);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::NeedsStatic) throw;
+      needs_static(
+          "{}\nfix the inputs' sizes, as in --inputs 'X:0[1,28,28,3]', or a value, with --constant "
+          "NAME=VALUE",
+          error.what());
+    }
     if (converted.result.model) return converted;
     // To name a cut, the nodes at fault must be in the graph itself.
     if (inlines || subject.file.graph.functions.empty()) refuse(subject, converted.result.refusals);

@@ -180,6 +180,17 @@ def test_an_opset_is_raised_only_if_none_was_given(tmp_path):
     assert "opset 18" in thaw("convert", "m.pb", "--output", "m.onnx")
 
 
+def test_what_must_be_known_is_asked_for(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None, 1], "x")
+        tf.squeeze(v1.Print(x, [x]), name="y")
+
+    save_graph(build, tmp_path / "m.pb")
+    assert "--inputs" in thaw("convert", "m.pb", "--output", "m.onnx", status=2)
+    thaw("convert", "m.pb", "--output", "m.onnx", "--inputs", "x:0[1,1]")
+    assert run_onnx("m.onnx", {"x:0": random(1, 1)})[0].shape == ()
+
+
 def test_a_failed_check_writes_nothing(tmp_path):
     save_graph(lambda: v1.placeholder(tf.float32, [9]) + tf.random.normal([9]), tmp_path / "m.pb")
     flags = ["--check", "--python", sys.executable, "--cache", "c"]

@@ -75,6 +75,7 @@ def test_reductions(d):
     axis = d.cycle(0, [1, 2], -1)
     for reduce in (tf.reduce_sum, tf.reduce_prod, tf.reduce_max, tf.reduce_min, tf.reduce_mean):
         yield reduce(x, axis), reduce(empty, 1, keepdims=True)
+    yield tf.argmax(x, 1), tf.argmin(x, 2), tf.sign(d.awkward([40], tf.float16))
     yield tf.reduce_any(d.booleans([3, 2]), 1), tf.reduce_all(d.booleans([3, 0]), 1)
     yield tf.math.cumprod(d.floats([2, 7]), 1, exclusive=d.flag(), reverse=d.flag())
     yield (
@@ -99,6 +100,8 @@ def test_indexing(d):
     x, rows = d.floats([4, 3, 5]), d.integers([6, 1], low=0, high=3)
     yield tf.gather(x, d.integers([4, 2], low=0, high=2), axis=d.cycle(1, 2), batch_dims=1)
     yield tf.gather_nd(x, d.integers([2, 2], low=0, high=2, fixed=[1])), tf.where(x > 0)
+    words = d.strings([2, 3, 2], (b"a", b"b", b"c"))
+    yield tf.gather(words, [[2], [0]], axis=1), tf.map_fn(lambda row: row[::-1], words)
     yield tf.one_hot(d.input([-1, 0, 2, 5], tf.int32), 3)
     for scatter in ("add", "sub", "max", "update"):
         yield getattr(tf, f"tensor_scatter_nd_{scatter}")(

@@ -106,7 +106,9 @@ Port stack_items(Frame& frame, const ir::Node& node) {
   const List list = frame.list(node.inputs[0]);
   const Shape& shape = node.types[0].shape;
   const Port items = append(emit, list.items, unset_item(frame, node, {shape.begin() + 1, shape.end()}, 1));
-  return emit("Gather", {emit("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}}), list.places});
+  const Port rows = emit("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}});
+  // Not Gather, which in ONNX Runtime loses strings.
+  return emit("GatherND", {rows, emit("Unsqueeze", {list.places, emit.integers({1})})});
 }
 
 void list_op(Frame& frame, const ir::Node& node) {
@@ -150,6 +152,7 @@ Ports named_operator(Frame& frame, const ir::Node& node) {
     unsupported("{}", host.effect == ir::Host::Effect::Writes ? "it changes state, and an ONNX model has none"
                                                               : "ONNX has no operator that does the same");
   }
+  if (op->name == "Cast") return {frame.emit.cast(frame.get(node.inputs[0]), node.types[0].dtype)};
   Attributes attributes;
   for (const auto& [name, value] : op->attributes) {
     attributes.push_back(value.dtype() == DType::String ? Attribute(name, value.values<std::string>())

@@ -9,6 +9,8 @@ namespace {
 
 using ir::Kind;
 
+constexpr char kNoComplexNumbers[] = "ONNX runtimes have no complex numbers";
+
 // The axes that are not of size 1, in the order in which they lie.
 Order long_axes(Order order, const Sizes& dims) {
   std::erase_if(order, [&](int axis) { return dims[axis] == Size{1}; });
@@ -44,10 +46,15 @@ Export translate_graph(const ir::Graph& graph, const Options& options, int opset
   for (size_t i = 0; i < graph.results.size(); ++i) {
     const Value result = graph.results[i];
     const Terminal& terminal = options.outputs[i];
-    if (is_complex(result.dtype()) && result.constant())
-      translation.refusals.push_back({{terminal.name, "an output"}, "ONNX runtimes have no complex numbers"});
+
     outputs.push_back(
         declare_terminal(frame, terminal, result, frame.get(result, order_for(terminal, result))));
+  }
+  for (const auto* terminals : {&inputs, &outputs}) {
+    for (const Declaration& terminal : *terminals) {
+      if (is_complex(terminal.port.dtype) && translation.refusals.empty())
+        translation.refusals.push_back({{terminal.name, "a tensor"}, kNoComplexNumbers});
+    }
   }
   if (!translation.refusals.empty()) return {.refusals = std::move(translation.refusals), .opset = opset};
   const std::shared_ptr<Model> model = frame.emit.finish(std::move(inputs), std::move(outputs));
@@ -110,7 +117,7 @@ void Frame::translate() {
 void Frame::translate(const ir::Node& node) {
   if (std::ranges::any_of(node.types, is_complex, &ir::Type::dtype) ||
       std::ranges::any_of(node.inputs, is_complex, &Value::dtype)) {
-    unsupported("ONNX runtimes have no complex numbers");
+    unsupported(kNoComplexNumbers);
   }
   const Kind kind = node.kind();
   if (kind >= Kind::Unary && kind <= Kind::Bitcast) return translate_pointwise(*this, node);
@@ -152,7 +159,7 @@ Port Frame::get(Value value, const Order& order) {
   Sizes sizes = dims(value);
   sizes.insert(sizes.begin(), added, Size{1});
   if (long_axes(held, sizes) == long_axes(order, sizes))
-    return change_unit_axes(emit, port, permuted(dims(value), order_of(value)), permuted(sizes, order));
+    return change_unit_axes(port, permuted(dims(value), order_of(value)), permuted(sizes, order));
   if (added > 0) port = emit("Unsqueeze", {port, emit.integers({held.begin(), held.begin() + added})});
   const Order permutation = permuted(inverse(held), order);
   return emit("Transpose", {port}, {{"perm", Shape(permutation.begin(), permutation.end())}});

@@ -52,6 +52,9 @@ class Frame {
   const Sizes& dims(Value value) const { return extents_[value.id()].dims; }
   const Sizes& elements(Value value) const { return extents_[value.id()].elements; }
 
+  // x, of the sizes `from`, with only axes of size 1 added or dropped. No port if they differ in more.
+  Port change_unit_axes(Port x, Sizes from, const Sizes& to);
+
   // Some elements of an int64 tensor, by their row-major positions.
   Port pick(Value value, const Shape& positions);
 
@@ -80,6 +83,8 @@ class Frame {
   std::vector<Extents> extents_;
   std::vector<int> reader_counts_;
   std::vector<const ir::Node*> last_readers_;
+  // By the id of a port that change_unit_axes() gave: what it began with. A run of changes is then one.
+  std::unordered_map<int, std::pair<Port, Sizes>> unchanged_;
 };
 
 // The rules. Each sets the node's results, or throws Error::Kind::Unsupported with the reason.
@@ -90,9 +95,6 @@ void translate_control(Frame& frame, const ir::Node& node);    // If, While, eff
 
 // Emits a product with a constant for each channel, and the sum that follows it, as one op if that pays.
 bool translate_normalization(Frame& frame, const ir::Node& node);
-
-// x, of the sizes `from`, with only axes of size 1 added or dropped. No port if they differ in more.
-Port change_unit_axes(Emitter& emit, Port x, const Sizes& from, const Sizes& to);
 
 // The dtype of the sequence that holds a list's items.
 DType item_dtype(DType dtype);

@@ -37,6 +37,23 @@ std::optional<Shape> constant_shape(const Sizes& from, const Sizes& to) {
   return shape;
 }
 
+Port squeeze_and_unsqueeze(Emitter& emit, Port x, const Sizes& from, const Sizes& to) {
+  Shape dropped, added;
+  for (int64_t i = 0, j = 0; i < from.size() || j < to.size();) {
+    if (i < from.size() && j < to.size() && from[i] == to[j]) {
+      ++i, ++j;
+    } else if (i < from.size() && from[i] == Size{1}) {
+      dropped.push_back(i++);
+    } else {
+      added.push_back(j++);
+    }
+  }
+  if (const auto shape = constant_shape(from, to); shape && !dropped.empty() && !added.empty())
+    return emit("Reshape", {x, emit.integers(*shape)});
+  if (!dropped.empty()) x = emit("Squeeze", {x, emit.integers(dropped)});
+  return added.empty() ? x : emit("Unsqueeze", {x, emit.integers(added)});
+}
+
 Port reshape_at_run_time(Emitter& emit, Port x, Port shape) {
   if (emit.opset() >= kAllowZeroOpset) return emit("Reshape", {x, shape}, {{"allowzero", 1}});
   // A size of 0 would mean "as before".
@@ -65,13 +82,12 @@ void reshape(Frame& frame, const ir::Node& node) {
   if (without_ones(from) == without_ones(to) && !std::ranges::is_sorted(held)) {
     for (const Order& order : {channels_first(y.rank()), natural_order(y.rank())}) {
       if (long_axes_as_held(from, held) != long_axes_as_held(to, order)) continue;
-      const Port same =
-          change_unit_axes(frame.emit, frame.get(x, held), permuted(from, held), permuted(to, order));
+      const Port same = frame.change_unit_axes(frame.get(x, held), permuted(from, held), permuted(to, order));
       return frame.set(y, same, order);
     }
   }
   const Port source = frame.get(x);
-  if (const Port same = change_unit_axes(frame.emit, source, from, to)) return frame.set(y, same);
+  if (const Port same = frame.change_unit_axes(source, from, to)) return frame.set(y, same);
   const std::optional<Shape> shape = constant_shape(from, to);
   frame.set(y, shape ? frame.emit("Reshape", {source, frame.emit.integers(*shape)})
                      : reshape_at_run_time(frame.emit, source, frame.get(node.inputs[1])));
@@ -173,7 +189,8 @@ void reduce(Frame& frame, const ir::Node& node) {
   Port y;
   if (op.fn == ReduceFn::Mean && order == channels_first(4) && axes == Shape{2, 3} && x.dtype != DType::F64) {
     y = emit("GlobalAveragePool", {x});
-    if (!op.keep_dims) y = emit("Squeeze", {y, emit.integers(axes)});
+    const Sizes& dims = frame.dims(node.inputs[0]);
+    if (!op.keep_dims) y = frame.change_unit_axes(y, {dims[0], dims[3], {1}, {1}}, {dims[0], dims[3]});
   } else if (op.fn == ReduceFn::Sum && x.dtype == DType::I32) {
     // The cast wraps around as TensorFlow's sum does.
     y = emit.cast(reduction(emit, "ReduceSum", emit.cast(x, DType::I64), axes, op.keep_dims), x.dtype);
@@ -189,10 +206,24 @@ void reduce(Frame& frame, const ir::Node& node) {
   frame.set(node.result(), y, op.keep_dims ? order : without_axes(order, op.axes));
 }
 
+void arg_reduce(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const auto& op = node.op.get<ir::ArgReduce>();
+  const Order order = frame.order_of(node.inputs[0]);
+  Port x = frame.get(node.inputs[0], order);
+  // In TensorFlow a NaN never wins.
+  if (is_float(x.dtype))
+    x = emit("Where", {emit("IsNaN", {x}), emit.scalar(x.dtype, op.largest ? -INFINITY : INFINITY), x});
+  const Port y =
+      emit(op.largest ? "ArgMax" : "ArgMin", {x}, {{"axis", inverse(order)[op.axis]}, {"keepdims", 0}});
+  frame.set(node.result(), y, without_axes(order, {op.axis}));
+}
+
 void gather(Frame& frame, const ir::Node& node) {
   const Value x = node.inputs[0], positions = node.inputs[1];
   const int axis = node.op.get<ir::Gather>().axis;
-  const Order order = positions.rank() <= 1 ? frame.order_of(x) : natural_order(x.rank());
+  const Order order =
+      positions.rank() <= 1 && x.dtype() != DType::String ? frame.order_of(x) : natural_order(x.rank());
   const Port y =
       frame.emit("Gather", {frame.get(x, order), frame.get(positions)}, {{"axis", inverse(order)[axis]}});
   frame.set(node.result(), y,
@@ -247,22 +278,13 @@ Ports in_natural_order(Frame& frame, const ir::Node& node) {
 
 }  // namespace
 
-Port change_unit_axes(Emitter& emit, Port x, const Sizes& from, const Sizes& to) {
+Port Frame::change_unit_axes(Port x, Sizes from, const Sizes& to) {
   if (without_ones(from) != without_ones(to)) return {};
-  Shape dropped, added;
-  for (int64_t i = 0, j = 0; i < from.size() || j < to.size();) {
-    if (i < from.size() && j < to.size() && from[i] == to[j]) {
-      ++i, ++j;
-    } else if (i < from.size() && from[i] == Size{1}) {
-      dropped.push_back(i++);
-    } else {
-      added.push_back(j++);
-    }
-  }
-  if (const auto shape = constant_shape(from, to); shape && !dropped.empty() && !added.empty())
-    return emit("Reshape", {x, emit.integers(*shape)});
-  if (!dropped.empty()) x = emit("Squeeze", {x, emit.integers(dropped)});
-  return added.empty() ? x : emit("Unsqueeze", {x, emit.integers(added)});
+  if (const auto earlier = unchanged_.find(x.id); earlier != unchanged_.end())
+    std::tie(x, from) = earlier->second;
+  const Port y = squeeze_and_unsqueeze(emit, x, from, to);
+  unchanged_.insert({y.id, {x, from}});
+  return y;
 }
 
 void translate_movement(Frame& frame, const ir::Node& node) {
@@ -280,13 +302,7 @@ void translate_movement(Frame& frame, const ir::Node& node) {
       const Order order = permuted(inverse(node.op.get<ir::Transpose>().permutation), held);
       return frame.set(node.result(), frame.get(x, held), order);
     }
-    case Kind::ArgReduce: {
-      const auto& op = node.op.get<ir::ArgReduce>();
-      const Order order = frame.order_of(x);
-      const Port y = frame.emit(op.largest ? "ArgMax" : "ArgMin", {frame.get(x, order)},
-                                {{"axis", inverse(order)[op.axis]}, {"keepdims", 0}});
-      return frame.set(node.result(), y, without_axes(order, {op.axis}));
-    }
+    case Kind::ArgReduce: return arg_reduce(frame, node);
     default:
       for (int i = 0; const Port result : in_natural_order(frame, node)) frame.set(node.result(i++), result);
   }

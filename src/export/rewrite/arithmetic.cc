@@ -114,6 +114,8 @@ Value spell_unary(UnaryFn fn, Value x) {
                         : fn == UnaryFn::Expm1 ? spell_expm1
                         : fn == UnaryFn::Erfc  ? spell_erfc
                                                : nullptr;
+  // A runtime's float16 sign of NaN is 0.
+  if (fn == UnaryFn::Sign && x.dtype() == DType::F16) return cast(unary(fn, cast(x, DType::F32)), x.dtype());
   if (spelling) return cast(spelling(cast(x, std::max(x.dtype(), DType::F32))), x.dtype());
   return x.dtype() == DType::F64 ? spell_for_float64(fn, x) : Value();
 }

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/convert.h"
-#include "export/onnx/model.h"
 #include "export/rewrite/rewrites.h"
 #include "host/images.h"
 #include "host/table_search.h"
@@ -147,7 +146,7 @@ Value resize_axis(const Host& op, const Values& in, Value images, int axis, int6
   return reduce(ReduceFn::Sum, gather(images, pixels, axis) * reshape(weights, indices(spread)), {axis + 1});
 }
 
-Values resize(const ir::Node& old, const Values& in) {
+Values resize(const Node& old, const Values& in) {
   constexpr int64_t kLargestProbed = 1 << 13;
   const Shape& result = old.types[0].shape;
   for (const int64_t size : {in[0].dim(1), in[0].dim(2), result[1], result[2]}) {
@@ -182,7 +181,7 @@ Values table_find(const host::Table& table, const Values& in) {
 Values cast_text(Value x, DType dtype) {
   // A runtime writes a narrow integer as it likes.
   if (is_integer(x.dtype()) && x.dtype() != DType::U64) x = cast(x, DType::I64);
-  return emit_operator({"Cast", {{"to", Tensor::scalar(type_code(dtype))}}}, {x}, {{dtype, x.shape()}});
+  return emit_operator({"Cast"}, {x}, {{dtype, x.shape()}});
 }
 
 // Matrices. These work in float64, as the host does.
@@ -261,8 +260,10 @@ Values matrix_op(const Host& op, const Values& in) {
 
 }  // namespace
 
-Values spell_host_op(const ir::Node& old, const Values& inputs) {
+Values spell_host_op(const Node& old, const Values& inputs) {
   const auto& op = old.op.get<Host>();
+  // The importer guessed that no unknown size is 1, and this op throws where it is. An export could not.
+  if (op.name == "needs_static") op.run({});
   if (op.name == "non_max_suppression") return non_max_suppression(inputs, false);
   if (op.name == "padded_suppression") return non_max_suppression(inputs, true);
   if (op.name == "suppress_by_class") return suppress_by_class(inputs);

@@ -22,6 +22,13 @@ Value gather_in_batches(Value x, Value positions, const Gather& op) {
   return result;
 }
 
+// Of each slice of strings, ONNX Runtime's Gather copies only the first.
+Value gather_strings(Value x, Value positions, int axis) {
+  Value result = gather_nd(move_axis(x, axis, 0), expand_dims(positions, -1));
+  for (int i = 0; i < axis; ++i) result = move_axis(result, i + positions.rank(), i);
+  return result;
+}
+
 bool is_native(const Scatter& op, int opset) { return !op.combine || scatter_opset(*op.combine) <= opset; }
 
 // positions[n, 1] and updates[n, width] for a matrix.
@@ -128,14 +135,16 @@ Values spell_list_concat(Value list, const Type& joined) {
       [&] { return Values{constant(Tensor(joined.dtype, nothing)), indices({})}; });
 }
 
-Value spell(const Node& old, const Values& in, int opset) {
+Value spell_addressing(const Node& old, const Values& in, int opset) {
   const Value x = in[0];
   switch (old.kind()) {
     case Kind::UpdateSlice: return spell_update_slice(old.op.get<UpdateSlice>(), x, in[1], in[2]);
     case Kind::Scatter: return spell_scatter(old.op.get<Scatter>(), in, opset);
     case Kind::Gather: {
       const auto& op = old.op.get<Gather>();
-      return op.batch_dims > 0 ? gather_in_batches(x, in[1], op) : Value();
+      if (op.batch_dims > 0) return gather_in_batches(x, in[1], op);
+      return x.dtype() == DType::String && op.axis < x.rank() - 1 ? gather_strings(x, in[1], op.axis)
+                                                                  : Value();
     }
     case Kind::GatherNd:
       return in[1].dim(-1) == 0 ? broadcast(x, make_shape({shape_of(in[1], 0, -1), shape_of(x)})) : Value();
@@ -163,7 +172,7 @@ int scatter_opset(BinaryFn fn) {
 
 Values spell_indexing(const Node& old, const Values& inputs, int opset) {
   if (old.kind() == Kind::ListConcat) return spell_list_concat(inputs[0], old.types[0]);
-  const Value result = spell(old, inputs, opset);
+  const Value result = spell_addressing(old, inputs, opset);
   return result ? Values{result} : Values();
 }
 

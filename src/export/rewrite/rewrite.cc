@@ -42,8 +42,8 @@ void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit) {
   }
 }
 
-// ONNX has neither assertions nor state. Without its writes a model gives the same answers so long as each
-// read follows a write in the same call; a read that does not stays in the graph, and is refused.
+// ONNX has no assertions, printing or state. Without its writes a model gives the same answers so long as
+// each read follows a write in the same call; a read that does not stays in the graph, and is refused.
 GraphPtr without_effects(const Graph& graph) {
   std::set<const Variable*> written_in_regions;
   for_each_node(graph, [&](const Node& node) {
@@ -58,6 +58,7 @@ GraphPtr without_effects(const Graph& graph) {
              old.origin ? " (at " + quote(old.origin->name) + ")" : "");
       return Values();
     }
+    if (const auto* op = old.op.get_if<Host>(); op && op->name == "print") return Values();
     if (const auto* op = old.op.get_if<WriteVar>()) {
       if (!written_in_regions.contains(op->variable.get())) latest[op->variable.get()] = inputs[0];
       return Values();

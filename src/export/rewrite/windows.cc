@@ -178,7 +178,7 @@ Value spell_nearest(const Resample& op, Value x, Value size, const Shape& result
   return x;
 }
 
-Value spell(const Node& old, const Values& in) {
+Value spell_window_op(const Node& old, const Values& in) {
   switch (old.kind()) {
     case Kind::Conv: return spell_conv(old.op.get<Conv>(), in[0], in[1]);
     case Kind::ConvTranspose:
@@ -216,7 +216,7 @@ std::optional<Shape> fixed_padding(const Window& window, const Shape& input, con
 }
 
 Values spell_windows(const Node& old, const Values& inputs) {
-  const Value result = spell(old, inputs);
+  const Value result = spell_window_op(old, inputs);
   return result ? Values{result} : Values();
 }
 
