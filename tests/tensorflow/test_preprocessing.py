@@ -1,50 +1,16 @@
 """Whole input pipelines as the libraries write them, saved and served with a batch of unknown size."""
 
 import io
-import subprocess
 
 import numpy as np
-import pytest
 import tensorflow as tf
 import tf_keras
-from differential import DEVICE, THAW
 from PIL import Image
+from serving import assert_layers_serve, assert_serves
 
 LINES = np.array(["The snow melts, at last!", "", "the THE été"])
 COLOURS = np.array([["red", "teal"], ["", "blue"], ["red", "red"]])
 NUMBERS = np.array([[0.5, -3], [7, 2], [1, 1]], np.float32)
-
-
-def assert_serves(folder, module, serve, feed):
-    """`serve` takes a batch and returns a dictionary."""
-    value = tf.constant(feed)
-    function = tf.function(
-        lambda x: serve(x), input_signature=[tf.TensorSpec([None, *value.shape[1:]], value.dtype)]
-    )
-    expected = function(value)
-    tf.saved_model.save(module, str(folder / "model"), signatures=function)
-    np.savez(folder / "in.npz", x=feed)
-    command = [THAW, "run", "model", "--device", DEVICE, "--feeds", "in.npz", "--save", "out.npz"]
-    process = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    with np.load(folder / "out.npz") as outputs:
-        for name, wanted in expected.items():
-            assert outputs[name].shape == wanted.shape, name
-            if wanted.dtype.is_floating:
-                np.testing.assert_allclose(outputs[name], wanted, rtol=1e-4, atol=1e-5, err_msg=name)
-            else:
-                assert outputs[name].tolist() == wanted.numpy().tolist(), name
-
-
-def assert_layers_serve(folder, layers, feed):
-    module = tf.Module()
-    module.layers = layers
-    assert_serves(folder, module, lambda x: {name: layer(x) for name, layer in layers.items()}, feed)
-
-
-@pytest.fixture(params=["keras2", "keras3"])
-def layers(request):
-    return (tf_keras if request.param == "keras2" else tf.keras).layers
 
 
 def test_text_vectorization(tmp_path, layers):
