@@ -7,7 +7,7 @@ VENV ?= .venv
 INSTALL = scripts/install-packages.sh
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
 
-.PHONY: thaw demo bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
+.PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -34,6 +34,9 @@ test-tensorflow: thaw $(VENV)/installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow
 
 # For example: make bench BENCH="vgg16 resnet50_v2@16 --against openvino --folder /data/nets"
+publish-bench: thaw $(VENV)/installed
+	@$(VENV)/bin/python -m bench.publish $(BENCH)
+
 bench: thaw $(VENV)/installed
 	@$(VENV)/bin/python -m bench.compare $(BENCH)
 

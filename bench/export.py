@@ -21,7 +21,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from bench.compare import figure, markdown
+from bench.tables import figure, markdown
 
 CONVERTERS = {"onnxruntime": "Thaw", "tf2onnx": "tf2onnx"}  # By the engine that runs each one's export.
 OUTCOMES = ("correct", "wrong answer", "invalid", "not converted or not run")

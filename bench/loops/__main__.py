@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from bench.compare import TITLES, Report, figure, markdown
+from bench.tables import TITLES, Report, figure, markdown
 
 COUNT = 100_000
 FIZZBUZZ = ["fizzbuzz-autograph", "fizzbuzz-while-loop", "fizzbuzz-tf1.pb"]

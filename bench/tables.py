@@ -1,0 +1,92 @@
+"""Markdown tables of what `thaw bench --json` reports."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Report = dict[str, Any]
+
+TITLES = {
+    "thaw": "Thaw",
+    "tensorflow": "TensorFlow",
+    "xla": "XLA",
+    "onnxruntime": "ONNX Runtime",
+    "tf2onnx": "ONNX Runtime on tf2onnx's export",
+    "openvino": "OpenVINO",
+}
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def ratio_text(peer: Report) -> str:
+    ratio = peer["ratio"]
+    return f"{ratio['median']:.2f} ({ratio['low']:.2f}–{ratio['high']:.2f})"
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def fastest_peer(engines: Iterable[Report]) -> Report | None:
+    return min(
+        (one for one in engines if "ratio" in one), key=lambda one: one["ratio"]["median"], default=None
+    )
+
+
+def by_engine(reports: dict[str, Report]) -> tuple[list[str], dict[str, dict[str, Report]]]:
+    """The engines that occur, and each net's results by engine."""
+    results = {
+        label: {one["engine"]: one for one in report["runs"][0]["engines"]}
+        for label, report in reports.items()
+    }
+    return [name for name in TITLES if any(name in engines for engines in results.values())], results
+
+
+def cell(one: Report | None, text: Callable[[Report], str]) -> str:
+    return "not run" if one is None else "failed" if "problem" in one else text(one)
+
+
+def latency_table(reports: dict[str, Report]) -> str:
+    names, results = by_engine(reports)
+    rows = []
+    for label, engines in results.items():
+        times = [cell(engines.get(name), lambda one: figure(1e3 * one["p50_seconds"])) for name in names]
+        fastest = fastest_peer(engines.values())
+        errors = [engines.get(name, {}).get("relative_error") for name in ("thaw", "openvino")]
+        rows.append(
+            [
+                label,
+                *times,
+                ratio_text(fastest) if fastest else "",
+                *("" if e is None else f"{e:.1e}" for e in errors),
+            ]
+        )
+
+    first = next(iter(reports.values()))
+    everyone = [one for engines in results.values() for one in engines.values()]
+    versions = {TITLES[one["engine"]]: one["version"] for one in everyone if one["version"]}
+    setting = (
+        f"{first['processor']}; threads: {first['runs'][0]['threads']}; rounds: {first['rounds']}. "
+        f"{', '.join(f'{name} {version}' for name, version in versions.items())}."
+    )
+    header = [
+        "Net",
+        *(TITLES[name] for name in names),
+        "Fastest peer / Thaw",
+        "Thaw's error",
+        "OpenVINO's error",
+    ]
+    return f"{setting}\n\n{markdown(header, rows)}"
+
+
+def footprint_table(reports: dict[str, Report]) -> str:
+    def footprint(one: Report) -> str:
+        return f"{figure(one['cold_start_seconds'])} s, {one['peak_memory_bytes'] / 1e6:,.0f} MB"
+
+    names, results = by_engine(reports)
+    rows = [
+        [label, *(cell(engines.get(name), footprint) for name in names)] for label, engines in results.items()
+    ]
+    return markdown(["Net", *(TITLES[name] for name in names)], rows)
