@@ -129,6 +129,31 @@ TEST_P(Parity, WinogradOfSmallImages) {
   EXPECT_TRUE(ran("F(2x4,3x3)"));
 }
 
+// A partial convolution counts the valid pixels under each window, and then asks whether there are any.
+TEST_P(Parity, FiltersThatCountAreExact) {
+  Tensor mask = Tensor::zeros(DType::F32, {1, 20, 20, 64});
+  for (int64_t i = 0; i < mask.size(); ++i) mask.data<float>()[i] = i / 64 % 20 < 9 || i / (64 * 20) < 5;
+  expect_parity({mask},
+                [&](const Values& v) {
+                  const auto sums = [&](double weight) {
+                    const Value filter = broadcast(scalar(DType::F32, weight), indices({3, 3, 64, 64}));
+                    return apply(Conv{plain_window()}, {v[0], filter});
+                  };
+                  const Value totals = matmul(v[0], broadcast(scalar(DType::F32, 41), indices({64, 8})));
+                  return Values{sums(1), sums(0.1) > 0, sums(1) / 576, totals / 41};
+                },
+                {0, 0});
+}
+
+TEST_P(Parity, NormalisationKeepsSmallDifferencesOfLargeNumbers) {
+  Draw draw(1);
+  Tensor x = draw.floats({1, 4, 4, 8}, 0.05F);
+  for (float& element : x.values<float>()) element += 1000;
+  expect_parity({x}, [&](const Values& v) {
+    return Values{(v[0] - (draw.weights({8}, 0.01F) + 1000)) * draw.weights({8}, 40)};
+  });
+}
+
 TEST_P(Parity, FewChannels) {
   for (int seed = 0; seed < 30; ++seed) {
     Draw draw(seed);

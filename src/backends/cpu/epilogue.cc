@@ -82,6 +82,11 @@ class Matcher {
     // Factors go into the weights, which a huge one could make overflow where the sum itself would not.
     const auto is_moderate = [](float x) { return std::abs(x) <= 1e9F; };
     if (!can_scale_ || match_.residual || !std::ranges::all_of(factors, is_moderate)) return false;
+    // In (x - mean) * factor the difference is exact, but that of two large products has lost its digits.
+    constexpr float kLargestScaledBias = 128;
+    for (size_t c = 0; c < match_.epilogue.bias.size(); ++c) {
+      if (std::abs(match_.epilogue.bias[c] * factors[c]) > kLargestScaledBias) return false;
+    }
     match_.epilogue.scale.resize(channels_, 1);
     for (std::vector<float>* values : {&match_.epilogue.scale, &match_.epilogue.bias}) {
       std::ranges::transform(*values, factors, values->begin(), std::multiplies());

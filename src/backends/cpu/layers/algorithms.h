@@ -6,6 +6,10 @@
 
 namespace thaw::cpu {
 
+// Whether the weights are all whole or all of one sign, as no trained layer's are. Such a filter counts or
+// averages, often over a mask, and the model relies on its zeros and whole numbers being exact.
+bool needs_exact_sums(const Tensor& weights);
+
 // Any convolution, as a matrix product whose left operand is read in place through a table of pointers.
 // With `transposed`, a pointwise filter is [output channels, input channels].
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,

@@ -6,6 +6,13 @@
 
 namespace thaw::cpu {
 
+bool needs_exact_sums(const Tensor& weights) {
+  const std::span values = weights.values<float>();
+  return std::ranges::all_of(values, [](float w) { return w == std::floor(w); }) ||
+         std::ranges::all_of(values, [](float w) { return w >= 0; }) ||
+         std::ranges::all_of(values, [](float w) { return w <= 0; });
+}
+
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
                                         Epilogue epilogue) {
   const std::span<const float> weights = filter.values<float>();
@@ -18,7 +25,8 @@ std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geomet
   }
 
   const double direct = gemm_convolution_cycles(context, geometry);
-  const std::optional<WinogradChoice> winograd = choose_winograd(context, geometry);
+  const std::optional<WinogradChoice> winograd =
+      needs_exact_sums(filter) ? std::nullopt : choose_winograd(context, geometry);
   const double best = winograd ? std::min(direct, winograd->cycles) : direct;
   if (planar_convolution_cycles(context, geometry).value_or(best) < best) {
     return make_planar_convolution(context, geometry, filter, std::move(epilogue));
