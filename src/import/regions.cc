@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/limits.h"
+#include "import/ops/operands.h"
 
 namespace thaw::import {
 namespace {
@@ -57,6 +58,14 @@ int deeper(const Context& context) {
   return context.depth + 1;
 }
 
+// Whether the item is a decoded GIF, perhaps converted to another dtype.
+bool is_animation(const Item& item) {
+  if (!item.is_tensor()) return false;
+  const ir::Node* node = item.value.node;
+  while (node->kind() == ir::Kind::Cast || node->kind() == ir::Kind::Binary) node = node->inputs[0].node;
+  return node->origin && node->origin->op == "DecodeGif";
+}
+
 // A branch on a predicate that is known only at run time. Its slots are the sides' items, then the cells that
 // either side writes. The side that is traced first may not know all of those, or the type of a value that
 // only the other has; then it is traced again.
@@ -84,6 +93,9 @@ class DynamicBranch {
         break;
       } catch (const Retry&) {
         context_.cells_written_at[&site_] = cells_;
+      } catch (const Error& error) {
+        if (error.kind() != Error::Kind::NeedsStatic || is_animated_[0] == is_animated_[1]) throw;
+        return assume_still_image(predicate);
       }
     }
     if (obstacle_) throw Abandon{obstacle_};
@@ -102,9 +114,20 @@ class DynamicBranch {
     Tensor constant;
   };
 
+  // Before TensorFlow 2.4, tf.image.decode_image is a tree of branches, of which the GIF's has one more axis.
+  Items assume_still_image(Value predicate) {
+    const bool still = !is_animated_[true];
+    const Override shapes_are_no_help(context_.can_learn_feed_shapes, false);
+    Scope scope{context_, site_, {}};
+    assume(OpNode(site_, scope), still ? predicate : ~predicate,
+           "this model would give a GIF an axis of frames, which is not supported\nconvert the image to PNG");
+    return side_(still);
+  }
+
   Values trace(bool value) {
     context_.cells = before_;
     Items items = side_(value);
+    is_animated_[value] = std::ranges::any_of(items, is_animation);
     const bool is_last = ++traced_count_ >= 2;
     if (const Obstacle obstacle = context_.obstacle_in(items)) {
       if (const Error* error = context_.obstacles.bad_input(obstacle); error && !obstacle_)
@@ -181,6 +204,7 @@ class DynamicBranch {
   std::vector<CellId> cells_;
   std::vector<std::optional<ir::Type>> types_;  // Of the slots that are results of the If.
   std::vector<std::vector<Summary>> sides_;     // Those that were traced without failing.
+  bool is_animated_[2] = {};                    // By side.
   int traced_count_ = 0;
   Obstacle obstacle_;
   Values results_;

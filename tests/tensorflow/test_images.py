@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from differential import Twin, agrees, refuses
+from flow_forms import in_both_forms, versioned
 from payloads import binary
 from PIL import Image
 
@@ -54,6 +55,22 @@ def test_decode_png(d):
     for channels in (0, 1, 3, 4):
         yield ops.DecodePng(contents=x, channels=channels, dtype=d.choice(tf.uint8, tf.uint16))
     yield ops.DecodeImage(contents=x, dtype=tf.float32), ops.DecodeJpeg(contents=x, channels=3)
+
+
+@in_both_forms
+@agrees(rounds=2)
+@versioned
+def test_decode_image_as_a_tree_of_branches(d, version):
+    def decode(contents):
+        return tf.cond(
+            tf.equal(tf.strings.substr(contents, 0, 3), b"GIF"),
+            lambda: tf.image.convert_image_dtype(ops.DecodeGif(contents=contents), tf.float32),
+            lambda: tf.image.convert_image_dtype(ops.DecodePng(contents=contents, channels=3), tf.float32),
+        )
+
+    png, other_png, gif = (binary(d, encoded(d, "RGB", kind)) for kind in ("PNG", "PNG", "GIF"))
+    yield tf.map_fn(decode, tf.stack([png, other_png]), fn_output_signature=tf.float32)
+    yield decode(d.cycle(png, gif))
 
 
 @agrees(rounds=3)

@@ -123,7 +123,8 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
   if (how.transpose_a || weights.size() != weights.dim(-1) * weights.dim(-2)) return {};
   Geometry g{.input_channels = node.inputs[0].dim(-1), .output_channels = node.result().dim(-1)};
   g.input[2] = g.output[2] = element_count(node.types[0].shape) / g.output_channels;
-  return bind(node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(weights)), uses,
+  return bind(node, node.inputs[0],
+              match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(weights)), uses,
               [&](Epilogue epilogue) {
                 return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
               });
@@ -142,7 +143,8 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
   if (!g) return {};
   return bind(
-      node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(*weights)), uses,
+      node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(*weights)),
+      uses,
       [&](Epilogue epilogue) { return convolution_maker(node)(context, *g, *weights, std::move(epilogue)); });
 }
 
