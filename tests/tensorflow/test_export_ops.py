@@ -38,6 +38,12 @@ def test_small_results_keep_their_digits(d):
     return tf.math.log1p(tiny), tf.math.expm1(tiny), tf.math.erfc(large)
 
 
+@agrees(rtol=0, atol=0)
+def test_nearly_neutral_constants_count(d):
+    x = d.input([0, 0.3, 5], tf.float64)
+    return [tf.abs(y) for y in (x + 1e-300, x - 1e-300, x * (1 + 1e-10), x / (1 - 1e-10))]
+
+
 @agrees
 def test_integer_arithmetic(d):
     dtype = d.cycle(tf.int32, tf.int64, tf.int8)

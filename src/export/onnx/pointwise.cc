@@ -98,6 +98,22 @@ Port binary(Frame& frame, BinaryFn fn, const Ports& in) {
   }
 }
 
+// ONNX Runtime drops a sum with a float64 constant that is 0 as a float32, and a product with one that is 1.
+Port with_nearly_neutral(Emitter& emit, const ir::Node& node, Ports in) {
+  const BinaryFn fn = node.op.get<ir::Binary>().fn;
+  for (const int i : {1, 0}) {
+    const Tensor* tensor = node.inputs[i].constant();
+    if (fn > BinaryFn::Div || !tensor || tensor->dtype() != DType::F64 || tensor->size() != 1) continue;
+    const double number = tensor->item<double>(), neutral = fn >= BinaryFn::Mul ? 1 : 0;
+    if (number == neutral || static_cast<float>(number) != neutral) continue;
+    if (fn == BinaryFn::Sub) in[1] = emit("Neg", {in[1]});
+    if (fn <= BinaryFn::Sub) return emit("Sum", in);
+    in[i] = emit("Neg", {in[i]});
+    return emit("Neg", {emit(fn == BinaryFn::Mul ? "Mul" : "Div", in)});
+  }
+  return {};
+}
+
 Port compare(Frame& frame, CompareFn fn, const Ports& in) {
   constexpr const char* kOps[] = {"Equal", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"};
   if (in[0].dtype == DType::String) {
@@ -120,7 +136,9 @@ Port pointwise(Frame& frame, const ir::Node& node, const Order& order) {
   for (const Value input : node.inputs) in.push_back(frame.get(input, order));
   switch (node.kind()) {
     case Kind::Unary: return unary(frame.emit, node.op.get<ir::Unary>().fn, in[0]);
-    case Kind::Binary: return binary(frame, node.op.get<ir::Binary>().fn, in);
+    case Kind::Binary:
+      if (const Port exact = with_nearly_neutral(frame.emit, node, in)) return exact;
+      return binary(frame, node.op.get<ir::Binary>().fn, in);
     case Kind::Compare: return compare(frame, node.op.get<ir::Compare>().fn, in);
     case Kind::Select: return frame.emit("Where", in);
     default: return cast(frame.emit, in[0], node.types[0].dtype);
