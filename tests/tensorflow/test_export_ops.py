@@ -169,6 +169,13 @@ def test_images(d):
         yield tf.image.crop_and_resize(x, boxes, sources, size, d.cycle("bilinear", "nearest"), 7)
 
 
+@agrees(rtol=0, atol=1e-4)
+def test_a_picture_is_resized_at_the_same_points(d):
+    corners, centres = d.cycle((False, False), (True, False), (False, True))
+    x = d.floats([1, 3, 900, 3], low=0, high=255, fixed=[3])
+    return raw.ResizeBilinear(images=x, size=[5, 701], align_corners=corners, half_pixel_centers=centres)
+
+
 @agrees
 def test_suppression(d):
     boxes, scores = d.floats([20, 4], low=0, high=1), d.integers([20], tf.float32, 0, 5)

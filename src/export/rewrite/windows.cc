@@ -160,20 +160,42 @@ bool repeats_pixels(const Resample& op, int64_t input, int64_t output) {
                              [&](const auto& tap) { return tap.low == i++ / (output / input); });
 }
 
-// Resize divides where TensorFlow multiplies, and the rounding decides which pixel is nearest.
-Value spell_nearest(const Resample& op, Value x, Value size, const Shape& result) {
-  if (has_kernels(x) && repeats_pixels(op, x.dim(1), result[1]) && repeats_pixels(op, x.dim(2), result[2]))
-    return {};
+// Resize divides where TensorFlow multiplies. That rounding decides which pixel is nearest, and far into a
+// picture it moves a blend by 1e-5 of an edge's contrast, which the net behind it amplifies. Feature maps
+// keep the faster Resize.
+bool suits_resize(const Resample& op, Value x, const Shape& result) {
+  constexpr int64_t kPictureChannels = 4, kSmallSize = 64;
+  if (op.method == Resample::Method::Nearest)
+    return has_kernels(x) && repeats_pixels(op, x.dim(1), result[1]) &&
+           repeats_pixels(op, x.dim(2), result[2]);
+  const auto rounds_little = [&](int axis) {
+    const int64_t input = x.dim(axis), output = result[axis];
+    const bool is_exact =
+        op.grid != Resample::Grid::AlignCorners && (output == 2 * input || input == 2 * output);
+    return input > 0 && (input <= kSmallSize || is_exact);
+  };
+  return x.dim(3) <= 0 || x.dim(3) > kPictureChannels || (rounds_little(1) && rounds_little(2));
+}
+
+// With the arithmetic of reference::resample_taps.
+Value spell_resample(const Resample& op, Value x, Value size) {
   const bool corners = op.grid == Resample::Grid::AlignCorners;
+  const double half = op.grid == Resample::Grid::HalfPixel ? 0.5 : 0;
   for (const int axis : {2, 1}) {
     const Value input = size_of(x, axis), output = take(size, 0, axis - 1);
     const Value ends = corners ? cast(output > 1, DType::I64) : index(0);
     const Value scale = cast(input - ends, DType::F32) / cast(output - ends, DType::F32);
-    const Value place =
-        (cast(iota(output), DType::F32) + (op.grid == Resample::Grid::HalfPixel ? 0.5 : 0)) * scale;
-    Value pixel = cast(floor(place), DType::I64);
-    if (corners) pixel = pixel + cast(place - floor(place) >= 0.5, DType::I64);
-    x = gather(x, minimum(pixel, input - 1), axis);
+    Value place = (cast(iota(output), DType::F32) + half) * scale;
+    if (op.method == Resample::Method::Linear) place = place - half;
+    const Value fraction = place - floor(place);
+    const auto pixels = [&](Value at) {
+      return gather(x, minimum(maximum(cast(at, DType::I64), 0.0), input - 1), axis);
+    };
+    const bool rounds_up = corners && op.method == Resample::Method::Nearest;
+    const Value low = pixels(rounds_up ? floor(place) + cast(fraction >= 0.5, DType::F32) : floor(place));
+    const Value weight = reshape(fraction, indices(axis == 1 ? Shape{-1, 1, 1} : Shape{-1, 1}));
+    x = op.method == Resample::Method::Nearest ? low
+                                               : low + (pixels(unary(UnaryFn::Ceil, place)) - low) * weight;
   }
   return x;
 }
@@ -189,8 +211,7 @@ Value spell_window_op(const Node& old, const Values& in) {
     case Kind::Dilate: return spell_dilate(old.op.get<Dilate>().window, in[0], in[1]);
     case Kind::Resample: {
       const auto& op = old.op.get<Resample>();
-      return op.method == Resample::Method::Nearest ? spell_nearest(op, in[0], in[1], old.types[0].shape)
-                                                    : Value();
+      return suits_resize(op, in[0], old.types[0].shape) ? Value() : spell_resample(op, in[0], in[1]);
     }
     default: return {};
   }
