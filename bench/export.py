@@ -14,6 +14,7 @@ import tempfile
 import time
 import timeit
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,10 @@ def compare_nets(arguments: argparse.Namespace) -> str:
             for engine, path in zip(engines, paths, strict=True):
                 seconds, megabytes = cost_of([*commands[engine], *flags, "--opset", "15", "--output", path])
                 row.append(f"{figure(seconds)} s, {megabytes:,.0f} MB")
-            rows.append([*row, time_ratio(paths, net, arguments.rounds) if len(paths) == 2 else ""])
+            # In another process, because a child's peak memory starts from its parent's.
+            with ProcessPoolExecutor(1) as pool:
+                ratio = pool.submit(time_ratio, paths, net, arguments.rounds).result() if paths[1:] else ""
+            rows.append([*row, ratio])
     titles = [f"{CONVERTERS[engine]} converts in" for engine in engines]
     return markdown(["Net", "File, MB", *titles, "ONNX Runtime's time, Thaw's export / tf2onnx's"], rows)
 
