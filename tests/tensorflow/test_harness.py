@@ -104,7 +104,7 @@ def test_a_recorded_saved_model_replays_anywhere(thaw, tmp_path, form):
 
 def test_bench_against_every_peer(thaw, tmp_path):
     save_model(tmp_path / "saved")
-    peers = ["tensorflow", "xla", "onnxruntime", "openvino"]
+    peers = ["tensorflow", "xla", "onnxruntime", "tf2onnx", "openvino"]
     thaw(
         "bench",
         "saved",
