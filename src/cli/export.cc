@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <charconv>
+#include <utility>
 
 #include "base/error.h"
 #include "base/limits.h"

@@ -207,7 +207,7 @@ void write_file(const std::string& path, std::string_view contents) {
       if (count > 0) contents.remove_prefix(count);
     }
   };
-  if (is_special(path)) return write_to(path);
+  if (is_special(path) || path.starts_with(kDescriptors)) return write_to(path);
   AtomicFile file(path);
   write_to(file.temporary_path());
   file.commit();
