@@ -153,6 +153,16 @@ TEST_F(SharedPlan, RunsAfterAFork) {
   EXPECT_EQ(status, 0);
 }
 
+TEST(Memory, RecyclesALargeResultOnlyOnceItIsDropped) {
+  const Shape shape = {40 << 20};
+  Tensor first = Tensor::zeros(DType::U8, shape);
+  const std::byte* const address = first.bytes();
+  const Tensor second(DType::U8, shape);
+  EXPECT_NE(second.bytes(), address);
+  first = {};
+  EXPECT_EQ(Tensor(DType::U8, shape).bytes(), address);
+}
+
 TEST(Arena, KeepsLiveBuffersApartAndReusesDeadOnes) {
   Draw draw(1);
   std::vector<runtime::Lifetime> buffers;
