@@ -213,6 +213,14 @@ TEST_P(Parity, PoolingAndDilation) {
   EXPECT_FALSE(ran("copy") || ran("reference"));
 }
 
+TEST_P(Parity, TheAverageOfOnesIsOne) {
+  const Tensor ones = Tensor::of<float>({1, 1, 41, 1}, std::vector<float>(41, 1));
+  expect_parity(
+      {ones},
+      [](const Values& v) { return Values{apply(Pool{ReduceFn::Mean, {1, 41}, plain_window()}, {v[0]})}; },
+      {0, 0});
+}
+
 TEST_P(Parity, MatrixProducts) {
   for (int seed = 0; seed < 100; ++seed) {
     Draw draw(seed);

@@ -22,7 +22,7 @@ HWY_INLINE V accumulate(V sum, V x, V weight) {
   return hn::Add(sum, x);
 }
 
-// What a pixel's place in the image decides: Mean's factor, and where the other functions start from.
+// What a pixel's place in the image decides: Mean's divisor, and where the other functions start from.
 template <WindowFn kFn>
 float seed(const WindowRow& row, int64_t first_column) {
   constexpr float kLowest = std::numeric_limits<float>::lowest();
@@ -33,7 +33,7 @@ float seed(const WindowRow& row, int64_t first_column) {
     if (static_cast<uint64_t>(first_column + x * row.dilation) < row.width) cells += row.rows;
   }
   if (kFn == WindowFn::Max) return cells < row.cells_with_zeros ? 0 : kLowest;
-  return 1 / static_cast<float>(std::max(cells, row.cells_with_zeros));
+  return static_cast<float>(std::max(cells, row.cells_with_zeros));
 }
 
 // With the window's width and step known, each input is loaded once for all the pixels that read it. The
@@ -46,6 +46,7 @@ void slide(const WindowRow& row_in_memory) {
   const WindowRow row = row_in_memory;
   const int64_t load_step = kStep == 0 ? row.step : 1;
   const int64_t load_stride = load_step * row.pixel_stride;
+  const int64_t ahead = kPixels * row.step * row.pixel_stride;
 
   for (int64_t first = 0; first < row.pixels; first += kPixels) {
     const int64_t pixels = std::min<int64_t>(kPixels, row.pixels - first);
@@ -79,6 +80,9 @@ void slide(const WindowRow& row_in_memory) {
                                         : (wanted & 1U << i) == 0))
               continue;
             const V value = lanes.load(row.input + at);
+            // Pools do so little with each input that they wait for memory, unless the next pixels are on
+            // their way.
+            if constexpr (!kWeighted) __builtin_prefetch(row.input + at + ahead, 0, 2);
             THAW_UNROLL for (int k = 0; k < kColumns; ++k) {
               const int p = (i - k) / kSpacing;
               if (i >= k && (i - k) % kSpacing == 0 && p < kPixels)
@@ -89,7 +93,7 @@ void slide(const WindowRow& row_in_memory) {
       }
 
       if constexpr (kFn == WindowFn::Mean) {
-        THAW_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = hn::Mul(sums[p], splat(seeds[p]));
+        THAW_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = hn::Div(sums[p], splat(seeds[p]));
       }
       store_pixels<kPixels>(sums, pixels, row.store, first, 1, c, lanes);
     }
