@@ -78,14 +78,14 @@ def compare_cases(arguments: argparse.Namespace) -> str:
     return markdown(["Suite", "Converter", "Cases", *map(str.capitalize, OUTCOMES)], rows)
 
 
-def cost_of(command: list[Any]) -> tuple[float, float]:
+def cost_of(command: list[Any]) -> str:
     """The seconds and the peak megabytes of a whole process."""
     start = time.monotonic()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
-    return time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6
+        return "failed"
+    return f"{figure(time.monotonic() - start)} s, {usage.ru_maxrss * 1024 / 1e6:,.0f} MB"
 
 
 def compare_nets(arguments: argparse.Namespace) -> str:
@@ -111,11 +111,11 @@ def compare_nets(arguments: argparse.Namespace) -> str:
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{engine}.onnx") for engine in engines]
             for engine, path in zip(engines, paths, strict=True):
-                seconds, megabytes = cost_of([*commands[engine], *flags, "--opset", "15", "--output", path])
-                row.append(f"{figure(seconds)} s, {megabytes:,.0f} MB")
+                row.append(cost_of([*commands[engine], *flags, "--opset", "15", "--output", path]))
+            has_both = len(paths) == 2 and "failed" not in row
             # In another process, because a child's peak memory starts from its parent's.
             with ProcessPoolExecutor(1) as pool:
-                ratio = pool.submit(time_ratio, paths, net, arguments.rounds).result() if paths[1:] else ""
+                ratio = pool.submit(time_ratio, paths, net, arguments.rounds).result() if has_both else ""
             rows.append([*row, ratio])
     titles = [f"{CONVERTERS[engine]} converts in" for engine in engines]
     return markdown(["Net", "File, MB", *titles, "ONNX Runtime's time, Thaw's export / tf2onnx's"], rows)

@@ -1,6 +1,8 @@
 """`thaw convert` and `thaw freeze`, as their users type them."""
 
+import json
 import os
+import pathlib
 import resource
 import subprocess
 import sys
@@ -281,3 +283,15 @@ def test_a_checkpoint_with_its_training_graph(tmp_path):
     thaw("convert", *model, "--constant", "training=false", "--output", "m.onnx")
     assert op_types("m.onnx") == ["Gemm"]
     assert_close(run_onnx("m.onnx", {"x:0": x})[0], expected[False])
+
+
+@pytest.mark.parametrize(("suite", "count"), [("hard", 149), ("models", 123)])
+def test_the_corpus_converts_and_none_of_it_is_wrong(tmp_path, suite, count):
+    manifest = pathlib.Path(__file__).parents[3] / "shared/corpus" / suite / "suite.yaml"
+    if not manifest.exists():
+        pytest.skip("there is no corpus")
+    flags = ["--backend", "onnxruntime", "--python", sys.executable, "--cache", "c", "--json", "r.json"]
+    thaw("check", manifest, *flags, status=1)
+    cases = json.loads((tmp_path / "r.json").read_text())["cases"]
+    assert [case["name"] for case in cases if case["status"] != "passed" and case["comparisons"]] == []
+    assert sum(case["status"] == "passed" for case in cases) >= count

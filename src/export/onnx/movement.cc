@@ -280,7 +280,9 @@ Ports in_natural_order(Frame& frame, const ir::Node& node) {
 
 Port Frame::change_unit_axes(Port x, Sizes from, const Sizes& to) {
   if (without_ones(from) != without_ones(to)) return {};
-  if (const auto earlier = unchanged_.find(x.id); earlier != unchanged_.end())
+  // Two values may share a port, and yet have other symbols for its sizes.
+  const auto earlier = unchanged_.find(x.id);
+  if (earlier != unchanged_.end() && without_ones(earlier->second.second) == without_ones(to))
     std::tie(x, from) = earlier->second;
   const Port y = squeeze_and_unsqueeze(emit, x, from, to);
   unchanged_.insert({y.id, {x, from}});
