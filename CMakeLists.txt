@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(thaw VERSION 0.1.0 LANGUAGES CXX)
 
 option(THAW_TESTS "Build the tests" ON)
+option(THAW_SEPARATE_FILES "No unity builds or precompiled headers, as clang-tidy and editors need" OFF)
 option(THAW_KERNELS_ONLY "Build only the layers under the CPU kernels' tests, for cross-compiling" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -19,7 +20,7 @@ add_link_options(LINKER:--as-needed)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -51,10 +51,11 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 
-lint-cxx: with-tests
-	@$(INSTALL) lint
+lint-cxx:
+	@$(INSTALL) build test lint
+	cmake --preset lint
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build --quiet
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/lint --quiet
 
 format: $(VENV)/installed
 	@$(INSTALL) lint

@@ -5,7 +5,8 @@ find_library(UNISTRING unistring REQUIRED)
 thaw_layer(host USES formats LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
 
 # Complex products are computed in line, without the library call that recovers infinities from NaN.
-target_compile_options(thaw_host PRIVATE -fcx-fortran-rules)
+set_source_files_properties(fourier.cc linear_algebra.cc PROPERTIES
+  COMPILE_FLAGS -fcx-fortran-rules SKIP_PRECOMPILE_HEADERS ON)
 
 # Eigen's decompositions are the slowest code here to compile, and rarely what a model spends its time on.
 target_compile_definitions(thaw_host PRIVATE EIGEN_DONT_VECTORIZE)
