@@ -81,13 +81,13 @@ TEST(Model, ExplainsBadCalls) {
       {{{"X", good}}, "logits:1", "\"logits\" has no output 1"},
       {{{"X:1", good}}, "logits", "\"X\" has no output 1"},
   };
-  for (const auto& [feeds, output, message] : cases) EXPECT_MENTIONS(error_of(model, feeds, output), message);
+  for (const auto& [feeds, output, message] : cases) EXPECT_HOLDS(error_of(model, feeds, output), message);
 }
 
 TEST(Model, ExplainsBadOptions) {
-  EXPECT_MENTIONS(error_of([] { load(kLayer, {.device = "cuda"}); }), "not available in this build");
-  EXPECT_MENTIONS(error_of([] { load(kLayer, {.device = "tpu"}); }), "there is no device \"tpu\"");
-  EXPECT_MENTIONS(error_of([] { load(kLayer, {.signature = "predict"}); }), "has no signatures");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = "cuda"}); }), "not available in this build");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = "tpu"}); }), "there is no device \"tpu\"");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.signature = "predict"}); }), "has no signatures");
 }
 
 TEST(Model, TakesAnyRankWhereNoneIsDeclared) {
@@ -121,7 +121,7 @@ TEST(Model, KeepsVariablesFromCallToCall) {
   for (const char* device : {"cpu", "reference"}) {
     const Model model = load(kCounter, {.device = device});
     EXPECT_EQ(run(model, {}, "ready"), Numbers{0});
-    EXPECT_MENTIONS(error_of(model, {}, "y"), "variable \"v\" has no value");
+    EXPECT_HOLDS(error_of(model, {}, "y"), "variable \"v\" has no value");
     EXPECT_TRUE(model.run({{"x", floats({1, 2})}}, {"init"}).empty());
     EXPECT_EQ(run(model, {}, "ready"), Numbers{1});
     EXPECT_EQ(run(model, {}, "y"), (Numbers{1, 4}));
@@ -177,7 +177,7 @@ TEST(Inspect, CountsOnlyWhatTheOutputsNeed) {
   EXPECT_EQ(report.ops[0].count, 2);
   EXPECT_EQ(std::ranges::count(report.ops, "AssignAdd", &Report::OpCount::op), 0);
   ASSERT_EQ(report.blockers.size(), 1);
-  EXPECT_MENTIONS(report.blockers[0].message, "has no value (at \"v\")\npass the weights with --checkpoint");
+  EXPECT_HOLDS(report.blockers[0].message, "has no value (at \"v\")\npass the weights with --checkpoint");
 }
 
 }  // namespace

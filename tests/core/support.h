@@ -10,6 +10,7 @@
 #include "ir/build.h"
 #include "ir/text.h"
 #include "reference/interpreter.h"
+#include "support/errors.h"
 
 namespace thaw::test {
 
@@ -47,16 +48,6 @@ inline const Node& first(const Graph& graph, Kind kind) {
     if (node->kind() == kind) return *node;
   }
   throw std::logic_error("no " + std::string(name_of(kind)) + " in\n" + to_string(graph));
-}
-
-// The message, or nothing if there is no error.
-inline std::string error_of(FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "";
 }
 
 inline testing::AssertionResult fails_with(std::string_view part, FunctionRef<void()> action) {

@@ -160,10 +160,10 @@ TEST_F(ModelFiles, DamagedFilesAreReadOrGiveAnError) {
       } else {
         damaged[random() % intact.size()] ^= 1 << random() % 8;
       }
-      errors += error_of([&] { read_everything(write(name, damaged)); }) != "no error";
+      errors += !error_of([&] { read_everything(write(name, damaged)); }).empty();
     }
     EXPECT_GT(errors, 0) << name;
-    EXPECT_EQ(error_of([&] { read_everything(write(name, intact)); }), "no error");
+    EXPECT_EQ(error_of([&] { read_everything(write(name, intact)); }), "");
   }
 }
 

@@ -6,8 +6,8 @@
 #include "formats/npy.h"
 #include "harness/case_folder.h"
 #include "harness/json.h"
+#include "harness/support.h"
 #include "harness/text.h"
-#include "scratch.h"
 
 namespace thaw::harness {
 namespace {

@@ -10,23 +10,13 @@
 #include "harness/json.h"
 #include "harness/manifest.h"
 #include "harness/reports.h"
+#include "harness/support.h"
 #include "harness/text.h"
-#include "scratch.h"
 
 namespace thaw::harness {
 namespace {
 
 Tensor floats(const std::vector<float>& values) { return Tensor::vector(values); }
-
-template <class Action>
-std::string error_of(Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 TEST(Compare, FollowsTheRule) {
   const Tolerance loose{.rtol = 0.1, .atol = 0.5, .scaled_atol = 0};
@@ -204,7 +194,7 @@ TEST_F(Scratch, ReadsTheTfOpTestsFoldersThatItWrites) {
   EXPECT_EQ(compare(read_stored(found.expected), recording.expected, found.tolerance).mismatch, "");
   EXPECT_EQ(compare(read_stored(found.intermediates), recording.intermediates, found.tolerance).mismatch, "");
   EXPECT_NE(error_of([&] { write_tfoptests_case(path("case"), {.feeds = {{"../out:0", floats({1})}}}); }),
-            "no error");
+            "");
 }
 
 TEST_F(Scratch, RefusesFilesFromALaterRelease) {

@@ -39,7 +39,7 @@ TEST(Frames, ComeFromTheEdges) {
   EXPECT_EQ(run(model, {{"x", scalar(3)}}, "first"), Numbers{12});
   EXPECT_EQ(run(model, {{"x", scalar(3)}}, "y"), Numbers{192});
   EXPECT_EQ(run(model, {{"x", scalar(500)}}, "y"), Numbers{500});
-  EXPECT_MENTIONS(error_of(model, {{"x", scalar(3)}}, "y/g"), "inside a while loop");
+  EXPECT_HOLDS(error_of(model, {{"x", scalar(3)}}, "y/g"), "inside a while loop");
 }
 
 TEST(Frames, DoNotRunInADeadBranch) {
@@ -81,13 +81,13 @@ TEST(Conditionals, MayNestDeeplyButNotWithoutLimit) {
   };
   EXPECT_EQ(run(nest(60), {{"x", scalar(30)}}, "m0"), Numbers{30});
   EXPECT_EQ(run(nest(60), {{"x", scalar(70)}}, "m0"), Numbers{-70});
-  EXPECT_MENTIONS(error_of(nest(200), {{"x", scalar(1)}}, "m0"), "more than 128");
+  EXPECT_HOLDS(error_of(nest(200), {{"x", scalar(1)}}, "m0"), "more than 128");
 }
 
 TEST(Conditionals, GiveADeadTensorNoValue) {
   const Model model = load(kInputs + conditional("y", "x", "positive", "Sqrt"));
   EXPECT_EQ(run(model, {{"x", scalar(9)}}, "y/then"), Numbers{3});
-  EXPECT_MENTIONS(error_of(model, {{"x", scalar(-9)}}, "y/then"), "in a branch that is not taken");
+  EXPECT_HOLDS(error_of(model, {{"x", scalar(-9)}}, "y/then"), "in a branch that is not taken");
 }
 
 TEST(Conditionals, BlockNothingInABranchThatCannotBeTaken) {
@@ -102,13 +102,13 @@ TEST(Conditionals, BlockNothingInABranchThatCannotBeTaken) {
   const Model fed = load(kInputs + placeholder("phase", {}, "INT32") +
                          node("mode", "Cast", {"phase"}, attr("DstT", "type: DT_BOOL")) + sides);
   EXPECT_EQ(run(fed, {{"x", scalar(2)}, {"phase", Tensor::scalar(0)}}, "y"), Numbers{2});
-  EXPECT_MENTIONS(error_of(fed, {{"x", scalar(2)}, {"phase", Tensor::scalar(1)}}, "y"), "2 ops on the path");
+  EXPECT_HOLDS(error_of(fed, {{"x", scalar(2)}, {"phase", Tensor::scalar(1)}}, "y"), "2 ops on the path");
 }
 
 TEST(Conditionals, FailInAFaultyBranchOnlyIfItIsTaken) {
   const Model model = load(kInputs + conditional("y", "x", "positive", "MatrixInverse"));
   EXPECT_EQ(run(model, {{"x", scalar(-1)}}, "y"), Numbers{-1});
-  EXPECT_MENTIONS(error_of(model, {{"x", scalar(1)}}, "y"), "\"y/then\"");
+  EXPECT_HOLDS(error_of(model, {{"x", scalar(1)}}, "y"), "\"y/then\"");
 }
 
 }  // namespace

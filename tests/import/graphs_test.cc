@@ -41,7 +41,7 @@ TEST(Pruning, AnEmptyShapeMeansAnyShapeOnlyInOldGraphs) {
   const std::string graph = placeholder("x") + node("y", "Neg", {"x"});
   const NamedTensors feeds = {{"x", Tensor::vector<float>({1, 2})}};
   EXPECT_EQ(run(Model::load(GraphFile(graph, 21).path()), feeds, "y"), (Numbers{-1, -2}));
-  EXPECT_MENTIONS(error_of(Model::load(GraphFile(graph, 22).path()), feeds, "y"), "but the model takes []");
+  EXPECT_HOLDS(error_of(Model::load(GraphFile(graph, 22).path()), feeds, "y"), "but the model takes []");
 }
 
 TEST(Calls, CountPositionsWithinNamedOutputs) {
@@ -66,7 +66,7 @@ TEST(Calls, FillPlaceholdersFromEachCaller) {
                            node("b", "outer", {"a"}, attr("given", "f: 0.25")) + node("c", "Leaky", {"x"}) +
                            library(leaky + outer));
   EXPECT_EQ(run(model, {{"x", scalar(-8)}}, "b"), Numbers{-1});
-  EXPECT_MENTIONS(error_of(model, kThree, "c"), "without its attribute \"slope\"");
+  EXPECT_HOLDS(error_of(model, kThree, "c"), "without its attribute \"slope\"");
 }
 
 TEST(Calls, RunTheirControlReturnsButNotTheirUnusedOutputs) {
@@ -75,7 +75,7 @@ TEST(Calls, RunTheirControlReturnsButNotTheirUnusedOutputs) {
                            call("c", "f", {"w", "x"}) + node("y", "ReadVariableOp", {"w", "^c"}) +
                            library(function("f", {"h", "v"}, body, {"odd:output:0"}, {"set"})));
   EXPECT_EQ(run(model, kThree, "y"), Numbers{3});
-  EXPECT_MENTIONS(error_of(model, kThree, "c"), "MyOp (at \"odd\")");
+  EXPECT_HOLDS(error_of(model, kThree, "c"), "MyOp (at \"odd\")");
 }
 
 TEST(Calls, RefuseAGraphThatDoublesWithEachLevel) {
@@ -85,9 +85,8 @@ TEST(Calls, RefuseAGraphThatDoublesWithEachLevel) {
     functions += function(fmt::format("f{}", i), {"v"},
                           call("a", callee, {"v"}) + call("b", callee, {"a:output:0"}), {"b:output:0"});
   }
-  EXPECT_MENTIONS(
-      error_of(load(placeholder("x") + call("y", "f60", {"x"}) + library(functions)), kThree, "y"),
-      "once its calls and loops are expanded");
+  EXPECT_HOLDS(error_of(load(placeholder("x") + call("y", "f60", {"x"}) + library(functions)), kThree, "y"),
+               "once its calls and loops are expanded");
 }
 
 TEST(Obstacles, ListEveryUnsupportedOpAtOnce) {
@@ -95,9 +94,9 @@ TEST(Obstacles, ListEveryUnsupportedOpAtOnce) {
                             node("head/a", "MyOp", {"nms/py"}) + node("head/b", "MyOp", {"head/a"}) +
                             call("boxes", "f", {"head/b"}) + node("unused", "OtherOp", {"x"}) +
                             library(function("f", {"v"}, node("inner", "MyOp", {"v"}), {"inner:output:0"}));
-  EXPECT_MENTIONS(error_of(load(graph), kThree, "boxes"),
-                  "2 ops on the path to \"boxes:0\" are not supported: PyFunc (at \"nms/py\"), "
-                  "MyOp (at \"head/a\" and 2 more)\nfetch an earlier tensor with -o");
+  EXPECT_HOLDS(error_of(load(graph), kThree, "boxes"),
+               "2 ops on the path to \"boxes:0\" are not supported: PyFunc (at \"nms/py\"), "
+               "MyOp (at \"head/a\" and 2 more)\nfetch an earlier tensor with -o");
 
   const Report report = inspect(GraphFile(graph).path(), {}, {"boxes"});
   ASSERT_EQ(report.blockers.size(), 2);
@@ -130,8 +129,8 @@ TEST(Obstacles, NameTheFaultInAMalformedGraph) {
        "recursion"},
   };
   for (const auto& [graph, message] : cases) {
-    EXPECT_MENTIONS(error_of([&, &graph = graph] { load(placeholder("x") + graph).run(kThree, {"y"}); }),
-                    message);
+    EXPECT_HOLDS(error_of([&, &graph = graph] { load(placeholder("x") + graph).run(kThree, {"y"}); }),
+                 message);
   }
 }
 

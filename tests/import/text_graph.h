@@ -12,6 +12,7 @@
 
 #include "base/convert.h"
 #include "base/function_ref.h"
+#include "support/errors.h"
 #include "thaw/model.h"
 
 namespace thaw::testing {
@@ -110,19 +111,10 @@ inline Numbers run(const Model& model, const NamedTensors& feeds, const std::str
   return to_doubles(model.run(feeds, {output}).at(output));
 }
 
-inline std::string error_of(FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
+using test::error_of;
 
 inline std::string error_of(const Model& model, const NamedTensors& feeds, const std::string& output) {
   return error_of([&] { model.run(feeds, {output}); });
 }
-
-#define EXPECT_MENTIONS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
 
 }  // namespace thaw::testing
