@@ -71,6 +71,17 @@ TEST_P(Parity, Convolution) {
   EXPECT_FALSE(ran("reference"));
 }
 
+TEST_P(Parity, DilationFarBeyondTheImage) {
+  for (int64_t channels : {1, 48}) {
+    Draw draw(1);
+    const Window causal{{1, 1}, {1, 512}, false, {0, 1024}, {0, 0}};
+    expect_parity({draw.floats({1, 1, 90, 48})}, [&](const Values& v) {
+      return Values{apply(Conv{causal}, {v[0], draw.weights({1, 3, 48, channels})})};
+    });
+  }
+  EXPECT_FALSE(ran("reference"));
+}
+
 TEST_P(Parity, TransposedConvolution) {
   for (int seed = 0; seed < 80; ++seed) {
     Draw draw(seed);

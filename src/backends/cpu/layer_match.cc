@@ -26,10 +26,9 @@ std::optional<Geometry> window_geometry(const Shape& image, const Shape& result,
     g.strides[to] = window.strides[axis];
     g.dilations[to] = window.dilations[axis];
     g.pad_before[to] = window.extent(axis, g.input[to], kernel[axis]).pad_before;
-    // The layers' tables and planes grow with these, which only a contrived graph makes larger than the
-    // image.
+    // Far beyond any real layer's, and small enough that no address can overflow.
     const int64_t reach = std::max({g.strides[to], (kernel[axis] - 1) * g.dilations[to], g.pad_before[to]});
-    if (reach > std::max<int64_t>(4 * g.input[to], 64)) return {};
+    if (reach > (1 << 16)) return {};
   }
   return g;
 }
@@ -42,10 +41,10 @@ std::optional<Geometry> convolution_geometry(const ir::Node& node) {
   const ir::Conv& forward = node.op.get<ir::ConvTranspose>().forward;
   auto g =
       window_geometry(node.types[0].shape, node.inputs[0].shape(), filter, forward.window, forward.groups);
-  if (g) {
-    std::swap(g->input, g->output);
-    std::swap(g->input_channels, g->output_channels);
-  }
+  // Each phase of the strides has a matrix of its own.
+  if (!g || volume(g->strides) > std::max<int64_t>(volume(g->input), 4096)) return {};
+  std::swap(g->input, g->output);
+  std::swap(g->input_channels, g->output_channels);
   return g;
 }
 

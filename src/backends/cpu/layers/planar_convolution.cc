@@ -107,6 +107,10 @@ class PlanarConvolution final : public Layer {
 
 std::optional<double> planar_convolution_cycles(const Context& context, const Geometry& g) {
   if (!g.is_flat() || g.strides[2] != 1 || g.groups != 1 || g.output_channels > kMaxPlanarChannels) return {};
+  // The planes hold the padding too, which must not dwarf the image.
+  if (std::max(g.window_height(), g.strides[1]) > 2 * g.input[1] ||
+      g.kernel[2] * g.dilations[2] > 2 * g.input[2])
+    return {};
   const int64_t vectors = ceil_div(g.output[2], gemm_kernels().lanes);
   // Each unaligned load takes a cycle or more, and a short row has too few sums to hide the FMA's latency.
   const double tap = std::max(4.0, static_cast<double>(vectors) * std::max(1.2, 0.6 * g.output_channels));
