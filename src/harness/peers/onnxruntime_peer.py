@@ -23,6 +23,8 @@ def load(job: Job) -> Runner:
     options.intra_op_num_threads = job.threads
     session = onnxruntime.InferenceSession(str(job.path), options, ["CPUExecutionProvider"])
     given = {name.lower(): value for name, value in job.feeds.items()} | job.feeds  # tf2onnx lowers some.
+    if missing := [port.name for port in session.get_inputs() if port.name not in given]:
+        raise ValueError(f"the export needs inputs that are not fed: {', '.join(missing)}")
     feeds = {port.name: as_fed(given[port.name]) for port in session.get_inputs()}
     names = [port.name for port in session.get_outputs()]
     # An output that has an input's name is renamed by Thaw, which keeps them in order.
