@@ -18,7 +18,7 @@ constexpr int kBytes = 16;
 using Vector = float __attribute__((vector_size(kBytes)));
 
 constexpr int kSums = 12;  // More than the FMA units' latency times their number.
-constexpr long kSteps = 200'000'000;
+constexpr long kSteps = 20'000'000;
 
 void spin(float seed) {
   Vector sums[kSums];

@@ -28,7 +28,8 @@ def peak_gflops(arguments: argparse.Namespace) -> float:
     subprocess.run(
         ["g++", "-std=c++20", "-O2", "-march=native", "-ffp-contract=fast", source, "-o", program], check=True
     )
-    return max(float(subprocess.check_output([program, str(arguments.threads)])) for _ in range(3))
+    # Many short tries, so that one of them has the cores to itself.
+    return max(float(subprocess.check_output([program, str(arguments.threads)])) for _ in range(200))
 
 
 def peak_table(reports: dict[str, Report], peak: float) -> str:
