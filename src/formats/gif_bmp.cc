@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "formats/field.h"
 #include "formats/image.h"
 
 namespace thaw::formats {
@@ -24,14 +25,6 @@ void draw_frame(GifFileType& gif, int number, int64_t height, int64_t width, uin
       std::memcpy(canvas + ((area.Top + y) * width + area.Left + x) * 3, &palette->Colors[entry], 3);
     }
   }
-}
-
-template <class T>
-int64_t bmp_field(std::string_view bytes, size_t offset) {
-  if (bytes.size() < offset + sizeof(T)) fail("the BMP data is cut short");
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof value);
-  return value;
 }
 
 }  // namespace
@@ -70,10 +63,10 @@ Tensor decode_gif(std::string_view bytes) {
 }
 
 Tensor decode_bmp(std::string_view bytes, int channels) {
-  const int64_t start = bmp_field<uint32_t>(bytes, 10);
-  const int64_t width = bmp_field<int32_t>(bytes, 18);
-  const int64_t rows = bmp_field<int32_t>(bytes, 22);  // Negative if the top one comes first.
-  const int64_t bits = bmp_field<uint16_t>(bytes, 28);
+  const int64_t start = read_field<uint32_t>("BMP", bytes, 10);
+  const int64_t width = read_field<int32_t>("BMP", bytes, 18);
+  const int64_t rows = read_field<int32_t>("BMP", bytes, 22);  // Negative if the top one comes first.
+  const int64_t bits = read_field<uint16_t>("BMP", bytes, 28);
   if (bits != 8 && bits != 24 && bits != 32) fail("a BMP must have 8, 24 or 32 bits a pixel, not {}", bits);
   const int64_t stored = bits / 8;
   if (channels == 0) channels = static_cast<int>(stored);

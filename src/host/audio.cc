@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "formats/field.h"
 #include "host/signal.h"
 
 namespace thaw::host {
@@ -22,21 +23,13 @@ struct WavFormat {
 };
 
 template <class T>
-T read(std::string_view bytes, size_t offset) {
-  if (bytes.size() < offset + sizeof(T)) fail("the WAV data is cut short");
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof value);
-  return value;
-}
-
-template <class T>
 std::string bytes_of(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 std::string_view find_chunk(std::string_view chunks, std::string_view name) {
   while (!chunks.empty()) {
-    const size_t size = read<uint32_t>(chunks, 4);
+    const size_t size = formats::read_field<uint32_t>("WAV", chunks, 4);
     if (size > chunks.size() - 8) fail("the WAV data is cut short");
     if (chunks.starts_with(name)) return chunks.substr(8, size);
     chunks.remove_prefix(std::min(8 + size + size % 2, chunks.size()));
@@ -108,7 +101,7 @@ Tensor cosine_basis(int64_t rows, int64_t length) {
 Tensors decode_wav(std::string_view bytes, int64_t samples, int64_t channels) {
   if (bytes.size() < 12 || !bytes.starts_with("RIFF") || bytes.substr(8, 4) != "WAVE")
     fail("the data is not WAV audio");
-  const auto format = read<WavFormat>(find_chunk(bytes.substr(12), "fmt "), 0);
+  const auto format = formats::read_field<WavFormat>("WAV", find_chunk(bytes.substr(12), "fmt "), 0);
   if (format.encoding != kPcm || format.bits_per_sample != 16) {
     fail("the WAV audio has {}-bit samples in encoding {}\nconvert it to 16-bit PCM", format.bits_per_sample,
          format.encoding);
@@ -124,7 +117,7 @@ Tensors decode_wav(std::string_view bytes, int64_t samples, int64_t channels) {
   for (int64_t frame = 0; frame < std::min(frames, audio.dim(0)); ++frame) {
     for (int64_t channel = 0; channel < audio.dim(1); ++channel) {
       const int64_t position = frame * format.channels + std::min<int64_t>(channel, format.channels - 1);
-      *sample++ = static_cast<float>(read<int16_t>(data, 2 * position)) / kFullScale;
+      *sample++ = static_cast<float>(formats::read_field<int16_t>("WAV", data, 2 * position)) / kFullScale;
     }
   }
   return {audio, Tensor::scalar(static_cast<int32_t>(format.sample_rate))};
