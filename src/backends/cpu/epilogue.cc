@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "backends/cpu/step.h"
+
 namespace thaw::cpu {
 namespace {
 

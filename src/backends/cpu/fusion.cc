@@ -7,11 +7,6 @@ namespace {
 
 using Nodes = std::vector<const ir::Node*>;
 
-template <class Predicate>
-bool all_types(const ir::Node& node, Predicate holds) {
-  return std::ranges::all_of(node.types, holds) && std::ranges::all_of(node.inputs, holds, &ir::Value::type);
-}
-
 bool is_static(const ir::Node& node) { return all_types(node, std::mem_fn(&ir::Type::is_static)); }
 
 // Worth planning for each shape, and sure to be static once its inputs are.
@@ -131,11 +126,6 @@ class Fuser {
 };
 
 }  // namespace
-
-bool suits_kernels(const ir::Node& node) {
-  return all_types(node,
-                   [](const ir::Type& type) { return fits_arena(type) && element_count(type.shape) > 0; });
-}
 
 std::vector<StepPtr> fuse(Context& context, const ir::Graph& graph, Uses& uses) {
   return Fuser(context, graph, uses).run();

@@ -15,6 +15,17 @@ namespace thaw::cpu {
 inline bool fits_arena(const ir::Type& type) { return type.is_static() && is_plain(type.dtype); }
 inline int64_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
 
+// Whether something holds for the types of all the node's inputs and results.
+template <class Predicate>
+bool all_types(const ir::Node& node, Predicate holds) {
+  return std::ranges::all_of(node.types, holds) && std::ranges::all_of(node.inputs, holds, &ir::Value::type);
+}
+
+inline bool suits_kernels(const ir::Node& node) {
+  return all_types(node,
+                   [](const ir::Type& type) { return fits_arena(type) && element_count(type.shape) > 0; });
+}
+
 // How a step reaches one of its inputs or outputs.
 struct Operand {
   enum class Access : uint8_t {

@@ -37,7 +37,4 @@ class Uses {
   std::vector<bool> taken_;
 };
 
-// Whether the node's inputs and results all fit the arena, and none is empty.
-bool suits_kernels(const ir::Node& node);
-
 }  // namespace thaw::cpu
