@@ -16,6 +16,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # Contraction is off so that a*b+c rounds alike on every processor; the kernels ask for FMA by name.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
+# Some libraries bring this flag, and the precompiled header serves only files that agree with it.
+add_compile_options(-pthread)
 add_link_options(LINKER:--as-needed)
 
 find_program(CCACHE ccache)
