@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "thaw/visibility.h"
+
 namespace thaw {
 
 // TensorFlow's quantised types are the integers that they are stored as.
@@ -28,10 +30,10 @@ enum class DType : uint8_t {
 };
 
 // The NumPy spelling: "float32", "bool", "string".
-std::string_view name_of(DType dtype);
+THAW_PUBLIC std::string_view name_of(DType dtype);
 
 // Bytes per element in memory.
-size_t size_of(DType dtype);
+THAW_PUBLIC size_t size_of(DType dtype);
 
 constexpr bool is_signed_integer(DType t) { return t >= DType::I8 && t <= DType::I64; }
 constexpr bool is_unsigned_integer(DType t) { return t >= DType::U8 && t <= DType::U64; }

@@ -3,15 +3,19 @@
 #include <stdexcept>
 #include <string>
 
+#include "thaw/visibility.h"
+
 namespace thaw {
 
 // The one exception type. what() names the cause on its first line; further lines say what to do next.
-class Error : public std::runtime_error {
+class THAW_PUBLIC Error : public std::runtime_error {
  public:
   enum class Kind {
     BadInput,     // A file, feed or argument is wrong, or the model itself failed a check.
     Unsupported,  // The model is valid, but Thaw cannot run it.
     NeedsStatic,  // A size or an axis must be known before the run. Knowing more about the feeds may help.
+    Stopped,      // By a StopCondition.
+    Device,       // An accelerator is missing, is out of memory, or has stopped answering.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

@@ -7,19 +7,10 @@
 #include <vector>
 
 #include "thaw/error.h"
-#include "thaw/profile.h"
+#include "thaw/options.h"
 #include "thaw/tensor.h"
 
 namespace thaw {
-
-struct LoadOptions {
-  std::string signature;                         // By default "serving_default", or else the first.
-  std::optional<std::vector<std::string>> tags;  // By default the only tag set, or else {"serve"}.
-  std::string checkpoint;                        // Weights for a graph that has none.
-  std::string device = "cpu";                    // "reference" is the plain interpreter.
-  int threads = 0;                               // By default as many as the process may use.
-  bool fold_constants = true;                    // Off, kernels also compute what depends on no input.
-};
 
 // An input or output of a model.
 struct TensorSpec {
@@ -34,7 +25,7 @@ struct TensorSpec {
 using NamedTensors = std::map<std::string, Tensor>;
 
 // A loaded TensorFlow model. Copies share it, and any number of threads may run it at once.
-class Model {
+class THAW_PUBLIC Model {
  public:
   // `path` is a GraphDef, a SavedModel or a checkpoint, named by any of its files or by its folder.
   static Model load(const std::string& path, const LoadOptions& options = {});
@@ -49,7 +40,7 @@ class Model {
   // Computes the named tensors, or by default outputs(). Results are keyed by the names asked for.
   // A node that has no output, such as an initialiser, is run for its effects and gives no result.
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& outputs = {},
-                   Profile* profile = nullptr) const;
+                   const RunOptions& options = {}) const;
 
  private:
   class Impl;

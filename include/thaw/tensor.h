@@ -18,7 +18,7 @@ using Shape = std::vector<int64_t>;
 inline constexpr int64_t kUnknown = -1;
 
 // A dense row-major array. Copies share their elements, so write only to a tensor that you have just made.
-class Tensor {
+class THAW_PUBLIC Tensor {
  public:
   // No tensor at all; see defined().
   Tensor() = default;

@@ -1,29 +1,16 @@
 #include "thaw/model.h"
 
+#include "api/devices.h"
 #include "api/program_cache.h"
-#include "backends/cpu/device.h"
 #include "base/error.h"
 #include "reference/interpreter.h"
 
 namespace thaw {
-namespace {
-
-std::shared_ptr<runtime::Device> make_device(const LoadOptions& options) {
-  if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
-  if (options.device == "cpu") return cpu::make_device(options.threads);
-  if (options.device == "reference") return runtime::make_reference_device();
-  if (options.device == "cuda" || options.device == "fpga") {
-    unsupported("the device {} is not available in this build\nuse --device cpu", quote(options.device));
-  }
-  fail("there is no device {}\nuse --device cpu", quote(options.device));
-}
-
-}  // namespace
 
 class Model::Impl {
  public:
   Impl(const std::string& path, const LoadOptions& options)
-      : device_(make_device(options)),
+      : device_(api::make_device(options.device)),
         file_(api::read_file(path, options)),
         folding_(reference::folding(!options.fold_constants)),
         importer_(file_, folding_),
@@ -92,8 +79,8 @@ const std::vector<TensorSpec>& Model::outputs() const { return impl_->interface(
 TensorSpec Model::describe(const std::string& name) const { return impl_->interface().describe(name); }
 
 NamedTensors Model::run(const NamedTensors& feeds, const std::vector<std::string>& outputs,
-                        Profile* profile) const {
-  return impl_->run(feeds, outputs.empty() ? impl_->interface().default_fetches() : outputs, profile);
+                        const RunOptions& options) const {
+  return impl_->run(feeds, outputs.empty() ? impl_->interface().default_fetches() : outputs, options.profile);
 }
 
 }  // namespace thaw

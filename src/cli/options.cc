@@ -51,7 +51,8 @@ void ModelOptions::declare_engine(Options& options) {
 }
 
 LoadOptions ModelOptions::load_options() const {
-  LoadOptions options{.signature = signature, .checkpoint = checkpoint, .device = device, .threads = threads};
+  LoadOptions options{
+      .signature = signature, .checkpoint = checkpoint, .device = {.name = device, .threads = threads}};
   if (tags) options.tags = split_at_commas(*tags);
   return options;
 }

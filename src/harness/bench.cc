@@ -174,7 +174,7 @@ Profile median_profile(const Job& job, double seconds) {
   std::vector<Profile> runs;
   const double deadline = monotonic_seconds() + seconds;
   while (runs.size() < kFewestRuns || (runs.size() < kMostRuns && monotonic_seconds() < deadline)) {
-    model.run(job.feeds, job.outputs, &runs.emplace_back());
+    model.run(job.feeds, job.outputs, {.profile = &runs.emplace_back()});
   }
   Profile median = runs.front();
   for (size_t step = 0; step < median.size(); ++step) {
@@ -222,7 +222,7 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
     fail("no input of this model has an open batch size\nleave out --batch");
   }
   const int own_batch = batched.empty() ? 1 : static_cast<int>(given.feeds.at(batched.front()).dim(0));
-  BenchReport report{given.model.path, given.model.options.device, processor_name(), options.rounds};
+  BenchReport report{given.model.path, given.model.options.device.name, processor_name(), options.rounds};
   for (int batch : options.batches.empty() ? std::vector{own_batch} : options.batches) {
     Job job = given;
     job.fixed_shapes = true;
@@ -230,7 +230,7 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
       for (const std::string& name : batched) job.feeds[name] = with_batch(given.feeds.at(name), batch);
     }
     for (int threads : options.threads.empty() ? std::vector{available_threads()} : options.threads) {
-      job.model.options.threads = threads;
+      job.model.options.device.threads = threads;
       BenchRun& run = report.runs.emplace_back(BenchRun{threads, batch, describe_feeds(job.feeds)});
       race(job, batch == own_batch ? expected : NamedTensors(), options, run, progress);
       if (options.profile) run.profile = median_profile(job, options.rounds * options.turn_seconds / 2);

@@ -44,8 +44,8 @@ Message load_request(const Job& job) {
   request.fields["checkpoint"] = text(options.checkpoint);
   request.fields["signature"] = text(options.signature);
   if (options.tags) request.fields["tags"] = Tensor::vector(*options.tags);
-  request.fields["device"] = text(options.device);
-  request.fields["threads"] = number(options.threads);
+  request.fields["device"] = text(options.device.name);
+  request.fields["threads"] = number(options.device.threads);
   request.fields["fold_constants"] = number(options.fold_constants);
   request.fields["outputs"] = Tensor::vector(job.outputs);
   request.fields["fixed_shapes"] = number(job.fixed_shapes);

@@ -47,7 +47,7 @@ void add_described_inputs(const Case& source, const Model& model, NamedTensors& 
 
 Model load_to_describe(const ModelSource& source) {
   LoadOptions options = source.options;
-  options.device = "reference";
+  options.device = {.name = "reference"};
   return Model::load(source.path, options);
 }
 

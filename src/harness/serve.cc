@@ -23,11 +23,11 @@ class Server {
 
  private:
   Message load(const Message& request) {
-    LoadOptions options{.signature = request.text("signature"),
-                        .checkpoint = request.text("checkpoint"),
-                        .device = request.text("device"),
-                        .threads = static_cast<int>(request.number("threads")),
-                        .fold_constants = request.number("fold_constants") != 0};
+    LoadOptions options{
+        .signature = request.text("signature"),
+        .checkpoint = request.text("checkpoint"),
+        .device = {.name = request.text("device"), .threads = static_cast<int>(request.number("threads"))},
+        .fold_constants = request.number("fold_constants") != 0};
     if (request.fields.contains("tags")) options.tags = request.texts("tags");
     feeds_ = request.tensors;
     outputs_ = request.texts("outputs");

@@ -3,6 +3,7 @@
 #include "base/convert.h"
 #include "ir/composites.h"
 #include "ir/text.h"
+#include "ir/training.h"
 #include "passes/rules.h"
 
 namespace thaw::passes {
@@ -62,7 +63,8 @@ class LocalRules {
 
  private:
   std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
-    if (stage_ == Stage::AnyShapes || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax)) {
+    if (stage_ == Stage::AnyShapes || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax) ||
+        is_composite(old, kDropout) || is_composite(old, kAdam)) {
       return std::nullopt;
     }
     if (stage_ == Stage::KnownShapes &&

@@ -85,8 +85,8 @@ TEST(Model, ExplainsBadCalls) {
 }
 
 TEST(Model, ExplainsBadOptions) {
-  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = "cuda"}); }), "not available in this build");
-  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = "tpu"}); }), "there is no device \"tpu\"");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = {.name = "cuda"}}); }), "not available in this build");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = {.name = "tpu"}}); }), "there is no device \"tpu\"");
   EXPECT_HOLDS(error_of([] { load(kLayer, {.signature = "predict"}); }), "has no signatures");
 }
 
@@ -119,7 +119,7 @@ TEST(Model, SpecialisesToWhatTheRankDependsOn) {
 
 TEST(Model, KeepsVariablesFromCallToCall) {
   for (const char* device : {"cpu", "reference"}) {
-    const Model model = load(kCounter, {.device = device});
+    const Model model = load(kCounter, {.device = {.name = device}});
     EXPECT_EQ(run(model, {}, "ready"), Numbers{0});
     EXPECT_HOLDS(error_of(model, {}, "y"), "variable \"v\" has no value");
     EXPECT_TRUE(model.run({{"x", floats({1, 2})}}, {"init"}).empty());
