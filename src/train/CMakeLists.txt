@@ -1,0 +1,1 @@
+thaw_layer(train USES harness COLD UNITY)

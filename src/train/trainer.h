@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "train/classifier.h"
+#include "train/dataset.h"
+#include "train/options.h"
+#include "train/ranks.h"
+#include "train/results.h"
+
+namespace thaw::train {
+
+struct Progress {
+  int64_t step = 0;         // How many of this epoch's are done.
+  Score training;           // Of this epoch so far.
+  double seconds_left = 0;  // Of the whole run.
+};
+
+// One run of training. Its weights after any step depend only on the classifier, the data and the options.
+class Trainer {
+ public:
+  // Compiles the step, and takes up the checkpoint if there is one. The classifier and the data must outlive
+  // this.
+  Trainer(const Classifier& classifier, const Dataset& data, const TrainOptions& options, Ranks ranks = {});
+  ~Trainer();
+
+  int64_t steps_per_epoch() const;
+  int64_t steps_done() const;
+  bool finished() const;
+
+  // Trains to the end of an epoch or of the run, and validates. `on_progress` is called a few times a second.
+  // Throws if the loss or a weight stops being a finite number.
+  Epoch run_epoch(const std::function<void(const Progress&)>& on_progress = {});
+
+  // With those from before the checkpoint.
+  const std::vector<Epoch>& epochs() const;
+
+  // Without dropout. There must be some examples.
+  Score evaluate(const Examples& examples);
+
+  // In the order of Classifier::initial_weights(). Throws unless all are finite.
+  std::vector<Tensor> weights();
+
+  // With TrainOptions::profile, the median time of each part of the latest steps.
+  Profile profile() const;
+
+ private:
+  class Run;
+  std::unique_ptr<Run> run_;
+};
+
+}  // namespace thaw::train
