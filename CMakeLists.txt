@@ -28,7 +28,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 include(cmake/Layer.cmake)
 
-foreach(layer base ir reference passes runtime backends/cpu)
+foreach(layer base ir reference passes autodiff runtime backends/cpu)
   add_subdirectory(src/${layer})
 endforeach()
 if(NOT THAW_KERNELS_ONLY)

@@ -1,0 +1,1 @@
+thaw_layer(autodiff USES ir COLD UNITY)
