@@ -1,0 +1,33 @@
+#pragma once
+
+// Fine-tuning: any model that Thaw loads, as something to train.
+
+#include <memory>
+#include <string>
+
+#include "thaw/model.h"
+#include "train/classifier.h"
+
+namespace thaw::train {
+
+struct FineTuning {
+  std::string path;
+  LoadOptions load;
+  std::string layers;  // A regular expression. Only the weights with a match in their names are trained.
+  std::string input;   // The tensor that takes the examples. By default the model's evident one.
+  std::string output;  // The logits, or their softmax. By default the model's evident one.
+  NamedTensors feeds;  // Values for other inputs, such as keep_prob.
+};
+
+class LoadedClassifier : public Classifier {
+ public:
+  virtual int64_t classes() const = 0;
+
+  // The choices that were made on the user's behalf, a sentence each.
+  virtual const std::vector<std::string>& notes() const = 0;
+};
+
+// `example` is the shape of one example of the data.
+std::unique_ptr<LoadedClassifier> load_classifier(const FineTuning& what, const Shape& example);
+
+}  // namespace thaw::train
