@@ -39,5 +39,8 @@ endif()
 
 if(THAW_TESTS)
   enable_testing()
+  if(NOT THAW_KERNELS_ONLY)
+    add_subdirectory(hardware)
+  endif()
   add_subdirectory(tests)
 endif()
