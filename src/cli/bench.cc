@@ -149,7 +149,7 @@ class Bench : public Command {
     options.push_back(
         {"--baseline", "OLD.json", "Fail if Thaw has become slower than it was then", &baseline_});
     options.push_back({"--allow", "PERCENT", "How much slower it may be; by default 10", &allowed_percent_});
-    options.push_back({"--device", "NAME", "Where Thaw runs; by default cpu", &model_.device});
+    model_.declare_device(options);
     peers_.declare(options);
   }
 

@@ -56,6 +56,7 @@ std::string printable(std::string_view text);
 // printable(), with the further lines indented by `margin` spaces.
 std::string indented(std::string_view text, size_t margin);
 
+std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> run_command();
 

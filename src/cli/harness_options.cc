@@ -94,6 +94,7 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
   const LoadOptions given = model.load_options();
   LoadOptions& options = target.model.options;
   options.device = given.device;
+  options.op_libraries = given.op_libraries;
   if (!given.signature.empty()) options.signature = given.signature;
   if (!given.checkpoint.empty()) options.checkpoint = given.checkpoint;
   if (given.tags) options.tags = given.tags;

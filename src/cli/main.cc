@@ -24,6 +24,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   commands.push_back(record_command());
   commands.push_back(convert_command());
   commands.push_back(freeze_command());
+  commands.push_back(devices_command());
   commands.push_back(install_peers_command());
 
   Command* command = parse_arguments(argc, argv, commands);

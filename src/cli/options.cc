@@ -1,8 +1,11 @@
 #include "cli/options.h"
 
+#include <set>
+
 #include "base/error.h"
 #include "formats/npy.h"
 #include "formats/values.h"
+#include "thaw/devices.h"
 
 namespace thaw::cli {
 namespace {
@@ -34,6 +37,12 @@ Tensor for_input(const std::string& name, Read read) {
   }
 }
 
+// A benchmark loads its model many times.
+void print_note_once(const std::string& text) {
+  static std::set<std::string> printed;
+  if (printed.insert(text).second) print_note(text);
+}
+
 }  // namespace
 
 void ModelOptions::declare(Options& options, std::string path_help) {
@@ -43,16 +52,27 @@ void ModelOptions::declare(Options& options, std::string path_help) {
       {"--tag", "A,B", "The tags of a SavedModel's graph; by default its only one, or serve", &tags});
   options.push_back(
       {"--checkpoint", "PREFIX", "Weights for a graph that has none, or the model itself", &checkpoint});
+  options.push_back({"--op-library", "FILE", "A plug-in with custom ops; its code is run", &op_libraries});
+}
+
+void ModelOptions::declare_device(Options& options) {
+  options.push_back({"--device", "NAME", "Where Thaw runs: cpu (default), cuda, cuda:N or fpga", &device});
+  options.push_back({"--precision", "NAME", "A GPU's arithmetic: fp32 (default), tf32 or fp16", &precision});
+  options.push_back({"--strict-device", "", "Fail instead of leaving nodes to the CPU", &strict_device});
+  options.push_back({"--board", "HOST:PORT", "An FPGA board; give one for each", &boards});
 }
 
 void ModelOptions::declare_engine(Options& options) {
-  options.push_back({"--device", "NAME", "Where to run; by default cpu", &device});
+  declare_device(options);
   options.push_back({"--threads", "N", "By default as many as the process may use", &threads});
 }
 
 LoadOptions ModelOptions::load_options() const {
   LoadOptions options{
-      .signature = signature, .checkpoint = checkpoint, .device = {.name = device, .threads = threads}};
+      .signature = signature,
+      .checkpoint = checkpoint,
+      .device = {device, threads, parse_precision(precision), boards, strict_device, print_note_once},
+      .op_libraries = op_libraries};
   if (tags) options.tags = split_at_commas(*tags);
   return options;
 }

@@ -7,10 +7,11 @@
 
 namespace thaw::cli {
 
-// MODEL, --signature, --tag and --checkpoint; and the engine's --device and --threads.
+// MODEL and what it takes to load it; and the engine's device and --threads.
 struct ModelOptions {
   void declare(Options& options, std::string path_help = "A GraphDef, a SavedModel or a checkpoint");
   void declare_engine(Options& options);
+  void declare_device(Options& options);  // The engine's options without --threads.
 
   LoadOptions load_options() const;
   Model load() const { return Model::load(path, load_options()); }
@@ -19,7 +20,11 @@ struct ModelOptions {
   std::string signature;
   std::optional<std::string> tags;
   std::string checkpoint;
+  std::vector<std::string> op_libraries;
   std::string device = "cpu";
+  std::string precision = "fp32";
+  bool strict_device = false;
+  std::vector<std::string> boards;
   int threads = 0;
 };
 

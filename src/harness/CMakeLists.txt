@@ -3,7 +3,7 @@ find_package(yaml-cpp REQUIRED)
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 
 thaw_layer(harness USES api COLD UNITY
-  LIBRARIES thaw_download_interface nlohmann_json::nlohmann_json yaml-cpp ${FARMHASH_LIBRARY} ${CMAKE_DL_LIBS})
+  LIBRARIES thaw_download_interface nlohmann_json::nlohmann_json yaml-cpp ${FARMHASH_LIBRARY})
 add_dependencies(thaw_harness thaw_download)
 target_compile_definitions(thaw_harness PRIVATE THAW_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # For a second core.

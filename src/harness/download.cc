@@ -1,11 +1,11 @@
 #include "harness/download.h"
 
-#include <dlfcn.h>
 #include <farmhash.h>
 
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/module.h"
 #include "download/module.h"
 #include "harness/case_folder.h"
 #include "harness/text.h"
@@ -30,16 +30,12 @@ std::string folder_for(const Download& source, const std::string& cache) {
                      util::Uint128Low64(hash), file_name_in(source.url).substr(0, 100));
 }
 
-// Beside the program, as it is built, or in the library folder, as it is installed.
-decltype(&thaw_download_v1) load_module() {
-  const fs::path home = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path path = fs::exists(home / kModule) ? home / kModule : home / "../lib" / kModule;
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = module ? dlsym(module, "thaw_download_v1") : nullptr;
-  if (!entry)
-    fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", dlerror(),
+decltype(&thaw_download_v1) downloader() {
+  const ModuleEntry entry = load_module(kModule, "thaw_download_v1");
+  if (!entry.address)
+    fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", entry.failure,
          kModule);
-  return reinterpret_cast<decltype(&thaw_download_v1)>(entry);
+  return reinterpret_cast<decltype(&thaw_download_v1)>(entry.address);
 }
 
 }  // namespace
@@ -55,7 +51,7 @@ std::string download(const Download& source, const std::string& cache) {
   const std::string file_name = file_name_in(source.url);
   ThawDownload request{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
                        target.temporary_path().c_str()};
-  if (!load_module()(&request)) fail("cannot download {}: {}", quote(source.url), printable(request.error));
+  if (!downloader()(&request)) fail("cannot download {}: {}", quote(source.url), printable(request.error));
   if (!is_downloaded(source, cache)) target.commit();  // Another process may have been quicker.
   return folder;
 }

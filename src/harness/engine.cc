@@ -10,6 +10,7 @@
 #include "harness/embedded.h"
 #include "harness/onnx_export.h"
 #include "harness/text.h"
+#include "thaw/devices.h"
 
 namespace thaw::harness {
 namespace {
@@ -46,6 +47,10 @@ Message load_request(const Job& job) {
   if (options.tags) request.fields["tags"] = Tensor::vector(*options.tags);
   request.fields["device"] = text(options.device.name);
   request.fields["threads"] = number(options.device.threads);
+  request.fields["precision"] = text(std::string(name_of(options.device.precision)));
+  request.fields["boards"] = Tensor::vector(options.device.boards);
+  request.fields["strict"] = number(options.device.strict);
+  request.fields["op_libraries"] = Tensor::vector(options.op_libraries);
   request.fields["fold_constants"] = number(options.fold_constants);
   request.fields["outputs"] = Tensor::vector(job.outputs);
   request.fields["fixed_shapes"] = number(job.fixed_shapes);
@@ -130,11 +135,15 @@ void Engine::start(const std::string& role) {
 
 Message Engine::call(const Message& request) {
   Message reply = process_->call(request);
+  if (report_ && reply.fields.contains("reports")) {
+    for (const std::string& report : reply.texts("reports")) report_(report);
+  }
   if (reply.kind != "ok") fail("{}", reply.fields.empty() ? "the process has ended" : reply.text("message"));
   return reply;
 }
 
 Engine::Loaded Engine::load(const Job& job) {
+  report_ = job.model.options.device.report;
   Message request = load_request(job);
   if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(job.model, request);
   std::string onnx_file;

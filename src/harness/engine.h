@@ -94,6 +94,7 @@ class Engine {
   std::string name_;
   EngineOptions options_;
   std::unique_ptr<Process> process_;
+  decltype(DeviceOptions::report) report_;  // The job's.
   std::string version_;
   double process_start_ = 0;
 };

@@ -1,9 +1,11 @@
 // Thaw as an engine of the harness. It answers the same requests as peers/__main__.py.
 
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "harness/engine.h"
+#include "thaw/devices.h"
 
 namespace thaw::harness {
 namespace {
@@ -21,13 +23,20 @@ class Server {
     fail("Thaw does not answer {}", quote(request.kind));
   }
 
+  std::vector<std::string> take_reports() { return std::exchange(reports_, {}); }
+
  private:
   Message load(const Message& request) {
-    LoadOptions options{
-        .signature = request.text("signature"),
-        .checkpoint = request.text("checkpoint"),
-        .device = {.name = request.text("device"), .threads = static_cast<int>(request.number("threads"))},
-        .fold_constants = request.number("fold_constants") != 0};
+    LoadOptions options{.signature = request.text("signature"),
+                        .checkpoint = request.text("checkpoint"),
+                        .device = {.name = request.text("device"),
+                                   .threads = static_cast<int>(request.number("threads")),
+                                   .precision = parse_precision(request.text("precision")),
+                                   .boards = request.texts("boards"),
+                                   .strict = request.number("strict") != 0,
+                                   .report = [this](const std::string& text) { reports_.push_back(text); }},
+                        .op_libraries = request.texts("op_libraries"),
+                        .fold_constants = request.number("fold_constants") != 0};
     if (request.fields.contains("tags")) options.tags = request.texts("tags");
     feeds_ = request.tensors;
     outputs_ = request.texts("outputs");
@@ -57,6 +66,7 @@ class Server {
     return {"ok", {{"seconds", Tensor::vector(calls)}}};
   }
 
+  std::vector<std::string> reports_;  // From the device, for the harness to show.
   std::optional<Model> model_;
   NamedTensors feeds_;
   std::vector<std::string> outputs_;
@@ -75,6 +85,7 @@ void serve_thaw() {
       } catch (const std::exception& error) {
         reply = {"error", {{"message", Tensor::scalar<std::string>(error.what())}}};
       }
+      reply.fields["reports"] = Tensor::vector(server.take_reports());
       send_message(kChannelDescriptor, reply);
     }
   } catch (const ChannelBroken&) {

@@ -1,0 +1,37 @@
+#include "base/module.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+
+namespace thaw {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path own_folder() {
+  Dl_info info;
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_folder), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  // The loader has no name for the program itself.
+  return fs::weakly_canonical(object && *object->l_name ? object->l_name : "/proc/self/exe").parent_path();
+}
+
+}  // namespace
+
+ModuleEntry load_module(const char* file, const char* symbol) {
+  const fs::path home = own_folder();
+  for (const char* folder : {".", "thaw", "../lib/thaw", "../lib"}) {
+    const fs::path path = (home / folder / file).lexically_normal();
+    if (std::error_code unreadable; !fs::is_regular_file(path, unreadable)) continue;
+    void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* address = module ? dlsym(module, symbol) : nullptr;
+    return {address, true, address ? "" : dlerror()};
+  }
+  return {.failure = fmt::format("there is no {} in {}", file, quote(home.string()))};
+}
+
+}  // namespace thaw
