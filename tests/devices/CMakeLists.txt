@@ -1,0 +1,1 @@
+thaw_tests(devices thaw_harness)
