@@ -4,6 +4,7 @@
 
 #include "api/interface.h"
 #include "base/error.h"
+#include "base/stop.h"
 #include "export/graph_def.h"
 #include "formats/text_format.h"
 #include "passes/passes.h"
@@ -28,7 +29,8 @@ class Subject {
  public:
   // Tensors inside a model's functions can be named once those are inlined.
   Subject(const Selection& selection, const NamedTensors& constants, bool inlines)
-      : file(read(selection, inlines)),
+      : stop(selection.load.stop),
+        file(read(selection, inlines)),
         importer(file, reference::folding()),
         interface(file, importer.index(), selection.load.signature) {
     const std::vector<std::string>& names =
@@ -56,6 +58,7 @@ class Subject {
     return names;
   }
 
+  const StopCondition stop;
   const formats::ModelFile file;
   import::Importer importer;
   const api::Interface interface;
@@ -237,7 +240,7 @@ Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
       if (!input.shape) input.shape = Shape(example.rank(), kUnknown);
     }
   }
-  subject.importer.load();
+  run_stoppably(subject.stop, [&] { subject.importer.load(); });
   import::Imported imported;
   try {
     imported = import_with_ranks(subject);

@@ -3,6 +3,7 @@
 #include "api/devices.h"
 #include "api/program_cache.h"
 #include "base/error.h"
+#include "base/stop.h"
 #include "reference/interpreter.h"
 
 namespace thaw {
@@ -44,8 +45,8 @@ class Model::Impl {
     }
 
     // An update is a read and then a write, and no other may come between.
-    std::unique_lock writing(write_mutex_, std::defer_lock);
-    if (compiled.writes_variables) writing.lock();
+    std::unique_lock<std::timed_mutex> writing;
+    if (compiled.writes_variables) writing = lock_stoppably(write_mutex_);
     std::vector<Tensor> values = compiled.program->run(arguments, profile);
 
     NamedTensors results;
@@ -65,11 +66,13 @@ class Model::Impl {
   import::Importer importer_;
   api::Interface interface_;
   api::ProgramCache programs_;
-  std::mutex write_mutex_;
+  std::timed_mutex write_mutex_;
 };
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
-  return Model(std::make_shared<Impl>(path, options));
+  std::shared_ptr<Impl> impl;
+  run_stoppably(options.stop, [&] { impl = std::make_shared<Impl>(path, options); });
+  return Model(std::move(impl));
 }
 
 const std::vector<TensorSpec>& Model::inputs() const { return impl_->interface().inputs(); }
@@ -80,7 +83,12 @@ TensorSpec Model::describe(const std::string& name) const { return impl_->interf
 
 NamedTensors Model::run(const NamedTensors& feeds, const std::vector<std::string>& outputs,
                         const RunOptions& options) const {
-  return impl_->run(feeds, outputs.empty() ? impl_->interface().default_fetches() : outputs, options.profile);
+  NamedTensors results;
+  run_stoppably(options.stop, [&] {
+    results =
+        impl_->run(feeds, outputs.empty() ? impl_->interface().default_fetches() : outputs, options.profile);
+  });
+  return results;
 }
 
 }  // namespace thaw

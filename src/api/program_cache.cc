@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "passes/passes.h"
 
 namespace thaw::api {
@@ -77,7 +78,7 @@ std::shared_ptr<const Compiled> ProgramCache::get(const NamedTensors& feeds,
                                                   const std::vector<std::string>& fetches,
                                                   Specialization least) {
   if (auto found = find(feeds, fetches, least)) return found;
-  const std::lock_guard importing(import_mutex_);
+  const auto importing = lock_stoppably(import_mutex_);
   if (auto found = find(feeds, fetches, least)) return found;
 
   auto compiled = compile(feeds, fetches, least);
@@ -136,6 +137,9 @@ std::shared_ptr<const Compiled> ProgramCache::compile(const NamedTensors& feeds,
         if (compiled.level >= last) throw;
         compiled.level = static_cast<Specialization>(static_cast<int>(compiled.level) + 1);
       } while (!specialize(compiled.feeds, feeds, compiled.level));
+    } catch (...) {
+      drop_outdated();
+      throw;
     }
   }
 }

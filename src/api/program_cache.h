@@ -59,7 +59,7 @@ class ProgramCache {
   runtime::Device& device_;
   ir::Folding folding_;
 
-  std::mutex import_mutex_;
+  std::timed_mutex import_mutex_;
   int generation_ = 0;
   std::mutex mutex_;
   std::list<std::shared_ptr<const Compiled>> entries_;  // The most recently used first.

@@ -154,6 +154,7 @@ class Bench : public Command {
   }
 
   ExitStatus run() override {
+    model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const harness::BenchOptions options = bench_options();
     const std::optional<harness::BenchReport> baseline =
         baseline_.empty() ? std::nullopt : std::optional(harness::read_bench_json(baseline_));

@@ -91,6 +91,7 @@ class Check : public Command {
   }
 
   ExitStatus run() override {
+    model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const std::vector<Case> cases = harness::select_cases(read_cases(), tests_);
     if (list_) return list(cases);
     harness::Checker checker(check_options());

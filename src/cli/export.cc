@@ -156,6 +156,7 @@ class Convert : public Exporter {
   }
 
   ExitStatus run() override {
+    model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     inputs_.insert(inputs_.end(), ignored_defaults_.begin(), ignored_defaults_.end());
     const Selection chosen = selection();
     const harness::ModelSource source{chosen.path, chosen.load};
@@ -236,9 +237,11 @@ class Freeze : public Exporter {
   void declare(Options& options) override {
     declare_selection(options, "The file to write: text if it ends in .pbtxt, and otherwise binary");
     options.push_back({"--text", "", "Write text whatever the name", &as_text_});
+    model_.declare_timeout(options);
   }
 
   ExitStatus run() override {
+    model_.start_timer();
     const FrozenFile frozen = freeze_model(selection(), output_, as_text_ || output_.ends_with(".pbtxt"));
     for (const std::string& note : frozen.notes) print_note(note);
     fmt::print("wrote {}: {} nodes, of which {} were variables\n", printable(output_), frozen.node_count,

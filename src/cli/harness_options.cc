@@ -47,7 +47,8 @@ void PeerOptions::declare(Options& options) {
                      &engines.python});
   options.push_back(
       {"--cache", "FOLDER", "For downloads, exports and peers; by default ~/.cache/thaw", &engines.cache});
-  options.push_back({"--timeout", "SECONDS", "When to give up on a silent engine; by default 600",
+  options.push_back({"--timeout", "SECONDS",
+                     "When to give up on a silent engine or an endless model; by default 600",
                      &engines.timeout_seconds});
   options.push_back({"-v,--verbose", "", "Show what the engines print", &engines.verbose});
 }
@@ -95,6 +96,7 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
   LoadOptions& options = target.model.options;
   options.device = given.device;
   options.op_libraries = given.op_libraries;
+  options.stop = given.stop;
   if (!given.signature.empty()) options.signature = given.signature;
   if (!given.checkpoint.empty()) options.checkpoint = given.checkpoint;
   if (given.tags) options.tags = given.tags;

@@ -147,9 +147,11 @@ class Inspect : public Command {
     feeds_.declare_outputs(options);
     options.push_back({"--json", "", "Print the report as JSON", &json_});
     options.push_back({"--ir", "", "Print the program that Thaw recovers from the graph", &ir_});
+    model_.declare_timeout(options);
   }
 
   ExitStatus run() override {
+    model_.start_timer();
     if (ir_ && json_) fail("--ir and --json cannot be combined\nuse one at a time");
     if (ir_) {
       fmt::print("{}", program_text(model_.path, model_.load_options(), feeds_.outputs));

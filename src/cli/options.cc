@@ -1,5 +1,10 @@
 #include "cli/options.h"
 
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
 #include <set>
 
 #include "base/error.h"
@@ -67,6 +72,24 @@ void ModelOptions::declare_engine(Options& options) {
   options.push_back({"--threads", "N", "By default as many as the process may use", &threads});
 }
 
+void ModelOptions::declare_timeout(Options& options) {
+  options.push_back({"--timeout", "SECONDS", "When to give up; by default never", &timeout_seconds});
+}
+
+void ModelOptions::start_timer() const {
+  if (timeout_seconds == 0) return;
+  if (!(timeout_seconds > 0 && timeout_seconds < 1e9)) fail("--timeout takes a positive number of seconds");
+  static const std::string message =
+      fmt::format("error: stopped at the timeout of {} seconds\n", timeout_seconds);
+  std::signal(SIGALRM, [](int) {
+    std::ignore = write(STDERR_FILENO, message.data(), message.size());
+    _exit(kBadInput);
+  });
+  const auto microseconds = static_cast<int64_t>(std::ceil(timeout_seconds * 1e6));
+  const itimerval timer{.it_value = {microseconds / 1'000'000, microseconds % 1'000'000}};
+  setitimer(ITIMER_REAL, &timer, nullptr);
+}
+
 LoadOptions ModelOptions::load_options() const {
   LoadOptions options{
       .signature = signature,
@@ -74,6 +97,7 @@ LoadOptions ModelOptions::load_options() const {
       .device = {device, threads, parse_precision(precision), boards, strict_device, print_note_once},
       .op_libraries = op_libraries};
   if (tags) options.tags = split_at_commas(*tags);
+  options.stop.timeout_seconds = timeout_seconds;
   return options;
 }
 

@@ -12,6 +12,10 @@ struct ModelOptions {
   void declare(Options& options, std::string path_help = "A GraphDef, a SavedModel or a checkpoint");
   void declare_engine(Options& options);
   void declare_device(Options& options);  // The engine's options without --threads.
+  void declare_timeout(Options& options);
+
+  // Ends the process at --timeout, whatever it is doing then.
+  void start_timer() const;
 
   LoadOptions load_options() const;
   Model load() const { return Model::load(path, load_options()); }
@@ -26,6 +30,7 @@ struct ModelOptions {
   bool strict_device = false;
   std::vector<std::string> boards;
   int threads = 0;
+  double timeout_seconds = 0;
 };
 
 // -i, --feeds, --pixels and -o.

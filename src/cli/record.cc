@@ -26,6 +26,7 @@ class Record : public Command {
   }
 
   ExitStatus run() override {
+    model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     if (folder_.empty()) fail("record needs a place for the case\nadd --to FOLDER");
     if (format_ != "thaw" && format_ != "tfoptests")
       fail("there is no format {}\nuse thaw or tfoptests", quote(format_));

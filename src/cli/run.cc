@@ -22,9 +22,11 @@ class Run : public Command {
         {"--labels", "FILE", "Show the best classes, by a file with one label a line", &labels_});
     options.push_back({"--top", "N", "How many classes to show; by default 5", &top_});
     model_.declare_engine(options);
+    model_.declare_timeout(options);
   }
 
   ExitStatus run() override {
+    model_.start_timer();
     const Model model = model_.load();
     std::vector<std::string> names = output_names(model);
     if (!save_.empty()) check_destination(names.size());

@@ -170,7 +170,7 @@ void race(const Job& job, const NamedTensors& expected, const BenchOptions& opti
 Profile median_profile(const Job& job, double seconds) {
   constexpr size_t kFewestRuns = 5, kMostRuns = 200;
   const Model model = Model::load(job.model.path, job.model.options);
-  model.run(job.feeds, job.outputs);
+  model.run(job.feeds, job.outputs, {job.model.options.stop});
   std::vector<Profile> runs;
   const double deadline = monotonic_seconds() + seconds;
   while (runs.size() < kFewestRuns || (runs.size() < kMostRuns && monotonic_seconds() < deadline)) {

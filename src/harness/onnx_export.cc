@@ -90,7 +90,7 @@ Comparison check_export(const Converted& converted, const ModelSource& model, co
   const Model source = Model::load(model.path, model.options);
   std::vector<std::string> outputs;
   for (const Converted::Terminal& output : converted.outputs) outputs.push_back(output.spec.name);
-  const NamedTensors computed = source.run(feeds, outputs);
+  const NamedTensors computed = source.run(feeds, outputs, {model.options.stop});
 
   Job job{{Scratch::get().hold(converted, options.cache)}};
   for (const auto& [name, value] : feeds) {

@@ -143,7 +143,7 @@ Imported Importer::import(const Request& request) {
     std::optional<Traced> traced;
     try {
       traced = trace(context, request, folding_);
-    } catch (const Error&) {
+    } catch (...) {
       generation_ += context.outdates_programs;
       throw;
     }

@@ -1,6 +1,7 @@
 #include "import/walk.h"
 
 #include "base/limits.h"
+#include "base/stop.h"
 #include "import/ops/lists.h"
 #include "import/regions.h"
 #include "import/registry.h"
@@ -124,6 +125,7 @@ class Walk {
 
   void run_node(const Step& step) {
     if (++context_.lowered_count > kMaxLowered) refuse_size();
+    poll_stop();
     const Vertex& current = vertex(step.vertex);
     Scope scope{context_, *current.node, {}, schedule_.used_outputs[step.vertex]};
     Obstacle control = context_.ambient;

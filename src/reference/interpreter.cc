@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/stop.h"
 #include "ir/infer.h"
 #include "ir/state.h"
 #include "ir/text.h"
@@ -79,6 +80,7 @@ Tensors run_loop(const ir::Node& node, Tensors in) {
   const auto run = [&](int region, Tensors arguments) {
     arguments.insert(arguments.end(), captures[region].begin(), captures[region].end());
     spend({});
+    poll_stop();
     return run_region(*node.regions[region], std::move(arguments));
   };
   while (run(0, values)[0].item<bool>()) values = run(1, std::move(values));
@@ -214,6 +216,7 @@ std::optional<Tensors> fold(const ir::Node& node, std::span<const Tensor> inputs
 
 Tensors evaluate(const ir::Node& node, Tensors inputs) {
   if (const auto* constant = node.op.get_if<ir::Const>()) return one(constant->value);
+  poll_stop();
   Types operands;
   try {
     if (inputs.size() != node.inputs.size())

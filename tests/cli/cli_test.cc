@@ -60,6 +60,26 @@ TEST_F(Cli, TheDemoGivesTensorFlowsAnswer) {
   EXPECT_HOLDS(outcome.err, "pixels 0..1");
 }
 
+TEST_F(Cli, TheTimeoutEndsAnEndlessModel) {
+  const std::string model = write("endless.pbtxt", R"(
+      node { name: "one" op: "Const" attr { key: "value" value { tensor { dtype: DT_INT32 int_val: 1 } } } }
+      node { name: "enter" op: "Enter" input: "one" attr { key: "frame_name" value { s: "f" } } }
+      node { name: "merge" op: "Merge" input: ["enter", "next"] }
+      node { name: "nonzero" op: "Cast" input: "merge" attr { key: "DstT" value { type: DT_BOOL } } }
+      node { name: "cond" op: "LoopCond" input: "nonzero" }
+      node { name: "switch" op: "Switch" input: ["merge", "cond"] }
+      node { name: "negated" op: "Neg" input: "switch:1" }
+      node { name: "next" op: "NextIteration" input: "negated" }
+      node { name: "exit" op: "Exit" input: "switch" }
+      node { name: "v" op: "VariableV2" attr { key: "dtype" value { type: DT_INT32 } } }
+      node { name: "init_all_tables" op: "Assign" input: ["v", "exit"] })");
+  for (const std::string& command :
+       {"run"s, "convert --output " + path("m.onnx"), "freeze --output " + path("m.pb")})
+    expect_refusal(command + " " + model + " -o exit --timeout 0.05", {"timeout of 0.05 seconds"});
+  expect_refusal("run " + model + " --timeout -1", {"positive"});
+  EXPECT_HOLDS(output_of("inspect " + model + " -o exit"), "exit");
+}
+
 TEST_F(Cli, LabelsAreReadAsEditorsSaveThem) {
   const std::string command = "run " + fixture("tf2") + " -i [1,3,2] --top 1 --labels ";
   EXPECT_HOLDS(output_of(command + write("labels",

@@ -35,6 +35,17 @@ std::optional<int64_t> view_offset(const ir::Node& node) {
   return offset * size_of(x.dtype());
 }
 
+int64_t work_of(const Step& step) {
+  double work = 16 + step.flops;
+  for (const Operands* operands : {&step.inputs, &step.outputs}) {
+    for (const Operand& operand : *operands) {
+      if (!fits_arena(*operand.type)) return Frame::kWorkPerPoll;
+      work += static_cast<double>(element_count(operand.type->shape));
+    }
+  }
+  return static_cast<int64_t>(std::min<double>(work, Frame::kWorkPerPoll));
+}
+
 class Compiler {
  public:
   explicit Compiler(Context& context) : context_(context) { schedule_.buffers.emplace_back(); }
@@ -184,6 +195,7 @@ class Compiler {
     for (auto it = block.rbegin(); it != block.rend(); ++it) {
       Step* const step = it->get();
       step->bind(context_);
+      step->work = work_of(*step);
       if (step->first_weights(0, context_.team.size()).bytes > 0) {
         step->next_weights = std::exchange(weights, {});
         for (int worker = 0; worker < context_.team.size(); ++worker)

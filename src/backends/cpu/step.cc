@@ -1,5 +1,7 @@
 #include "backends/cpu/step.h"
 
+#include "base/stop.h"
+
 namespace thaw::cpu {
 
 Tensor Frame::take(const Operand& operand) {
@@ -19,7 +21,14 @@ void Frame::hold(int buffer, Tensor tensor) {
   tensors[buffer] = std::move(tensor);
 }
 
+void Frame::spend(int64_t work) {
+  if ((work_until_poll -= work) > 0) return;
+  work_until_poll = kWorkPerPoll;
+  poll_stop();
+}
+
 void Step::execute(Frame& frame) const {
+  frame.spend(work);
   for (int i : allocates)
     frame.hold(outputs[i].buffer, Tensor(outputs[i].type->dtype, outputs[i].type->shape));
   run(frame);

@@ -63,12 +63,17 @@ struct Frame {
   Tensor take(const Operand& operand);
   void hold(int buffer, Tensor tensor);
 
+  // Polls for a stop once in so much work, which takes between a microsecond and a millisecond.
+  static constexpr int64_t kWorkPerPoll = 1 << 16;
+  void spend(int64_t work);
+
   Team* team = nullptr;
   std::vector<std::byte*> addresses;  // By buffer, as are the tensors.
   std::vector<Tensor> tensors;
   std::vector<Tensor> in_transit;
   std::byte* first_scratch = nullptr;
   size_t scratch_bytes = 0;
+  int64_t work_until_poll = kWorkPerPoll;
 };
 
 class Step;
@@ -92,6 +97,7 @@ class Step {
   const ir::Node* node = nullptr;  // What a profile names the step after.
   std::string algorithm;
   double flops = 0;
+  int64_t work = Frame::kWorkPerPoll;   // Roughly, in elements.
   size_t scratch_bytes = 0;             // For each worker.
   std::vector<Lookahead> next_weights;  // By worker. Empty if no later step has any.
 

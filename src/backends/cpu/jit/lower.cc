@@ -121,6 +121,7 @@ class Lowering {
     out_.jump(test);
     ++out_.depth;
     out_.place(body);
+    out_.add({Code::Poll});
     assign(values, results_of(loop, 1, values, inputs));
     out_.place(test);
     branch(lower_region(loop, 0, values, inputs), loop.regions[0]->results[0], true, body);

@@ -7,6 +7,7 @@
 // and results are passed. Integers narrower than 32 bits are kept extended to 32.
 
 #include <array>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,6 +17,7 @@
 namespace thaw::cpu::jit {
 
 inline constexpr int kNone = -1;
+inline constexpr int kStopped = -2;  // An exit code.
 
 // Bounds the allocator's tables, which are quadratic in it, and the frame, which is on the stack.
 inline constexpr int kMaxVariables = 4096;
@@ -37,6 +39,7 @@ enum class Code : uint8_t {
   Compare, Select /* in[0] and in[1] are compared, to choose in[2] or in[3] */,
   Label, Jump, Branch /* jumps if the comparison gives `when` */,
   Call,  // helper(node, address of in[0]'s slot), which may read the next slot too, and answers in the first.
+  Poll,  // Now and then asks whether to go on, and returns kStopped if not.
   Exit,  // Returns `target`.
 };
 // clang-format on
@@ -80,7 +83,10 @@ std::vector<int> allocate(Program& program, int integer_registers, int float_reg
 class MachineCode {
  public:
   virtual ~MachineCode() = default;
-  virtual int run(uint64_t* frame) const = 0;  // Returns the exit code.
+
+  // Returns the exit code. Nothing can be thrown through generated code, so what a poll throws is left in
+  // `stop`.
+  virtual int run(uint64_t* frame, std::exception_ptr& stop) const = 0;
 };
 
 // Null if this processor or system cannot run generated code.

@@ -17,7 +17,10 @@ class CompiledLoop final : public ScalarLoop {
     uint64_t frame[jit::kMaxVariables];
     for (size_t i = 0; i < program_.variables.size(); ++i) frame[i] = program_.variables[i].bits;
     for (int variable : program_.inputs) std::memcpy(&frame[variable], *inputs++, bytes_of(variable));
-    if (const int exit = code_->run(frame); exit != jit::kNone) raise(program_.failures[exit], frame);
+    std::exception_ptr stop;
+    const int exit = code_->run(frame, stop);
+    if (exit == jit::kStopped) std::rethrow_exception(stop);
+    if (exit != jit::kNone) raise(program_.failures[exit], frame);
     for (int variable : program_.results) std::memcpy(*results++, &frame[variable], bytes_of(variable));
   }
 

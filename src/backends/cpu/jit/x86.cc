@@ -1,7 +1,10 @@
 #include "backends/cpu/jit/program.h"
+#include "base/stop.h"
 
 #if defined(__x86_64__)
 #include <xbyak/xbyak.h>
+
+#include <deque>
 #endif
 
 namespace thaw::cpu::jit {
@@ -12,16 +15,28 @@ namespace {
 using ir::CompareFn;
 using Xbyak::Operand;
 
-// rax, rcx, rdx, xmm0 and xmm1 are scratch, and rbx points at the frame. Those that survive a call come
-// first.
-constexpr int kIntegerRegisters[] = {Operand::RBP, Operand::R12, Operand::R13, Operand::R14,
-                                     Operand::R15, Operand::RSI, Operand::RDI, Operand::R8,
-                                     Operand::R9,  Operand::R10, Operand::R11};
-constexpr int kPreservedRegisters = 5;
+// rax, rcx, rdx, xmm0 and xmm1 are scratch, rbx points at the frame, and r15 counts down to the next poll.
+// Those that survive a call come first.
+constexpr int kIntegerRegisters[] = {Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::RSI,
+                                     Operand::RDI, Operand::R8,  Operand::R9,  Operand::R10, Operand::R11};
+constexpr int kPreservedRegisters = 4;
 constexpr int kFirstFloatRegister = 2, kFloatRegisters = 14;
 
 // The longest instruction of ours, but for the saving of registers round a call.
 constexpr size_t kBytesPerInstruction = 96, kBytesPerCall = 512;
+
+// A fraction of a millisecond.
+constexpr size_t kInstructionsPerPoll = 1 << 18;
+
+bool may_go_on(std::exception_ptr* stop) noexcept {
+  try {
+    poll_stop();
+    return true;
+  } catch (...) {
+    *stop = std::current_exception();
+    return false;
+  }
+}
 
 // The low four bits of jcc, setcc and cmovcc. Flipping the lowest negates the condition.
 enum Condition : uint8_t {
@@ -52,28 +67,41 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
   Assembler(const Program& program, std::vector<int> registers)
       : CodeGenerator(size_limit(program), Xbyak::DontSetProtectRWE),
         variables_(program.variables),
-        registers_(std::move(registers)) {
+        registers_(std::move(registers)),
+        turns_per_poll_(kInstructionsPerPoll / program.code.size()) {
     setDefaultJmpNEAR(true);
     std::vector<Xbyak::Label> labels(program.label_count + 1);
     push(rbx);
     for (int i = 0; i < kPreservedRegisters; ++i) push(Xbyak::Reg64(kIntegerRegisters[i]));
-    push(rax);  // Aligns the stack for calls.
+    push(r15);
+    push(rsi);  // For may_go_on(). It also aligns the stack for calls.
     mov(rbx, rdi);
+    mov(r15d, turns_per_poll_);
     for (const Instruction& instruction : program.code) emit(instruction, labels);
     L(labels.back());
     pop(rcx);
+    pop(r15);
     for (int i = kPreservedRegisters; i-- > 0;) pop(Xbyak::Reg64(kIntegerRegisters[i]));
     pop(rbx);
     ret();
+    for (Poll& poll : polls_) emit_question(poll, labels.back());
     setProtectModeRE();
   }
   ~Assembler() override { setProtectModeRW(false); }
 
-  int run(uint64_t* frame) const override { return getCode<int (*)(uint64_t*)>()(frame); }
+  int run(uint64_t* frame, std::exception_ptr& stop) const override {
+    return getCode<int (*)(uint64_t*, std::exception_ptr*)>()(frame, &stop);
+  }
 
  private:
+  struct Poll {
+    Xbyak::Label question;
+    Xbyak::Label onwards;
+  };
+
   static size_t size_limit(const Program& program) {
-    const size_t calls = std::ranges::count(program.code, Code::Call, &Instruction::code);
+    const size_t calls = std::ranges::count(program.code, Code::Call, &Instruction::code) +
+                         std::ranges::count(program.code, Code::Poll, &Instruction::code);
     return (program.code.size() + 1) * kBytesPerInstruction + calls * kBytesPerCall;
   }
 
@@ -314,7 +342,7 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
   }
 
   // A register is saved in the slot of any variable that lives in it, which has no other use.
-  void emit_call(const Instruction& instruction) {
+  void saving_registers(FunctionRef<void()> emit_call) {
     std::vector<int> saved;
     uint32_t seen = (1u << kPreservedRegisters) - 1;
     for (int variable = 0; variable < registers_.size(); ++variable) {
@@ -327,14 +355,42 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
       const Place own = place(variable, 64);
       own.reg.isXMM() ? movsd(own.slot, Xbyak::Xmm(own.reg.getIdx())) : mov(own.slot, own.reg);
     }
-    mov(rdi, reinterpret_cast<uintptr_t>(instruction.node));
-    lea(rsi, slot(instruction.in[0], 64));
-    mov(rax, reinterpret_cast<uintptr_t>(instruction.helper));
-    call(rax);
+    emit_call();
     for (int variable : saved) {
       const Place own = place(variable, 64);
       own.reg.isXMM() ? movsd(Xbyak::Xmm(own.reg.getIdx()), own.slot) : mov(own.reg, own.slot);
     }
+  }
+
+  // The rare part stands after the function, so that the loop pays for one fused instruction.
+  void emit_poll() {
+    Poll& poll = polls_.emplace_back();
+    dec(r15d);
+    jz(poll.question);
+    L(poll.onwards);
+  }
+
+  void emit_question(Poll& poll, const Xbyak::Label& end) {
+    L(poll.question);
+    saving_registers([&] {
+      mov(rdi, qword[rsp]);
+      mov(rax, reinterpret_cast<uintptr_t>(may_go_on));
+      call(rax);
+    });
+    mov(r15d, turns_per_poll_);
+    test(al, al);
+    jnz(poll.onwards);
+    mov(eax, kStopped);
+    jmp(end);
+  }
+
+  void emit_call(const Instruction& instruction) {
+    saving_registers([&] {
+      mov(rdi, reinterpret_cast<uintptr_t>(instruction.node));
+      lea(rsi, slot(instruction.in[0], 64));
+      mov(rax, reinterpret_cast<uintptr_t>(instruction.helper));
+      call(rax);
+    });
     const Xbyak::Reg target = working_register(instruction.out);
     const Xbyak::Address answer = slot(instruction.in[0], width(instruction.out));
     const Xbyak::Xmm vector(target.getIdx());
@@ -356,6 +412,7 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
       case Code::Branch:
         return jump_if(emit_comparison(instruction) ^ !instruction.when, labels[instruction.target]);
       case Code::Call: return emit_call(instruction);
+      case Code::Poll: return emit_poll();
       case Code::Exit: mov(eax, instruction.target); return jmp(labels.back());
       default:
         is_float(dtype(out)) ? emit_float(instruction.code, out, a, b)
@@ -365,6 +422,8 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
 
   std::vector<Variable> variables_;
   std::vector<int> registers_;
+  uint32_t turns_per_poll_;
+  std::deque<Poll> polls_;
 };
 
 }  // namespace

@@ -127,6 +127,7 @@ class LoopStep final : public Step {
   void run(Frame& frame) const override {
     for (cpu::execute(regions[0], frame); is_true(frame, inputs[0]); cpu::execute(regions[0], frame)) {
       cpu::execute(regions[1], frame);
+      if (regions[1].empty()) frame.spend(work);
     }
   }
 };

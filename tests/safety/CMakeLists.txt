@@ -1,0 +1,1 @@
+thaw_tests(safety thaw_api)
