@@ -30,8 +30,7 @@ Value matmul_gradient(const Step& step, int input) {
   return sum_to(right_factor_gradient(how, a, dy), b, 2);
 }
 
-// A convolution and its two gradients are one trilinear form. This gives the gradient of the operand that is
-// replaced by its shape.
+// A convolution and its two gradients are one trilinear form. Of the wanted operand, only the shape is read.
 enum class Wanted : uint8_t { Image, Filter, Result };
 
 Value convolution_gradient(const Conv& conv, Wanted wanted, Value image, Value filter, Value result) {

@@ -108,11 +108,16 @@ Values values_that_vary(const Graph& body) {
   return varying;
 }
 
-// The type of the tensor that stands for a value in its history.
-Type stored_type(const Type& type) {
+bool is_filled_with(Value x, int64_t number) {
+  const auto is_number = [&](const auto& element) { return element == number; };
+  return x.constant() && is_integer(x.dtype()) && std::ranges::all_of(known_elements(x), is_number);
+}
+
+// Of the tensor that stands for a value in its history.
+Shape stored_shape(const Type& type) {
   Shape shape = type.shape;
   if (type.is_list()) shape.insert(shape.begin(), type.length);
-  return {type.dtype, shape};
+  return shape;
 }
 
 class BackwardLoop {
@@ -143,8 +148,8 @@ class BackwardLoop {
       if (finals[slot] != initial[slot]) outside_.add(old, finals[slot]);
       ++slot;
     }
-    for (const Product& product : products_) {
-      if (product.slot > 0) finish(*product.node, finals[product.slot]);
+    for (const Deferred& deferred : deferred_) {
+      if (deferred.slot > 0) finish(deferred, apply(ListStack{}, {finals[deferred.slot]}));
     }
     outside_.run_back();
     const std::span<const Value> captures = loop_.captures(1);
@@ -153,23 +158,53 @@ class BackwardLoop {
   }
 
  private:
-  // A product with invariant weights. Their gradient is one large product, after the loop.
-  struct Product {
+  // A node with an invariant input whose gradient is best made after the loop, from those of all its results:
+  // the weights of a product, by one large product, or a sequence that is read row by row.
+  struct Deferred {
     const Node* node;
-    size_t slot = 0;  // Of the list of its result's gradients, which products that are added together share.
+    int input;
+    size_t slot = 0;  // Of the list of gradients, which nodes that are added together share.
   };
 
   bool is_invariant(const Node& node) const { return !node.types.empty() && invariant_[node.first_value_id]; }
 
-  bool can_wait(const Node& node) const {
-    const auto* op = node.op.get_if<MatMul>();
-    if (!op || op->transpose_a || is_invariant(node)) return false;
-    const Value a = node.inputs[0], b = node.inputs[1];
-    return invariant_[b.id()] && active_[b.id()] && b.rank() == 2 && a.type().is_static() &&
-           b.type().is_static() && element_count(b.shape()) > 0;
+  // Whether the body's value is 0 in the first iteration and counts up, or is a vector of that and zeros.
+  bool is_iteration(Value x) const {
+    const Node& node = *x.node;
+    if (node.kind() == Kind::Reshape || (node.kind() == Kind::Cast && x.dtype() == DType::I64))
+      return is_iteration(node.inputs[0]);
+    if (node.kind() == Kind::Concat)
+      return is_iteration(node.inputs[0]) && node.inputs.size() == 2 && is_filled_with(node.inputs[1], 0);
+    if (node.id >= loop_.types.size() || x.type() != Type{x.dtype()}) return false;
+    const Node& next = *body_.results[node.id].node;
+    const auto* op = next.op.get_if<Binary>();
+    return op && op->fn == BinaryFn::Add && next.inputs[0] == x && is_filled_with(next.inputs[1], 1) &&
+           is_filled_with(outer_.value(loop_.inputs[node.id]), 0);
   }
 
-  // The backward loop's values: the iteration, and then one for each of carried_, summed_ and products_.
+  bool reads_each_row_once(const Node& node) const {
+    const auto* gather = node.op.get_if<Gather>();
+    if (node.kind() != Kind::Slice && (!gather || gather->axis > 0)) return false;
+    const Value x = node.inputs[0];
+    return x.rank() > 0 && is_filled_with(recording_.trips, x.dim(0)) && is_iteration(node.inputs[1]) &&
+           element_count(node.types[0].shape) * x.dim(0) == element_count(x.shape()) &&
+           (gather ? node.inputs[1].rank() == 0 : node.types[0].shape[0] == 1);
+  }
+
+  // -1 if there is none.
+  int deferred_input(const Node& node) const {
+    if (node.types.size() != 1 || !node.types[0].is_static() || element_count(node.types[0].shape) == 0 ||
+        is_invariant(node) || !std::ranges::all_of(node.inputs, &Type::is_static, &Value::type)) {
+      return -1;
+    }
+    const auto* product = node.op.get_if<MatMul>();
+    const bool has_weights = product && !product->transpose_a && node.inputs[1].rank() == 2;
+    if (!has_weights && !reads_each_row_once(node)) return -1;
+    const int input = has_weights ? 1 : 0, id = node.inputs[input].id();
+    return invariant_[id] && active_[id] ? input : -1;
+  }
+
+  // The backward loop's values: the iteration, and then one for each of carried_, summed_ and deferred_.
   Values plan(const Values& gradients) {
     std::vector<bool> has_gradient;
     for (Value gradient : gradients) has_gradient.push_back(static_cast<bool>(gradient));
@@ -186,8 +221,9 @@ class BackwardLoop {
       initial.push_back(outside_.take(node->result()));
     }
     for (const auto& node : body_.nodes) {
-      if (!can_wait(*node) || !needed[node->first_value_id]) continue;
-      products_.push_back({node.get()});
+      const int input = deferred_input(*node);
+      if (input < 0 || !needed[node->first_value_id]) continue;
+      deferred_.push_back({node.get(), input});
       initial.push_back(apply(ListNew{node->types[0].dtype, node->types[0].shape}, {recording_.trips}));
     }
     return initial;
@@ -224,31 +260,33 @@ class BackwardLoop {
     for (size_t i = 0; i < summed_.size(); ++i) tape.add(summed_[i], state[1 + carried_.size() + i]);
     for (size_t i = 0; i < carried_.size(); ++i) tape.add(body_.results[carried_[i]], state[1 + i]);
     for (auto node = body_.nodes.rbegin(); node != body_.nodes.rend(); ++node) {
-      if (!is_invariant(**node)) tape.step_back(**node, can_wait(**node) ? 1 : -1);
+      if (!is_invariant(**node)) tape.step_back(**node, deferred_input(**node));
     }
 
     Values next{state[0] - 1};
     for (int i : carried_) next.push_back(tape.take(body_.params[i]));
     for (Value old : summed_) next.push_back(tape.gradient(old));
     Values kept(next.size());
-    for (Product& product : products_) {
-      const Value list = state[next.size()], gradient = tape.gradient(product.node->result());
-      kept.push_back(gradient);
-      product.slot = gradient ? std::ranges::find(kept, gradient) - kept.begin() : 0;
+    for (Deferred& deferred : deferred_) {
+      const Value list = state[next.size()], gradient = tape.gradient(deferred.node->result());
+      kept.push_back(gradient && gradient.node->kind() == Kind::Reshape ? gradient.node->inputs[0]
+                                                                        : gradient);
+      deferred.slot = gradient ? std::ranges::find(kept, kept.back()) - kept.begin() : 0;
       next.push_back(gradient ? apply(ListSet{}, {list, state[0], gradient}) : list);
     }
     return next;
   }
 
-  void finish(const Node& product, Value gradients) {
-    const OriginScope scope(product.origin);
-    const auto rows_of = [](Value all) { return reshape(all, indices({-1, all.dim(-1)})); };
-    const Value a = product.inputs[0], dy = apply(ListStack{}, {gradients});
-    const Value all_a = invariant_[a.id()]
-                            ? broadcast(outside_.value(a), make_shape({recording_.trips, indices(a.shape())}))
-                            : apply(ListStack{}, {recording_.history[a.id()]});
-    outside_.add(product.inputs[1],
-                 right_factor_gradient(product.op.get<MatMul>(), rows_of(all_a), rows_of(dy)));
+  void finish(const Deferred& deferred, Value gradients) {
+    const Node& node = *deferred.node;
+    const OriginScope scope(node.origin);
+    const Value a = node.inputs[0];
+    if (deferred.input == 0) return outside_.add(a, reshape(gradients, indices(a.shape())));
+    const Value rows = recording_.trips * index(element_count(Shape(a.shape().begin(), a.shape().end() - 1)));
+    const Value all_a =
+        reshape(apply(ListStack{}, {recording_.history[a.id()]}), make_shape({rows, size_of(a, -1)}));
+    const Value all_dy = reshape(gradients, make_shape({rows, size_of(node.result(), -1)}));
+    outside_.add(node.inputs[1], right_factor_gradient(node.op.get<MatMul>(), all_a, all_dy));
   }
 
   Tape& outer_;
@@ -261,7 +299,7 @@ class BackwardLoop {
 
   std::vector<int> carried_;  // The loop values that have a gradient.
   Values summed_;             // The invariants that have one.
-  std::vector<Product> products_;
+  std::vector<Deferred> deferred_;
 };
 
 }  // namespace
@@ -277,7 +315,7 @@ Recording record_loop(const Node& loop, const Values& inputs) {
   Values initial(inputs.begin(), inputs.begin() + std::ssize(loop.types));
   initial.push_back(index(0));
   for (Value old : varying) {
-    initial.push_back(apply(ListNew{old.dtype(), stored_type(old.type()).shape}, {length}));
+    initial.push_back(apply(ListNew{old.dtype(), stored_shape(old.type())}, {length}));
     if (old.type().is_list()) initial.push_back(apply(ListNew{DType::I64, Shape()}, {length}));
   }
   const auto proceeds = [&](const Values& state) {

@@ -5,6 +5,8 @@
 #include "autodiff/rules.h"
 #include "base/convert.h"
 #include "base/error.h"
+#include "ir/composites.h"
+#include "ir/stop_gradient.h"
 
 namespace thaw::autodiff {
 namespace {
@@ -20,14 +22,15 @@ std::vector<bool> flags_of(const Marks& marks, const Values& values) {
   return flags;
 }
 
-bool is_stepwise(const Node& node) {
+bool has_zero_gradient(const Node& node) {
+  if (is_composite(node, kStopGradient)) return true;
   if (const auto* op = node.op.get_if<Unary>())
     return op->fn == UnaryFn::Sign || (op->fn >= UnaryFn::Floor && op->fn <= UnaryFn::Round);
   return node.kind() == Kind::Binary && node.op.get<Binary>().fn == BinaryFn::FloorDiv;
 }
 
 std::vector<bool> active_results(const Node& node, const std::vector<bool>& inputs) {
-  const bool is_reached = std::ranges::count(inputs, true) > 0 && !is_stepwise(node);
+  const bool is_reached = std::ranges::count(inputs, true) > 0 && !has_zero_gradient(node);
   if (!is_reached || node.regions.empty()) return std::vector<bool>(node.types.size(), is_reached);
   if (node.kind() == Kind::While) return flags_of(active_in_loop(node, inputs), node.regions[1]->params);
   std::vector<bool> results(node.types.size());

@@ -1,0 +1,1 @@
+thaw_tests(autodiff thaw_autodiff thaw_passes)
