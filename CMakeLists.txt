@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/NeededPackages.cmake)
+endif()
 project(thaw VERSION 0.1.0 LANGUAGES CXX)
 
 option(THAW_TESTS "Build the tests" ON)
+option(THAW_PYTHON_MODULE "Build the Python package, for Python_EXECUTABLE" OFF)
 option(THAW_SEPARATE_FILES "No unity builds or precompiled headers, as clang-tidy and editors need" OFF)
 option(THAW_KERNELS_ONLY "Build only the layers under the CPU kernels' tests, for cross-compiling" OFF)
 
@@ -35,6 +39,11 @@ if(NOT THAW_KERNELS_ONLY)
   foreach(layer formats host import export api download harness train cli)
     add_subdirectory(src/${layer})
   endforeach()
+  include(cmake/Shipping.cmake)
+  add_subdirectory(src/library)
+  if(THAW_PYTHON_MODULE)
+    add_subdirectory(python)
+  endif()
 endif()
 
 if(THAW_TESTS)

@@ -3,15 +3,18 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 VENV ?= .venv
+PREFIX ?= /usr/local
 
 INSTALL = scripts/install-packages.sh
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
+WITH_PYTHON = -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
+.PHONY: install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
-	cmake --build build --parallel $(JOBS) --target thaw
+	cmake --build build --parallel $(JOBS) --target thaw thaw_c
 
 build/build.ninja:
 	@cmake --preset release -DTHAW_TESTS=OFF || \
@@ -21,6 +24,22 @@ demo:
 	@$(INSTALL) build
 	@$(MAKE) --no-print-directory thaw
 	build/thaw run demo/fashion.pb -i image=demo/ankle-boot.png --pixels 0..1 --labels demo/labels.txt
+
+install: thaw
+	cmake --install build --prefix $(PREFIX)
+
+deb: thaw
+	@$(INSTALL) deb
+	scripts/make-deb.sh build build/dist
+
+# Then: PYTHONPATH=build/python .venv/bin/python
+python: build/build.ninja $(VENV)/installed
+	cmake --preset release $(WITH_PYTHON)
+	cmake --build build --parallel $(JOBS) --target thaw_python
+
+wheel: python
+	$(VENV)/bin/pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build/dist \
+	  --config-settings cmake.source-dir=python/prebuilt
 
 with-tests:
 	@$(INSTALL) build test
@@ -51,9 +70,9 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 
-lint-cxx:
+lint-cxx: $(VENV)/installed
 	@$(INSTALL) build test lint
-	cmake --preset lint
+	cmake --preset lint $(WITH_PYTHON)
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/lint --quiet
 

@@ -1,6 +1,7 @@
 #include "thaw/model.h"
 
 #include "api/devices.h"
+#include "api/effects.h"
 #include "api/program_cache.h"
 #include "base/error.h"
 #include "base/stop.h"
@@ -47,6 +48,7 @@ class Model::Impl {
     // An update is a read and then a write, and no other may come between.
     std::unique_lock<std::timed_mutex> writing;
     if (compiled.writes_variables) writing = lock_stoppably(write_mutex_);
+    api::changing_calls += compiled.writes_variables;
     std::vector<Tensor> values = compiled.program->run(arguments, profile);
 
     NamedTensors results;

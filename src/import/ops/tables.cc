@@ -2,6 +2,7 @@
 
 #include "formats/file.h"
 #include "host/table_search.h"
+#include "import/context.h"
 #include "import/ops/host_op.h"
 
 namespace thaw::import {
@@ -75,6 +76,7 @@ Values change_table(const OpNode& node, std::string name,
     change(*table, in);
     return Tensors{};
   };
+  node.scope().context.writes_variables = true;  // So that the call is never started again.
   return host_values(std::move(name), node.inputs(1), {}, run, Effect::Writes);
 }
 

@@ -1,0 +1,123 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <bit>
+
+#include "base/convert.h"
+#include "base/error.h"
+
+namespace thaw::python {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Code = nb::dlpack::dtype_code;
+
+// The dtypes that NumPy has, with their formats in the buffer protocol. The size of "l" depends on its
+// prefix.
+struct Number {
+  DType dtype;
+  Code code;
+  std::array<std::string_view, 2> formats;
+};
+
+constexpr Number kNumbers[] = {
+    {DType::F32, Code::Float, {"f"}},    {DType::F64, Code::Float, {"d"}},
+    {DType::F16, Code::Float, {"e"}},    {DType::Bool, Code::Bool, {"?"}},
+    {DType::I8, Code::Int, {"b"}},       {DType::U8, Code::UInt, {"B"}},
+    {DType::I16, Code::Int, {"h"}},      {DType::U16, Code::UInt, {"H"}},
+    {DType::I32, Code::Int, {"i", "l"}}, {DType::U32, Code::UInt, {"I", "L"}},
+    {DType::I64, Code::Int, {"q", "l"}}, {DType::U64, Code::UInt, {"Q", "L"}},
+    {DType::C64, Code::Complex, {"Zf"}}, {DType::C128, Code::Complex, {"Zd"}},
+};
+
+const Number* find_number(const Py_buffer& view) {
+  std::string_view format = view.format;
+  if (format.starts_with('<') || format.starts_with('=')) format.remove_prefix(1);
+  for (const Number& number : kNumbers) {
+    if (std::ranges::count(number.formats, format) > 0 && size_of(number.dtype) == view.itemsize)
+      return &number;
+  }
+  return nullptr;
+}
+
+nb::object helper(const char* name) { return nb::module_::import_("thaw._arrays").attr(name); }
+
+bool is_plain_array(nb::handle value) {
+  return std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray";
+}
+
+// NumPy takes any byte but 0 for true, and Pillow's bitmaps hold 255.
+Tensor with_proper_booleans(const Tensor& borrowed) {
+  const std::span bytes(borrowed.bytes(), borrowed.size());
+  if (std::ranges::all_of(bytes, [](std::byte value) { return value <= std::byte{1}; })) return borrowed;
+  return convert(Tensor(DType::U8, borrowed.shape(), borrowed.storage()), DType::Bool);
+}
+
+Tensor copy_strings(nb::handle array) {
+  Tensor tensor(DType::String, nb::cast<Shape>(array.attr("shape")));
+  std::string* next = tensor.data<std::string>();
+  for (nb::handle item : array.attr("flat")) {
+    const auto bytes = nb::cast<nb::bytes>(item);
+    next++->assign(bytes.c_str(), bytes.size());
+  }
+  return tensor;
+}
+
+}  // namespace
+
+// Gives no tensor unless the engine can read the array where it lies.
+Tensor Lender::borrow(nb::handle array) {
+  nb::object holder = nb::steal(PyMemoryView_FromObject(array.ptr()));
+  if (!holder.is_valid()) {
+    PyErr_Clear();
+    return {};
+  }
+  const Py_buffer& view = *PyMemoryView_GET_BUFFER(holder.ptr());
+  const Number* const number = find_number(view);
+  if (!number || !PyBuffer_IsContiguous(&view, 'C')) return {};
+  const size_t alignment = is_complex(number->dtype) ? view.itemsize / 2 : view.itemsize;
+  if (view.len > 0 && reinterpret_cast<uintptr_t>(view.buf) % alignment != 0) return {};
+
+  const Tensor tensor(number->dtype, Shape(view.shape, view.shape + view.ndim), {view.buf, [](void*) {}});
+  views_.push_back(std::move(holder));
+  return tensor.dtype() == DType::Bool ? with_proper_booleans(tensor) : tensor;
+}
+
+Tensor Lender::lend(nb::handle value, const TensorSpec& input) {
+  const bool takes_strings = input.dtype == DType::String;
+  if (!takes_strings && is_plain_array(value)) {
+    if (Tensor tensor = borrow(value); tensor.defined()) return tensor;
+  }
+  const nb::object array = helper("as_feed")(input.name, value, takes_strings);
+  Tensor tensor = borrow(array);
+  if (tensor.defined()) return tensor;
+  if (input.dtype && !takes_strings)
+    fail("input {} holds strings, but the model takes {}", quote(input.name), name_of(*input.dtype));
+  return copy_strings(array);
+}
+
+nb::object to_array(Tensor tensor) {
+  if (tensor.dtype() == DType::String) {
+    nb::list items;
+    for (const std::string& item : tensor.values<std::string>())
+      items.append(nb::bytes(item.data(), item.size()));
+    return helper("of_strings")(items, tensor.shape());
+  }
+  if (tensor.dtype() == DType::BF16) tensor = convert(tensor, DType::F32);
+  const Number* const number = std::ranges::find(kNumbers, tensor.dtype(), &Number::dtype);
+  if (number == std::end(kNumbers)) unsupported("NumPy has no array for a {}", name_of(tensor.dtype()));
+
+  auto* const kept = new Tensor(std::move(tensor));
+  const nb::capsule owner(kept, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const nb::dlpack::dtype dtype{static_cast<uint8_t>(number->code),
+                                static_cast<uint8_t>(8 * size_of(number->dtype)), 1};
+  const auto* const shape = reinterpret_cast<const size_t*>(kept->shape().data());
+  return nb::cast(nb::ndarray<nb::numpy>(kept->bytes(), kept->rank(), shape, owner, nullptr, dtype));
+}
+
+}  // namespace thaw::python

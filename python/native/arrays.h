@@ -1,0 +1,28 @@
+#pragma once
+
+// Between NumPy's arrays and tensors. These need the interpreter's lock.
+
+#include <nanobind/nanobind.h>
+
+#include "thaw/model.h"
+
+namespace thaw::python {
+
+namespace nb = nanobind;
+
+// Makes the feeds of one call, and keeps alive the arrays whose memory they borrow.
+class Lender {
+ public:
+  // An array in any layout, or whatever NumPy can make one of. The result keeps the value's own dtype.
+  Tensor lend(nb::handle value, const TensorSpec& input);
+
+ private:
+  Tensor borrow(nb::handle array);
+
+  std::vector<nb::object> views_;
+};
+
+// The array takes the tensor's memory. Strings become an array of bytes objects, and bfloat16 float32.
+nb::object to_array(Tensor tensor);
+
+}  // namespace thaw::python

@@ -1,0 +1,243 @@
+// thaw._native: what python/thaw cannot do in Python, or not quickly enough. _native.pyi gives its types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/effects.h"
+#include "api/interface.h"
+#include "arrays.h"
+#include "base/error.h"
+#include "formats/values.h"
+#include "interpreter.h"
+#include "thaw/devices.h"
+
+namespace thaw::python {
+namespace {
+
+using namespace nb::literals;
+using Names = std::vector<std::string>;
+using Path = std::filesystem::path;
+
+template <class Work>
+auto in_engine(Work work) {
+  const EngineCall call;
+  return work();
+}
+
+struct Source {
+  Source(const Path& path, const std::string& signature, const std::optional<Names>& tags,
+         const std::optional<Path>& checkpoint, const std::string& device, int threads,
+         std::string_view precision, const Names& boards, bool strict,
+         const std::optional<std::function<void(const std::string&)>>& report,
+         const std::vector<Path>& op_libraries, const std::vector<Path>& allowed_paths, bool fold_constants)
+      : path(path),
+        options{
+            .signature = signature,
+            .tags = tags,
+            .checkpoint = checkpoint.value_or(""),
+            .device = {device, threads, parse_precision(precision), boards, strict, report.value_or(nullptr)},
+            .op_libraries = Names(op_libraries.begin(), op_libraries.end()),
+            .allowed_paths = Names(allowed_paths.begin(), allowed_paths.end()),
+            .fold_constants = fold_constants} {}
+
+  formats::ModelFile read() const {
+    return in_engine([&] { return api::read_file(path, options); });
+  }
+
+  std::string path;
+  LoadOptions options;
+};
+
+nb::tuple fields_of(const TensorSpec& spec) {
+  const auto dtype = spec.dtype ? std::optional(name_of(*spec.dtype)) : std::nullopt;
+  return nb::make_tuple(spec.name, spec.tensor, dtype, spec.shape, spec.optional);
+}
+
+template <class Items, class ToSpec = std::identity>
+nb::list list_specs(const Items& items, ToSpec to_spec = {}) {
+  nb::list list;
+  for (const auto& item : items) list.append(fields_of(to_spec(item)));
+  return list;
+}
+
+nb::list signatures_of(const Source& source) {
+  const formats::ModelFile file = source.read();
+  nb::list list;
+  for (const formats::Signature& signature : file.signatures) {
+    list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, api::spec_of),
+                               list_specs(signature.outputs, api::spec_of)));
+  }
+  return list;
+}
+
+nb::tuple files_of(const Source& source) {
+  const formats::ModelFile file = source.read();
+  std::vector<Path> files = {file.path};
+  for (const formats::Asset& asset : file.assets) files.emplace_back(asset.path);
+  return nb::make_tuple(files,
+                        file.checkpoint ? std::optional<Path>(file.checkpoint->prefix()) : std::nullopt);
+}
+
+// The interpreter's lock guards the members.
+class LoadedModel {
+ public:
+  LoadedModel(const Source& source, std::optional<double> timeout, nb::handle cancelled)
+      : model_(load(source, timeout, cancelled)) {}
+
+  nb::list inputs() const {
+    return list_specs(in_engine([&] { return model_.inputs(); }));
+  }
+  nb::list outputs() const {
+    return list_specs(in_engine([&] { return model_.outputs(); }));
+  }
+  nb::tuple describe(const std::string& name) { return fields_of(spec_of(name)); }
+  bool has_changed() const { return has_changed_; }
+
+  nb::dict run(const nb::dict& values, const std::optional<Names>& outputs, std::optional<double> timeout,
+               nb::handle cancelled) {
+    Lender lender;
+    NamedTensors feeds;
+    std::vector<const TensorSpec*> to_convert;
+    for (const auto [key, value] : values) {
+      std::string name;
+      if (!nb::try_cast(key, name)) throw nb::type_error("an input's name must be a str");
+      const nb::object kept = nb::borrow(value);
+      const TensorSpec& input = spec_of(name);
+      const Tensor& feed = feeds[name] = lender.lend(kept, input);
+      if (input.dtype && *input.dtype != feed.dtype()) to_convert.push_back(&input);
+    }
+    const Names& fetches = outputs && !outputs->empty() ? *outputs : default_fetches();
+
+    NamedTensors results;
+    {
+      const ChangeWatch watch{has_changed_};
+      EngineCall call;
+      for (const TensorSpec* input : to_convert) convert(feeds.at(input->name), *input);
+      results = model_.run(feeds, fetches, {.stop = call.stop_condition(timeout, cancelled)});
+    }
+
+    nb::dict arrays;
+    for (const std::string& name : fetches) {
+      if (auto result = results.extract(name)) arrays[nb::cast(name)] = to_array(std::move(result.mapped()));
+    }
+    return arrays;
+  }
+
+ private:
+  // A call that fails may have changed something first.
+  struct ChangeWatch {
+    ~ChangeWatch() { has_changed |= api::changing_calls != before; }
+
+    bool& has_changed;
+    const uint64_t before = api::changing_calls;
+  };
+
+  static Model load(const Source& source, std::optional<double> timeout, nb::handle cancelled) {
+    LoadOptions options = source.options;
+    EngineCall call;
+    options.stop = call.stop_condition(timeout, cancelled);
+    return Model::load(source.path, options);
+  }
+
+  static void convert(Tensor& feed, const TensorSpec& input) {
+    try {
+      feed = formats::convert_losslessly(feed, *input.dtype);
+    } catch (const Error& error) {
+      fail("input {}: {}", quote(input.name), error.what());
+    }
+  }
+
+  const TensorSpec& spec_of(const std::string& name) {
+    if (const auto known = specs_.find(name); known != specs_.end()) return known->second;
+    TensorSpec spec = in_engine([&] { return model_.describe(name); });
+    spec.name = name;
+    return specs_.emplace(name, std::move(spec)).first->second;
+  }
+
+  const Names& default_fetches() {
+    if (!default_fetches_) {
+      Names names;
+      for (const TensorSpec& output : in_engine([&] { return model_.outputs(); }))
+        names.push_back(output.name);
+      if (!default_fetches_) default_fetches_ = std::move(names);  // Another thread may be using them by now.
+    }
+    return *default_fetches_;
+  }
+
+  Model model_;
+  std::map<std::string, TensorSpec> specs_;
+  std::optional<Names> default_fetches_;
+  bool has_changed_ = false;
+};
+
+nb::list devices(const Names& boards) {
+  nb::list list;
+  for (const DeviceInfo& device : in_engine([&] { return list_devices(boards); }))
+    list.append(nb::make_tuple(device.name, device.usable, device.description));
+  return list;
+}
+
+const char* class_of(Error::Kind kind) {
+  switch (kind) {
+    case Error::Kind::BadInput: return "InputError";
+    case Error::Kind::Unsupported:
+    case Error::Kind::NeedsStatic: return "UnsupportedError";
+    case Error::Kind::Stopped: return "StoppedError";
+    case Error::Kind::Device: return "DeviceError";
+  }
+  return "Error";
+}
+
+nb::object lenient_text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    if (PyErr_Occurred()) return;  // What stopped the call, such as KeyboardInterrupt.
+    const nb::object type = nb::module_::import_("thaw._errors").attr(class_of(error.kind()));
+    const nb::object raised = type(lenient_text(error.what()));
+    if (!error.node().empty()) raised.attr("node") = lenient_text(error.node());
+    PyErr_SetObject(type.ptr(), raised.ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  // A model that a daemon thread or a cycle keeps until the end is no fault.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  guard_forks();
+
+  module.attr("version") = THAW_VERSION;
+  module.def("devices", devices);
+  nb::class_<Source>(module, "Source")
+      .def(nb::init<const Path&, const std::string&, const std::optional<Names>&, const std::optional<Path>&,
+                    const std::string&, int, std::string_view, const Names&, bool,
+                    const std::optional<std::function<void(const std::string&)>>&, const std::vector<Path>&,
+                    const std::vector<Path>&, bool>(),
+           "path"_a, "signature"_a, "tags"_a.none(), "checkpoint"_a.none(), "device"_a, "threads"_a,
+           "precision"_a, "boards"_a, "strict"_a, "report"_a.none(), "op_libraries"_a, "allowed_paths"_a,
+           "fold_constants"_a)
+      .def("signatures", signatures_of)
+      .def("files", files_of);
+  nb::class_<LoadedModel>(module, "Model")
+      .def(nb::init<const Source&, std::optional<double>, nb::handle>(), "source"_a, "timeout"_a.none(),
+           "cancelled"_a.none())
+      .def("inputs", &LoadedModel::inputs)
+      .def("outputs", &LoadedModel::outputs)
+      .def("describe", &LoadedModel::describe)
+      .def("has_changed", &LoadedModel::has_changed)
+      .def("run", &LoadedModel::run, "feeds"_a, "outputs"_a.none(), "timeout"_a.none(), "cancelled"_a.none());
+}
+
+}  // namespace
+}  // namespace thaw::python
+
+NB_MODULE(_native, module) { thaw::python::define(module); }

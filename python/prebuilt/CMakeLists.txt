@@ -1,0 +1,5 @@
+# `make wheel` gives this project to pip, so that the wheel is made of what build/ has already compiled.
+cmake_minimum_required(VERSION 3.25)
+project(thaw_prebuilt NONE)
+
+install(SCRIPT "${CMAKE_CURRENT_SOURCE_DIR}/../../build/python/cmake_install.cmake" COMPONENT wheel)

@@ -1,0 +1,45 @@
+"""The uncommon arrays: those that the engine cannot read where they lie."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thaw._errors import InputError
+
+Array = NDArray[Any]
+
+
+def of_strings(items: list[bytes], shape: list[int] | tuple[int, ...]) -> Array:
+    # Objects, because dtype S drops trailing zero bytes.
+    return np.array(items, dtype=object).reshape(shape)
+
+
+def as_feed(name: str, value: ArrayLike, takes_strings: bool = False) -> Array:
+    """Dense, aligned numbers in this machine's byte order, or else bytes objects."""
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise InputError(f'input "{name}" has masked elements\nchoose their value with .filled()')
+    if takes_strings:
+        return _as_strings(name, value)
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise InputError(f'input "{name}" is not an array: {error}') from None
+    if array.dtype.kind in "SUT":
+        return _as_strings(name, value)
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
+    if array.dtype.char not in "?bBhHiIlLqQefdFD":
+        raise InputError(f'input "{name}" has dtype {array.dtype}, which no model takes')
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _as_strings(name: str, value: ArrayLike) -> Array:
+    array = np.asarray(value, dtype=object)
+    items = [item.encode() if isinstance(item, str) else item for item in array.flat]
+    for item in items:
+        if not isinstance(item, bytes):
+            raise InputError(f'input "{name}" holds {type(item).__name__} where str or bytes is needed')
+    return of_strings([bytes(item) for item in items], array.shape)

@@ -1,0 +1,49 @@
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+# Name, tensor, dtype, shape, and whether it is optional.
+Spec = tuple[str, str, str | None, list[int] | None, bool]
+
+version: str
+
+def devices(boards: Sequence[str], /) -> list[tuple[str, bool, str]]: ...
+
+class Source:
+    def __init__(
+        self,
+        path: Path,
+        signature: str,
+        tags: Sequence[str] | None,
+        checkpoint: Path | None,
+        device: str,
+        threads: int,
+        precision: str,
+        boards: Sequence[str],
+        strict: bool,
+        report: Callable[[str], object] | None,
+        op_libraries: Sequence[Path],
+        allowed_paths: Sequence[Path],
+        fold_constants: bool,
+    ) -> None: ...
+    def signatures(self) -> list[tuple[str, list[Spec], list[Spec]]]: ...
+    def files(self) -> tuple[list[Path], Path | None]:
+        """The graph and its assets, and the checkpoint's prefix."""
+
+class Model:
+    def __init__(
+        self, source: Source, timeout: float | None, cancelled: Callable[[], bool] | None
+    ) -> None: ...
+    def inputs(self) -> list[Spec]: ...
+    def outputs(self) -> list[Spec]: ...
+    def describe(self, name: str, /) -> Spec: ...
+    def has_changed(self) -> bool: ...
+    def run(
+        self,
+        feeds: dict[str, Any],
+        outputs: Sequence[str] | None,
+        timeout: float | None,
+        cancelled: Callable[[], bool] | None,
+    ) -> dict[str, NDArray[Any]]: ...
