@@ -50,6 +50,9 @@ Command* parse_arguments(int argc, const char* const* argv, const Commands& comm
 void print_note(std::string_view text);
 void print_error(std::string_view text);
 
+// Redraws the last line of standard error, if that is a terminal.
+void show_progress(const std::string& text);
+
 // Text from a file, with control characters escaped so that it cannot drive the terminal.
 std::string printable(std::string_view text);
 

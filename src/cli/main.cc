@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/export.h"
 #include "cli/harness_options.h"
+#include "cli/train_options.h"
 #include "harness/engine.h"
 
 namespace thaw::cli {
@@ -24,6 +25,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   commands.push_back(record_command());
   commands.push_back(convert_command());
   commands.push_back(freeze_command());
+  commands.push_back(train_command());
   commands.push_back(devices_command());
   commands.push_back(install_peers_command());
 

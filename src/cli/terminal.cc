@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "base/error.h"
@@ -16,6 +18,10 @@ void print_diagnostic(std::string_view label, std::string_view text) {
 void print_note(std::string_view text) { print_diagnostic("note: ", text); }
 
 void print_error(std::string_view text) { print_diagnostic("error: ", text); }
+
+void show_progress(const std::string& text) {
+  if (isatty(STDERR_FILENO)) fmt::print(stderr, "\r{}\033[K", text);
+}
 
 std::string printable(std::string_view text) {
   std::string result;

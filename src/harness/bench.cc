@@ -166,8 +166,7 @@ void race(const Job& job, const NamedTensors& expected, const BenchOptions& opti
   }
 }
 
-// Runs that take other steps than the first, as data may make them, are left out.
-Profile median_profile(const Job& job, double seconds) {
+Profile measure_profile(const Job& job, double seconds) {
   constexpr size_t kFewestRuns = 5, kMostRuns = 200;
   const Model model = Model::load(job.model.path, job.model.options);
   model.run(job.feeds, job.outputs, {job.model.options.stop});
@@ -176,15 +175,7 @@ Profile median_profile(const Job& job, double seconds) {
   while (runs.size() < kFewestRuns || (runs.size() < kMostRuns && monotonic_seconds() < deadline)) {
     model.run(job.feeds, job.outputs, {.profile = &runs.emplace_back()});
   }
-  Profile median = runs.front();
-  for (size_t step = 0; step < median.size(); ++step) {
-    std::vector<double> times;
-    for (const Profile& run : runs) {
-      if (run.size() == median.size()) times.push_back(run[step].seconds);
-    }
-    median[step].seconds = quantile(times, 0.5);
-  }
-  return median;
+  return median_profile(runs);
 }
 
 const Measurement* find_measured(const BenchRun& run, const Measurement& like) {
@@ -215,6 +206,19 @@ Change change_between(const BenchRun& before, const BenchRun& now, double allowe
 
 }  // namespace
 
+Profile median_profile(const std::vector<Profile>& runs) {
+  if (runs.empty()) return {};
+  Profile median = runs.front();
+  for (size_t step = 0; step < median.size(); ++step) {
+    std::vector<double> times;
+    for (const Profile& run : runs) {
+      if (run.size() == median.size()) times.push_back(run[step].seconds);
+    }
+    median[step].seconds = quantile(times, 0.5);
+  }
+  return median;
+}
+
 BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOptions& options,
                   Progress progress) {
   const std::vector<std::string> batched = batched_feeds(given);
@@ -233,7 +237,7 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
       job.model.options.device.threads = threads;
       BenchRun& run = report.runs.emplace_back(BenchRun{threads, batch, describe_feeds(job.feeds)});
       race(job, batch == own_batch ? expected : NamedTensors(), options, run, progress);
-      if (options.profile) run.profile = median_profile(job, options.rounds * options.turn_seconds / 2);
+      if (options.profile) run.profile = measure_profile(job, options.rounds * options.turn_seconds / 2);
     }
   }
   return report;

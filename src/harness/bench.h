@@ -56,6 +56,9 @@ struct BenchReport {
   std::vector<BenchRun> runs;
 };
 
+// Runs that take other steps than the first, as data may make them, are left out.
+Profile median_profile(const std::vector<Profile>& runs);
+
 // Times the job at every combination of threads and batch. `expected` may be empty. Throws if Thaw fails.
 BenchReport bench(const Job& job, const NamedTensors& expected, const BenchOptions& options,
                   FunctionRef<void(const std::string&)> progress);

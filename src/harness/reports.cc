@@ -8,15 +8,6 @@
 namespace thaw::harness {
 namespace {
 
-// XML has no way to spell most control characters, so they become visible escapes.
-std::string xml_text(std::string_view text) {
-  std::string result = printable(text);
-  for (auto [from, to] : {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}}) {
-    result = replace_all(result, from, to);
-  }
-  return result;
-}
-
 // A spreadsheet takes a cell that starts with one of these for a formula, quoted or not.
 std::string csv_text(std::string_view text) {
   std::string cell = printable(text);

@@ -44,4 +44,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string xml_text(std::string_view text) {
+  std::string result = printable(text);
+  for (auto [from, to] : {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}}) {
+    result = replace_all(result, from, to);
+  }
+  return result;
+}
+
 }  // namespace thaw::harness

@@ -16,4 +16,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 // Valid UTF-8 on one line: control characters and stray bytes become escapes, and all else stays as it is.
 std::string printable(std::string_view text);
 
+// printable(), escaped for XML and HTML, which have no way to spell most control characters.
+std::string xml_text(std::string_view text);
+
 }  // namespace thaw::harness

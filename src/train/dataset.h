@@ -43,4 +43,7 @@ struct DataOptions {
 // A folder of IDX files, or a .npz. Throws for anything in it that training would trip over.
 Dataset read_dataset(const std::string& path, const DataOptions& options = {});
 
+// The same for IDX files that lie anywhere.
+Dataset read_idx_files(const std::vector<std::string>& paths, const DataOptions& options = {});
+
 }  // namespace thaw::train

@@ -32,4 +32,7 @@ struct TrainOptions {
   std::string subject;             // Says what is trained, so that another's checkpoint is refused.
 };
 
+// Throws for a value that is out of range.
+void check_options(const TrainOptions& options);
+
 }  // namespace thaw::train

@@ -25,6 +25,7 @@ class Trainer {
   Trainer(const Classifier& classifier, const Dataset& data, const TrainOptions& options, Ranks ranks = {});
   ~Trainer();
 
+  int64_t weight_count() const;
   int64_t steps_per_epoch() const;
   int64_t steps_done() const;
   bool finished() const;

@@ -1,0 +1,164 @@
+#include "train/checkpoint.h"
+
+#include <farmhash.h>
+
+#include <cmath>
+#include <filesystem>
+
+#include "base/error.h"
+#include "formats/file.h"
+#include "formats/foreign_files.h"
+#include "formats/npy.h"
+#include "train/optimizer.h"
+
+namespace thaw::train {
+namespace {
+
+constexpr int64_t kCheckpointVersion = 1;
+constexpr const char* kVersionKey = "thaw_checkpoint_version";
+constexpr int64_t kEpochColumns = 8;
+
+Tensor settings_table(const Settings& settings) {
+  std::vector<std::string> cells;
+  for (const auto& [name, value] : settings) cells.insert(cells.end(), {name, value});
+  return Tensor::of<std::string>({std::ssize(settings), 2}, cells);
+}
+
+Tensor epochs_table(const std::vector<Epoch>& epochs) {
+  std::vector<double> cells;
+  for (const Epoch& epoch : epochs) {
+    const Score validation = epoch.validation.value_or(Score{});
+    cells.insert(cells.end(), {static_cast<double>(epoch.steps), epoch.seconds, epoch.training.loss,
+                               epoch.training.accuracy, epoch.validation ? 1.0 : 0.0,
+                               epoch.validation_seconds, validation.loss, validation.accuracy});
+  }
+  return Tensor::of<double>({std::ssize(epochs), kEpochColumns}, cells);
+}
+
+class CheckpointReader {
+ public:
+  explicit CheckpointReader(const std::string& path) : path_(path), arrays_(formats::read_npz(path)) {
+    if (!arrays_.contains(kVersionKey))
+      fail("{} is not a checkpoint of `thaw train`\ngive --resume another name", quote(path));
+    if (const auto version = array(kVersionKey, {DType::I64, {}}).item<int64_t>();
+        version > kCheckpointVersion) {
+      fail("{} has version {}, and this release reads up to {}\nupgrade Thaw", quote(path), version,
+           kCheckpointVersion);
+    }
+  }
+
+  const Tensor& array(const std::string& name, const ir::Type& type) const {
+    const auto found = arrays_.find(name);
+    if (found == arrays_.end() || !ir::covers(type, ir::type_of(found->second)))
+      formats::fail_as_damaged(path_, fmt::format("it lacks {}, of {}", quote(name), ir::to_string(type)));
+    return found->second;
+  }
+
+  void expect_settings(const Settings& wanted) const {
+    const auto cells = array("settings", {DType::String, {kUnknown, 2}}).values<std::string>();
+    Settings stored;
+    for (size_t i = 0; i < cells.size(); i += 2) stored[cells[i]] = cells[i + 1];
+    std::string differences;
+    for (const auto& [name, value] : wanted) {
+      if (stored[name] != value)
+        differences += fmt::format("\n{}: it has {}, not {}", name, quote(stored[name]), quote(value));
+    }
+    if (!differences.empty()) {
+      fail("{} is the checkpoint of another run{}\nrepeat that run's options, or give --resume another name",
+           quote(path_), differences);
+    }
+  }
+
+  std::vector<Epoch> epochs() const {
+    const auto cells = array("epochs", {DType::F64, {kUnknown, kEpochColumns}}).values<double>();
+    std::vector<Epoch> epochs;
+    for (size_t at = 0; at < cells.size(); at += kEpochColumns) {
+      const double* row = &cells[at];
+      if (!(row[0] >= 1 && row[0] <= INT32_MAX)) formats::fail_as_damaged(path_, "an epoch has no steps");
+      epochs.push_back({static_cast<int64_t>(row[0]),
+                        row[1],
+                        {row[2], row[3]},
+                        row[4] != 0 ? std::optional(Score{row[6], row[7]}) : std::nullopt,
+                        row[5]});
+    }
+    return epochs;
+  }
+
+ private:
+  std::string path_;
+  std::map<std::string, Tensor> arrays_;
+};
+
+template <class T>
+void share_items(std::span<T> items, Ranks ranks) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  ranks.broadcast(std::as_writable_bytes(items));
+}
+
+}  // namespace
+
+std::string fingerprint(const std::vector<Tensor>& tensors) {
+  std::string digests;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.defined()) continue;
+    const uint64_t elements =
+        util::Fingerprint64(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+    digests += fmt::format("{}{}:{};", name_of(tensor.dtype()), thaw::to_string(tensor.shape()), elements);
+  }
+  return fmt::format("{:016x}", util::Fingerprint64(digests.data(), digests.size()));
+}
+
+Settings settings_of(const Dataset& data, const TrainOptions& options) {
+  const std::string examples =
+      fingerprint({data.train.inputs, data.train.labels, data.validation.inputs, data.validation.labels});
+  return {{"net", options.subject},
+          {"data", fmt::format("{} examples of {} classes, {}", data.train.count(), data.classes, examples)},
+          {"pixels", fmt::format("x / {} + {}", data.pixels.divisor, data.pixels.offset)},
+          {"batch", std::to_string(options.batch)},
+          {"seed", std::to_string(options.seed)},
+          {"shuffle", options.shuffle ? "yes" : "no"},
+          {"optimizer", name_of(options.optimizer.kind)},
+          {"learning rate", fmt::format("{}", options.optimizer.learning_rate)},
+          {"momentum", fmt::format("{}", options.optimizer.momentum)}};
+}
+
+void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
+  std::map<std::string, Tensor> arrays = {{kVersionKey, Tensor::scalar(kCheckpointVersion)},
+                                          {"settings", settings_table(checkpoint.settings)},
+                                          {"epochs", epochs_table(checkpoint.epochs)}};
+  for (const Weight& part : checkpoint.state) {
+    if (!arrays.emplace(part.name, part.value).second) fail("two weights are named {}", quote(part.name));
+  }
+  formats::write_npz(path, arrays);
+}
+
+void resume(const std::string& path, Checkpoint& run, Ranks ranks) {
+  if (ranks.leads() && !path.empty()) {
+    const formats::AtomicFile trial(path);  // Fails now, not after the first epoch.
+    if (std::filesystem::exists(path)) {
+      const CheckpointReader file(path);
+      file.expect_settings(run.settings);
+      run.epochs = file.epochs();
+      for (Weight& part : run.state) part.value = file.array(part.name, ir::type_of(part.value));
+    }
+  }
+  if (ranks.size() == 1) return;
+
+  for (const auto& [name, value] : run.settings) {
+    const uint64_t own = util::Fingerprint64(value.data(), value.size());
+    uint64_t leaders = own;
+    share_items<uint64_t>({&leaders, 1}, ranks);
+    if (leaders != own)
+      fail("this rank's {} differs from rank 0's\ngive every rank the same data and options", name);
+  }
+  size_t epoch_count = run.epochs.size();
+  share_items<size_t>({&epoch_count, 1}, ranks);
+  run.epochs.resize(epoch_count);
+  share_items<Epoch>(run.epochs, ranks);
+  for (Weight& part : run.state) {
+    part.value = part.value.clone();  // A loaded model's weights may be a read-only mapping.
+    share_items(part.value.values<float>(), ranks);
+  }
+}
+
+}  // namespace thaw::train

@@ -1,0 +1,173 @@
+#include "train/net_classifier.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "ir/build.h"
+#include "ir/training.h"
+#include "train/random.h"
+#include "train/save_net.h"
+
+namespace thaw::train {
+namespace {
+
+std::string op_of(const NetLayer& layer) {
+  constexpr const char* kNames[] = {"dense", "conv", "max_pool", "avg_pool", "dropout", "lstm", "output"};
+  return kNames[static_cast<int>(layer.kind)];
+}
+
+std::string layer_name(const NetLayer& layer, size_t position) {
+  return layer.kind == NetLayer::Kind::Output ? op_of(layer)
+                                              : fmt::format("{}_{}", op_of(layer), position + 1);
+}
+
+// Empty for a layer with no weights.
+Shape kernel_shape(const NetLayer& layer) {
+  if (layer.units == 0) return {};
+  Shape shape = layer.window;
+  shape.push_back(layer.input.back());
+  shape.push_back(layer.kind == NetLayer::Kind::Lstm ? 4 * layer.units : layer.units);
+  return shape;
+}
+
+Tensor glorot_uniform(const Shape& shape, Random& random) {
+  Tensor kernel(DType::F32, shape);
+  const int64_t fans = kernel.size() / kernel.dim(-1) + kernel.size() / kernel.dim(-2);
+  const double limit = std::sqrt(6 / static_cast<double>(fans));
+  for (float& weight : kernel.values<float>())
+    weight = static_cast<float>((2 * random.uniform() - 1) * limit);
+  return kernel;
+}
+
+// Gram-Schmidt, which loses no accuracy on rows that are random and much longer than they are many.
+Tensor orthonormal_rows(int64_t rows, int64_t columns, Random& random) {
+  Tensor matrix(DType::F32, {rows, columns});
+  const auto dot = [&](const float* a, const float* b) {
+    return static_cast<float>(std::transform_reduce(a, a + columns, b, 0.0));
+  };
+  float* const first = matrix.data<float>();
+  for (float* row = first; row < first + matrix.size(); row += columns) {
+    std::generate_n(row, columns, [&] { return static_cast<float>(random.normal()); });
+    for (const float* earlier = first; earlier < row; earlier += columns) {
+      const float overlap = dot(row, earlier);
+      for (int64_t i = 0; i < columns; ++i) row[i] -= overlap * earlier[i];
+    }
+    const float length = std::sqrt(dot(row, row));
+    for (int64_t i = 0; i < columns; ++i) row[i] /= length;
+  }
+  return matrix;
+}
+
+// x is [n, steps, features].
+ir::Value last_lstm_state(ir::Value x, ir::Value kernel, ir::Value recurrent_kernel, ir::Value bias) {
+  using namespace ir;
+  const int64_t count = x.dim(0), steps = x.dim(1), units = recurrent_kernel.dim(0);
+  const Value rows = reshape(transpose(x, {1, 0, 2}), indices({steps * count, x.dim(2)}));
+  const Value projected = reshape(matmul(rows, kernel) + bias, indices({steps, count, 4 * units}));
+  const Value blank = zeros(DType::F32, indices({count, units}));
+  const auto more = [&](const Values& state) { return state[0] < index(steps); };
+  const auto advance = [&](const Values& state) -> Values {
+    const Value input = squeeze(slice_axis(projected, 0, state[0], index(1)), 0);
+    const Value gates = matmul(state[1], recurrent_kernel) + input;
+    const auto gate = [&](int64_t which) { return slice_axis(gates, 1, index(which * units), index(units)); };
+    const Value kept = sigmoid(gate(1)) * state[2];
+    const Value cell = kept + sigmoid(gate(0)) * tanh(gate(2));
+    return {state[0] + 1, sigmoid(gate(3)) * tanh(cell), cell};
+  };
+  return while_loop({index(0), blank, blank}, more, advance)[1];
+}
+
+// Consumes the layer's weights. Dropout is the caller's.
+ir::Value apply_layer(const NetLayer& layer, ir::Value x, ir::Values::const_iterator& weights) {
+  using Kind = NetLayer::Kind;
+  if (layer.kind == Kind::MaxPool || layer.kind == Kind::AvgPool) {
+    const ir::ReduceFn fn = layer.kind == Kind::MaxPool ? ir::ReduceFn::Max : ir::ReduceFn::Mean;
+    return ir::apply(ir::Pool{fn, layer.window, {layer.window, {1, 1}, false, {0, 0}, {0, 0}}}, {x});
+  }
+  const ir::Value kernel = *weights++;
+  if (layer.kind == Kind::Lstm) {
+    const ir::Value recurrent_kernel = *weights++;
+    return last_lstm_state(x, kernel, recurrent_kernel, *weights++);
+  }
+  const ir::Value product = layer.kind == Kind::Conv
+                                ? ir::apply(ir::Conv{{{1, 1}, {1, 1}, true, {0, 0}, {0, 0}}}, {x, kernel})
+                                : ir::matmul(x, kernel);
+  const ir::Value sum = product + *weights++;
+  return layer.kind == Kind::Output ? sum : ir::maximum(sum, 0.0);
+}
+
+class NetClassifier final : public Classifier {
+ public:
+  NetClassifier(Net net, uint64_t seed) : net_(std::move(net)), seed_(seed) {
+    constexpr double kBytesPerWeight = 5 * sizeof(float);  // With a gradient, two moments and a copy.
+    double weights = 0;
+    for (const NetLayer& layer : net_.layers) {
+      const Shape shape = kernel_shape(layer);
+      weights += std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>());
+      if (layer.kind == NetLayer::Kind::Lstm) weights += static_cast<double>(4 * layer.units * layer.units);
+    }
+    if (weights * kBytesPerWeight > static_cast<double>(max_tensor_bytes())) {
+      fail(
+          "the net has {:.3g} weights, and training it would need {:.0f} GB: more than this machine has\n"
+          "use fewer units, or pool before the first FC",
+          weights, weights * kBytesPerWeight / 1e9);
+    }
+  }
+
+  std::vector<Weight> initial_weights() const override {
+    std::vector<Weight> weights;
+    for (size_t position = 0; position < net_.layers.size(); ++position) {
+      const NetLayer& layer = net_.layers[position];
+      const Shape shape = kernel_shape(layer);
+      if (shape.empty()) continue;
+      const std::string name = layer_name(layer, position);
+      Random random(seed_, Random::Purpose::Weights, position);
+      weights.push_back({name + "/kernel", glorot_uniform(shape, random)});
+      Tensor bias = Tensor::zeros(DType::F32, {shape.back()});
+      if (layer.kind == NetLayer::Kind::Lstm) {
+        weights.push_back({name + "/recurrent_kernel", orthonormal_rows(layer.units, shape.back(), random)});
+        std::fill_n(bias.data<float>() + layer.units, layer.units, 1.0F);
+      }
+      weights.push_back({name + "/bias", bias});
+    }
+    return weights;
+  }
+
+  ir::Value logits(const ir::Values& weights, ir::Value x, const Noise* noise) const override {
+    auto next_weight = weights.begin();
+    for (size_t position = 0; position < net_.layers.size(); ++position) {
+      const NetLayer& layer = net_.layers[position];
+      const ir::OriginScope origin(
+          std::make_shared<ir::Origin>(ir::Origin{layer_name(layer, position), op_of(layer)}));
+      Shape shape = layer.input;
+      shape.insert(shape.begin(), x.dim(0));
+      if (shape != x.shape()) x = ir::reshape(x, ir::indices(shape));
+      if (layer.kind != NetLayer::Kind::Dropout) {
+        x = apply_layer(layer, x, next_weight);
+      } else if (noise && layer.rate > 0) {
+        const ir::Value key = ir::mix_bits(noise->key + static_cast<double>(position));
+        const ir::Value first = noise->first_example * static_cast<double>(element_count(layer.input));
+        x = ir::dropout(x, key, first, layer.rate);
+      }
+    }
+    return x;
+  }
+
+  void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
+    save_net(net_, weights, folder);
+  }
+
+ private:
+  Net net_;
+  uint64_t seed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Classifier> make_classifier(Net net, uint64_t seed) {
+  return std::make_unique<NetClassifier>(std::move(net), seed);
+}
+
+}  // namespace thaw::train
