@@ -51,7 +51,6 @@ class Train : public Command {
 
   void declare(Options& options) override {
     training_.declare(options);
-    options.push_back({"--save", "FOLDER", "Write the result as a SavedModel", &save_});
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
     options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
@@ -111,7 +110,6 @@ class Train : public Command {
     const std::vector<std::string> files = {json_, html_, training_.settings.checkpoint};
     check_destinations(files, training_.data);
     check_destinations(files, training_.model.path);
-    if (!save_.empty()) formats::check_saved_model_folder(save_);
 
     const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)) / ""; };
     std::vector<std::string> taken;

@@ -66,26 +66,6 @@ train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>&
   return data;
 }
 
-void load_model(const TrainingOptions& given, TrainingTask& task) {
-  train::FineTuning what{given.model.path, given.model.load_options(), given.layers, given.examples_input,
-                         given.logits_output};
-  what.load.device = {.threads = given.model.threads};
-  if (!given.other_inputs.empty())
-    what.feeds = FeedOptions{.inputs = given.other_inputs}.read(Model::load(what.path, what.load));
-  std::unique_ptr<train::LoadedClassifier> loaded = train::load_classifier(what, task.data.example());
-  if (loaded->classes() < task.data.classes) {
-    fail("label {} in {} is out of range: the model's classes are 0 to {}", task.data.classes - 1,
-         quote(given.data), loaded->classes() - 1);
-  }
-  task.notes.insert(task.notes.end(), loaded->notes().begin(), loaded->notes().end());
-
-  std::vector<Tensor> identity;
-  for (const train::Weight& weight : loaded->initial_weights()) identity.push_back(weight.value);
-  for (const auto& feed : what.feeds) identity.push_back(feed.second);
-  task.options.subject = "the model with weights " + train::fingerprint(identity);
-  task.classifier = std::move(loaded);
-}
-
 }  // namespace
 
 void TrainingOptions::declare(Options& options) {
@@ -137,7 +117,7 @@ TrainingTask TrainingOptions::prepare() const {
     task.options.subject = train::to_string(parsed);
     task.classifier = train::make_classifier(std::move(parsed), task.options.seed);
   } else {
-    load_model(*this, task);
+    unsupported("this build cannot fine-tune a model\ngive --net");
   }
   return task;
 }

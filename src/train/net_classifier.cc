@@ -156,7 +156,7 @@ class NetClassifier final : public Classifier {
   }
 
   void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
-    save_net(net_, weights, folder);
+    unsupported("cannot save {} weights to {}: there is no writer of SavedModels", weights.size(), folder);
   }
 
  private:
