@@ -147,7 +147,9 @@ class NetClassifier final : public Classifier {
       if (layer.kind != NetLayer::Kind::Dropout) {
         x = apply_layer(layer, x, next_weight);
       } else if (noise && layer.rate > 0) {
-        const ir::Value key = ir::mix_bits(noise->key + static_cast<double>(position));
+        // Multiples of 2^32 over the golden ratio lie far apart, so that no two layers share their draws.
+        const uint32_t salt = 0x9e3779b9U * static_cast<uint32_t>(position);
+        const ir::Value key = ir::binary(ir::BinaryFn::Xor, noise->key, ir::scalar(DType::U32, salt));
         const ir::Value first = noise->first_example * static_cast<double>(element_count(layer.input));
         x = ir::dropout(x, key, first, layer.rate);
       }
