@@ -63,6 +63,15 @@ test-neon:
 	@$(INSTALL) build test neon
 	scripts/test-neon.sh
 
+.PHONY: board synthesis
+
+board: with-tests
+	cmake --build build --parallel $(JOBS) --target thaw-board
+
+synthesis:
+	@$(INSTALL) synthesis
+	hardware/synthesise.sh
+
 lint: lint-python lint-cxx
 
 lint-python: $(VENV)/installed

@@ -12,7 +12,8 @@ foreach(top thaw_core float_add float_multiply)
            VERILATOR_ARGS -Wall --default-language 1364-2005 -O3 --x-assign fast)
 endforeach()
 set_target_properties(thaw_rtl PROPERTIES SYSTEM ON)
-target_compile_options(thaw_rtl PRIVATE -w)
+# Packing unrelated registers into vectors costs the simulation a tenth of its speed.
+target_compile_options(thaw_rtl PRIVATE -w -fno-tree-vectorize)
 
 add_library(thaw_board STATIC board/core.cc board/jobs.cc board/link.cc board/server.cc)
 target_include_directories(thaw_board PUBLIC .)

@@ -19,17 +19,15 @@ module float_round (
 );
   localparam [31:0] QUIET_NAN = 32'h7FC00000;
 
-  // A carry out of the fraction leaves it zero and raises the exponent, which is just what is needed.
-  wire [32:0] rounded = {exponent, fraction} + {32'd0, half & (sticky | fraction[0])};
-  wire underflow = rounded[32] | (rounded[31:23] == 9'd0);
-  wire overflow = rounded[31:23] >= 9'd255;
-
   always @(posedge clock)
-    if (enable) begin
+    if (enable) begin : round
+      reg [32:0] rounded;
+      // A carry out of the fraction leaves it zero and raises the exponent, which is just what is needed.
+      rounded = {exponent, fraction} + {32'd0, half & (sticky | fraction[0])};
       if (nan) result <= QUIET_NAN;
       else if (infinite) result <= {sign, 8'hFF, 23'd0};
-      else if (zero | underflow) result <= {sign, 31'd0};
-      else if (overflow) result <= {sign, 8'hFF, 23'd0};
+      else if (zero || rounded[32] || rounded[31:0] < 32'h00800000) result <= {sign, 31'd0};
+      else if (rounded[31:0] >= 32'h7F800000) result <= {sign, 8'hFF, 23'd0};
       else result <= {sign, rounded[30:0]};
     end
 endmodule
