@@ -8,35 +8,6 @@ namespace {
 
 using namespace ir;
 
-Window random_window(Draw& draw, const Shape& kernel, bool dilate = true) {
-  Window window = plain_window(static_cast<int>(kernel.size()));
-  window.same = draw.chance(40);
-  for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    window.strides[axis] = draw.one_of({1, 1, 2, 2, 3});
-    if (dilate) window.dilations[axis] = draw.one_of({1, 1, 1, 2, 3});
-    if (window.same) continue;
-    window.pad_before[axis] = draw.between(0, kernel[axis] - 1);
-    window.pad_after[axis] = draw.between(0, kernel[axis] - 1);
-  }
-  return window;
-}
-
-// A batch of images that the window fits into.
-Shape random_image(Draw& draw, const Shape& kernel, const Window& window, int64_t channels, int64_t slack) {
-  Shape shape = {draw.between(1, 2)};
-  for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    shape.push_back((window.same ? 1 : (kernel[axis] - 1) * window.dilations[axis] + 1) +
-                    draw.between(0, slack));
-  }
-  shape.push_back(channels);
-  return shape;
-}
-
-Shape with_channels(Shape kernel, int64_t in, int64_t out) {
-  kernel.insert(kernel.end(), {in, out});
-  return kernel;
-}
-
 Value random_epilogue(Draw& draw, Value y) {
   const Shape channels = {y.dim(-1)};
   if (draw.chance(50)) y = y + draw.weights(channels);
@@ -271,7 +242,7 @@ TEST_P(Parity, ComputedFilters) {
     expect_parity({draw.floats({2, 12, 12, 24}), draw.floats({3, 3, 24 / groups, 24})},
                   [&](const Values& v) { return Values{ir::apply(Conv{plain_window(), groups}, v)}; });
   }
-  EXPECT_TRUE(ran("convolution, packed for each call"));
+  EXPECT_TRUE(ran("packed for each call"));
 }
 
 TEST_P(Parity, ChainsOfLayers) {

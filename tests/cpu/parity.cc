@@ -18,6 +18,8 @@ std::vector<InstructionSet> available_instruction_sets() {
   return sets;
 }
 
+}  // namespace
+
 testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance) {
   if (ir::type_of(got) != ir::type_of(expected)) {
     return testing::AssertionFailure()
@@ -39,8 +41,6 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolera
   }
   return testing::AssertionSuccess();
 }
-
-}  // namespace
 
 Tensor Draw::floats(const Shape& shape, float scale) {
   Tensor tensor(DType::F32, shape);
@@ -97,6 +97,35 @@ ir::GraphPtr trace_for(const std::vector<Tensor>& arguments, ir::Body body) {
 
 ir::Window plain_window(int axes) {
   return {Shape(axes, 1), Shape(axes, 1), false, Shape(axes, 0), Shape(axes, 0)};
+}
+
+ir::Window random_window(Draw& draw, const Shape& kernel, bool dilate) {
+  ir::Window window = plain_window(static_cast<int>(kernel.size()));
+  window.same = draw.chance(40);
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    window.strides[axis] = draw.one_of({1, 1, 2, 2, 3});
+    if (dilate) window.dilations[axis] = draw.one_of({1, 1, 1, 2, 3});
+    if (window.same) continue;
+    window.pad_before[axis] = draw.between(0, kernel[axis] - 1);
+    window.pad_after[axis] = draw.between(0, kernel[axis] - 1);
+  }
+  return window;
+}
+
+Shape random_image(Draw& draw, const Shape& kernel, const ir::Window& window, int64_t channels,
+                   int64_t slack) {
+  Shape shape = {draw.between(1, 2)};
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    shape.push_back((window.same ? 1 : (kernel[axis] - 1) * window.dilations[axis] + 1) +
+                    draw.between(0, slack));
+  }
+  shape.push_back(channels);
+  return shape;
+}
+
+Shape with_channels(Shape kernel, int64_t in, int64_t out) {
+  kernel.insert(kernel.end(), {in, out});
+  return kernel;
 }
 
 ir::Value convolve(Draw& draw, ir::Value x, int64_t size, int64_t channels, int64_t stride, int64_t groups) {

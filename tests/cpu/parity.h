@@ -38,6 +38,8 @@ struct Tolerance {
   double of_largest = 2e-5;  // Times the largest finite magnitude expected.
 };
 
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance);
+
 // Runs once for each instruction set that the machine has.
 class Parity : public testing::TestWithParam<InstructionSet> {
  protected:
@@ -60,6 +62,14 @@ ir::GraphPtr trace_for(const std::vector<Tensor>& arguments, ir::Body body);
 
 // VALID padding for `axes` spatial axes, with strides and dilations of 1.
 ir::Window plain_window(int axes = 2);
+
+ir::Window random_window(Draw& draw, const Shape& kernel, bool dilate = true);
+
+// A batch of images that the window fits into.
+Shape random_image(Draw& draw, const Shape& kernel, const ir::Window& window, int64_t channels,
+                   int64_t slack);
+
+Shape with_channels(Shape kernel, int64_t in, int64_t out);
 
 // A SAME convolution of an image with random weights.
 ir::Value convolve(Draw& draw, ir::Value x, int64_t size, int64_t channels, int64_t stride = 1,

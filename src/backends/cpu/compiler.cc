@@ -4,6 +4,7 @@
 #include "backends/cpu/compiler.h"
 
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/layer_match.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
@@ -50,17 +51,24 @@ class Compiler {
  public:
   explicit Compiler(Context& context) : context_(context) { schedule_.buffers.emplace_back(); }
 
-  Schedule run(const ir::Graph& graph) && {
+  Schedule run(const ir::Graph& graph, size_t state_count) && {
     Operands params;
     for (ir::Value param : graph.params) {
       params.push_back(new_buffer(param));
+      if (params.size() <= state_count) continue;
       schedule_.buffers.back().held = true;
       schedule_.params.push_back(params.back().buffer);
     }
+    // Moving the state to itself costs nothing, and reserves its memory from the first step on.
+    const Operands state(params.begin(), params.begin() + state_count);
+    if (state_count > 0) add_move(*graph.nodes[0], state, state, schedule_.steps);
     schedule_.results = add_graph(graph, params, schedule_.steps);
+    if (state_count > 0)
+      add_move(*graph.nodes[0], std::exchange(schedule_.results, {}), state, schedule_.steps);
     for (Operand& result : schedule_.results) result.access = Access::Tensor;
     schedule_.arena_bytes = place(schedule_.steps, schedule_.results, schedule_.buffers);
     bind(schedule_.steps);
+    if (state_count > 0) schedule_.state = schedule_.steps.back()->outputs;
     return std::move(schedule_);
   }
 
@@ -136,6 +144,8 @@ class Compiler {
     if (!suits_kernels(node)) return nullptr;
     if (node.kind() == ir::Kind::While) return make_control_step(node);
     StepPtr step = make_movement_step(node);
+    if (!step) step = match_gradient(context_, node);
+    if (!step) step = make_update_step(context_, node);
     return step ? std::move(step) : make_numeric_step(context_, node);
   }
 
@@ -203,6 +213,8 @@ class Compiler {
       }
       schedule_.scratch_bytes =
           std::max<size_t>(schedule_.scratch_bytes, round_up(step->scratch_bytes, kCacheLine));
+      schedule_.shared_bytes =
+          std::max<size_t>(schedule_.shared_bytes, round_up(step->shared_bytes, kCacheLine));
       for (Block& region : step->regions) bind(region);
     }
   }
@@ -213,6 +225,8 @@ class Compiler {
 
 }  // namespace
 
-Schedule compile(Context& context, const ir::Graph& graph) { return Compiler(context).run(graph); }
+Schedule compile(Context& context, const ir::Graph& graph, size_t state_count) {
+  return Compiler(context).run(graph, state_count);
+}
 
 }  // namespace thaw::cpu

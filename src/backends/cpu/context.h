@@ -43,6 +43,18 @@ struct Context {
   int64_t cache_bytes;  // Of one core's own level-2 cache.
 };
 
+// The threads of one call, and the memory that they may use during one step.
+struct Workspace {
+  float* scratch(int worker) const {
+    return reinterpret_cast<float*>(first_scratch + worker * scratch_bytes);
+  }
+
+  Team& team;
+  float* shared;
+  std::byte* first_scratch;
+  size_t scratch_bytes;
+};
+
 // The bounds of the i-th of `parts` nearly equal shares of `count` things.
 constexpr std::pair<int64_t, int64_t> share(int64_t count, int64_t parts, int64_t i) {
   return {count * i / parts, count * (i + 1) / parts};

@@ -8,42 +8,20 @@
 namespace thaw::cpu {
 namespace {
 
-class Plan final : public runtime::Plan {
+// A schedule, and the running of it in memory that the caller provides.
+class Executable {
  public:
-  Plan(Context& context, ir::GraphPtr graph)
-      : context_(context), graph_(std::move(graph)), schedule_(compile(context, *graph_)) {
-    for (size_t i = 0; i < schedule_.buffers.size(); ++i) {
-      if (schedule_.buffers[i].held && !schedule_.buffers[i].constant) temporaries_.push_back(i);
-    }
+  Executable(Context& context, ir::GraphPtr graph, size_t state_count)
+      : context_(context), graph_(std::move(graph)), schedule_(compile(context, *graph_, state_count)) {}
+
+  const Schedule& schedule() const { return schedule_; }
+
+  size_t memory_bytes() const {
+    const size_t scratch = schedule_.shared_bytes + context_.team.size() * schedule_.scratch_bytes;
+    return std::max(schedule_.arena_bytes + scratch, kAlignedBytes);
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
-    const FlushSubnormals flush;
-    const size_t bytes = schedule_.arena_bytes + context_.team.size() * schedule_.scratch_bytes;
-    const runtime::ArenaPool::Lease arena(context_.arenas, std::max(bytes, kAlignedBytes));
-    std::unique_ptr<Frame> frame = take_frame();
-    frame->addresses[Frame::kArena] = arena.data();
-    frame->first_scratch = arena.data() + schedule_.arena_bytes;
-    for (size_t i = 0; i < arguments.size(); ++i) frame->hold(schedule_.params[i], arguments[i]);
-
-    profile ? execute_and_time(*frame, *profile) : execute(schedule_.steps, *frame);
-
-    std::vector<Tensor> results;
-    results.reserve(schedule_.results.size());
-    for (const Operand& result : schedule_.results) results.push_back(frame->take(result));
-    for (size_t buffer : temporaries_) frame->tensors[buffer] = {};
-    const std::lock_guard lock(mutex_);
-    idle_frames_.push_back(std::move(frame));
-    return results;
-  }
-
- private:
-  std::unique_ptr<Frame> take_frame() const {
-    if (const std::lock_guard lock(mutex_); !idle_frames_.empty()) {
-      std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
-      idle_frames_.pop_back();
-      return frame;
-    }
+  std::unique_ptr<Frame> make_frame() const {
     auto frame = std::make_unique<Frame>();
     frame->team = &context_.team;
     frame->scratch_bytes = schedule_.scratch_bytes;
@@ -55,6 +33,19 @@ class Plan final : public runtime::Plan {
     return frame;
   }
 
+  void lay_out(Frame& frame, std::byte* memory) const {
+    frame.addresses[Frame::kArena] = memory;
+    frame.shared = reinterpret_cast<float*>(memory + schedule_.arena_bytes);
+    frame.first_scratch = memory + schedule_.arena_bytes + schedule_.shared_bytes;
+  }
+
+  void run(Frame& frame, std::span<const Tensor> arguments, Profile* profile) const {
+    const FlushSubnormals flush;
+    for (size_t i = 0; i < arguments.size(); ++i) frame.hold(schedule_.params[i], arguments[i]);
+    profile ? execute_and_time(frame, *profile) : execute(schedule_.steps, frame);
+  }
+
+ private:
   void execute_and_time(Frame& frame, Profile& profile) const {
     const size_t first = profile.size();
     for (const auto& step : schedule_.steps) {
@@ -76,9 +67,87 @@ class Plan final : public runtime::Plan {
   Context& context_;
   ir::GraphPtr graph_;
   Schedule schedule_;
+};
+
+class Plan final : public runtime::Plan {
+ public:
+  Plan(Context& context, ir::GraphPtr graph)
+      : arenas_(context.arenas), executable_(context, std::move(graph), 0) {
+    const std::vector<Buffer>& buffers = executable_.schedule().buffers;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (buffers[i].held && !buffers[i].constant) temporaries_.push_back(i);
+    }
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
+    const runtime::ArenaPool::Lease arena(arenas_, executable_.memory_bytes());
+    std::unique_ptr<Frame> frame = take_frame();
+    executable_.lay_out(*frame, arena.data());
+    executable_.run(*frame, arguments, profile);
+
+    std::vector<Tensor> results;
+    results.reserve(executable_.schedule().results.size());
+    for (const Operand& result : executable_.schedule().results) results.push_back(frame->take(result));
+    for (size_t buffer : temporaries_) frame->tensors[buffer] = {};
+    const std::lock_guard lock(mutex_);
+    idle_frames_.push_back(std::move(frame));
+    return results;
+  }
+
+ private:
+  std::unique_ptr<Frame> take_frame() const {
+    if (const std::lock_guard lock(mutex_); !idle_frames_.empty()) {
+      std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
+      idle_frames_.pop_back();
+      return frame;
+    }
+    return executable_.make_frame();
+  }
+
+  runtime::ArenaPool& arenas_;
+  Executable executable_;
   std::vector<size_t> temporaries_;
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
+
+// It keeps one arena for good, and the state lies in that.
+class Iteration final : public runtime::Iteration {
+ public:
+  Iteration(Context& context, ir::GraphPtr graph, std::vector<Tensor> state)
+      : executable_(context, std::move(graph), state.size()),
+        memory_(allocate(executable_.memory_bytes())),
+        frame_(executable_.make_frame()) {
+    executable_.lay_out(*frame_, static_cast<std::byte*>(memory_.get()));
+    for (size_t part = 0; part < state.size(); ++part) write(part, std::exchange(state[part], {}));
+  }
+
+  void step(std::span<const Tensor> inputs, Profile* profile) override {
+    executable_.run(*frame_, inputs, profile);
+    // A part that is held as a tensor may be one of the caller's inputs.
+    for (const Operand& part : executable_.schedule().state) {
+      if (part.held && !frame_->tensors[part.buffer].is_exclusive())
+        frame_->hold(part.buffer, frame_->take(part).clone());
+    }
+  }
+
+  Tensor read(size_t part) override {
+    const Operand& place = executable_.schedule().state.at(part);
+    return place.held ? frame_->take(place).clone() : frame_->take(place);
+  }
+
+  void write(size_t part, const Tensor& value) override {
+    const Operand& place = executable_.schedule().state.at(part);
+    if (ir::type_of(value) != *place.type)
+      throw std::logic_error("a part of the state cannot change its type");
+    if (place.held) return frame_->hold(place.buffer, value.clone());
+    std::copy_n(value.bytes(), value.byte_size(), frame_->bytes(place));
+  }
+
+ private:
+  Executable executable_;
+  std::shared_ptr<void> memory_;
+  std::unique_ptr<Frame> frame_;
 };
 
 class Device final : public runtime::Device {
@@ -87,6 +156,10 @@ class Device final : public runtime::Device {
 
   std::unique_ptr<runtime::Plan> compile(ir::GraphPtr graph) override {
     return std::make_unique<Plan>(context_, std::move(graph));
+  }
+
+  std::unique_ptr<runtime::Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
+    return std::make_unique<Iteration>(context_, std::move(graph), std::move(state));
   }
 
  private:

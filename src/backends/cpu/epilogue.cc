@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/map_kernels.h"
 #include "backends/cpu/step.h"
 
 namespace thaw::cpu {
@@ -24,8 +25,8 @@ std::vector<float> per_channel(ir::Value value, int64_t channels) {
 
 class Matcher {
  public:
-  Matcher(const Uses& uses, ir::Value value, bool can_scale)
-      : uses_(uses), channels_(value.dim(-1)), can_scale_(can_scale), match_{.output = value} {}
+  Matcher(const Uses& uses, ir::Value value, Abilities abilities)
+      : uses_(uses), channels_(value.dim(-1)), can_(abilities), match_{.output = value} {}
 
   EpilogueMatch run(const ir::Node* first) && {
     for (const ir::Node* node = first ? first : uses_.sole_reader(match_.output); node && absorb(*node);
@@ -33,7 +34,7 @@ class Matcher {
       match_.nodes.push_back(node);
       match_.output = node->result();
     }
-    absorb_activation();
+    if (can_.activation) absorb_activation();
     return std::move(match_);
   }
 
@@ -41,7 +42,8 @@ class Matcher {
   bool is_clamped() const { return match_.epilogue.low > -kInfinity || match_.epilogue.high < kInfinity; }
 
   bool absorb(const ir::Node& node) {
-    if (!suits_kernels(node)) return false;
+    if (!suits_kernels(node) || match_.gate) return false;
+    if (node.kind() == ir::Kind::Select) return can_.computed_operands && gate(node);
     if (node.kind() == ir::Kind::Reshape)
       return node.types[0].rank() > 0 && node.result().dim(-1) == channels_;
     const auto* binary = node.op.get_if<ir::Binary>();
@@ -55,6 +57,7 @@ class Matcher {
     }
     if (is_clamped()) return false;
     if (numbers.empty()) {
+      if (binary->fn == BinaryFn::Add && add_computed_bias(other)) return true;
       if (binary->fn != BinaryFn::Add || match_.residual || other.type() != node.types[0]) return false;
       match_.residual = other;
       return true;
@@ -73,7 +76,29 @@ class Matcher {
     return true;
   }
 
+  bool add_computed_bias(ir::Value bias) {
+    if (!can_.computed_operands || match_.bias || !match_.epilogue.bias.empty() || bias.rank() == 0 ||
+        bias.dim(-1) != channels_ || element_count(bias.shape()) != channels_) {
+      return false;
+    }
+    match_.bias = bias;
+    return match_.epilogue.has_computed_bias = true;
+  }
+
+  bool gate(const ir::Node& select) {
+    const ir::Value gate = gate_of(select);
+    const ir::Node& test = *select.inputs[0].node;
+    if (!gate || select.inputs[1] != match_.output || select.types[0] != match_.output.type() ||
+        uses_.count(test.result()) != 1 || !uses_.is_free(test)) {
+      return false;
+    }
+    match_.gate = gate;
+    match_.nodes.push_back(&test);
+    return match_.epilogue.has_gate = true;
+  }
+
   bool shift(const std::vector<float>& terms) {
+    if (match_.bias) return false;
     std::vector<float>& bias = match_.epilogue.bias;
     bias.resize(channels_);
     std::ranges::transform(bias, terms, bias.begin(), std::plus());
@@ -83,7 +108,7 @@ class Matcher {
   bool scale(const std::vector<float>& factors) {
     // Factors go into the weights, which a huge one could make overflow where the sum itself would not.
     const auto is_moderate = [](float x) { return std::abs(x) <= 1e9F; };
-    if (!can_scale_ || match_.residual || !std::ranges::all_of(factors, is_moderate)) return false;
+    if (!can_.scale || match_.residual || !std::ranges::all_of(factors, is_moderate)) return false;
     // In (x - mean) * factor the difference is exact, but that of two large products has lost its digits.
     constexpr float kLargestScaledBias = 128;
     for (size_t c = 0; c < match_.epilogue.bias.size(); ++c) {
@@ -141,14 +166,14 @@ class Matcher {
 
   const Uses& uses_;
   int64_t channels_;
-  bool can_scale_;
+  Abilities can_;
   EpilogueMatch match_;
 };
 
 }  // namespace
 
-EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, bool can_scale, const ir::Node* first) {
-  return Matcher(uses, value, can_scale).run(first);
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities, const ir::Node* first) {
+  return Matcher(uses, value, abilities).run(first);
 }
 
 }  // namespace thaw::cpu

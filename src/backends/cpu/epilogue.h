@@ -9,13 +9,22 @@ namespace thaw::cpu {
 // activation. None of the values in between is read anywhere else.
 struct EpilogueMatch {
   Epilogue epilogue;
-  ir::Value residual;  // May be null.
+  ir::Value residual;  // May be null, as may the computed bias and the gate.
+  ir::Value bias;
+  ir::Value gate;
   ir::Value output;
   std::vector<const ir::Node*> nodes;
 };
 
+// What a step can do besides a constant bias, a residual and a clamp.
+struct Abilities {
+  bool scale = false;
+  bool computed_operands = false;  // A computed bias, and a gate.
+  bool activation = true;
+};
+
 // `first` is the node that reads `value`, or null to take its only reader.
-EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, bool can_scale,
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities,
                              const ir::Node* first = nullptr);
 
 }  // namespace thaw::cpu

@@ -73,9 +73,12 @@ class Fuser {
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       if (uses_.is_free(**node)) keep(match_layer(context_, **node, uses_));
     }
+    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+      if (StepPtr step = uses_.is_free(**node) ? match_late_layer(context_, **node, uses_) : nullptr)
+        steps_[step->outputs[0].value.node->id].swap(step);
+    }
     for (const auto& node : nodes_) {
       if (uses_.is_free(*node)) keep(match_affine(context_, *node, uses_));
-      if (uses_.is_free(*node)) steps_[node->id] = match_late_layer(context_, *node, uses_);
     }
     return layers;
   }

@@ -56,10 +56,14 @@ auto* convolution_maker(const ir::Node& node) {
   return node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
 }
 
-BoundLayer bind(const ir::Node& node, ir::Value input, EpilogueMatch match, Uses& uses,
-                FunctionRef<std::unique_ptr<Layer>(Epilogue)> make) {
+void take(const ir::Node& node, const EpilogueMatch& match, Uses& uses) {
   uses.take(node);
   for (const ir::Node* absorbed : match.nodes) uses.take(*absorbed);
+}
+
+BoundLayer bind(const ir::Node& node, ir::Value input, EpilogueMatch match, Uses& uses,
+                FunctionRef<std::unique_ptr<Layer>(Epilogue)> make) {
+  take(node, match, uses);
   return {&node, make(std::move(match.epilogue)), input, match.residual, match.output};
 }
 
@@ -99,7 +103,7 @@ std::optional<BoundLayer> match_pool(Context& context, const ir::Node& node, Use
                       : pool.fn == ir::ReduceFn::Mean ? WindowFn::Mean
                                                       : WindowFn::Sum;
   return bind(node, zero_padded ? node.inputs[0].node->inputs[0] : node.inputs[0],
-              match_epilogue(uses, node.result(), /*can_scale=*/false), uses, [&](Epilogue epilogue) {
+              match_epilogue(uses, node.result(), {}), uses, [&](Epilogue epilogue) {
                 return make_window_layer(context, *g, fn, {}, std::move(epilogue), zero_padded);
               });
 }
@@ -109,11 +113,9 @@ std::optional<BoundLayer> match_dilate(Context& context, const ir::Node& node, c
   const auto g = window_geometry(node.inputs[0].shape(), node.types[0].shape, filter.shape(),
                                  node.op.get<ir::Dilate>().window, filter.dim(-1));
   if (!g) return {};
-  return bind(node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/false), uses,
-              [&](Epilogue epilogue) {
-                return make_window_layer(context, *g, WindowFn::MaxPlus, filter.values<float>(),
-                                         std::move(epilogue));
-              });
+  return bind(node, node.inputs[0], match_epilogue(uses, node.result(), {}), uses, [&](Epilogue epilogue) {
+    return make_window_layer(context, *g, WindowFn::MaxPlus, filter.values<float>(), std::move(epilogue));
+  });
 }
 
 std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, const Tensor& weights,
@@ -123,10 +125,27 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
   Geometry g{.input_channels = node.inputs[0].dim(-1), .output_channels = node.result().dim(-1)};
   g.input[2] = g.output[2] = element_count(node.types[0].shape) / g.output_channels;
   return bind(node, node.inputs[0],
-              match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(weights)), uses,
-              [&](Epilogue epilogue) {
+              match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights.values<float>())}),
+              uses, [&](Epilogue epilogue) {
                 return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
               });
+}
+
+LateLayers late_layers(Context& context, const ir::Node& node, Geometry g, const Epilogue& epilogue) {
+  const bool transposed = node.kind() == ir::Kind::ConvTranspose;
+  if (transposed) {
+    // With strides of 1 it is an ordinary convolution by the flipped filter, which Winograd can do.
+    Spatial pad;
+    for (int axis = 0; axis < 3; ++axis)
+      pad[axis] = (g.kernel[axis] - 1) * g.dilations[axis] - g.pad_before[axis];
+    if (volume(g.strides) > 1 || std::ranges::min(pad) < 0 || (g.groups > 1 && !g.is_depthwise())) {
+      return {make_transposed_convolution(context, g, {}, epilogue),
+              make_transposed_convolution(context, g, {}, epilogue)};
+    }
+    g.pad_before = pad;
+  }
+  return {make_convolution(context, g, {}, epilogue), make_gemm_convolution(context, g, {}, epilogue),
+          transposed};
 }
 
 }  // namespace
@@ -142,8 +161,8 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
   if (!g) return {};
   return bind(
-      node, node.inputs[0], match_epilogue(uses, node.result(), /*can_scale=*/!needs_exact_sums(*weights)),
-      uses,
+      node, node.inputs[0],
+      match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights->values<float>())}), uses,
       [&](Epilogue epilogue) { return convolution_maker(node)(context, *g, *weights, std::move(epilogue)); });
 }
 
@@ -153,7 +172,7 @@ std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, U
   const Tensor* other = node.inputs[node.inputs[0].constant() ? 0 : 1].constant();
   // With few channels, or a mere scalar, a pointwise step fills its vectors better.
   if (!other || other->size() < 8 || x.type() != node.types[0]) return {};
-  EpilogueMatch match = match_epilogue(uses, x, /*can_scale=*/true, &node);
+  EpilogueMatch match = match_epilogue(uses, x, {.scale = true}, &node);
   if (match.nodes.empty() || match.nodes[0] != &node || match.epilogue.scale.empty()) return {};
 
   const Shape& shape = x.shape();
@@ -169,13 +188,31 @@ std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, U
 }
 
 StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses) {
-  const std::optional<Geometry> g =
-      is_convolution(node) && suits_layers(node) ? convolution_geometry(node) : std::nullopt;
-  if (!g) return nullptr;
-  uses.take(node);
-  return make_late_layer_step(node, [&context, g = *g, make = convolution_maker(node)](const Tensor& filter) {
-    return make(context, g, filter, {});
-  });
+  if (!suits_layers(node)) return nullptr;
+  const bool is_product = node.kind() == ir::Kind::MatMul;
+  const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
+  if (!is_product && !g) return nullptr;
+
+  EpilogueMatch match =
+      match_epilogue(uses, node.result(), {.computed_operands = true, .activation = !is_product});
+  take(node, match, uses);
+  if (is_product) return make_matmul_step(context, node, std::move(match));
+  return make_late_layer_step(node, match, late_layers(context, node, *g, match.epilogue));
+}
+
+StepPtr match_gradient(const Context& context, const ir::Node& node) {
+  if (!suits_layers(node)) return nullptr;
+  if (const auto* gradient = node.op.get_if<ir::ConvFilterGrad>()) {
+    const auto g = window_geometry(node.inputs[0].shape(), node.inputs[1].shape(), node.types[0].shape,
+                                   gradient->forward.window, gradient->forward.groups);
+    return g && g->is_flat() ? make_filter_gradient_step(context, node, *g) : nullptr;
+  }
+  if (const auto* gradient = node.op.get_if<ir::PoolGrad>()) {
+    const auto g = window_geometry(node.inputs[0].shape(), node.inputs[1].shape(), gradient->forward.size,
+                                   gradient->forward.window, node.result().dim(-1));
+    return g && g->is_flat() ? make_pool_gradient_step(context, node, *g) : nullptr;
+  }
+  return nullptr;
 }
 
 }  // namespace thaw::cpu

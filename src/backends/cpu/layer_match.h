@@ -15,7 +15,10 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
 // A batch norm that no layer precedes, with its activation.
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses);
 
-// A convolution whose filter is not constant.
+// A convolution or matrix product whose weights are computed, with its epilogue.
 StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses);
+
+// The gradient of a filter or of a pool.
+StepPtr match_gradient(const Context& context, const ir::Node& node);
 
 }  // namespace thaw::cpu

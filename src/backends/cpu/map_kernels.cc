@@ -104,6 +104,18 @@ MapKernel select_kernel(DType dtype) {
 
 }  // namespace
 
+ir::Value gate_of(const ir::Node& node) {
+  const auto is_zero = [](ir::Value x) {
+    return x.constant() && x.constant()->size() == 1 && x.constant()->item<float>() == 0;
+  };
+  if (node.kind() != ir::Kind::Select || node.types[0].dtype != DType::F32) return {};
+  const ir::Node& test = *node.inputs[0].node;
+  const auto* compare = test.op.get_if<ir::Compare>();
+  const bool gates = compare && compare->fn == CompareFn::Greater && test.inputs[0].type() == node.types[0] &&
+                     is_zero(test.inputs[1]) && is_zero(node.inputs[2]);
+  return gates ? test.inputs[0] : ir::Value{};
+}
+
 MapKernel map_kernel(const ir::Node& node) {
   switch (node.kind()) {
     case ir::Kind::Unary: return unary_kernel(node.op.get<ir::Unary>().fn, node.inputs[0].dtype());

@@ -138,12 +138,12 @@ class Placer {
     const auto is_free = [&](const Operand& operand) {
       return operand.whole && !buffers_[operand.buffer].held && !facts_[operand.buffer].in_concat;
     };
-    for (int i : step.overwritable) {
-      const Operand& input = step.inputs[i];
-      if (input.last_use && is_free(input) && is_free(step.outputs[0]) &&
+    for (const Reuse& reuse : step.overwritable) {
+      const Operand &input = step.inputs[reuse.input], &output = step.outputs[reuse.output];
+      if (input.last_use && is_free(input) && is_free(output) &&
+          facts_[output.buffer].root == output.buffer &&
           std::ranges::count(step.inputs, input.buffer, &Operand::buffer) == 1) {
-        facts_[step.outputs[0].buffer].root = facts_[input.buffer].root;
-        return;
+        facts_[output.buffer].root = facts_[input.buffer].root;
       }
     }
   }

@@ -57,6 +57,7 @@ struct Frame {
   std::byte* bytes(const Operand& operand) const { return addresses[operand.buffer] + operand.offset; }
   float* floats(const Operand& operand) const { return reinterpret_cast<float*>(bytes(operand)); }
   std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
+  Workspace workspace() const { return {*team, shared, first_scratch, scratch_bytes}; }
 
   // The operand as a tensor: taken from the frame on its last use, otherwise shared, and copied out of the
   // arena.
@@ -71,9 +72,16 @@ struct Frame {
   std::vector<std::byte*> addresses;  // By buffer, as are the tensors.
   std::vector<Tensor> tensors;
   std::vector<Tensor> in_transit;
+  float* shared = nullptr;
   std::byte* first_scratch = nullptr;
   size_t scratch_bytes = 0;
   int64_t work_until_poll = kWorkPerPoll;
+};
+
+// An input whose memory an output may take over.
+struct Reuse {
+  int input;
+  int output = 0;
 };
 
 class Step;
@@ -99,13 +107,14 @@ class Step {
   double flops = 0;
   int64_t work = Frame::kWorkPerPoll;   // Roughly, in elements.
   size_t scratch_bytes = 0;             // For each worker.
+  size_t shared_bytes = 0;              // Scratch for all of them together.
   std::vector<Lookahead> next_weights;  // By worker. Empty if no later step has any.
 
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  std::vector<int> overwritable;  // Inputs whose memory the first output may take over.
-  std::vector<int> allocates;     // Outputs, and...
-  std::vector<int> releases;      // ...buffers, for execute().
+  std::vector<Reuse> overwritable;
+  std::vector<int> allocates;  // Outputs, and...
+  std::vector<int> releases;   // ...buffers, for execute().
 
   // Of a branch: then and else. Of a loop, whose outputs are the values that it carries: condition and body.
   // The one input of either is the condition's value.

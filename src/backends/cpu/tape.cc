@@ -35,6 +35,8 @@ Tape::Tape(std::span<const ir::Node* const> nodes) {
     cycles_per_element_ += node->kind() == ir::Kind::Unary ? 1 : 0.2;
   }
   if (is_swish(nodes)) instructions_ = {{swish_kernel(), {instructions_[0].operands[0]}, 0}};
+  if (nodes.size() == 2 && gate_of(*nodes[1]) && nodes[1]->inputs[0].node == nodes[0])
+    instructions_ = {{gate_kernel(), {instructions_[0].operands[0], instructions_[1].operands[1]}, 0}};
 }
 
 Tape::Slot Tape::slot_for(ir::Value outside, int64_t block) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The layers, one for each algorithm. Filters are laid out as the IR's.
+// The layers, one for each algorithm. Filters are laid out as the IR's; one that is computed is empty.
 
 #include "backends/cpu/layers/layer.h"
 
@@ -8,7 +8,10 @@ namespace thaw::cpu {
 
 // Whether the weights are all whole or all of one sign, as no trained layer's are. Such a filter counts or
 // averages, often over a mask, and the model relies on its zeros and whole numbers being exact.
-bool needs_exact_sums(const Tensor& weights);
+bool needs_exact_sums(std::span<const float> weights);
+
+// The window kernel skips the padding, which is the same as multiplying it only if every weight is finite.
+bool may_skip_padding(std::span<const float> weights);
 
 // Any convolution, as a matrix product whose left operand is read in place through a table of pointers.
 // With `transposed`, a pointwise filter is [output channels, input channels].

@@ -94,7 +94,7 @@ class GemmConvolution final : public Layer {
         joins_columns_(g.kernel[2] > 1 && g.dilations[2] == 1 && g.groups == 1 && g.input_channels < 16),
         runs_(volume(g.kernel) / (joins_columns_ ? g.kernel[2] : 1)),
         run_depth_(g.input_channels / g.groups * (joins_columns_ ? g.kernel[2] : 1)),
-        matrix_(context, source(filter, transposed)),
+        matrix_(context, filter, source(transposed)),
         block_(block_pixels(context, matrix_.bytes(),
                             g.input_channels * std::min(volume(g.strides), volume(g.kernel)))),
         zeros_(run_depth_ * g.groups) {
@@ -106,6 +106,9 @@ class GemmConvolution final : public Layer {
 
   int64_t weight_bytes() const override { return matrix_.bytes(); }
   Lookahead first_weights(const Tile& tile) const override { return matrix_.first_chunk(tile.first_part); }
+  void pack(Team& team, const float* filter, float* packed) const override {
+    matrix_.pack(team, filter, packed);
+  }
   bool streams_rows() const override { return geometry_.is_flat(); }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
@@ -126,7 +129,7 @@ class GemmConvolution final : public Layer {
         rows.table = build_table(images.input, first, rows.count, scratch);
         rows.stride = rows.count;
       }
-      matrix_.multiply({&rows, 1}, tile.first_part, tile.end_part,
+      matrix_.multiply(images.computed.packed, {&rows, 1}, tile.first_part, tile.end_part,
                        block + 1 == blocks ? tile.next_weights : Lookahead{});
       activate(rows.store.from_channel(first_channel), rows.count,
                matrix_.first_channel(tile.end_part) - first_channel, scratch);
@@ -141,12 +144,11 @@ class GemmConvolution final : public Layer {
     return runs_ * block_ * (sizeof(float*) + (joins_columns_ ? run_depth_ * kFloat : 0));
   }
 
-  PackedMatrix::Source source(const Tensor& filter, bool transposed) const {
+  PackedMatrix::Source source(bool transposed) const {
     const int64_t channels = geometry_.output_channels;
     std::vector<int64_t> offsets(runs_);
     for (int64_t run = 0; run < runs_; ++run) offsets[run] = run * run_depth_ * channels;
-    return {.tensor = filter,
-            .run_offsets = std::move(offsets),
+    return {.run_offsets = std::move(offsets),
             .depth = run_depth_,
             .columns = channels / geometry_.groups,
             .groups = geometry_.groups,
@@ -235,13 +237,18 @@ class TransposedConvolution final : public Layer {
                                  [](const Phase& phase) { return phase.matrix.bytes(); });
   }
 
+  void pack(Team& team, const float* filter, float* packed) const override {
+    for (const Phase& phase : phases_) phase.matrix.pack(team, filter, packed + phase.offset);
+  }
+
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     for (int64_t first = tile.first_unit; first < tile.end_unit; first += kBlock) {
       for (const Phase& phase : phases_) {
         LeftRows storage[kBlock];
         const std::span rows(storage, gather_rows(images, phase, first,
                                                   std::min(kBlock, tile.end_unit - first), storage, scratch));
-        phase.matrix.multiply(rows, tile.first_part, tile.end_part);
+        const float* packed = images.computed.packed;
+        phase.matrix.multiply(packed ? packed + phase.offset : nullptr, rows, tile.first_part, tile.end_part);
         const int64_t channel = phase.matrix.first_channel(tile.first_part);
         for (const LeftRows& row : rows) {
           activate(row.store.from_channel(channel), row.count,
@@ -257,6 +264,7 @@ class TransposedConvolution final : public Layer {
   struct Phase {
     Spatial start;
     std::vector<Spatial> shifts;  // For each tap, from a cell to the input pixel that it reads.
+    int64_t offset;               // Among the packed floats of a computed filter.
     PackedMatrix matrix;
   };
 
@@ -282,9 +290,9 @@ class TransposedConvolution final : public Layer {
     }
     const int64_t depth = g.input_channels / g.groups;
     phases_.push_back(
-        {start, std::move(shifts),
-         PackedMatrix(context,
-                      {filter, std::move(offsets), depth, columns, g.groups, /*row_stride=*/1,
+        {start, std::move(shifts), weight_bytes() / kFloat,
+         PackedMatrix(context, filter,
+                      {std::move(offsets), depth, columns, g.groups, /*row_stride=*/1,
                        /*column_stride=*/g.input_channels, /*group_stride=*/depth, epilogue_.scale})});
   }
 
@@ -311,6 +319,7 @@ class TransposedConvolution final : public Layer {
       Store store = store_at(images, row + x * g.strides[2] + phase.start[2], 0);
       store.out_stride *= g.strides[2];
       store.residual_stride *= g.strides[2];
+      store.gate_stride *= g.strides[2];
       rows[found++] = {nullptr, table + done, count, length, store};
     }
     return found;
@@ -333,7 +342,7 @@ double gemm_convolution_cycles(const Context& context, const Geometry& g) {
 
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
                                              Epilogue epilogue, bool transposed) {
-  if (!transposed && suits_vector_product(context, geometry)) {
+  if (!transposed && filter.defined() && suits_vector_product(context, geometry)) {
     return make_vector_product(context, geometry, filter, std::move(epilogue));
   }
   return std::make_unique<GemmConvolution>(context, geometry, filter, std::move(epilogue), transposed);

@@ -12,13 +12,14 @@ Tile Tiling::tile(int64_t task) const {
   return {first_unit, end_unit, first_part, end_part};
 }
 
-std::string Layer::description(bool has_residual) const {
-  std::string text = algorithm();
-  if (!epilogue_.scale.empty()) text += " +scale";
-  if (!epilogue_.bias.empty()) text += " +bias";
+std::string describe(const Epilogue& epilogue, bool has_residual) {
+  std::string text;
+  if (!epilogue.scale.empty()) text += " +scale";
+  if (!epilogue.bias.empty() || epilogue.has_computed_bias) text += " +bias";
   if (has_residual) text += " +residual";
-  if (epilogue_.low > -kInfinity || epilogue_.high < kInfinity) text += " +clamp";
-  if (epilogue_.activation) text += " +activation";
+  if (epilogue.low > -kInfinity || epilogue.high < kInfinity) text += " +clamp";
+  if (epilogue.has_gate) text += " +gate";
+  if (epilogue.activation) text += " +activation";
   return text;
 }
 
@@ -32,14 +33,18 @@ size_t Layer::scratch_bytes() const {
          (epilogue_.activation ? epilogue_.activation->scratch_bytes() : 0);
 }
 
-Store Layer::store_at(const Images& images, int64_t pixel, int64_t channel) const {
-  return {.out = images.output.at(pixel) + channel,
+Store store_for(const Epilogue& epilogue, const Images& images, int64_t pixel, int64_t channel) {
+  const auto at = [&](const Pixels& pixels) { return pixels.data ? pixels.at(pixel) + channel : nullptr; };
+  const float* bias = epilogue.bias.empty() ? images.computed.bias : epilogue.bias.data();
+  return {.out = at(images.output),
           .out_stride = images.output.stride,
-          .bias = epilogue_.bias.empty() ? nullptr : &epilogue_.bias[channel],
-          .residual = images.residual.data ? images.residual.at(pixel) + channel : nullptr,
+          .bias = bias ? bias + channel : nullptr,
+          .residual = at(images.residual),
           .residual_stride = images.residual.stride,
-          .low = epilogue_.low,
-          .high = epilogue_.high,
+          .low = epilogue.low,
+          .high = epilogue.high,
+          .gate = at(images.gate),
+          .gate_stride = images.gate.stride,
           .in_cache = images.output.in_cache && !images.residual.data};
 }
 
@@ -59,7 +64,7 @@ void Layer::store_sums(const float* sums, int64_t channel, int64_t count, const 
   for (int64_t k = 0; k < count; ++k) {
     const float scaled = epilogue_.scale.empty() ? sums[k] : sums[k] * epilogue_.scale[channel + k];
     const float sum = scaled + (store.bias ? store.bias[k] : 0) + (store.residual ? store.residual[k] : 0);
-    store.out[k] = std::min(std::max(sum, store.low), store.high);
+    store.out[k] = !store.gate || store.gate[k] > 0 ? std::min(std::max(sum, store.low), store.high) : 0;
   }
 }
 

@@ -33,6 +33,7 @@ struct Geometry {
   int64_t input_pixels() const { return batch * volume(input); }
   int64_t output_pixels() const { return batch * volume(output); }
   bool is_flat() const { return input[0] == 1 && output[0] == 1 && kernel[0] == 1 && pad_before[0] == 0; }
+  bool is_depthwise() const { return groups > 1 && groups == input_channels && groups == output_channels; }
   bool is_pointwise() const {
     return volume(kernel) == 1 && volume(strides) == 1 && input == output && pad_before == Spatial{};
   }
@@ -48,7 +49,12 @@ struct Epilogue {
   float low = -kInfinity;
   float high = kInfinity;
   std::optional<Tape> activation;  // Of one input.
+  bool has_computed_bias = false;
+  bool has_gate = false;  // See Store.
 };
+
+// Such as " +bias +clamp".
+std::string describe(const Epilogue& epilogue, bool has_residual);
 
 // Pixels are numbered through the whole batch. Those from `first` on are in memory.
 struct Pixels {
@@ -60,11 +66,23 @@ struct Pixels {
   float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
 };
 
+// What a layer that was made without its filter is given for each call.
+struct ComputedWeights {
+  const float* filter = nullptr;
+  const float* packed = nullptr;
+  const float* bias = nullptr;
+};
+
 struct Images {
   Pixels input;
-  Pixels residual;  // Without data if there is none.
+  Pixels residual;  // Without data if there is none, as is the gate.
   Pixels output;
+  Pixels gate = {};
+  ComputedWeights computed = {};
 };
+
+// For the output from this pixel and channel on.
+Store store_for(const Epilogue& epilogue, const Images& images, int64_t pixel, int64_t channel);
 
 // A layer's output is a grid of units (usually pixels) by parts (groups of channels).
 struct Tile {
@@ -93,12 +111,16 @@ class Layer {
 
   const Geometry& geometry() const { return geometry_; }
   const Tiling& tiling() const { return tiling_; }
-  std::string description(bool has_residual) const;
+  std::string description(bool has_residual) const { return algorithm() + describe(epilogue_, has_residual); }
 
   // Of the direct algorithm.
   virtual double flops() const;
   virtual int64_t weight_bytes() const { return 0; }
   virtual Lookahead first_weights(const Tile& /*tile*/) const { return {}; }
+
+  // Whether the algorithm is right for these values of a computed filter, and how it wants them laid out.
+  virtual bool suits(std::span<const float> /*filter*/) const { return true; }
+  virtual void pack(Team& /*team*/, const float* /*filter*/, float* /*packed*/) const {}
 
   // Whether its units are the pixels of flat images, of which it reads no rows but those under their windows.
   virtual bool streams_rows() const { return false; }
@@ -110,8 +132,9 @@ class Layer {
   virtual std::string algorithm() const = 0;
   virtual size_t work_bytes() const { return 0; }
 
-  // For the output from this pixel and channel on.
-  Store store_at(const Images& images, int64_t pixel, int64_t channel) const;
+  Store store_at(const Images& images, int64_t pixel, int64_t channel) const {
+    return store_for(epilogue_, images, pixel, channel);
+  }
 
   // Applies the epilogue's activation to what has been stored.
   void activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const;
@@ -127,7 +150,7 @@ class Layer {
   Tiling tiling_ = {};
 };
 
-// `filter` is laid out as ir::Conv's. Picks the fastest algorithm.
+// `filter` is laid out as ir::Conv's, and is not defined() if it is computed. Picks the fastest algorithm.
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
                                         Epilogue epilogue);
 

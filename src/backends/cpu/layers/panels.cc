@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "backends/cpu/simd/training.h"
+
 namespace thaw::cpu {
 
 PanelLayout::PanelLayout(int64_t columns, int64_t depth)
@@ -17,12 +19,13 @@ PanelLayout::PanelLayout(int64_t columns, int64_t depth)
 
 void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
                float* out) {
+  if (source.column_stride != 1) {
+    transpose(source.data, source.column_stride, columns, rows, out, width);
+    if (!scales && columns == width) return;
+    source = {out, width, 1};
+  }
   for (int64_t row = 0; row < rows; ++row, out += width) {
     const float* from = source.data + row * source.row_stride;
-    if (source.column_stride != 1) {
-      for (int64_t c = 0; c < columns; ++c) out[c] = from[c * source.column_stride];
-      from = out;
-    }
     if (scales) {
       std::transform(from, from + columns, scales, out, std::multiplies());
     } else if (from != out) {
@@ -32,38 +35,42 @@ void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* sc
   }
 }
 
-PackedMatrix::PackedMatrix(Context& context, const Source& source)
-    : layout_(source.columns, std::ssize(source.run_offsets) * source.depth),
-      runs_(std::ssize(source.run_offsets)),
-      depth_(source.depth),
-      groups_(source.groups) {
+PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source)
+    : source_(std::move(source)),
+      layout_(source_.columns, std::ssize(source_.run_offsets) * source_.depth),
+      runs_(std::ssize(source_.run_offsets)),
+      depth_(source_.depth),
+      groups_(source_.groups),
+      packing_tasks_(
+          context.task_count(static_cast<double>(bytes()), runs_ * ceil_div(depth_, kPackingStrip))) {
   cut_into_chunks(context.cache_bytes);
+  if (!tensor.defined()) return;
 
-  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source.columns,
-                                groups_, source.row_stride, source.column_stride, source.group_stride);
-  for (int64_t offset : source.run_offsets) key += fmt::format("{} ", offset);
-  key.append(reinterpret_cast<const char*>(source.scales.data()), source.scales.size() * sizeof(float));
+  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source_.columns,
+                                groups_, source_.row_stride, source_.column_stride, source_.group_stride);
+  for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
+  key.append(reinterpret_cast<const char*>(source_.scales.data()), source_.scales.size_bytes());
+  data_ = context.weights.get(tensor, key, groups_ * layout_.floats(),
+                              [&](float* packed) { pack(context.team, tensor.data<float>(), packed); });
+}
 
-  const float* values = source.tensor.data<float>();
-  data_ = context.weights.get(source.tensor, key, groups_ * layout_.floats(), [&](float* packed) {
-    // Strips of rows go through all the panels, so that the source is read in order.
-    const int64_t strips = ceil_div(depth_, kPackingStrip);
-    const int64_t tasks = context.task_count(static_cast<double>(bytes()), runs_ * strips);
-    context.team.run(tasks, [&](int64_t task, int) {
-      for (auto [strip, end] = share(runs_ * strips, tasks, task); strip < end; ++strip) {
-        const int64_t run = strip / strips, row = strip % strips * kPackingStrip;
-        for (int64_t index = 0; index < panel_count(); ++index) {
-          const auto [group, panel] = std::div(index, layout_.count);
-          const MatrixView matrix{values + group * source.group_stride + source.run_offsets[run],
-                                  source.row_stride, source.column_stride};
-          pack_rows(matrix.from(row, layout_.first_column(panel)), std::min(kPackingStrip, depth_ - row),
-                    layout_.columns_of(panel),
-                    source.scales.empty() ? nullptr : &source.scales[first_channel(index)],
-                    layout_.width_of(panel),
-                    packed + panel_offset(index) + (run * depth_ + row) * layout_.width_of(panel));
-        }
+// Strips of rows go through all the panels, so that the source is read in order.
+void PackedMatrix::pack(Team& team, const float* values, float* packed) const {
+  const int64_t strips = ceil_div(depth_, kPackingStrip);
+  team.run(packing_tasks_, [&](int64_t task, int) {
+    for (auto [strip, end] = share(runs_ * strips, packing_tasks_, task); strip < end; ++strip) {
+      const int64_t run = strip / strips, row = strip % strips * kPackingStrip;
+      for (int64_t index = 0; index < panel_count(); ++index) {
+        const auto [group, panel] = std::div(index, layout_.count);
+        const MatrixView matrix{values + group * source_.group_stride + source_.run_offsets[run],
+                                source_.row_stride, source_.column_stride};
+        pack_rows(matrix.from(row, layout_.first_column(panel)), std::min(kPackingStrip, depth_ - row),
+                  layout_.columns_of(panel),
+                  source_.scales.empty() ? nullptr : &source_.scales[first_channel(index)],
+                  layout_.width_of(panel),
+                  packed + panel_offset(index) + (run * depth_ + row) * layout_.width_of(panel));
       }
-    });
+    }
   });
 }
 
@@ -94,19 +101,20 @@ int64_t PackedMatrix::panel_offset(int64_t panel) const {
   return panel / layout_.count * layout_.floats() + layout_.offset_of(panel % layout_.count);
 }
 
-Lookahead PackedMatrix::first_chunk(int64_t panel) const {
-  return {data_.get() + panel_offset(panel),
+Lookahead PackedMatrix::first_chunk(int64_t panel, const float* packed) const {
+  return {(packed ? packed : data_.get()) + panel_offset(panel),
           chunks_[0].runs * chunks_[0].rows * layout_.width_of(panel % layout_.count) * kFloat};
 }
 
-void PackedMatrix::multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel,
-                            Lookahead then) const {
+void PackedMatrix::multiply(const float* packed, std::span<const LeftRows> left, int64_t first_panel,
+                            int64_t end_panel, Lookahead then) const {
+  if (!packed) packed = data_.get();
   for (int64_t index = first_panel; index < end_panel; ++index) {
     const auto [group, panel] = std::div(index, layout_.count);
     const int64_t channel = first_channel(index);
-    const float* weights = data_.get() + panel_offset(index);
+    const float* weights = packed + panel_offset(index);
     const Lookahead next_panel =
-        index + 1 == end_panel && then.bytes > 0 ? then : first_chunk((index + 1) % panel_count());
+        index + 1 == end_panel && then.bytes > 0 ? then : first_chunk((index + 1) % panel_count(), packed);
 
     for (const Chunk& chunk : chunks_) {
       const int64_t floats = chunk.runs * chunk.rows * layout_.width_of(panel);

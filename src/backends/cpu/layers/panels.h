@@ -26,7 +26,7 @@ struct PanelLayout {
 // How many rows of a matrix are packed at a time.
 inline constexpr int64_t kPackingStrip = 16;
 
-// A matrix in memory, with strides in floats.
+// A matrix in memory, with strides in floats, of which one is 1.
 struct MatrixView {
   const float* data;
   int64_t row_stride;
@@ -51,11 +51,10 @@ struct LeftRows {
   Lookahead next;  // The left operand that the caller will multiply next.
 };
 
-// A constant right operand: for each group, a matrix of [runs * depth, columns].
+// A layer's right operand: for each group, a matrix of [runs * depth, columns].
 class PackedMatrix {
  public:
   struct Source {
-    const Tensor& tensor;
     std::vector<int64_t> run_offsets;  // Where in the tensor each run's first row starts.
     int64_t depth;
     int64_t columns;
@@ -63,10 +62,13 @@ class PackedMatrix {
     int64_t row_stride;
     int64_t column_stride;
     int64_t group_stride;
-    const std::vector<float>& scales;  // For all groups' columns, or empty.
+    std::span<const float> scales;  // For all groups' columns, or empty.
   };
 
-  PackedMatrix(Context& context, const Source& source);
+  // If the tensor is not defined(), the caller packs the values of each call.
+  PackedMatrix(Context& context, const Tensor& tensor, Source source);
+
+  void pack(Team& team, const float* values, float* packed) const;
 
   int64_t panel_count() const { return groups_ * layout_.count; }
   int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }
@@ -74,11 +76,11 @@ class PackedMatrix {
 
   // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
   // Its last chunk prefetches `then`, or by default the following panel.
-  void multiply(std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel,
+  void multiply(const float* packed, std::span<const LeftRows> left, int64_t first_panel, int64_t end_panel,
                 Lookahead then = {}) const;
 
   // What a product that starts at the panel reads first.
-  Lookahead first_chunk(int64_t panel) const;
+  Lookahead first_chunk(int64_t panel, const float* packed = nullptr) const;
 
  private:
   // A stretch of the inner dimension whose slice of a panel is small enough to stay in cache.
@@ -90,11 +92,13 @@ class PackedMatrix {
   void cut_into_chunks(int64_t cache_bytes);
   int64_t panel_offset(int64_t panel) const;
 
+  Source source_;
   PanelLayout layout_;
   int64_t runs_;
   int64_t depth_;
   int64_t groups_;
 
+  int64_t packing_tasks_;
   std::vector<Chunk> chunks_;
   std::shared_ptr<const float> data_;
 };

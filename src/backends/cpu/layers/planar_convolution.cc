@@ -27,6 +27,7 @@ class PlanarConvolution final : public Layer {
       offsets_.push_back(tap % g.input_channels * plane_floats_ + y * g.dilations[1] * pitch_ +
                          x * g.dilations[2]);
     }
+    if (!filter.defined()) return;
     const float* values = filter.data<float>();
     for (int64_t i = 0; i < filter.size(); ++i) {
       weights_.push_back(values[i] * (epilogue_.scale.empty() ? 1 : epilogue_.scale[i % g.output_channels]));
@@ -36,6 +37,7 @@ class PlanarConvolution final : public Layer {
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     const Geometry& g = geometry_;
     auto* const sums = reinterpret_cast<float*>(scratch);
+    const float* const weights = weights_.empty() ? images.computed.filter : weights_.data();
     float* const planes = sums + g.output_channels * row_floats_;
     for (int64_t unit = tile.first_unit; unit < tile.end_unit;) {
       const auto [image, first_row] = std::div(unit, g.output[1]);
@@ -44,7 +46,7 @@ class PlanarConvolution final : public Layer {
                   planes);
       for (int64_t row = 0; row < rows; ++row, ++unit) {
         const Store store = store_at(images, unit * g.output[2], 0);
-        kernel_({planes + row * g.strides[1] * pitch_, offsets_.data(), weights_.data(), std::ssize(offsets_),
+        kernel_({planes + row * g.strides[1] * pitch_, offsets_.data(), weights, std::ssize(offsets_),
                  g.output[2], sums, row_floats_});
         for (int64_t k = 0; k < g.output_channels; ++k)
           store_channel(sums + k * row_floats_, store.from_channel(k));
@@ -82,7 +84,7 @@ class PlanarConvolution final : public Layer {
 
   void store_channel(const float* sums, const Store store) const {
     const int64_t width = geometry_.output[2];
-    if (store.out_stride == 1 && !store.bias && !store.residual && store.low == -kInfinity &&
+    if (store.out_stride == 1 && !store.bias && !store.residual && !store.gate && store.low == -kInfinity &&
         store.high == kInfinity) {
       std::copy_n(sums, width, store.out);
       return;
@@ -90,7 +92,8 @@ class PlanarConvolution final : public Layer {
     const float bias = store.bias ? *store.bias : 0;
     for (int64_t x = 0; x < width; ++x) {
       const float sum = sums[x] + bias + (store.residual ? store.residual[x * store.residual_stride] : 0);
-      store.out[x * store.out_stride] = std::min(std::max(sum, store.low), store.high);
+      const bool passes = !store.gate || store.gate[x * store.gate_stride] > 0;
+      store.out[x * store.out_stride] = passes ? std::min(std::max(sum, store.low), store.high) : 0;
     }
   }
 

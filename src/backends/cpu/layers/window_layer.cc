@@ -19,11 +19,7 @@ class WindowLayer final : public Layer {
     if (!weights.empty()) {
       // Padded and aligned, since a load that straddles two cache lines costs two.
       weights_ = Tensor(DType::F32, {std::max<int64_t>(volume(g.kernel) * weight_stride_, kAlignedBytes)});
-      for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
-        pack_rows({&weights[tap * g.output_channels], 0, 1}, 1, g.output_channels,
-                  epilogue_.scale.empty() ? nullptr : epilogue_.scale.data(), weight_stride_,
-                  weights_.data<float>() + tap * weight_stride_);
-      }
+      pack(context.team, weights.data(), weights_.data<float>());
     }
 
     const double cycles =
@@ -42,10 +38,21 @@ class WindowLayer final : public Layer {
 
   double flops() const override { return fn_ == WindowFn::Dot ? Layer::flops() : 0; }
   bool streams_rows() const override { return true; }
+  int64_t weight_bytes() const override {
+    return fn_ == WindowFn::Dot ? volume(geometry_.kernel) * weight_stride_ * kFloat : 0;
+  }
+
+  bool suits(std::span<const float> filter) const override { return may_skip_padding(filter); }
+
+  void pack(Team& /*team*/, const float* filter, float* packed) const override {
+    pack_rows({filter, geometry_.output_channels, 1}, volume(geometry_.kernel), geometry_.output_channels,
+              epilogue_.scale.empty() ? nullptr : epilogue_.scale.data(), weight_stride_, packed);
+  }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     const Geometry& g = geometry_;
     const int64_t channel = tile.first_part * kPartChannels;
+    const float* const weights = weights_.defined() ? weights_.data<float>() : images.computed.packed;
     WindowRow row{.row_stride = g.dilations[1] * g.input[2] * images.input.stride,
                   .pixel_stride = images.input.stride,
                   .width = g.input[2],
@@ -68,8 +75,7 @@ class WindowLayer final : public Layer {
         row.input =
             images.input.at((image * g.input[1] + g.top_row(y) + skipped * g.dilations[1]) * g.input[2]) +
             channel;
-        if (weights_.defined())
-          row.weights = weights_.data<float>() + skipped * g.kernel[2] * weight_stride_ + channel;
+        if (weights) row.weights = weights + skipped * g.kernel[2] * weight_stride_ + channel;
       }
       row.first_column = x * g.strides[2] - g.pad_before[2];
       row.pixels = std::min(g.output[2] - x, tile.end_unit - pixel);

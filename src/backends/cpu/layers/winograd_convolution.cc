@@ -5,45 +5,10 @@
 
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/panels.h"
+#include "backends/cpu/layers/winograd_tiles.h"
 
 namespace thaw::cpu {
 namespace {
-
-// The spacing of the points' matrices is an odd number of cache lines, so that they fall into different sets.
-int64_t spaced(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
-
-int64_t point_count(const WinogradKernels& kernels) {
-  return int64_t{kernels.vertical.points()} * kernels.horizontal.points();
-}
-
-// A dilated convolution is an ordinary one on each of several interleaved grids. This tiles one axis of them
-// all.
-struct AxisTiles {
-  AxisTiles(const Geometry& g, int axis, WinogradAxis transform)
-      : transform(transform),
-        dilation(g.kernel[axis] > 1 ? g.dilations[axis] : 1),
-        input(g.input[axis]),
-        output(g.output[axis]),
-        pad(g.pad_before[axis]),
-        count(output / (dilation * transform.outputs) * dilation +
-              std::min(output % (dilation * transform.outputs), dilation)) {}
-
-  int64_t first_output(int64_t tile) const {
-    return tile / dilation * dilation * transform.outputs + tile % dilation;
-  }
-  int outputs(int64_t tile) const {
-    return std::min<int64_t>(transform.outputs, ceil_div(output - first_output(tile), dilation));
-  }
-
-  // How many of a tile's inputs lie before a position.
-  int inputs_before(int64_t tile, int64_t position) const {
-    return std::min<int64_t>(ceil_div(std::max<int64_t>(position - first_output(tile) + pad, 0), dilation),
-                             transform.points());
-  }
-
-  WinogradAxis transform;
-  int64_t dilation, input, output, pad, count;
-};
 
 class WinogradConvolution final : public Layer {
  public:
@@ -51,8 +16,7 @@ class WinogradConvolution final : public Layer {
                       const WinogradChoice& choice)
       : Layer(g, std::move(epilogue)),
         kernels_(*choice.kernels),
-        rows_(g, 1, kernels_.vertical),
-        columns_(g, 2, kernels_.horizontal),
+        tiles_(g, kernels_),
         points_(point_count(kernels_)),
         layout_(g.output_channels, points_ * g.input_channels),
         depth_stride_(round_up(g.input_channels, layout_.gemm.lanes)),
@@ -62,41 +26,50 @@ class WinogradConvolution final : public Layer {
     input_stride_ = spaced(block * depth_stride_);
     sum_stride_ = spaced(block * layout_.width);
 
+    if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}:{}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()), scale_key());
-    weights_ = context.weights.get(filter, key, layout_.floats(), [&](float* packed) {
-      context.team.run(ceil_div(g.input_channels, kPackingStrip), [&](int64_t strip, int) {
-        for (int64_t panel = 0; panel < layout_.count; ++panel)
-          transform_filters(strip * kPackingStrip, panel, packed);
-      });
+    weights_ = context.weights.get(filter, key, layout_.floats(),
+                                   [&](float* packed) { pack(context.team, filter.data<float>(), packed); });
+  }
+
+  bool suits(std::span<const float> filter) const override { return !needs_exact_sums(filter); }
+
+  void pack(Team& team, const float* filter, float* packed) const override {
+    team.run(ceil_div(geometry_.input_channels, kPackingStrip), [&](int64_t strip, int) {
+      for (int64_t panel = 0; panel < layout_.count; ++panel)
+        transform_filters(filter, strip * kPackingStrip, panel, packed);
     });
   }
 
   int64_t weight_bytes() const override { return layout_.floats() * kFloat; }
 
-  Lookahead first_weights(const Tile& tile) const override { return first_matrix(tile.first_part); }
+  Lookahead first_weights(const Tile& tile) const override {
+    return first_matrix(weights_.get(), tile.first_part);
+  }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     auto* const inputs = reinterpret_cast<float*>(scratch);
     float* const sums = inputs + points_ * input_stride_;
     const int64_t count = tile.end_unit - tile.first_unit;
+    const float* const weights = weights_ ? weights_.get() : images.computed.packed;
     for (int64_t i = 0; i < count; ++i) {
-      kernels_.transform_input(input_tile(images.input, locate(tile.first_unit + i)),
+      kernels_.transform_input(tiles_.input_tile(images.input, tiles_.locate(tile.first_unit + i)),
                                geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
     }
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
-      const Lookahead then = tile.next_weights.bytes > 0 ? tile.next_weights : first_matrix(tile.first_part);
-      multiply(inputs, count, panel, panel + 1 < tile.end_part ? first_matrix(panel + 1) : then, sums);
+      const Lookahead then =
+          tile.next_weights.bytes > 0 ? tile.next_weights : first_matrix(weights, tile.first_part);
+      multiply(inputs, count, weights, panel,
+               panel + 1 < tile.end_part ? first_matrix(weights, panel + 1) : then, sums);
       for (int64_t i = 0; i < count; ++i) {
-        store_tile(images, locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
+        store_tile(images, tiles_.locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
       }
     }
   }
 
  private:
-  struct Place {
-    int64_t image, row, column;  // The last two count tiles.
-  };
+  using Place = WinogradTiles::Place;
 
   std::string algorithm() const override {
     const auto& [rows, columns] = std::pair(kernels_.vertical, kernels_.horizontal);
@@ -105,49 +78,28 @@ class WinogradConvolution final : public Layer {
 
   size_t work_bytes() const override { return points_ * (input_stride_ + sum_stride_) * kFloat; }
 
-  Place locate(int64_t unit) const {
-    const auto [line, column] = std::div(unit, columns_.count);
-    return {line / rows_.count, line % rows_.count, column};
-  }
-
-  void transform_filters(int64_t first_row, int64_t panel, float* packed) const {
+  void transform_filters(const float* filter, int64_t first_row, int64_t panel, float* packed) const {
     const int64_t depth = geometry_.input_channels;
     const int64_t first = layout_.first_column(panel);
     const int64_t width = layout_.width_of(panel);
     for (int64_t c = first_row; c < std::min(depth, first_row + kPackingStrip); ++c) {
-      kernels_.transform_filter(filter_.data<float>() + c * layout_.columns + first, depth * layout_.columns,
+      kernels_.transform_filter(filter + c * layout_.columns + first, depth * layout_.columns,
                                 epilogue_.scale.empty() ? nullptr : &epilogue_.scale[first],
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
                                 depth * width);
     }
   }
 
-  WinogradTile input_tile(const Pixels& input, Place place) const {
-    WinogradTile tile{.row_stride = rows_.dilation * columns_.input * input.stride,
-                      .pixel_stride = columns_.dilation * input.stride,
-                      .first_row = rows_.inputs_before(place.row, 0),
-                      .end_row = rows_.inputs_before(place.row, rows_.input),
-                      .first_column = columns_.inputs_before(place.column, 0),
-                      .end_column = columns_.inputs_before(place.column, columns_.input)};
-    if (tile.first_row < tile.end_row && tile.first_column < tile.end_column) {
-      const int64_t y = rows_.first_output(place.row) - rows_.pad + tile.first_row * rows_.dilation;
-      const int64_t x =
-          columns_.first_output(place.column) - columns_.pad + tile.first_column * columns_.dilation;
-      tile.origin = input.at((place.image * rows_.input + y) * columns_.input + x);
-    }
-    return tile;
+  Lookahead first_matrix(const float* weights, int64_t panel) const {
+    return {weights + layout_.offset_of(panel), geometry_.input_channels * layout_.width_of(panel) * kFloat};
   }
 
-  Lookahead first_matrix(int64_t panel) const {
-    return {weights_.get() + layout_.offset_of(panel),
-            geometry_.input_channels * layout_.width_of(panel) * kFloat};
-  }
-
-  void multiply(const float* inputs, int64_t count, int64_t panel, Lookahead then, float* sums) const {
+  void multiply(const float* inputs, int64_t count, const float* weights, int64_t panel, Lookahead then,
+                float* sums) const {
     const int64_t floats = geometry_.input_channels * layout_.width_of(panel);
     Product product{.a_stride = depth_stride_,
                     .depth = geometry_.input_channels,
-                    .panel = weights_.get() + layout_.offset_of(panel),
+                    .panel = weights + layout_.offset_of(panel),
                     .rows = count,
                     .columns = layout_.width_of(panel)};
     for (int64_t point = 0; point < points_; ++point, product.panel += floats) {
@@ -162,23 +114,23 @@ class WinogradConvolution final : public Layer {
 
   void store_tile(const Images& images, Place place, int64_t panel, const float* sums,
                   std::byte* scratch) const {
-    const int64_t y = rows_.first_output(place.row);
-    const int64_t x = columns_.first_output(place.column);
-    const int64_t corner = (place.image * rows_.output + y) * columns_.output + x;
+    const int64_t y = tiles_.rows.first_output(place.row);
+    const int64_t x = tiles_.columns.first_output(place.column);
+    const int64_t corner = tiles_.corner(place);
     const int64_t first = layout_.first_column(panel);
     const int64_t channels = layout_.columns_of(panel);
-    const int rows = rows_.outputs(place.row);
-    const int columns = columns_.outputs(place.column);
-    const int64_t row_step = rows_.dilation * columns_.output;
+    const int rows = tiles_.rows.outputs(place.row);
+    const int columns = tiles_.columns.outputs(place.column);
+    const int64_t row_step = tiles_.rows.dilation * tiles_.columns.output;
 
     const int64_t stored =
         kernels_.transform_output(sums, sum_stride_, channels, store_at(images, corner, first),
-                                  {rows, columns, row_step, columns_.dilation});
+                                  {rows, columns, row_step, tiles_.columns.dilation});
     if (stored == channels && !epilogue_.activation) return;
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) {
-        const Store store = store_at(images, corner + i * row_step + j * columns_.dilation, first);
-        convolve_pixel(images.input, place.image, y + i * rows_.dilation, x + j * columns_.dilation,
+        const Store store = store_at(images, corner + i * row_step + j * tiles_.columns.dilation, first);
+        convolve_pixel(images, place.image, y + i * tiles_.rows.dilation, x + j * tiles_.columns.dilation,
                        first + stored, channels - stored, store.from_channel(stored));
         activate(store, 1, channels, scratch);
       }
@@ -187,17 +139,18 @@ class WinogradConvolution final : public Layer {
 
   // The direct sum, for the tiles in which a NaN or an infinity must reach only the pixels whose windows hold
   // it.
-  void convolve_pixel(const Pixels& input, int64_t image, int64_t y, int64_t x, int64_t first, int64_t count,
+  void convolve_pixel(const Images& images, int64_t image, int64_t y, int64_t x, int64_t first, int64_t count,
                       const Store& store) const {
     if (count == 0) return;
     const Geometry& g = geometry_;
     float sums[kMaxPanelWidth] = {};
-    const float* weights = filter_.data<float>() + first;
+    const float* weights = (weights_ ? filter_.data<float>() : images.computed.filter) + first;
     for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
       const int64_t row = g.top_row(y) + tap / g.kernel[2] * g.dilations[1];
       const int64_t column = x - g.pad_before[2] + tap % g.kernel[2] * g.dilations[2];
       const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
-      const float* pixel = inside ? input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
+      const float* pixel =
+          inside ? images.input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
       for (int64_t c = 0; c < g.input_channels; ++c, weights += g.output_channels) {
         const float value = inside ? pixel[c] : 0;
         for (int64_t k = 0; k < count; ++k) sums[k] += value * weights[k];
@@ -207,8 +160,7 @@ class WinogradConvolution final : public Layer {
   }
 
   const WinogradKernels& kernels_;
-  AxisTiles rows_;
-  AxisTiles columns_;
+  WinogradTiles tiles_;
   int64_t points_;
   PanelLayout layout_;
   int64_t depth_stride_;
@@ -261,8 +213,7 @@ std::optional<WinogradChoice> choose_winograd(const Context& context, const Geom
   const int64_t panels = PanelLayout(g.output_channels, 1).count;
   for (const WinogradKernels& kernels : winograd_kernels()) {
     if (kernels.vertical.taps != g.kernel[1] || kernels.horizontal.taps != g.kernel[2]) continue;
-    const int64_t tiles =
-        g.batch * AxisTiles(g, 1, kernels.vertical).count * AxisTiles(g, 2, kernels.horizontal).count;
+    const int64_t tiles = WinogradTiles(g, kernels).count;
     for (int64_t splits = 1; splits <= std::min(panels, threads); splits *= 2) {
       for (int64_t block : {6, 12, 18, 24, 36, 48, 72, 96, 144}) {
         const int64_t blocks = std::min(round_up(ceil_div(tiles, block), ceil_div(threads, splits)), tiles);

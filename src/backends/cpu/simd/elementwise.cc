@@ -16,14 +16,6 @@ using ir::BinaryFn;
 using ir::ReduceFn;
 using ir::UnaryFn;
 
-// Calls visit(lanes, position) for each vector of `count` elements.
-template <class Visitor>
-HWY_INLINE void for_each_vector(int64_t count, Visitor visit) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) visit(Whole{}, i);
-  if (i < count) visit(Part(count - i), i);
-}
-
 template <UnaryFn kFn>
 HWY_INLINE V compute(V x) {
   if constexpr (kFn == UnaryFn::Neg) return hn::Neg(x);
@@ -67,6 +59,14 @@ void map(const void* a, const void* b, const void* /*c*/, void* out, int64_t cou
 void map_swish(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
   for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(swish(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(out) + i);
+  });
+}
+
+void map_gate(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
+  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+    lanes.store(
+        gated(lanes.load(static_cast<const float*>(b) + i), lanes.load(static_cast<const float*>(a) + i)),
+        static_cast<float*>(out) + i);
   });
 }
 
@@ -196,6 +196,7 @@ MapKernel get_binary(BinaryFn fn) {
   }
 }
 
+MapKernel get_gate() { return map_gate; }
 MapKernel get_swish() { return map_swish; }
 RowKernels get_rows() { return {reduce_rows, reduce_columns, softmax, interpolate}; }
 
@@ -207,6 +208,7 @@ namespace thaw::cpu {
 
 MapKernel float_kernel(ir::UnaryFn fn) { return THAW_DISPATCH(get_unary)(fn); }
 MapKernel float_kernel(ir::BinaryFn fn) { return THAW_DISPATCH(get_binary)(fn); }
+MapKernel gate_kernel() { return THAW_DISPATCH(get_gate)(); }
 MapKernel swish_kernel() { return THAW_DISPATCH(get_swish)(); }
 RowKernels row_kernels() { return THAW_DISPATCH(get_rows)(); }
 

@@ -14,8 +14,7 @@ namespace thaw::cpu::HWY_NAMESPACE {
 namespace {
 
 // A tile's sums, one row of the panel and one broadcast must fit in the registers: 6x4 vectors of 32, or 6x2
-// of
-// 16. Narrower panels take up to eight rows, beyond which the row pointers would not fit.
+// of 16. Narrower panels take up to eight rows, beyond which the row pointers would not fit.
 constexpr int kMaxVectors = kRegisters / 8;
 constexpr int kMaxRows = 8;
 constexpr int rows_for(int vectors) { return std::min(kMaxRows, (kRegisters - 1 - vectors) / vectors); }
@@ -130,6 +129,12 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
     const V high = splat(store.high);
     THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
         at_most(sums[i / kVectors][i % kVectors], high);
+  }
+  if (store.gate) {
+    const float* gate = store.gate + first_row * store.gate_stride;
+    for_each_sum(sums, store.gate_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
+      sum = gated(sum, lanes.load(gate + at));
+    });
   }
   float* out = store.out + first_row * store.out_stride;
   for_each_sum(sums, store.out_stride, last,

@@ -25,6 +25,8 @@ struct Store {
   int64_t residual_stride = 0;
   float low = -kInfinity;
   float high = kInfinity;
+  const float* gate = nullptr;  // Where it is not above zero, the output is zero: the gradient of a ReLU.
+  int64_t gate_stride = 0;
   bool in_cache = false;  // Whether the output is scratch, which there is no need to prefetch.
 
   Store from_channel(int64_t channel) const {
@@ -32,12 +34,22 @@ struct Store {
     shifted.out += channel;
     if (bias) shifted.bias += channel;
     if (residual) shifted.residual += channel;
+    if (gate) shifted.gate += channel;
+    return shifted;
+  }
+  Store from_row(int64_t row) const {
+    Store shifted = *this;
+    shifted.out += row * out_stride;
+    if (residual) shifted.residual += row * residual_stride;
+    if (gate) shifted.gate += row * gate_stride;
     return shifted;
   }
   // For a sum that is made in several passes: all but the first add to the output, and only the last clamps.
-  Store adding_to_output() const { return {out, out_stride, nullptr, out, out_stride, low, high, true}; }
+  Store adding_to_output() const {
+    return {out, out_stride, nullptr, out, out_stride, low, high, gate, gate_stride, true};
+  }
   Store unclamped() const {
-    return {out, out_stride, bias, residual, residual_stride, -kInfinity, kInfinity, in_cache};
+    return {out, out_stride, bias, residual, residual_stride, -kInfinity, kInfinity, nullptr, 0, in_cache};
   }
 };
 
@@ -115,6 +127,11 @@ struct WinogradKernels {
   // transforms spread a NaN over the whole tile, and returns how many channels it has stored.
   int64_t (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
                               WinogradPatch patch);
+
+  // The adjoints of the output's and the filter's transforms, for the gradient of the filter.
+  void (*transform_gradient)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
+  void (*gather_filter)(const float* points, int64_t point_stride, int64_t count, float* taps,
+                        int64_t tap_stride);
 };
 
 // A run of output pixels of one row, each computed from a window of the same channel.
@@ -180,5 +197,6 @@ RowKernels row_kernels();
 MapKernel float_kernel(ir::UnaryFn fn);
 MapKernel float_kernel(ir::BinaryFn fn);
 MapKernel swish_kernel();  // x * sigmoid(x).
+MapKernel gate_kernel();   // a > 0 ? b : 0.
 
 }  // namespace thaw::cpu

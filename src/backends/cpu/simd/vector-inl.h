@@ -89,6 +89,14 @@ class Part {
   hn::Mask<hn::ScalableTag<float>> mask_;
 };
 
+// Calls visit(lanes, position) for each vector of `count` elements.
+template <class Visitor>
+HWY_INLINE void for_each_vector(int64_t count, Visitor visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) visit(Whole{}, i);
+  if (i < count) visit(Part(count - i), i);
+}
+
 // The larger or smaller of the two, and `x` if either is NaN. That is what x86's instructions do.
 HWY_INLINE V at_least(V x, V low) {
   return HWY_ARCH_X86 && kLanes >= 8 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
@@ -100,6 +108,8 @@ HWY_INLINE V at_most(V x, V high) {
 // NaN if either is.
 HWY_INLINE V maximum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
 HWY_INLINE V minimum(V a, V b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
+
+HWY_INLINE V gated(V x, V gate) { return hn::IfThenElseZero(hn::Gt(gate, hn::Zero(d)), x); }
 
 // Finishes one vector of channels of up to kCount pixels, the first at `pixel` and the others `step` apart.
 template <int kCount>
@@ -115,10 +125,17 @@ HWY_INLINE void store_pixels(const V* sums, int64_t count, const Store& store, i
     }
   }
   const V low = splat(store.low), high = splat(store.high);
+  THAW_UNROLL for (int i = 0; i < kCount; ++i) values[i] = at_most(at_least(values[i], low), high);
+  if (store.gate) {
+    const float* from = store.gate + pixel * store.gate_stride + channel;
+    THAW_UNROLL for (int i = 0; i < kCount; ++i, from = opaque(from + step * store.gate_stride)) {
+      if (i < count) values[i] = gated(values[i], lanes.load(from));
+    }
+  }
   const int64_t stride = step * store.out_stride;
   float* to = store.out + pixel * store.out_stride + channel;
   THAW_UNROLL for (int i = 0; i < kCount; ++i, to = opaque(to + stride)) {
-    if (i < count) lanes.store(at_most(at_least(values[i], low), high), to);
+    if (i < count) lanes.store(values[i], to);
   }
 }
 

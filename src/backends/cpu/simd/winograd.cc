@@ -126,6 +126,50 @@ HWY_INLINE void points_to_output(const V* in, V* out) {
   }
 }
 
+// The adjoint of points_to_output.
+template <int kPoints, int kOutputs>
+HWY_INLINE void output_to_points(const V* in, V* out) {
+  out[0] = in[0];
+  out[kPoints - 1] = in[kOutputs - 1];
+  if constexpr (kPoints > 1) {
+    THAW_UNROLL for (int pair = 0; pair < Basis<kPoints>::kPairs; ++pair) {
+      V parts[] = {in[0], hn::Zero(d)};
+      THAW_UNROLL for (int i = 1; i < kOutputs; ++i) {
+        parts[i % 2] = hn::MulAdd(splat(kBasis<kPoints>.power[pair][i]), in[i], parts[i % 2]);
+      }
+      out[2 * pair + 1] = hn::Add(parts[0], parts[1]);
+      out[2 * pair + 2] = hn::Sub(parts[0], parts[1]);
+    }
+  }
+}
+
+// The adjoint of filter_to_points.
+template <int kPoints, int kTaps>
+HWY_INLINE void points_to_filter(const V* in, V* out) {
+  THAW_UNROLL for (int i = 0; i < kTaps; ++i) out[i] = i + 1 == kTaps ? in[kPoints - 1] : hn::Zero(d);
+  if constexpr (kPoints > 1) {
+    constexpr auto& basis = kBasis<kPoints>;
+    out[0] = hn::Mul(splat(basis.filter_at_zero), in[0]);
+    THAW_UNROLL for (int pair = 0; pair < Basis<kPoints>::kPairs; ++pair) {
+      const V parts[] = {hn::Add(in[2 * pair + 1], in[2 * pair + 2]),
+                         hn::Sub(in[2 * pair + 1], in[2 * pair + 2])};
+      THAW_UNROLL for (int i = 0; i < kTaps; ++i) {
+        out[i] = hn::MulAdd(splat(basis.filter[pair][i]), parts[i % 2], out[i]);
+      }
+    }
+  }
+}
+
+// From a tile's inputs, or from the gradients of its outputs, which are fewer.
+template <int kPoints, int kCount>
+HWY_INLINE void to_points(const V* in, V* out) {
+  if constexpr (kCount == kPoints) {
+    input_to_points<kPoints>(in, out);
+  } else {
+    output_to_points<kPoints, kCount>(in, out);
+  }
+}
+
 // Each transform goes down the columns and then along the rows.
 template <int kRows, int kFilterRows, int kColumns, int kFilterColumns>
 struct Transform {
@@ -155,26 +199,47 @@ struct Transform {
     }
   }
 
+  static void gather_filter(const float* points, int64_t point_stride, int64_t count, float* taps,
+                            int64_t tap_stride) {
+    for (int64_t c = 0; c < count; c += kLanes) {
+      V half[kFilterRows][kWidth];
+      for (int x = 0; x < kWidth; ++x) {
+        V column[kHeight], values[kFilterRows];
+        for (int y = 0; y < kHeight; ++y)
+          column[y] = hn::Load(d, points + (y * kWidth + x) * point_stride + c);
+        points_to_filter<kHeight, kFilterRows>(column, values);
+        for (int y = 0; y < kFilterRows; ++y) half[y][x] = values[y];
+      }
+      for (int y = 0; y < kFilterRows; ++y) {
+        V values[kFilterColumns];
+        points_to_filter<kWidth, kFilterColumns>(half[y], values);
+        for (int x = 0; x < kFilterColumns; ++x)
+          Part(count - c).store(values[x], taps + (y * kFilterColumns + x) * tap_stride + c);
+      }
+    }
+  }
+
+  template <int kTileRows, int kTileColumns>
   static void input(const WinogradTile& tile_in_memory, int64_t channels, float* out, int64_t point_stride) {
     const WinogradTile tile = tile_in_memory;
     for (int64_t c = 0; c < channels; c += kLanes) {
       const Part lanes(channels - c);
-      V half[kHeight][kWidth];
-      for (int x = 0; x < kWidth; ++x) {
+      V half[kHeight][kTileColumns];
+      for (int x = 0; x < kTileColumns; ++x) {
         const bool inside = x >= tile.first_column && x < tile.end_column;
         int64_t at = (x - tile.first_column) * tile.pixel_stride - tile.first_row * tile.row_stride + c;
-        V column[kHeight], points[kHeight];
-        THAW_UNROLL for (int y = 0; y < kHeight; ++y, at = opaque(at + tile.row_stride)) {
+        V column[kTileRows], points[kHeight];
+        THAW_UNROLL for (int y = 0; y < kTileRows; ++y, at = opaque(at + tile.row_stride)) {
           column[y] =
               inside && y >= tile.first_row && y < tile.end_row ? lanes.load(tile.origin + at) : hn::Zero(d);
         }
-        input_to_points<kHeight>(column, points);
+        to_points<kHeight, kTileRows>(column, points);
         THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];
       }
       float* to = out + c;
       for (int y = 0; y < kHeight; ++y) {
         V points[kWidth];
-        input_to_points<kWidth>(half[y], points);
+        to_points<kWidth, kTileColumns>(half[y], points);
         THAW_UNROLL for (int x = 0; x < kWidth; ++x, to = opaque(to + point_stride))
             hn::Store(points[x], d, to);
       }
@@ -211,8 +276,13 @@ struct Transform {
     return channels;
   }
 
-  static constexpr WinogradKernels kKernels = {
-      {kRows, kFilterRows}, {kColumns, kFilterColumns}, filter, input, output};
+  static constexpr WinogradKernels kKernels = {{kRows, kFilterRows},
+                                               {kColumns, kFilterColumns},
+                                               filter,
+                                               input<kHeight, kWidth>,
+                                               output,
+                                               input<kRows, kColumns>,
+                                               gather_filter};
 };
 
 // More than eight points would lose too much precision in float32, and so would eight along both axes.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/simd/training.h"
 #include "backends/cpu/steps/steps.h"
 #include "base/memory.h"
 
@@ -16,14 +17,15 @@ Pixels pixels_of(const Frame& frame, const Operand& operand) {
   return {frame.floats(operand), operand.stride};
 }
 
-void run_tiles(const Layer& layer, const Images& images, Team& team, std::byte* scratch, size_t scratch_bytes,
+void run_tiles(const Layer& layer, const Images& images, const Frame& frame,
                std::span<const Lookahead> next_weights = {}) {
+  Team& team = *frame.team;
   const int64_t tasks = layer.tiling().tasks();
   team.run(tasks, [&](int64_t task, int worker) {
     Tile tile = layer.tiling().tile(task);
     if (!next_weights.empty() && task + 1 == Team::first_task(tasks, worker + 1, team.size()))
       tile.next_weights = next_weights[worker];
-    layer.compute(images, tile, scratch + worker * scratch_bytes);
+    layer.compute(images, tile, frame.scratch(worker));
   });
 }
 
@@ -38,7 +40,7 @@ class LayerStep final : public Step {
     outputs.emplace_back(bound.output, Access::Rows);
     if (bound.residual) {
       inputs.emplace_back(bound.residual, Access::Rows);
-      overwritable = {1};
+      overwritable = {{1}};
     }
   }
 
@@ -53,7 +55,7 @@ class LayerStep final : public Step {
     const Images images{pixels_of(frame, inputs[0]),
                         inputs.size() > 1 ? pixels_of(frame, inputs[1]) : Pixels{},
                         pixels_of(frame, outputs[0])};
-    run_tiles(*layer_, images, *frame.team, frame.first_scratch, frame.scratch_bytes, next_weights);
+    run_tiles(*layer_, images, frame, next_weights);
   }
 
   std::shared_ptr<const Layer> layer_;
@@ -61,21 +63,47 @@ class LayerStep final : public Step {
 
 class LateLayerStep final : public Step {
  public:
-  LateLayerStep(const ir::Node& convolution, LayerFactory factory) : factory_(std::move(factory)) {
-    adopt(*this, convolution, "convolution, packed for each call");
-    inputs[1].access = Access::Tensor;
+  LateLayerStep(const ir::Node& convolution, const EpilogueMatch& match, LateLayers layers)
+      : layers_(std::move(layers)),
+        floats_(element_count(convolution.inputs[1].shape())),
+        flipped_floats_(layers_.flips ? round_up(floats_, 16) : 0) {
+    node = &convolution;
+    algorithm = layers_.fastest->description(static_cast<bool>(match.residual)) + ", packed for each call";
+    flops = layers_.fastest->flops();
+    inputs = {{convolution.inputs[0], Access::Rows}, {convolution.inputs[1], Access::Dense}};
+    operands_ = EpilogueOperands(*this, match, Access::Rows);
+    for (const Layer* layer : {layers_.fastest.get(), layers_.plainest.get()}) {
+      scratch_bytes = std::max(scratch_bytes, layer->scratch_bytes());
+      shared_bytes = std::max<size_t>(shared_bytes, flipped_floats_ * kFloat + layer->weight_bytes());
+    }
   }
 
  private:
   void run(Frame& frame) const override {
-    const std::unique_ptr<Layer> layer = factory_(frame.take(inputs[1]));
-    const size_t bytes = round_up(std::max(layer->scratch_bytes(), kAlignedBytes), kCacheLine);
-    const std::shared_ptr<void> scratch = allocate(bytes * frame.team->size());
-    run_tiles(*layer, {pixels_of(frame, inputs[0]), {}, pixels_of(frame, outputs[0])}, *frame.team,
-              static_cast<std::byte*>(scratch.get()), bytes);
+    if (layers_.flips) flip(frame.floats(inputs[1]), frame.shared);
+    const std::span<const float> filter(layers_.flips ? frame.shared : frame.floats(inputs[1]), floats_);
+    float* const packed = frame.shared + flipped_floats_;
+    const Layer& layer = layers_.fastest->suits(filter) ? *layers_.fastest : *layers_.plainest;
+    layer.pack(*frame.team, filter.data(), packed);
+    Images images = operands_.images(*this, frame);
+    images.input = pixels_of(frame, inputs[0]);
+    images.computed.filter = filter.data();
+    images.computed.packed = packed;
+    run_tiles(layer, images, frame);
   }
 
-  LayerFactory factory_;
+  // Reverses the taps, and swaps the input and output channels of each.
+  void flip(const float* filter, float* out) const {
+    const Geometry& g = layers_.fastest->geometry();
+    const int64_t floats = floats_ / volume(g.kernel), rows = floats / g.input_channels;
+    for (int64_t at = 0; at < floats_; at += floats)
+      transpose(filter + at, g.input_channels, rows, g.input_channels, out + floats_ - floats - at, rows);
+  }
+
+  LateLayers layers_;
+  int64_t floats_;
+  int64_t flipped_floats_;
+  EpilogueOperands operands_;
 };
 
 int64_t row_bytes(const Geometry& g) { return g.output[2] * g.output_channels * kFloat; }
@@ -104,7 +132,7 @@ class ChainStep final : public Step {
       stages_.push_back({std::move(bound.layer), bound.residual ? inputs.size() : 0});
       if (bound.residual) inputs.emplace_back(bound.residual, Access::Rows);
     }
-    if (stages_.back().residual != 0) overwritable = {static_cast<int>(stages_.back().residual)};
+    if (stages_.back().residual != 0) overwritable = {{static_cast<int>(stages_.back().residual)}};
 
     const Geometry& last = stages_.back().layer->geometry();
     rows_ = last.batch * last.output[1];
@@ -243,8 +271,29 @@ StepPtr make_layer_step(const Context& context, std::vector<BoundLayer> chain) {
   return std::make_unique<ChainStep>(context, std::move(chain));
 }
 
-StepPtr make_late_layer_step(const ir::Node& node, LayerFactory factory) {
-  return std::make_unique<LateLayerStep>(node, std::move(factory));
+StepPtr make_late_layer_step(const ir::Node& node, const EpilogueMatch& match, LateLayers layers) {
+  return std::make_unique<LateLayerStep>(node, match, std::move(layers));
+}
+
+EpilogueOperands::EpilogueOperands(Step& step, const EpilogueMatch& match, Access access) {
+  const auto add = [&](ir::Value value, Access how) {
+    if (value) step.inputs.emplace_back(value, how);
+    return value ? step.inputs.size() - 1 : 0;
+  };
+  bias_ = add(match.bias, Access::Dense);
+  residual_ = add(match.residual, access);
+  gate_ = add(match.gate, access);
+  step.outputs.emplace_back(match.output, access);
+}
+
+Images EpilogueOperands::images(const Step& step, const Frame& frame) const {
+  const auto pixels = [&](size_t input) {
+    return input > 0 ? pixels_of(frame, step.inputs[input]) : Pixels{};
+  };
+  return {.residual = pixels(residual_),
+          .output = pixels_of(frame, step.outputs[0]),
+          .gate = pixels(gate_),
+          .computed = {.bias = pixels(bias_).data}};
 }
 
 }  // namespace thaw::cpu

@@ -126,7 +126,7 @@ class SliceStep final : public Step {
         steps_(updates_ ? source.op.get<ir::UpdateSlice>().steps : source.op.get<ir::Slice>().steps),
         sizes_(updates_ ? source.inputs[1].shape() : source.types[0].shape) {
     adopt(*this, source, updates_ ? "update" : "copy");
-    if (updates_) overwritable = {0};
+    if (updates_) overwritable = {{0}};
   }
 
   void bind(const Context& context) override {

@@ -1,6 +1,5 @@
-// Float32 steps that are not layers: products of two computed matrices, reductions, softmax and resampling.
+// Float32 steps that are not layers: reductions, softmax and resampling.
 
-#include "backends/cpu/layers/panels.h"
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/steps/strided.h"
 #include "ir/composites.h"
@@ -8,85 +7,6 @@
 
 namespace thaw::cpu {
 namespace {
-
-// Each task packs the panels that it needs.
-class MatMulStep final : public Step {
- public:
-  MatMulStep(const Context& context, const ir::Node& source)
-      : how_(source.op.get<ir::MatMul>()),
-        rows_(source.result().dim(-2)),
-        layout_(source.result().dim(-1), source.inputs[0].dim(how_.transpose_a ? -2 : -1)),
-        batch_(source.types[0].shape.begin(), source.types[0].shape.end() - 2) {
-    adopt(*this, source, "gemm, packed for each call");
-    const int64_t panels = element_count(batch_) * layout_.count;
-    flops = 2.0 * element_count(source.types[0].shape) * layout_.depth;
-    tasks_ = context.task_count(flops / layout_.gemm.lanes / 4, panels * ceil_div(rows_, 24));
-    row_blocks_ = std::max(ceil_div(rows_, kMostRows),
-                           ceil_div(std::min<int64_t>(tasks_, context.team.size()), panels));
-    items_ = panels * row_blocks_;
-    scratch_bytes = kChunk * (layout_.width + (how_.transpose_a ? kMostRows : 0)) * kFloat;
-  }
-
-  void bind(const Context& /*context*/) override {
-    for (int i : {0, 1}) strides_[i] = byte_strides(inputs[i], batch_.size() + 2);
-  }
-
- private:
-  static constexpr int64_t kChunk = 256;
-  static constexpr int64_t kMostRows = 384;
-
-  void run(Frame& frame) const override {
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
-      for (auto [item, end] = share(items_, tasks_, task); item < end; ++item) {
-        multiply(frame, item, reinterpret_cast<float*>(frame.scratch(worker)));
-      }
-    });
-  }
-
-  MatrixView matrix(const Frame& frame, int input, int64_t index, bool transposed) const {
-    const std::byte* data =
-        frame.bytes(inputs[input]) + offset_at(index, batch_, strides_[input], batch_.size());
-    const int64_t length = inputs[input].stride;
-    return {reinterpret_cast<const float*>(data), transposed ? 1 : length, transposed ? length : 1};
-  }
-
-  void multiply(const Frame& frame, int64_t item, float* scratch) const {
-    const int64_t panel = item % layout_.count;
-    const auto [index, block] = std::div(item / layout_.count, row_blocks_);
-    const auto [first_row, end_row] = share(rows_, row_blocks_, block);
-    const MatrixView a = matrix(frame, 0, index, how_.transpose_a);
-    const MatrixView b = matrix(frame, 1, index, how_.transpose_b);
-    float* const out = frame.floats(outputs[0]) + (index * rows_ + first_row) * layout_.columns +
-                       layout_.first_column(panel);
-
-    Product product{.panel = scratch,
-                    .rows = end_row - first_row,
-                    .columns = layout_.columns_of(panel),
-                    .store = {out, layout_.columns}};
-    for (int64_t k = 0; k < layout_.depth; k += kChunk) {
-      product.depth = std::min(kChunk, layout_.depth - k);
-      pack_rows(b.from(k, layout_.first_column(panel)), product.depth, product.columns, nullptr,
-                layout_.width_of(panel), scratch);
-      product.a = a.from(first_row, k).data;
-      product.a_stride = a.row_stride;
-      if (how_.transpose_a) {
-        float* const packed = scratch + kChunk * layout_.width;
-        pack_rows(a.from(first_row, k), product.rows, product.depth, nullptr, product.depth, packed);
-        product.a = packed;
-        product.a_stride = product.depth;
-      }
-      layout_.gemm.multiply(product);
-      product.store = product.store.adding_to_output();
-    }
-  }
-
-  ir::MatMul how_;
-  int64_t rows_;
-  PanelLayout layout_;
-  Shape batch_;
-  Shape strides_[2];
-  int64_t row_blocks_, items_, tasks_;
-};
 
 // Of neighbouring axes, so that the input is [outer, length, inner].
 class ReduceStep final : public Step {
@@ -219,7 +139,6 @@ class ResampleStep final : public Step {
 
 StepPtr make_numeric_step(const Context& context, const ir::Node& node) {
   if (node.types.size() != 1 || node.types[0].dtype != DType::F32) return nullptr;
-  if (node.kind() == ir::Kind::MatMul) return std::make_unique<MatMulStep>(context, node);
   if (node.kind() == ir::Kind::Resample) return std::make_unique<ResampleStep>(context, node);
   if (ir::is_composite(node, ir::kSoftmax) || ir::is_composite(node, ir::kLogSoftmax)) {
     return std::make_unique<SoftmaxStep>(context, node);

@@ -18,7 +18,7 @@ class PointwiseStep final : public Step {
     const ir::Value result = node->result();
     outputs.emplace_back(result, Access::Rows);
     for (ir::Value input : tape_.inputs()) {
-      if (input.type() == result.type()) overwritable.push_back(static_cast<int>(inputs.size()));
+      if (input.type() == result.type()) overwritable.push_back({static_cast<int>(inputs.size())});
       inputs.emplace_back(input, Access::Rows);
     }
   }

@@ -3,7 +3,7 @@
 // The steps. Unless it says otherwise, a function here takes a node whose inputs and results fit the arena
 // and are not empty, and returns null if it has no kernel for the node.
 
-#include "backends/cpu/layers/layer.h"
+#include "backends/cpu/epilogue.h"
 #include "backends/cpu/step.h"
 
 namespace thaw::cpu {
@@ -25,9 +25,35 @@ bool should_extend_chain(const Context& context, std::span<const BoundLayer> cha
 // Several layers run a band of rows at a time, and what passes between them never leaves the cache.
 StepPtr make_layer_step(const Context& context, std::vector<BoundLayer> chain);
 
-// A convolution whose filter is computed: the layer is made anew for each call.
-using LayerFactory = std::function<std::unique_ptr<Layer>(const Tensor& filter)>;
-StepPtr make_late_layer_step(const ir::Node& node, LayerFactory factory);
+// Where among a step's operands the output and the computed parts of its epilogue are.
+class EpilogueOperands {
+ public:
+  EpilogueOperands() = default;
+  EpilogueOperands(Step& step, const EpilogueMatch& match, Operand::Access access);  // Adds them.
+
+  Images images(const Step& step, const Frame& frame) const;
+
+ private:
+  size_t bias_ = 0, residual_ = 0, gate_ = 0;  // 0 for none.
+};
+
+// For a convolution whose filter is computed.
+struct LateLayers {
+  std::unique_ptr<Layer> fastest;
+  std::unique_ptr<Layer> plainest;  // For values that do not suit the fastest.
+  bool flips = false;               // Whether they are ordinary convolutions that stand for a transposed one.
+};
+StepPtr make_late_layer_step(const ir::Node& node, const EpilogueMatch& match, LateLayers layers);
+
+// A MatMul whose right operand is computed.
+StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match);
+
+// For ConvFilterGrad and PoolGrad, with the geometry of the forward op.
+StepPtr make_filter_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
+StepPtr make_pool_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
+
+// Adam and dropout.
+StepPtr make_update_step(const Context& context, const ir::Node& node);
 
 // The nodes, of one shape, go on one Tape.
 StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
@@ -35,7 +61,7 @@ StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
 // Transpose, Broadcast, Slice, UpdateSlice, Concat, Pad and Gather.
 StepPtr make_movement_step(const ir::Node& node);
 
-// MatMul, Reduce, Resample and the softmaxes.
+// Reduce, Resample and the softmaxes.
 StepPtr make_numeric_step(const Context& context, const ir::Node& node);
 
 // Check, and a While of scalars that becomes machine code.

@@ -1,0 +1,244 @@
+#include "backends/cpu/layers/filter_gradient.h"
+
+#include "backends/cpu/layers/panels.h"
+#include "backends/cpu/layers/winograd_tiles.h"
+#include "backends/cpu/simd/training.h"
+
+namespace thaw::cpu {
+namespace {
+
+// The input pixel under a tap of an output pixel's window, or null in the padding.
+const float* pixel_under(const Geometry& g, const Pixels& input, int64_t image, int64_t y, int64_t x,
+                         int64_t ky, int64_t kx) {
+  const int64_t row = g.top_row(y) + ky * g.dilations[1];
+  const int64_t column = x * g.strides[2] - g.pad_before[2] + kx * g.dilations[2];
+  const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
+  return inside ? input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
+}
+
+// Calls visit(pixel, image, y, x) for the output pixels [first, end).
+template <class Visitor>
+void for_each_pixel(const Geometry& g, int64_t first, int64_t end, Visitor visit) {
+  for (int64_t pixel = first; pixel < end;) {
+    const auto [line, left] = std::div(pixel, g.output[2]);
+    const auto [image, y] = std::div(line, g.output[1]);
+    for (int64_t x = left; x < g.output[2] && pixel < end; ++x, ++pixel) visit(pixel, image, y, x);
+  }
+}
+
+// A block is some input channels of one group by one panel of its output channels.
+class BlockedGradient : public FilterGradient {
+ protected:
+  // Each channel of a block has `matrices` rows of sums.
+  BlockedGradient(const Context& context, const Geometry& g, int64_t matrices)
+      : geometry_(g), depth_(g.input_channels / g.groups), layout_(g.output_channels / g.groups, 1) {
+    const int64_t fitting = context.cache_bytes / 2 / (matrices * layout_.width * kFloat);
+    const int64_t most = fitting >= 16 ? fitting / 16 * 16 : std::max<int64_t>(fitting, 1);
+    channel_blocks_ = ceil_div(depth_, most);
+    block_channels_ = std::min({round_up(ceil_div(depth_, channel_blocks_), 16), most, depth_});
+    channel_blocks_ = ceil_div(depth_, block_channels_);
+    blocks = g.groups * channel_blocks_ * layout_.count;
+  }
+
+  struct Block {
+    int64_t input_channel, channels;
+    int64_t output_channel, columns, width;
+    int64_t filter_offset;
+  };
+
+  Block block_at(int64_t index) const {
+    const auto [rest, panel] = std::div(index, layout_.count);
+    const auto [group, part] = std::div(rest, channel_blocks_);
+    const int64_t channel = part * block_channels_;
+    const int64_t output_channel = group * layout_.columns + layout_.first_column(panel);
+    return {group * depth_ + channel, std::min(block_channels_, depth_ - channel),
+            output_channel,           layout_.columns_of(panel),
+            layout_.width_of(panel),  channel * geometry_.output_channels + output_channel};
+  }
+
+  Geometry geometry_;
+  int64_t depth_;
+  PanelLayout layout_;
+  int64_t channel_blocks_;
+  int64_t block_channels_;
+  OuterKernel add_outer_ = outer_kernel();
+};
+
+// Units are output pixels, whose windows are copied side by side.
+class DirectGradient final : public BlockedGradient {
+ public:
+  DirectGradient(const Context& context, const Geometry& g)
+      : BlockedGradient(context, g, volume(g.kernel)), taps_(volume(g.kernel)) {
+    algorithm = "outer products";
+    units = g.output_pixels();
+    scratch_floats =
+        (taps_ * block_channels_ + kPixels) * layout_.width + kPixels * spaced(taps_ * block_channels_);
+    cycles = static_cast<double>(units) * g.groups * taps_ *
+             (0.6 * depth_ * layout_.vectors + channel_blocks_ * layout_.count * kCyclesToCopyTap);
+  }
+
+  void compute(const Task& task) const override {
+    const Block block = block_at(task.block);
+    const int64_t rows = taps_ * block.channels;
+    float* const sums = task.scratch;
+    float* const gradients = sums + rows * block.width;
+    float* const windows = gradients + kPixels * block.width;
+    std::fill_n(sums, rows * block.width, 0.0F);
+    for (int64_t first = task.first_unit; first < task.end_unit; first += kPixels) {
+      const int64_t count = std::min(kPixels, task.end_unit - first);
+      const float* const gradient = task.gradient.at(first) + block.output_channel;
+      pack_rows({gradient, task.gradient.stride, 1}, count, block.columns, nullptr, block.width, gradients);
+      for_each_pixel(geometry_, first, first + count,
+                     [&](int64_t pixel, int64_t image, int64_t y, int64_t x) {
+                       copy_window(task.input, block, image, y, x, windows + (pixel - first) * spaced(rows));
+                     });
+      Fetcher next(gradient + count * task.gradient.stride, count, task.gradient.stride, block.columns,
+                   rows / 8);
+      add_outer_({windows, spaced(rows), gradients, count, rows, block.width, sums, {&next, 1}});
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t filter_row = row / block.channels * depth_ + row % block.channels;
+      std::copy_n(sums + row * block.width, block.columns,
+                  task.filter + block.filter_offset + filter_row * geometry_.output_channels);
+    }
+  }
+
+ private:
+  static constexpr int64_t kPixels = 48;
+  static constexpr double kCyclesToCopyTap = 10;
+
+  void copy_window(const Pixels& input, const Block& block, int64_t image, int64_t y, int64_t x,
+                   float* out) const {
+    for (int64_t ky = 0; ky < geometry_.kernel[1]; ++ky) {
+      for (int64_t kx = 0; kx < geometry_.kernel[2]; ++kx, out += block.channels) {
+        const float* pixel = pixel_under(geometry_, input, image, y, x, ky, kx);
+        if (block.channels == 1) {
+          *out = pixel ? pixel[block.input_channel] : 0;
+        } else if (pixel) {
+          std::copy_n(pixel + block.input_channel, block.channels, out);
+        } else {
+          std::fill_n(out, block.channels, 0.0F);
+        }
+      }
+    }
+  }
+
+  int64_t taps_;
+};
+
+// One block, with the vectors running along the channels.
+class DepthwiseGradient final : public FilterGradient {
+ public:
+  explicit DepthwiseGradient(const Geometry& g) : geometry_(g), zeros_(g.output_channels) {
+    algorithm = "depthwise";
+    units = g.output_pixels();
+    cycles = static_cast<double>(units) * volume(g.kernel) * (g.output_channels / 8.0 + 5);
+  }
+
+  void compute(const Task& task) const override {
+    const Geometry& g = geometry_;
+    std::fill_n(task.filter, volume(g.kernel) * g.output_channels, 0.0F);
+    for_each_pixel(g, task.first_unit, task.end_unit,
+                   [&](int64_t pixel, int64_t image, int64_t y, int64_t x) {
+                     float* sums = task.filter;
+                     for (int64_t ky = 0; ky < g.kernel[1]; ++ky) {
+                       for (int64_t kx = 0; kx < g.kernel[2]; ++kx, sums += g.output_channels) {
+                         const float* input = pixel_under(g, task.input, image, y, x, ky, kx);
+                         kernels_.add_products(input ? input : zeros_.data(), task.gradient.at(pixel),
+                                               g.output_channels, sums);
+                       }
+                     }
+                   });
+  }
+
+ private:
+  Geometry geometry_;
+  std::vector<float> zeros_;
+  UpdateKernels kernels_ = update_kernels();
+};
+
+// The transformed filter's gradient is, for each point, the transformed inputs times the transformed
+// gradients, summed over the tiles. So it saves as many multiplications as the forward pass. Units are tiles.
+class WinogradGradient final : public BlockedGradient {
+ public:
+  WinogradGradient(const Context& context, const Geometry& g, const WinogradKernels& kernels)
+      : BlockedGradient(context, g, point_count(kernels)),
+        kernels_(kernels),
+        tiles_(g, kernels),
+        points_(point_count(kernels)),
+        pitch_(round_up(block_channels_, layout_.gemm.lanes)),
+        batch_(std::clamp<int64_t>(context.cache_bytes / 3 / (points_ * (pitch_ + layout_.width) * kFloat), 8,
+                                   48)),
+        input_stride_(spaced(batch_ * pitch_)),
+        gradient_stride_(spaced(batch_ * layout_.width)),
+        sum_stride_(spaced(block_channels_ * layout_.width)) {
+    algorithm = "winograd outer products";
+    units = tiles_.count;
+    scratch_floats = points_ * (input_stride_ + gradient_stride_ + sum_stride_);
+    const double transforms = 4.0 * blocks * (pitch_ + layout_.width) / layout_.gemm.lanes;
+    cycles = static_cast<double>(points_) *
+             (units * (0.65 * depth_ * layout_.vectors + transforms) + 4.0 * depth_ * layout_.vectors);
+  }
+
+  void compute(const Task& task) const override {
+    const Block block = block_at(task.block);
+    const Pixels input{task.input.data + block.input_channel, task.input.stride};
+    const Pixels gradient{task.gradient.data + block.output_channel, task.gradient.stride};
+    float* const sums = task.scratch;
+    float* const inputs = sums + points_ * sum_stride_;
+    float* const gradients = inputs + points_ * input_stride_;
+    std::fill_n(sums, points_ * sum_stride_, 0.0F);
+
+    for (int64_t first = task.first_unit; first < task.end_unit; first += batch_) {
+      const int64_t count = std::min(batch_, task.end_unit - first);
+      for (int64_t i = 0; i < count; ++i) {
+        const WinogradTiles::Place place = tiles_.locate(first + i);
+        kernels_.transform_input(tiles_.input_tile(input, place), block.channels, inputs + i * pitch_,
+                                 input_stride_);
+        kernels_.transform_gradient(tiles_.output_tile(gradient, place), block.columns,
+                                    gradients + i * block.width, gradient_stride_);
+      }
+      const int64_t next = first + count, next_end = std::min(next + batch_, task.end_unit);
+      const int64_t steps = points_ * (block.channels / 8);
+      Fetcher fetchers[] = {tiles_.fetch_inputs(input, next, next_end, block.channels, steps),
+                            tiles_.fetch_outputs(gradient, next, next_end, block.columns, steps)};
+      for (int64_t point = 0; point < points_; ++point) {
+        add_outer_({inputs + point * input_stride_, pitch_, gradients + point * gradient_stride_, count,
+                    block.channels, block.width, sums + point * sum_stride_, fetchers});
+      }
+    }
+    const int64_t row = geometry_.output_channels;
+    for (int64_t c = 0; c < block.channels; ++c) {
+      kernels_.gather_filter(sums + c * block.width, sum_stride_, block.columns,
+                             task.filter + block.filter_offset + c * row, depth_ * row);
+    }
+  }
+
+ private:
+  const WinogradKernels& kernels_;
+  WinogradTiles tiles_;
+  int64_t points_;
+  int64_t pitch_;                                        // From one tile's transformed inputs to the next's.
+  int64_t batch_;                                        // Of tiles.
+  int64_t input_stride_, gradient_stride_, sum_stride_;  // From point to point.
+};
+
+}  // namespace
+
+std::unique_ptr<FilterGradient> make_direct_filter_gradient(const Context& context, const Geometry& g) {
+  if (g.is_depthwise()) return std::make_unique<DepthwiseGradient>(g);
+  return std::make_unique<DirectGradient>(context, g);
+}
+
+std::unique_ptr<FilterGradient> make_winograd_filter_gradient(const Context& context, const Geometry& g) {
+  std::unique_ptr<FilterGradient> best;
+  if (volume(g.strides) != 1 || g.groups != 1) return best;
+  for (const WinogradKernels& kernels : winograd_kernels()) {
+    if (kernels.vertical.taps != g.kernel[1] || kernels.horizontal.taps != g.kernel[2]) continue;
+    auto candidate = std::make_unique<WinogradGradient>(context, g, kernels);
+    if (!best || candidate->cycles < best->cycles) best = std::move(candidate);
+  }
+  return best;
+}
+
+}  // namespace thaw::cpu

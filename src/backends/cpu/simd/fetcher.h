@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace thaw::cpu {
+
+// Brings a block of a matrix into the level-2 cache, a few lines at a time. The processor's own prefetcher
+// cannot follow short rows that lie far apart.
+class Fetcher {
+ public:
+  Fetcher() = default;
+
+  // To be done after `steps` calls of advance().
+  Fetcher(const float* first, int64_t rows, int64_t stride, int64_t columns, int64_t steps) {
+    if (stride == columns) stride = columns *= std::exchange(rows, 1);
+    const auto misalignment = static_cast<int64_t>(reinterpret_cast<uintptr_t>(first) % kCacheLine);
+    const bool rows_alike = rows == 1 || stride * sizeof(float) % kCacheLine == 0;
+    row_ = reinterpret_cast<const char*>(first);
+    stride_ = stride * sizeof(float);
+    row_bytes_ = round_up(columns * sizeof(float) + (rows_alike ? misalignment : kCacheLine - 1), kCacheLine);
+    lines_left_ = rows * row_bytes_ / kCacheLine;
+    lines_per_step_ = ceil_div(lines_left_, std::max<int64_t>(steps, 1));
+  }
+
+  void advance() {
+    for (int64_t lines = std::min(lines_per_step_, lines_left_); lines > 0; --lines, --lines_left_) {
+      __builtin_prefetch(row_ + column_, 0, 2);
+      if ((column_ += kCacheLine) < row_bytes_) continue;
+      column_ = 0;
+      row_ += stride_;
+    }
+  }
+
+ private:
+  const char* row_ = nullptr;
+  int64_t column_ = 0;
+  int64_t stride_ = 0;
+  int64_t row_bytes_ = 0;
+  int64_t lines_left_ = 0;
+  int64_t lines_per_step_ = 0;
+};
+
+}  // namespace thaw::cpu

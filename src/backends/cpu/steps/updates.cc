@@ -1,0 +1,96 @@
+// Adam and dropout, each in one pass.
+
+#include <cmath>
+
+#include "backends/cpu/simd/training.h"
+#include "backends/cpu/steps/steps.h"
+#include "ir/composites.h"
+#include "ir/training.h"
+
+namespace thaw::cpu {
+namespace {
+
+// Shares out the elements of its first output, in whole cache lines.
+class FlatStep : public Step {
+ protected:
+  FlatStep(const Context& context, const ir::Node& source, const char* name)
+      : count_(element_count(source.types[0].shape)),
+        tasks_(context.task_count(static_cast<double>(count_), ceil_div(count_, kLine))) {
+    adopt(*this, source, name);
+  }
+
+  template <class Block>
+  void spread(const Frame& frame, void (*kernel)(const Block&, int64_t, int64_t), const Block& block) const {
+    frame.team->run(tasks_, [&](int64_t task, int) {
+      const auto [first, end] = share(ceil_div(count_, kLine), tasks_, task);
+      kernel(block, first * kLine, std::min(end * kLine, count_) - first * kLine);
+    });
+  }
+
+  UpdateKernels kernels_ = update_kernels();
+
+ private:
+  static constexpr int64_t kLine = 16;
+
+  int64_t count_;
+  int64_t tasks_;
+};
+
+class AdamStep final : public FlatStep {
+ public:
+  AdamStep(const Context& context, const ir::Node& source)
+      : FlatStep(context, source, "adam"), constants_(source.inputs[5].constant()->data<double>()) {
+    overwritable = {{0, 0}, {1, 1}, {2, 2}};
+  }
+
+ private:
+  void run(Frame& frame) const override {
+    spread(frame, kernels_.adam,
+           {.in = {frame.floats(inputs[0]), frame.floats(inputs[1]), frame.floats(inputs[2])},
+            .out = {frame.floats(outputs[0]), frame.floats(outputs[1]), frame.floats(outputs[2])},
+            .gradient = frame.floats(inputs[3]),
+            .step_size = *frame.floats(inputs[4]),
+            .mean_rate = static_cast<float>(1 - constants_[0]),
+            .square_rate = static_cast<float>(1 - constants_[1]),
+            .epsilon = static_cast<float>(constants_[2])});
+  }
+
+  const double* constants_;
+};
+
+class DropoutStep final : public FlatStep {
+ public:
+  DropoutStep(const Context& context, const ir::Node& source)
+      : FlatStep(context, source, "dropout"), rate_(source.inputs[3].constant()->item<double>()) {
+    overwritable = {{0}};
+  }
+
+ private:
+  void run(Frame& frame) const override {
+    const auto word = [&](int input) {
+      return *reinterpret_cast<const uint32_t*>(frame.bytes(inputs[input]));
+    };
+    spread(frame, kernels_.dropout,
+           {.x = frame.floats(inputs[0]),
+            .out = frame.floats(outputs[0]),
+            .key = word(1),
+            .first = word(2),
+            .threshold = static_cast<uint32_t>(std::ldexp(rate_, 32)),
+            .scale = static_cast<float>(1 / (1 - rate_))});
+  }
+
+  double rate_;
+};
+
+}  // namespace
+
+StepPtr make_update_step(const Context& context, const ir::Node& node) {
+  if (node.kind() != ir::Kind::Composite || node.types[0].dtype != DType::F32) return nullptr;
+  if (ir::is_composite(node, ir::kDropout)) return std::make_unique<DropoutStep>(context, node);
+  const auto is_like_weights = [&](ir::Value input) { return input.type() == node.types[0]; };
+  if (ir::is_composite(node, ir::kAdam) && std::ranges::all_of(node.operands().first(4), is_like_weights))
+    return std::make_unique<AdamStep>(context, node);
+  return nullptr;
+}
+
+}  // namespace thaw::cpu
