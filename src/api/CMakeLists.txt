@@ -1,4 +1,4 @@
-thaw_layer(api USES export cpu COLD)
+thaw_layer(api USES export cpu fpga COLD)
 set_source_files_properties(devices.cc PROPERTIES COMPILE_DEFINITIONS THAW_VERSION="${PROJECT_VERSION}")
 
 # Of the CUDA module, which may not be built, only the header is seen.

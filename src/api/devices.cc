@@ -1,9 +1,11 @@
 #include "api/devices.h"
 
 #include <charconv>
+#include <cstdio>
 
 #include "backends/cpu/device.h"
 #include "backends/cuda/module.h"
+#include "backends/fpga/device.h"
 #include "base/error.h"
 #include "base/module.h"
 #include "base/team.h"
@@ -61,14 +63,27 @@ void list_gpus(std::vector<DeviceInfo>& devices) {
   }
 }
 
+DeviceInfo ask_board(const std::string& address) {
+  try {
+    fpga::expect_answer(address);
+    return {"fpga", true, fmt::format("the board {} answers", address)};
+  } catch (const Error& error) {
+    return unusable("fpga", error);
+  }
+}
+
+void report_on_standard_error(const std::string& text) { fmt::print(stderr, "thaw: {}\n", text); }
+
 }  // namespace
 
-std::vector<DeviceInfo> list_devices(const std::vector<std::string>& /*boards*/) {
+std::vector<DeviceInfo> list_devices(const std::vector<std::string>& boards) {
   const int threads = available_threads();
   std::vector<DeviceInfo> devices = {
       {"cpu", true, fmt::format("{} {}", threads, threads == 1 ? "thread" : "threads")},
       {"reference", true, "the plain interpreter, for checking the others"}};
   list_gpus(devices);
+  if (boards.empty()) devices.push_back({"fpga", false, "no board is named with --board HOST:PORT"});
+  for (const std::string& address : boards) devices.push_back(ask_board(address));
   return devices;
 }
 
@@ -83,7 +98,7 @@ std::string_view name_of(Precision precision) { return kPrecisions[static_cast<i
 std::shared_ptr<runtime::Device> api::make_device(const DeviceOptions& options) {
   const std::string& name = options.name;
   const std::optional<int> gpu = gpu_named(name);
-  if (!gpu && name != "cpu" && name != "reference")
+  if (!gpu && name != "cpu" && name != "fpga" && name != "reference")
     fail("there is no device {}\nsee `thaw devices`", quote(name));
   if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
   if (!gpu && options.precision != Precision::Float32)
@@ -95,7 +110,11 @@ std::shared_ptr<runtime::Device> api::make_device(const DeviceOptions& options) 
   if (name == "reference") return runtime::make_reference_device();
   std::shared_ptr<runtime::Device> cpu = cpu::make_device(options.threads);
   if (name == "cpu") return cpu;
-  return runtime::with_fallback(cuda_module().open(*gpu, options.precision), std::move(cpu), options);
+  DeviceOptions reporting = options;
+  if (!reporting.report) reporting.report = report_on_standard_error;
+  return runtime::with_fallback(
+      gpu ? cuda_module().open(*gpu, options.precision) : fpga::make_device(reporting), std::move(cpu),
+      reporting);
 }
 
 }  // namespace thaw

@@ -1,7 +1,7 @@
 #include "thaw/devices.h"
 
 #include "base/error.h"
-#include "cli/command.h"
+#include "cli/options.h"
 
 namespace thaw::cli {
 namespace {
@@ -15,7 +15,7 @@ class DevicesCommand final : public Command {
   }
 
   ExitStatus run() override {
-    for (const DeviceInfo& device : list_devices(boards_))
+    for (const DeviceInfo& device : list_devices(split_at_commas(boards_)))
       fmt::print("{:<11}{:<10}{}\n", device.name, device.usable ? "usable" : "unusable",
                  printable(device.description));
     return kDone;

@@ -91,11 +91,11 @@ void ModelOptions::start_timer() const {
 }
 
 LoadOptions ModelOptions::load_options() const {
-  LoadOptions options{
-      .signature = signature,
-      .checkpoint = checkpoint,
-      .device = {device, threads, parse_precision(precision), boards, strict_device, print_note_once},
-      .op_libraries = op_libraries};
+  LoadOptions options{.signature = signature,
+                      .checkpoint = checkpoint,
+                      .device = {device, threads, parse_precision(precision), split_at_commas(boards),
+                                 strict_device, print_note_once},
+                      .op_libraries = op_libraries};
   if (tags) options.tags = split_at_commas(*tags);
   options.stop.timeout_seconds = timeout_seconds;
   return options;
@@ -138,6 +138,12 @@ NamedTensors FeedOptions::read(const Model& model) const {
   }
   for (const std::string& note : notes) print_note(note);
   return feeds;
+}
+
+std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {
+  std::string joined;
+  for (const std::string& list : lists) joined += list + ",";
+  return split_at_commas(joined);
 }
 
 std::vector<std::string> split_at_commas(std::string_view text) {

@@ -49,5 +49,6 @@ struct FeedOptions {
 
 // "a,b" as {"a", "b"}, and "" as nothing.
 std::vector<std::string> split_at_commas(std::string_view text);
+std::vector<std::string> split_at_commas(const std::vector<std::string>& lists);
 
 }  // namespace thaw::cli

@@ -39,6 +39,7 @@ namespace thaw::import {
   X(list_ops, "Lists and tensor arrays") \
   X(variable_ops, "Variables") \
   X(optimizer_ops, "Optimisers") \
+  X(fpga_ops, "FPGA") \
   /* end of the list */
 // clang-format on
 

@@ -1,6 +1,5 @@
 #include "runtime/fallback.h"
 
-#include <cstdio>
 #include <set>
 #include <utility>
 
@@ -175,7 +174,7 @@ class FallbackDevice final : public Device {
     if (refusals.empty()) return;
     const std::string text = fmt::format("{} leaves {} {} to the CPU{}", options_.name, refusals.size(),
                                          refusals.size() == 1 ? "node" : "nodes", summarize(refusals));
-    options_.report ? options_.report(text) : fmt::print(stderr, "thaw: {}\n", text);
+    if (options_.report) options_.report(text);
   }
 
   std::shared_ptr<Accelerator> accelerator_;

@@ -16,9 +16,10 @@ bool any_type(const ir::Node& node, Predicate holds) {
 bool has_lists(const ir::Node& node) { return any_type(node, std::mem_fn(&ir::Type::is_list)); }
 bool is_static(const ir::Node& node) { return !any_type(node, std::not_fn(&ir::Type::is_static)); }
 
-// Anything lighter takes the CPU less time than sending its operands would.
+// Anything lighter takes the CPU less time than sending its operands would. A Host op that an accelerator
+// accepts is meant for it.
 bool is_heavy(const ir::Node* node) {
-  return (node->kind() >= Kind::MatMul && node->kind() <= Kind::Resample) ||
+  return (node->kind() >= Kind::MatMul && node->kind() <= Kind::Resample) || node->kind() == Kind::Host ||
          std::ranges::any_of(node->regions, [](const ir::GraphPtr& region) {
            return std::ranges::any_of(region->nodes, is_heavy, &std::unique_ptr<ir::Node>::get);
          });

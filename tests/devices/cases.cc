@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/composites.h"
+#include "ir/echo.h"
 #include "ir/state.h"
 #include "ir/training.h"
 
@@ -269,6 +270,12 @@ void add_heavy(Cases& cases) {
            kAll,
            {with_special_values(numbers({1, 21, 23, 1})), numbers({3, 3, 1, 1})},
            [](V v) { return Values{ir::apply(Conv{same_window()}, v)}; }},
+          {"conv_special_taps", kFpga, {numbers({1, 6, 7, 1}), Tensor::of<float>({2, 2, 1, 1}, {INFINITY, 1, 0, 2})},
+           [](V v) { return Values{ir::apply(Conv{same_window()}, v)}; }},
+          {"conv_tiny_and_huge", kAll, {numbers({1, 30, 30, 1}, F32, -1e-25, 1e-25), numbers({1, 30, 30, 1}, F32, -1e25, 1e25)},
+           [](V v) { return Values{convolve(v[0], {3, 3, 1, 1}), convolve(v[1], {3, 3, 1, 1})}; }},
+          {"echo", kFpga, {integers({4}, -9, 9), integers({1024}, -999, 999)},
+           [](V v) { return Values{echo(v[0], 4), echo(v[1], 1024)}; }},
           {"residual_block",
            kCuda,
            {numbers({2, 9, 9, 16})},

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "api/devices.h"
+#include "devices/boards.h"
 #include "devices/oracle.h"
 #include "support/errors.h"
 #include "thaw/devices.h"
@@ -16,7 +17,9 @@ struct Trial {
   DeviceInfo device;
   const DeviceCase* subject;  // Null if the device cannot be used.
 
-  bool must_take() const { return device.name == "cpu" || (subject->takers & kCuda) != 0; }
+  bool must_take() const {
+    return device.name == "cpu" || (subject->takers & (device.name == "cuda" ? kCuda : kFpga)) != 0;
+  }
 };
 
 void PrintTo(const Trial& trial, std::ostream* out) {
@@ -25,33 +28,42 @@ void PrintTo(const Trial& trial, std::ostream* out) {
 
 std::vector<Trial> all_trials() {
   std::vector<Trial> trials;
-  for (const DeviceInfo& device : list_devices()) {
-    if (device.name != "cpu" && device.name != "cuda") continue;
+  for (DeviceInfo device : list_devices()) {
+    if (device.name == "fpga") device = {"fpga", SimulatedBoard::is_built(), SimulatedBoard::kNotBuilt};
+    if (device.name != "cpu" && device.name != "cuda" && device.name != "fpga") continue;
     if (!device.usable) {
       trials.push_back({device, nullptr});
       continue;
     }
-    for (const DeviceCase& subject : device_cases()) trials.push_back({device, &subject});
+    for (const DeviceCase& subject : device_cases()) {
+      // The rest run with the CPU's help, but would take a simulated board thousands of jobs.
+      if (const Trial trial{device, &subject}; trial.must_take() || device.name != "fpga")
+        trials.push_back(trial);
+    }
   }
   return trials;
 }
 
 class Parity : public testing::TestWithParam<Trial> {
  protected:
-  static void TearDownTestSuite() { devices_.clear(); }
+  static void TearDownTestSuite() {
+    devices_.clear();
+    board_.reset();
+  }
 
   // Cases share a device, as a model's plans do.
   static runtime::Device& device_for(const Trial& trial) {
     const bool strict = trial.must_take();
     auto& device = devices_[{trial.device.name, strict}];
-    if (!device) {
-      device = api::make_device(
-          {.name = trial.device.name, .strict = strict, .report = [](const std::string&) {}});
-    }
+    if (device) return *device;
+    DeviceOptions options{.name = trial.device.name, .strict = strict, .report = [](const std::string&) {}};
+    if (options.name == "fpga") options.boards = {board_.emplace().address()};
+    device = api::make_device(options);
     return *device;
   }
 
  private:
+  static inline std::optional<SimulatedBoard> board_;
   static inline std::map<std::pair<std::string, bool>, std::shared_ptr<runtime::Device>> devices_;
 };
 

@@ -1,0 +1,1 @@
+thaw_layer(backends/fpga USES runtime UNITY)
