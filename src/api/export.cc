@@ -300,9 +300,7 @@ formats::TfType tf_type_of(const Subject& subject, const TensorSpec& input) {
   const formats::Attribute* declared =
       import::is_placeholder(node) ? import::find_attribute(node, "dtype") : nullptr;
   if (declared && !declared->types.empty()) return declared->types[0];
-  formats::TfType type{1};
-  while (type.dtype() != dtype_of_input(input) || type.is_quantized()) ++type.code;
-  return type;
+  return graph_def::stored_type(dtype_of_input(input));
 }
 
 }  // namespace

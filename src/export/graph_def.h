@@ -48,6 +48,15 @@ struct Frozen {
 Frozen freeze(const formats::ModelFile& file, const std::vector<Input>& inputs,
               const std::vector<std::string>& outputs);
 
+formats::TfType stored_type(DType dtype);
+formats::Attribute of_type(formats::TfType type);
+NodeDef constant(std::string name, formats::TfType type, const Tensor& value);
+
+// Drops the nodes that the named tensors do not need.
+void keep_needed_nodes(formats::GraphDef& graph, const std::vector<std::string>& tensors);
+
 Message encode(const formats::GraphDef& graph);
+Message encode_shape(const PartialShape& shape);
+Message encode_tensor(const formats::LazyTensor& stored);
 
 }  // namespace thaw::graph_def

@@ -1,5 +1,6 @@
 #include "export/message.h"
 
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -45,9 +46,11 @@ Message& Message::header(int field, int64_t length) { return varint(field << 3 |
 
 Message& Message::integer(int field, int64_t value) { return varint(field << 3 | kVarint).varint(value); }
 
-Message& Message::real(int field, float value) {
-  return varint(field << 3 | kFixed32).append({reinterpret_cast<const char*>(&value), sizeof value});
-}
+Message& Message::fixed32(uint32_t value) { return append({reinterpret_cast<const char*>(&value), sizeof value}); }
+
+Message& Message::fixed32(int field, uint32_t value) { return varint(field << 3 | kFixed32).fixed32(value); }
+
+Message& Message::real(int field, float value) { return fixed32(field, std::bit_cast<uint32_t>(value)); }
 
 Message& Message::text(int field, std::string_view value) {
   return header(field, std::ssize(value)).append(value);

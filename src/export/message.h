@@ -17,12 +17,15 @@ class Message {
   static constexpr int64_t kMaxSize = INT32_MAX;
 
   Message& integer(int field, int64_t value);
+  Message& fixed32(int field, uint32_t value);
   Message& real(int field, float value);
   Message& text(int field, std::string_view value);
   Message& nested(int field, const Message& inner);
   Message& elements(int field, const Tensor& tensor);  // Row-major, of a plain dtype.
 
   // With no field around them.
+  Message& varint(uint64_t value);
+  Message& fixed32(uint32_t value);
   Message& append(std::string_view bytes);
   Message& append(const Tensor& tensor);
 
@@ -38,7 +41,6 @@ class Message {
     Tensor tensor;  // If it is defined, it follows the bytes.
   };
 
-  Message& varint(uint64_t value);
   Message& header(int field, int64_t length);
 
   std::vector<Piece> pieces_;

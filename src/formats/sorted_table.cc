@@ -11,7 +11,6 @@
 namespace thaw::formats {
 namespace {
 
-constexpr std::string_view kMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
 constexpr size_t kFooterSize = 48;
 
 Bytes uncompress(std::string_view block) {
@@ -59,7 +58,7 @@ void read_block(const Bytes& file, std::string_view handle, std::vector<TableRow
 }  // namespace
 
 bool is_sorted_table(std::string_view bytes) {
-  return bytes.size() >= kFooterSize && bytes.ends_with(kMagic);
+  return bytes.size() >= kFooterSize && bytes.ends_with(kTableMagic);
 }
 
 std::vector<TableRow> read_sorted_table(const Bytes& file) {

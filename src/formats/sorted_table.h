@@ -11,6 +11,9 @@
 
 namespace thaw::formats {
 
+// A table's last bytes.
+inline constexpr std::string_view kTableMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
+
 struct TableRow {
   std::string key;
   Bytes owner;

@@ -199,31 +199,4 @@ void write_tfoptests_case(const std::string& folder, const Recording& recording)
   formats::write_file(fs::path(folder) / "dtypes", dtypes);
 }
 
-AtomicFolder::AtomicFolder(const std::string& path) {
-  const fs::path target = (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
-  if (is_there(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
-    fail("{} exists already\nname a new or empty folder", quote(path));
-  }
-  path_ = target;
-  std::error_code error;
-  // Another process may be at work, or an interrupted one may have left its folder.
-  for (int attempt = 0; !error; ++attempt) {
-    temporary_ = fmt::format("{}.partial-{}", path_, attempt);
-    if (fs::create_directories(temporary_, error)) return;
-  }
-  fail("cannot make the folder {}: {}", quote(path), error.message());
-}
-
-AtomicFolder::~AtomicFolder() {
-  std::error_code ignored;
-  if (!temporary_.empty()) fs::remove_all(temporary_, ignored);
-}
-
-void AtomicFolder::commit() {
-  std::error_code error;
-  fs::rename(temporary_, path_, error);
-  if (error) fail("cannot make the folder {}: {}", quote(path_), error.message());
-  temporary_.clear();
-}
-
 }  // namespace thaw::harness

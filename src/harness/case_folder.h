@@ -34,21 +34,4 @@ struct Recording {
 void write_case(const std::string& folder, const Recording& recording);
 void write_tfoptests_case(const std::string& folder, const Recording& recording);
 
-// A folder that appears under its name whole or not at all: fill temporary_path(), then commit().
-class AtomicFolder {
- public:
-  // Throws at once if `path` holds anything already.
-  explicit AtomicFolder(const std::string& path);
-  AtomicFolder(const AtomicFolder&) = delete;
-  AtomicFolder& operator=(const AtomicFolder&) = delete;
-  ~AtomicFolder();
-
-  const std::string& temporary_path() const { return temporary_; }
-  void commit();
-
- private:
-  std::string path_;
-  std::string temporary_;
-};
-
 }  // namespace thaw::harness

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "formats/file.h"
 #include "formats/model_file.h"
+#include "formats/atomic_folder.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
 #include "harness/node_graph.h"
@@ -89,7 +90,7 @@ class Search {
       recording.feeds[inputs.back().name + ":0"] = value;
     }
     recording.expected[found.tensor] = value_of(found.tensor);
-    AtomicFolder target(folder);
+    formats::AtomicFolder target(folder);
     formats::write_file(target.temporary_path() + "/model.pb", node_graph(file_, node, inputs));
     write_case(target.temporary_path(), recording);
     target.commit();

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/module.h"
 #include "download/module.h"
-#include "harness/case_folder.h"
+#include "formats/atomic_folder.h"
 #include "harness/text.h"
 
 namespace thaw::harness {
@@ -47,7 +47,7 @@ bool is_downloaded(const Download& source, const std::string& cache) {
 std::string download(const Download& source, const std::string& cache) {
   std::string folder = folder_for(source, cache);
   if (is_downloaded(source, cache)) return folder;
-  AtomicFolder target(folder);
+  formats::AtomicFolder target(folder);
   const std::string file_name = file_name_in(source.url);
   ThawDownload request{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
                        target.temporary_path().c_str()};

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/file.h"
 #include "formats/model_file.h"
+#include "formats/atomic_folder.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
 
@@ -72,7 +73,7 @@ Job frozen_job(const Job& job, Engine& tensorflow, const std::string& path) {
 }  // namespace
 
 RecordSummary record(const Job& given, const std::string& folder, const RecordOptions& options) {
-  AtomicFolder target(folder);
+  formats::AtomicFolder target(folder);
   Engine tensorflow(kTensorFlow, options.engines);
   Job job = given;
   Recording recording{.tolerance = options.tolerance};

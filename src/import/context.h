@@ -48,6 +48,14 @@ struct Context {
   bool writes_variables = false;
   bool outdates_programs = false;  // What earlier imports, and this one so far, assumed is no longer true.
 
+  std::map<const std::byte*, Value> weights;  // The parameters that stand for stored tensors.
+
+  // The value of a constant, or of a variable that nothing writes.
+  Value stored(const Tensor& tensor) const {
+    const auto found = weights.find(tensor.bytes());
+    return found == weights.end() ? ir::constant(tensor) : found->second;
+  }
+
   // Replaces a reference by its current value.
   Item dereference(const Item& item);
 

@@ -44,6 +44,7 @@ Traced trace(Context& context, const Request& request, ir::Folding folding) {
     fed.push_back(feed.endpoint);
     if (feed.type && !feed.constant.defined()) params.push_back(*feed.type);
   }
+  for (const Tensor& weight : request.weights) params.push_back(ir::type_of(weight));
   const Schedule schedule = make_schedule(context.library.index(), fed, request.fetches);
 
   Traced traced;
@@ -51,6 +52,7 @@ Traced trace(Context& context, const Request& request, ir::Folding folding) {
     Items items;
     auto param = values.begin();
     for (const Feed& feed : feeds) items.push_back(item_for(context, feed, param));
+    for (const Tensor& weight : request.weights) context.weights[weight.bytes()] = *param++;
     traced.results = walk(context, schedule, items);
     Values results;
     for (const Item& result : traced.results) {
@@ -156,6 +158,17 @@ Imported Importer::import(const Request& request) {
     for (const Item& result : traced->results) imported.has_value.push_back(result.is_tensor());
     return imported;
   }
+}
+
+std::vector<RestoredVariable> Importer::restored_variables() const {
+  std::vector<RestoredVariable> restored;
+  for (const auto& [name, resource] : library_->resources()) {
+    const auto* variable = dynamic_cast<const ModelVariable*>(resource.get());
+    const StoredTensor* source = variable ? variable->source() : nullptr;
+    if (source && source->exists())
+      restored.push_back({variable->name(), source->key(), source->slice(), variable->value()});
+  }
+  return restored;
 }
 
 Analysis analyse(const formats::ModelFile& file, const Request& request) {

@@ -25,6 +25,9 @@ struct Request {
   std::vector<Feed> feeds;
   std::vector<Endpoint> fetches;
   Aliases aliases;  // For messages.
+
+  // For training: the constants and variables that share these tensors' storage become the last parameters.
+  std::vector<Tensor> weights;
 };
 
 struct Imported {
@@ -45,6 +48,14 @@ struct Analysis {
   std::shared_ptr<Library> library;  // Keeps the nodes of functions alive.
 };
 
+// A variable that the checkpoint restores.
+struct RestoredVariable {
+  std::string node;
+  std::string key;
+  std::string slice;  // As Checkpoint::read takes it.
+  Tensor value;       // Defined once an import has read it.
+};
+
 // Holds the model's variables and tables. The file must outlive it. Not thread-safe.
 class Importer {
  public:
@@ -57,6 +68,8 @@ class Importer {
   void load();
 
   Imported import(const Request& request);
+
+  std::vector<RestoredVariable> restored_variables() const;
 
   // Changes when the graphs imported so far must not run again, as when a variable that they hold as a
   // constant gets a writer.

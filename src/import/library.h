@@ -49,6 +49,8 @@ class Library {
   // Made on first use. Throws if the resource was spoiled.
   std::shared_ptr<Resource> resource(const std::string& key, FunctionRef<std::shared_ptr<Resource>()> make);
 
+  const std::map<std::string, std::shared_ptr<Resource>>& resources() const { return resources_; }
+
   // Records that loading the model could not give the resource its contents.
   void spoil(const std::shared_ptr<Resource>& resource, const Error& why);
 

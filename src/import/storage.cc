@@ -94,7 +94,7 @@ bool ModelVariable::is_constant(const Context& context) {
 Value ModelVariable::read(Context& context) {
   context.variables.insert(this);
   load(context);
-  if (is_constant(context) && state_ && state_->is_initialized()) return ir::constant(state_->read());
+  if (is_constant(context) && state_ && state_->is_initialized()) return context.stored(state_->read());
   if (state_ && (context.mode != Mode::Run || is_written_)) return ir::apply(ir::ReadVar{state_}, {});
   if (context.mode == Mode::Analyse && declared_shape_) {
     return ir::apply(ir::ReadVar{std::make_shared<ir::Variable>(name_, ir::Type{dtype(), *declared_shape_})},

@@ -27,6 +27,8 @@ class StoredTensor final : public Storage {
                formats::TfType type)
       : checkpoint_(std::move(checkpoint)), key_(std::move(key)), slice_(std::move(slice)), type_(type) {}
 
+  const std::string& key() const { return key_; }
+  const std::string& slice() const { return slice_; }
   bool exists() const { return checkpoint_->find(key_) != nullptr; }
 
   // From the checkpoint's index alone. Throws if the tensor is missing or has another dtype.
@@ -50,11 +52,13 @@ class ModelVariable final : public Storage {
       : name_(std::move(name)), type_(type), declared_shape_(std::move(shape)) {}
 
   // Gives it a value that is loaded on first use.
-  void bind(std::shared_ptr<const StoredTensor> stored) { stored_ = std::move(stored); }
+  void bind(std::shared_ptr<const StoredTensor> stored) { stored_ = source_ = std::move(stored); }
   void initialize(Tensor value);
 
   const std::string& name() const { return name_; }
   bool has_source() const { return stored_ || state_; }
+  const StoredTensor* source() const { return source_.get(); }  // Null unless it is restored.
+  Tensor value() const { return state_ && state_->is_initialized() ? state_->read() : Tensor(); }
   int64_t element_count() const;  // 0 if it is not known.
 
   Value read(Context& context) override;
@@ -71,7 +75,8 @@ class ModelVariable final : public Storage {
   std::string name_;
   formats::TfType type_;
   PartialShape declared_shape_;
-  std::shared_ptr<const StoredTensor> stored_;  // Null once it is loaded.
+  std::shared_ptr<const StoredTensor> source_;
+  std::shared_ptr<const StoredTensor> stored_;  // The same, but null once it is loaded.
   std::shared_ptr<ir::Variable> state_;         // Null until there is a value or a writer.
   bool is_written_ = false;                     // By a graph other than those that load the model.
   bool was_constant_ = false;

@@ -11,28 +11,6 @@ namespace {
 using formats::Attribute;
 using formats::Attributes;
 
-Message encode_shape(const PartialShape& shape) {
-  Message message;
-  if (!shape) return message.integer(3, 1);
-  for (const int64_t size : *shape) message.nested(2, Message().integer(1, size));
-  return message;
-}
-
-Message encode_tensor(const formats::LazyTensor& stored) {
-  const Tensor& tensor = stored.get();
-  Message message;
-  message.integer(1, stored.type().code).nested(2, encode_shape(tensor.shape()));
-  if (tensor.dtype() == DType::String) {
-    for (const std::string& text : tensor.values<std::string>()) message.text(8, text);
-    return message;
-  }
-  // One value stands for a tensor that is filled with it.
-  const bool is_filled =
-      tensor.dtype() == DType::F32 && tensor.size() > 0 &&
-      std::memcmp(tensor.bytes(), tensor.bytes() + sizeof(float), tensor.byte_size() - sizeof(float)) == 0;
-  return is_filled ? message.real(5, *tensor.data<float>()) : message.elements(4, tensor);
-}
-
 void add_attributes(Message& message, int field, const Attributes& attributes);
 
 Message encode_attribute(const Attribute& attribute, bool is_list) {
@@ -112,6 +90,34 @@ Message encode_function(const formats::FunctionDef& function) {
 }
 
 }  // namespace
+
+formats::TfType stored_type(DType dtype) {
+  formats::TfType type{1};
+  while (type.dtype() != dtype || type.is_quantized()) ++type.code;
+  return type;
+}
+
+Message encode_shape(const PartialShape& shape) {
+  Message message;
+  if (!shape) return message.integer(3, 1);
+  for (const int64_t size : *shape) message.nested(2, Message().integer(1, size));
+  return message;
+}
+
+Message encode_tensor(const formats::LazyTensor& stored) {
+  const Tensor& tensor = stored.get();
+  Message message;
+  message.integer(1, stored.type().code).nested(2, encode_shape(tensor.shape()));
+  if (tensor.dtype() == DType::String) {
+    for (const std::string& text : tensor.values<std::string>()) message.text(8, text);
+    return message;
+  }
+  // One value stands for a tensor that is filled with it.
+  const bool is_filled =
+      tensor.dtype() == DType::F32 && tensor.size() > 0 &&
+      std::memcmp(tensor.bytes(), tensor.bytes() + sizeof(float), tensor.byte_size() - sizeof(float)) == 0;
+  return is_filled ? message.real(5, *tensor.data<float>()) : message.elements(4, tensor);
+}
 
 Message encode(const formats::GraphDef& graph) {
   Message message, library;

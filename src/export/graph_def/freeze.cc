@@ -30,17 +30,10 @@ constexpr const char* kTableInitializer = "init_all_tables";
 using Replaced = std::map<Endpoint, TfType>;
 using ReplacedAt = std::map<int, TfType>;
 
-Attribute of_type(TfType type) { return {.types = {type}}; }
-
 TfType type_attribute(const NodeDef& node, std::string_view key) {
   const Attribute* attribute = import::find_attribute(node, key);
   if (!attribute || attribute->types.empty()) fail("{} lacks the attribute {}", quote(node.name), quote(key));
   return {attribute->types[0].code % 100};
-}
-
-NodeDef constant(std::string name, TfType type, const Tensor& value) {
-  const formats::LazyTensor stored(type, value.shape(), [value] { return value; });
-  return {std::move(name), "Const", {}, {{"dtype", of_type(type)}, {"value", {.tensors = {stored}}}}};
 }
 
 // The control inputs stay.
@@ -261,15 +254,6 @@ std::vector<std::string> add_placeholders(GraphDef& graph, const std::vector<Inp
   return tensors;
 }
 
-void keep_needed_nodes(GraphDef& graph, const std::vector<std::string>& tensors) {
-  const NodeIndex index(graph);
-  std::vector<Endpoint> fetches;
-  for (const std::string& name : tensors) fetches.push_back(index.resolve(name));
-  std::vector<NodeDef> needed;
-  for (const NodeDef* node : nodes_between(index, {}, fetches)) needed.push_back(*node);
-  graph.nodes = std::move(needed);
-}
-
 void keep_needed_functions(GraphDef& graph) {
   decltype(graph.functions) needed;
   for (std::vector<const std::vector<NodeDef>*> bodies = {&graph.nodes}; !bodies.empty();) {
@@ -350,6 +334,22 @@ bool updates_in_inference(const formats::ModelFile& file, const std::vector<Inpu
 }
 
 }  // namespace
+
+Attribute of_type(TfType type) { return {.types = {type}}; }
+
+NodeDef constant(std::string name, TfType type, const Tensor& value) {
+  const formats::LazyTensor stored(type, value.shape(), [value] { return value; });
+  return {std::move(name), "Const", {}, {{"dtype", of_type(type)}, {"value", {.tensors = {stored}}}}};
+}
+
+void keep_needed_nodes(GraphDef& graph, const std::vector<std::string>& tensors) {
+  const NodeIndex index(graph);
+  std::vector<Endpoint> fetches;
+  for (const std::string& name : tensors) fetches.push_back(index.resolve(name));
+  std::vector<NodeDef> needed;
+  for (const NodeDef* node : nodes_between(index, {}, fetches)) needed.push_back(*node);
+  graph.nodes = std::move(needed);
+}
 
 Frozen freeze(const formats::ModelFile& file, const std::vector<Input>& inputs,
               const std::vector<std::string>& outputs) {

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "import/context.h"
+#include "ir/stop_gradient.h"
 
 namespace thaw::import {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 Values constant(const OpNode& node) {
   Scope& scope = node.scope();
   const Tensor& value = node.tensor("value");
-  if (!scope.context.library.was_variable(scope.node)) return {ir::constant(value)};
+  if (!scope.context.library.was_variable(scope.node)) return {scope.context.stored(value)};
 
   scope.outputs = {Item::reference(scope.context.library.resource("frozen " + node.name(), [&] {
     auto variable =
@@ -34,6 +35,14 @@ Values placeholder(const OpNode& node) {
 Values identity(const OpNode& node) {
   node.scope().outputs = node.scope().inputs;
   return {};
+}
+
+Values stop_gradient(const OpNode& node) {
+  Scope& scope = node.scope();
+  if (scope.context.weights.empty()) return identity(node);
+  const Item x = scope.context.dereference(scope.input(0));
+  const bool is_differentiable = x.is_tensor() && !x.value.type().is_list() && is_float(x.value.dtype());
+  return is_differentiable ? Values{ir::stop_gradient(x.value)} : identity(node);
 }
 
 Values snapshot(const OpNode& node) {
@@ -130,9 +139,10 @@ Values mutex(const OpNode& node) {
 constexpr OpEntry kOps[] = {
     {"Const HostConst", constant},
     {"Placeholder PlaceholderV2", placeholder},
-    {"Identity IdentityN RefIdentity StopGradient PreventGradient GuaranteeConst DebugGradientIdentity "
+    {"Identity IdentityN RefIdentity PreventGradient GuaranteeConst DebugGradientIdentity "
      "DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3 XlaSharding MutexLock",
      identity},
+    {"StopGradient", stop_gradient},
     {"Snapshot DeepCopy Copy CopyHost PlaceholderWithDefault", snapshot},
     {"EnsureShape", ensure_shape},
     {"NoOp ControlTrigger ConsumeMutexLock", nothing},

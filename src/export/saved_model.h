@@ -1,0 +1,39 @@
+#pragma once
+
+// Writing TensorFlow's checkpoints (V2) and SavedModels.
+
+#include <map>
+
+#include "formats/file.h"
+#include "formats/model_file.h"
+
+namespace thaw::graph_def {
+
+struct BundleEntry {
+  formats::TfType type;
+  Tensor value;
+};
+using Bundle = std::map<std::string, BundleEntry>;  // By key.
+
+Bundle read_bundle(const formats::Checkpoint& checkpoint);
+
+// PREFIX.index and one data file.
+void write_bundle(const Bundle& bundle, const std::string& prefix);
+
+// The contents of a SavedModel's folder.
+struct SavedModel {
+  std::map<std::string, formats::Bytes> files;  // All but the variables, by their paths in the folder.
+  Bundle variables;
+};
+
+// For a file that was read from a SavedModel: all of it, as it is.
+SavedModel copy_saved_model(const formats::ModelFile& file);
+
+// A SavedModel for serving, from the file's signatures, assets and init ops, and the part of its graph that
+// they need. `variables` are keyed by their nodes' names, and get a saver.
+SavedModel make_saved_model(formats::ModelFile file, Bundle variables);
+
+// Whole or not at all. Replaces a folder only if it holds nothing but a SavedModel.
+void write_saved_model(const SavedModel& model, const std::string& folder);
+
+}  // namespace thaw::graph_def
