@@ -46,7 +46,9 @@ Message& Message::header(int field, int64_t length) { return varint(field << 3 |
 
 Message& Message::integer(int field, int64_t value) { return varint(field << 3 | kVarint).varint(value); }
 
-Message& Message::fixed32(uint32_t value) { return append({reinterpret_cast<const char*>(&value), sizeof value}); }
+Message& Message::fixed32(uint32_t value) {
+  return append({reinterpret_cast<const char*>(&value), sizeof value});
+}
 
 Message& Message::fixed32(int field, uint32_t value) { return varint(field << 3 | kFixed32).fixed32(value); }
 

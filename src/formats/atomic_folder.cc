@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 
@@ -13,7 +14,8 @@ namespace thaw::formats {
 
 namespace fs = std::filesystem;
 
-AtomicFolder::AtomicFolder(const std::string& path, Replaceable is_replaceable) : is_replaceable_(is_replaceable) {
+AtomicFolder::AtomicFolder(const std::string& path, Replaceable is_replaceable)
+    : is_replaceable_(is_replaceable) {
   if (path.empty()) fail("a folder's name cannot be empty");
   std::error_code error, ignored;
   path_ = (fs::weakly_canonical(fs::absolute(path), error) / "").parent_path();

@@ -10,8 +10,9 @@ namespace thaw::formats {
 namespace fs = std::filesystem;
 
 bool is_only_saved_model(const std::string& folder) {
-  const std::set<std::string> parts = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb",
-                                       "variables",      "assets",            "assets.extra",   "debug"};
+  const std::set<std::string> parts = {
+      "saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb", "variables",
+      "assets",         "assets.extra",      "debug"};
   std::error_code error, ignored;
   bool has_graph = false;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
@@ -24,6 +25,8 @@ bool is_only_saved_model(const std::string& folder) {
   return has_graph;
 }
 
-void check_saved_model_folder(const std::string& folder) { const AtomicFolder trial(folder, is_only_saved_model); }
+void check_saved_model_folder(const std::string& folder) {
+  const AtomicFolder trial(folder, is_only_saved_model);
+}
 
 }  // namespace thaw::formats

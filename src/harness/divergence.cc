@@ -4,9 +4,9 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "formats/atomic_folder.h"
 #include "formats/file.h"
 #include "formats/model_file.h"
-#include "formats/atomic_folder.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
 #include "harness/node_graph.h"

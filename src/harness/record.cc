@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "formats/atomic_folder.h"
 #include "formats/file.h"
 #include "formats/model_file.h"
-#include "formats/atomic_folder.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
 

@@ -23,6 +23,9 @@ class LoadedClassifier : public Classifier {
  public:
   virtual int64_t classes() const = 0;
 
+  // Throws now what would keep save() from copying the model.
+  virtual void check_saving() const = 0;
+
   // The choices that were made on the user's behalf, a sentence each.
   virtual const std::vector<std::string>& notes() const = 0;
 };

@@ -193,6 +193,16 @@ Net parse_net(std::string_view text, const Shape& example, int64_t classes) {
   return NetParser(text).parse(example, classes);
 }
 
+std::string op_of(const NetLayer& layer) {
+  constexpr const char* kNames[] = {"dense", "conv", "max_pool", "avg_pool", "dropout", "lstm", "output"};
+  return kNames[static_cast<int>(layer.kind)];
+}
+
+std::string layer_name(const NetLayer& layer, size_t position) {
+  return layer.kind == NetLayer::Kind::Output ? op_of(layer)
+                                              : fmt::format("{}_{}", op_of(layer), position + 1);
+}
+
 std::string to_string(const Net& net) {
   std::string text = "INPUT";
   for (const NetLayer& layer : net.layers) {

@@ -38,6 +38,10 @@ struct Net {
 
 Net parse_net(std::string_view text, const Shape& example, int64_t classes);
 
+// "dense" and "dense_2". Weights are named after their layers.
+std::string op_of(const NetLayer& layer);
+std::string layer_name(const NetLayer& layer, size_t position);
+
 // The notation, with nothing left to a default.
 std::string to_string(const Net& net);
 

@@ -13,16 +13,6 @@
 namespace thaw::train {
 namespace {
 
-std::string op_of(const NetLayer& layer) {
-  constexpr const char* kNames[] = {"dense", "conv", "max_pool", "avg_pool", "dropout", "lstm", "output"};
-  return kNames[static_cast<int>(layer.kind)];
-}
-
-std::string layer_name(const NetLayer& layer, size_t position) {
-  return layer.kind == NetLayer::Kind::Output ? op_of(layer)
-                                              : fmt::format("{}_{}", op_of(layer), position + 1);
-}
-
 // Empty for a layer with no weights.
 Shape kernel_shape(const NetLayer& layer) {
   if (layer.units == 0) return {};

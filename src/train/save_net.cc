@@ -14,21 +14,28 @@ class NetGraph {
     constexpr int kTensorFlow2 = 175;  // The graph version of its first release.
     file_.graph.producer = kTensorFlow2;
     const formats::TensorInfo examples = batch_of("examples", net.example);
-    file_.graph.nodes.push_back({examples.key, "Placeholder", {}, {{"dtype", float_type()}, {"shape", {.shapes = {examples.shape}}}}});
+    file_.graph.nodes.push_back({examples.key,
+                                 "Placeholder",
+                                 {},
+                                 {{"dtype", float_type()}, {"shape", {.shapes = {examples.shape}}}}});
     std::string x = examples.key;
     Shape shape = net.example;
     for (size_t position = 0; position < net.layers.size(); ++position) {
       const NetLayer& layer = net.layers[position];
       if (layer.kind == NetLayer::Kind::Dropout) continue;
       scope_ = layer_name(layer, position) + "/";
-      if (shape != layer.input) x = add("Reshape", {x, integers("shape", batch_of("", layer.input).shape.value_or(Shape()))}, {{"Tshape", int64_type()}});
+      if (shape != layer.input)
+        x = add("Reshape", {x, integers("shape", batch_of("", layer.input).shape.value_or(Shape()))},
+                {{"Tshape", int64_type()}});
       x = add_layer(layer, x);
       shape = layer.output;
     }
-    const formats::TensorInfo logits = batch_of("logits", shape), probabilities = batch_of("probabilities", shape);
+    const formats::TensorInfo logits = batch_of("logits", shape),
+                              probabilities = batch_of("probabilities", shape);
     file_.graph.nodes.push_back({logits.key, "Identity", {x}, {{"T", float_type()}}});
     file_.graph.nodes.push_back({probabilities.key, "Softmax", {x}, {{"T", float_type()}}});
-    file_.signatures.push_back({"serving_default", "tensorflow/serving/predict", {examples}, {logits, probabilities}});
+    file_.signatures.push_back(
+        {"serving_default", "tensorflow/serving/predict", {examples}, {logits, probabilities}});
   }
 
   graph_def::SavedModel saved_model() const { return graph_def::make_saved_model(file_, variables_); }
@@ -46,14 +53,20 @@ class NetGraph {
 
   std::string add(const std::string& op, Inputs inputs, formats::Attributes attributes = {}) {
     attributes["T"] = float_type();
-    return file_.graph.nodes.emplace_back(formats::NodeDef{scope_ + op, op, std::move(inputs), std::move(attributes)}).name;
+    return file_.graph.nodes
+        .emplace_back(formats::NodeDef{scope_ + op, op, std::move(inputs), std::move(attributes)})
+        .name;
   }
 
   std::string constant(const std::string& name, const Tensor& value) {
-    return file_.graph.nodes.emplace_back(graph_def::constant(scope_ + name, graph_def::stored_type(value.dtype()), value)).name;
+    return file_.graph.nodes
+        .emplace_back(graph_def::constant(scope_ + name, graph_def::stored_type(value.dtype()), value))
+        .name;
   }
 
-  std::string integers(const std::string& name, const Shape& values) { return constant(name, Tensor::vector(values)); }
+  std::string integers(const std::string& name, const Shape& values) {
+    return constant(name, Tensor::vector(values));
+  }
 
   // Takes the next weight.
   std::string variable(const std::string& role) {
@@ -61,7 +74,12 @@ class NetGraph {
     if (variables_.size() == weights_.size()) fail("there is no value for the weight {}", quote(name));
     const Tensor& value = weights_[variables_.size()];
     variables_[name] = {graph_def::stored_type(DType::F32), value};
-    file_.graph.nodes.push_back({name, "VarHandleOp", {}, {{"dtype", float_type()}, {"shape", {.shapes = {value.shape()}}}, {"shared_name", {.strings = {name}}}}});
+    file_.graph.nodes.push_back({name,
+                                 "VarHandleOp",
+                                 {},
+                                 {{"dtype", float_type()},
+                                  {"shape", {.shapes = {value.shape()}}},
+                                  {"shared_name", {.strings = {name}}}}});
     file_.graph.nodes.push_back({name + "/read", "ReadVariableOp", {name}, {{"dtype", float_type()}}});
     return name + "/read";
   }
@@ -77,23 +95,32 @@ class NetGraph {
 
 // TensorFlow's fused cell has Keras's order of gates, and is time-major.
 std::string NetGraph::add_lstm(const NetLayer& layer, const std::string& x) {
-  const std::string kernel = variable("kernel"), recurrent_kernel = variable("recurrent_kernel"), bias = variable("bias");
+  const std::string kernel = variable("kernel"), recurrent_kernel = variable("recurrent_kernel"),
+                    bias = variable("bias");
   const std::string first_axis = constant("first_axis", Tensor::scalar<int32_t>(0));
-  const std::string kernels = add("ConcatV2", {kernel, recurrent_kernel, first_axis}, {{"N", {.integers = {2}}}});
+  const std::string kernels =
+      add("ConcatV2", {kernel, recurrent_kernel, first_axis}, {{"N", {.integers = {2}}}});
   const std::string steps = add("Transpose", {x, integers("order", {1, 0, 2})}, {{"Tperm", int64_type()}});
 
   // The first state is zeros of shape [batch, units].
   const formats::Attribute one{.integers = {1}};
   const std::string sizes = add("Shape", {x}, {{"out_type", int64_type()}});
-  file_.graph.nodes.push_back({scope_ + "sizes", "Unpack", {sizes}, {{"T", int64_type()}, {"num", {.integers = {3}}}}});
-  file_.graph.nodes.push_back({scope_ + "state_shape", "Pack", {scope_ + "sizes", constant("units", Tensor::scalar(layer.units))}, {{"T", int64_type()}, {"N", {.integers = {2}}}}});
-  const std::string blank = add("Fill", {scope_ + "state_shape", constant("zero", Tensor::scalar(0.0F))}, {{"index_type", int64_type()}});
+  file_.graph.nodes.push_back(
+      {scope_ + "sizes", "Unpack", {sizes}, {{"T", int64_type()}, {"num", {.integers = {3}}}}});
+  file_.graph.nodes.push_back({scope_ + "state_shape",
+                               "Pack",
+                               {scope_ + "sizes", constant("units", Tensor::scalar(layer.units))},
+                               {{"T", int64_type()}, {"N", {.integers = {2}}}}});
+  const std::string blank = add("Fill", {scope_ + "state_shape", constant("zero", Tensor::scalar(0.0F))},
+                                {{"index_type", int64_type()}});
 
   const std::string length = constant("length", Tensor::scalar(layer.input[0]));
   const std::string no_peephole = constant("no_peephole", Tensor::zeros(DType::F32, {layer.units}));
-  const std::string cell = add("BlockLSTMV2", {length, steps, blank, blank, kernels, no_peephole, no_peephole, no_peephole, bias});
+  const std::string cell =
+      add("BlockLSTMV2", {length, steps, blank, blank, kernels, no_peephole, no_peephole, no_peephole, bias});
   const std::string last = integers("last", {layer.input[0] - 1}), end = integers("end", {layer.input[0]});
-  return add("StridedSlice", {cell + ":6", last, end, integers("stride", {1})}, {{"Index", int64_type()}, {"shrink_axis_mask", one}});
+  return add("StridedSlice", {cell + ":6", last, end, integers("stride", {1})},
+             {{"Index", int64_type()}, {"shrink_axis_mask", one}});
 }
 
 std::string NetGraph::add_layer(const NetLayer& layer, const std::string& x) {
@@ -101,12 +128,15 @@ std::string NetGraph::add_layer(const NetLayer& layer, const std::string& x) {
   if (layer.kind == Kind::Lstm) return add_lstm(layer, x);
   if (layer.kind == Kind::MaxPool || layer.kind == Kind::AvgPool) {
     const formats::Attribute window{.integers = {1, layer.window[0], layer.window[1], 1}};
-    return add(layer.kind == Kind::MaxPool ? "MaxPool" : "AvgPool", {x}, {{"ksize", window}, {"strides", window}, {"padding", {.strings = {"VALID"}}}});
+    return add(layer.kind == Kind::MaxPool ? "MaxPool" : "AvgPool", {x},
+               {{"ksize", window}, {"strides", window}, {"padding", {.strings = {"VALID"}}}});
   }
   const Inputs factors = {x, variable("kernel")};
-  const std::string product = layer.kind == Kind::Conv
-                                  ? add("Conv2D", factors, {{"strides", {.integers = {1, 1, 1, 1}}}, {"padding", {.strings = {"SAME"}}}})
-                                  : add("MatMul", factors);
+  const std::string product =
+      layer.kind == Kind::Conv
+          ? add("Conv2D", factors,
+                {{"strides", {.integers = {1, 1, 1, 1}}}, {"padding", {.strings = {"SAME"}}}})
+          : add("MatMul", factors);
   const std::string sum = add("BiasAdd", {product, variable("bias")});
   return layer.kind == Kind::Output ? sum : add("Relu", {sum});
 }

@@ -85,7 +85,8 @@ void write_bundle(const Bundle& bundle, const std::string& prefix) {
     const uint32_t checksum = add_elements(data, stored.value);
     Message entry;
     entry.integer(1, stored.type.code).nested(2, encode_shape(stored.value.shape()));
-    rows.emplace_back(key, entry.integer(4, offset).integer(5, data.size() - offset).fixed32(6, checksum).to_string());
+    rows.emplace_back(
+        key, entry.integer(4, offset).integer(5, data.size() - offset).fixed32(6, checksum).to_string());
   }
   write_whole(data, prefix + ".data-00000-of-00001");
   write_whole(sorted_table(rows), prefix + ".index");

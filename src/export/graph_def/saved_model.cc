@@ -17,7 +17,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* kInitSignature = "__saved_model_init_op";
 
-Message map_entry(std::string_view key, const Message& value) { return Message().text(1, key).nested(2, value); }
+Message map_entry(std::string_view key, const Message& value) {
+  return Message().text(1, key).nested(2, value);
+}
 
 Message encode_tensor_info(const formats::TensorInfo& info) {
   return Message().text(1, info.tensor).integer(2, info.type.code).nested(3, encode_shape(info.shape));
@@ -55,7 +57,10 @@ void add_saver(formats::GraphDef& graph, const Bundle& variables, Message& meta_
     const formats::Attributes typed = {{is_resource ? "dtype" : "T", of_type(stored.type)}};
     const std::string read = scope + name + "/read", assign = scope + name + "/assign";
     added.push_back({read, is_resource ? "ReadVariableOp" : "Identity", {name}, typed});
-    added.push_back({assign, is_resource ? "AssignVariableOp" : "Assign", {name, fmt::format("{}:{}", restore.name, names.size())}, typed});
+    added.push_back({assign,
+                     is_resource ? "AssignVariableOp" : "Assign",
+                     {name, fmt::format("{}:{}", restore.name, names.size())},
+                     typed});
     restore.attributes["dtypes"].types.push_back(stored.type);
     restore_all.inputs.push_back("^" + assign);
     names.push_back(name);
@@ -65,14 +70,15 @@ void add_saver(formats::GraphDef& graph, const Bundle& variables, Message& meta_
     definitions.nested(1, definition.integer(7, 1));
   }
   formats::mark_as_list(restore.attributes, "dtypes");
-  graph.nodes.insert(graph.nodes.end(),
-                     {constant(header[0], text, Tensor::scalar<std::string>("model")),
-                      constant(header[1], text, Tensor::vector(names)),
-                      constant(header[2], text, Tensor(DType::String, {std::ssize(names)})),
-                      restore,
-                      restore_all,
-                      {scope + "SaveV2", "SaveV2", saved, restore.attributes},
-                      {scope + "saved", "Identity", {header[0], "^" + scope + "SaveV2"}, {{"T", of_type(text)}}}});
+  graph.nodes.insert(
+      graph.nodes.end(),
+      {constant(header[0], text, Tensor::scalar<std::string>("model")),
+       constant(header[1], text, Tensor::vector(names)),
+       constant(header[2], text, Tensor(DType::String, {std::ssize(names)})),
+       restore,
+       restore_all,
+       {scope + "SaveV2", "SaveV2", saved, restore.attributes},
+       {scope + "saved", "Identity", {header[0], "^" + scope + "SaveV2"}, {{"T", of_type(text)}}}});
   graph.nodes.insert(graph.nodes.end(), added.begin(), added.end());
 
   constexpr int kCheckpointV2 = 2;
@@ -116,9 +122,11 @@ void add_files(SavedModel& model, const std::string& folder, const fs::path& nam
 
 SavedModel copy_saved_model(const formats::ModelFile& file) {
   SavedModel model;
-  model.files[file.format.ends_with("(text)") ? "saved_model.pbtxt" : "saved_model.pb"] = formats::Bytes::of_file(file.path);
+  model.files[file.format.ends_with("(text)") ? "saved_model.pbtxt" : "saved_model.pb"] =
+      formats::Bytes::of_file(file.path);
   // Not fingerprint.pb, which would identify other weights.
-  for (const char* name : {"keras_metadata.pb", "assets", "assets.extra"}) add_files(model, file.folder, name);
+  for (const char* name : {"keras_metadata.pb", "assets", "assets.extra"})
+    add_files(model, file.folder, name);
   if (file.checkpoint) model.variables = read_bundle(*file.checkpoint);
   return model;
 }
@@ -126,7 +134,9 @@ SavedModel copy_saved_model(const formats::ModelFile& file) {
 SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
   if (!file.init_ops.empty()) file.signatures.push_back(add_init_op(file));
   keep_needed_nodes(file.graph, named_tensors(file));
-  std::erase_if(variables, [index = import::NodeIndex(file.graph)](const auto& entry) { return !index.find(entry.first); });
+  std::erase_if(variables, [index = import::NodeIndex(file.graph)](const auto& entry) {
+    return !index.find(entry.first);
+  });
 
   SavedModel model{.variables = std::move(variables)};
   Message meta_graph;
@@ -143,7 +153,8 @@ SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
     meta_graph.nested(6, Message().nested(1, Message().text(1, asset.tensor)).text(2, name));
   }
   const Message whole = Message().integer(1, 1).nested(2, meta_graph);
-  if (whole.size() > Message::kMaxSize) unsupported("the model's graph would be over protobuf's limit of 2 GB");
+  if (whole.size() > Message::kMaxSize)
+    unsupported("the model's graph would be over protobuf's limit of 2 GB");
   model.files["saved_model.pb"] = formats::Bytes(whole.to_string());
   return model;
 }

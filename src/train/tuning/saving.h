@@ -1,0 +1,14 @@
+#pragma once
+
+#include "export/saved_model.h"
+#include "train/tuning/weights.h"
+
+namespace thaw::train::tuning {
+
+// The model with new values, of any float type, for some weights. A SavedModel in which only variables change
+// keeps its graph byte for byte. Anything else keeps the part that its signatures need, and gets one if it
+// has none.
+graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& weights,
+                                   const std::vector<Tensor>& values);
+
+}  // namespace thaw::train::tuning

@@ -1,0 +1,80 @@
+#pragma once
+
+// A loaded model as a function from examples to logits.
+
+#include "api/interface.h"
+#include "train/loaded_classifier.h"
+
+namespace thaw::train::tuning {
+
+// How a batch of examples is fed.
+struct Layout {
+  Shape item;
+  int64_t fixed_batch = 0;  // If not 0, the model takes just so many at a time.
+  bool has_batch_axis = true;
+};
+
+// One way of calling the model.
+struct Call {
+  std::string output;
+  TensorSpec examples;
+  Layout layout;
+  std::vector<std::pair<TensorSpec, Tensor>> settings;  // The other inputs.
+  std::vector<std::string> notes;
+};
+
+// What an output turns out to be, from the least sure sign of a classifier to the surest.
+enum class Head : uint8_t { Scores, Choice, Sigmoid, Probabilities, Softmax };
+
+struct Logits {
+  ir::Value value;  // float32[count, classes]
+  Head head;
+  std::string node;  // That computes them.
+};
+
+// Adds to the trace the logits behind the model's output for so many examples. Throws if it is no
+// classifier's.
+Logits logits_behind(ir::Value output, int64_t count, const std::string& name);
+
+// Chooses the input for the examples and values for the others, or says what the user must give.
+Call plan_call(const api::Interface& interface, const import::NodeIndex& index, const FineTuning& what,
+               const std::string& output);
+
+// The shapes that an input would take an example in, the likeliest first. Throws if there is none.
+std::vector<Layout> layouts_for(const TensorSpec& input, const Shape& example);
+
+class Subject {
+ public:
+  Subject(const FineTuning& what, const Shape& example);
+
+  const formats::ModelFile& file() const { return file_; }
+  const import::Importer& importer() const { return importer_; }
+  const api::Interface& interface() const { return interface_; }
+  const Call& call() const { return chosen_.call; }
+
+  // From a few examples to their logits. Its constants are the model's own tensors, with nothing folded away.
+  const ir::Graph& probe() const { return *chosen_.graph; }
+
+  // Adds the logits to the trace, with `weights` in place of the `stored` tensors.
+  ir::Value logits(ir::Value examples, const std::vector<Tensor>& stored, const ir::Values& weights);
+
+ private:
+  struct Trial {
+    Call call;
+    ir::GraphPtr graph;
+    Head head = Head::Scores;
+    std::string node;
+  };
+
+  Logits run(const Call& call, ir::Value examples, const std::vector<Tensor>& stored,
+             const ir::Values& weights);
+  Trial try_output(const FineTuning& what, const Shape& example, const std::string& output);
+  Trial choose_output(const FineTuning& what, const Shape& example);
+
+  formats::ModelFile file_;
+  import::Importer importer_;
+  api::Interface interface_;
+  Trial chosen_;
+};
+
+}  // namespace thaw::train::tuning
