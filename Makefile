@@ -63,7 +63,7 @@ test-neon:
 	@$(INSTALL) build test neon
 	scripts/test-neon.sh
 
-.PHONY: board synthesis
+.PHONY: board synthesis bench-fpga test-hardware
 
 board: with-tests
 	cmake --build build --parallel $(JOBS) --target thaw-board
@@ -71,6 +71,13 @@ board: with-tests
 synthesis:
 	@$(INSTALL) synthesis
 	hardware/synthesise.sh
+
+bench-fpga: board python
+	@PYTHONPATH=build/python $(VENV)/bin/python -m bench.fpga_latency $(BENCH)
+
+# The benchmark fails if an output differs from TensorFlow's.
+test-hardware: BENCH = --calls 3
+test-hardware: synthesis bench-fpga
 
 lint: lint-python lint-cxx
 
