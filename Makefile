@@ -10,7 +10,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: install deb python wheel test-package
+.PHONY: bench-training install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -58,6 +58,11 @@ publish-bench: thaw $(VENV)/installed
 
 bench: thaw $(VENV)/installed
 	@$(VENV)/bin/python -m bench.compare $(BENCH)
+
+bench-training: thaw
+	@$(INSTALL) python training-data
+	build/thaw install-peers keras,tensorlayer,tflearn,pytorch --python $(PYTHON)
+	$(PYTHON) -m bench.training all
 
 test-neon:
 	@$(INSTALL) build test neon

@@ -5,14 +5,13 @@ python -m bench.publish [--folder build/nets] [--rounds N] [--reuse]
 
 import argparse
 import os
-import re
 import subprocess
 from pathlib import Path
 from unittest import mock
 
 from bench.chart import Bar, chart
 from bench.compare import DEFAULT_NETS, add_options, measure_all
-from bench.tables import TITLES, Report, fastest_peer, footprint_table, latency_table, markdown
+from bench.tables import TITLES, Report, fastest_peer, footprint_table, latency_table, markdown, rewrite
 
 DOCS = Path(__file__).parents[1] / "docs"
 SMALLER_SUITE = ["vgg16", "resnet50_v2", "mobilenet_v1", "mobilenet_v2_1.4", "inception_v3"]
@@ -50,17 +49,6 @@ def speed_chart(reports: dict[str, Report], threads: int) -> str:
             bars.append(Bar(label, peer["ratio"]["median"], TITLES[peer["engine"]].partition(" on ")[0]))
     bars.sort(key=lambda bar: -bar.ratio)
     return chart(f"Thaw's speed over the fastest peer's (float32, {threads} threads)", bars)
-
-
-def rewrite(page: Path, sections: dict[str, str]) -> None:
-    """Replaces what stands between <!-- NAME --> and <!-- end -->."""
-
-    def replacement(match: re.Match[str]) -> str:
-        return f"<!-- {match[1]} -->\n{sections[match[1]]}\n<!-- end -->"
-
-    page.write_text(
-        re.sub(r"<!-- (?!end)([\w ]+) -->\n.*?<!-- end -->", replacement, page.read_text(), flags=re.S)
-    )
 
 
 def main() -> None:

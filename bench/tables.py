@@ -1,6 +1,8 @@
 """Markdown tables of what `thaw bench --json` reports."""
 
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 Report = dict[str, Any]
@@ -27,6 +29,17 @@ def ratio_text(peer: Report) -> str:
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def rewrite(page: Path, sections: dict[str, str]) -> None:
+    """Replaces what stands between <!-- NAME --> and <!-- end -->."""
+
+    def replacement(match: re.Match[str]) -> str:
+        return f"<!-- {match[1]} -->\n{sections[match[1]]}\n<!-- end -->"
+
+    page.write_text(
+        re.sub(r"<!-- (?!end)([\w ]+) -->\n.*?<!-- end -->", replacement, page.read_text(), flags=re.S)
+    )
 
 
 def fastest_peer(engines: Iterable[Report]) -> Report | None:

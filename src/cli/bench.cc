@@ -1,7 +1,6 @@
 #include "harness/bench.h"
 
 #include <charconv>
-#include <cmath>
 #include <cstdio>
 
 #include "base/error.h"
@@ -19,12 +18,6 @@ namespace {
 
 using harness::BenchRun;
 using harness::Measurement;
-
-// At least three digits, and never an exponent.
-std::string figure(double value) {
-  const int decimals = value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 6) : 0;
-  return fmt::format("{:.{}f}", value, decimals);
-}
 
 std::string milliseconds(double seconds) { return figure(1e3 * seconds); }
 

@@ -8,13 +8,14 @@
 #include "cli/harness_options.h"
 #include "cli/train_options.h"
 #include "harness/engine.h"
+#include "race/runner.h"
 
 namespace thaw::cli {
 namespace {
 
 ExitStatus dispatch(int argc, const char* const* argv) {
-  if (argc == 2 && std::strcmp(argv[1], harness::kServeCommand) == 0) {
-    harness::serve_thaw();
+  if (argc >= 2 && std::strcmp(argv[1], harness::kServeCommand) == 0) {
+    (argc == 2 ? harness::serve_thaw : race::serve_training)();  // Only a race adds a word.
     return kDone;
   }
   Commands commands;

@@ -60,17 +60,21 @@ class Record : public Command {
 class InstallPeers : public Command {
  public:
   InstallPeers()
-      : Command("install-peers", "Make a cached Python environment with the engines for --against") {}
+      : Command("install-peers", "Make cached Python environments with the engines for --against") {}
 
   void declare(Options& options) override {
-    options.push_back(
-        {"ENGINES", "", "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino; by default all", &names_});
+    options.push_back({"ENGINES", "",
+                       "By default tensorflow,xla,onnxruntime,tf2onnx,openvino; for training, "
+                       "keras,tensorlayer,tflearn,pytorch",
+                       &names_});
     options.push_back({"--python", "PATH", "The Python to make it from; by default python3", &python_});
     options.push_back({"--cache", "FOLDER", "By default ~/.cache/thaw", &cache_});
   }
 
   ExitStatus run() override {
-    harness::install_peers(names_.empty() ? harness::peer_names() : split_at_commas(names_), python_, cache_);
+    harness::install_peers(
+        names_.empty() ? harness::peer_names(harness::Work::Inference) : split_at_commas(names_), python_,
+        cache_);
     return kDone;
   }
 

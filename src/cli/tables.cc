@@ -1,5 +1,6 @@
 #include "cli/tables.h"
 
+#include <cmath>
 #include <map>
 
 #include "base/error.h"
@@ -13,6 +14,11 @@ std::string rate(const StepProfile& step) {
 }
 
 }  // namespace
+
+std::string figure(double value) {
+  const int decimals = value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 6) : 0;
+  return fmt::format("{:.{}f}", value, decimals);
+}
 
 void print_table(std::string_view alignment, std::vector<Row> rows) {
   std::vector<size_t> widths(alignment.size());

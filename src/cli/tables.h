@@ -10,6 +10,9 @@ namespace thaw::cli {
 
 using Row = std::vector<std::string>;
 
+// At least three digits, and never an exponent.
+std::string figure(double value);
+
 // `alignment` has a "<" or a ">" for each column. The last cell of a short row runs on.
 void print_table(std::string_view alignment, std::vector<Row> rows);
 

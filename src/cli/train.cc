@@ -8,6 +8,7 @@
 #include "cli/harness_options.h"
 #include "cli/tables.h"
 #include "cli/train_options.h"
+#include "cli/train_race.h"
 #include "formats/file.h"
 #include "formats/saved_model_writer.h"
 #include "train/report.h"
@@ -54,6 +55,7 @@ class Train : public Command {
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
     options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
+    race_.declare(options);
   }
 
   ExitStatus run() override {
@@ -75,6 +77,10 @@ class Train : public Command {
  private:
   void run_rank() {
     if (ranks_.leads()) check_outputs();
+    if (race_.wanted()) {
+      if (ranks_.size() > 1 || !html_.empty()) fail("a comparison cannot use --html or MPI");
+      return race_.run(training_, json_);
+    }
     TrainingTask task = training_.prepare();
     if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
     if (!ranks_.leads()) task.options.device.report = [](const std::string&) {};
@@ -135,6 +141,7 @@ class Train : public Command {
   }
 
   TrainingOptions training_;
+  TrainingRace race_;
   train::Ranks ranks_;
   std::string save_;
   std::string json_;

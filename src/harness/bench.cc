@@ -16,14 +16,6 @@ namespace {
 
 using Progress = FunctionRef<void(const std::string&)>;
 
-std::string processor_name() {
-  constexpr const char* kPath = "/proc/cpuinfo";
-  for (const std::string& line : split(access(kPath, R_OK) == 0 ? formats::read_file(kPath) : "", '\n')) {
-    if (line.starts_with("model name")) return split(line, ':').back();
-  }
-  return "an unknown processor";
-}
-
 // The feeds whose first size the model leaves open.
 std::vector<std::string> batched_feeds(const Job& job) {
   const Model model = load_to_describe(job.model);
@@ -217,6 +209,14 @@ Profile median_profile(const std::vector<Profile>& runs) {
     median[step].seconds = quantile(times, 0.5);
   }
   return median;
+}
+
+std::string processor_name() {
+  constexpr const char* kPath = "/proc/cpuinfo";
+  for (const std::string& line : split(access(kPath, R_OK) == 0 ? formats::read_file(kPath) : "", '\n')) {
+    if (line.starts_with("model name")) return split(line, ':').back();
+  }
+  return "an unknown processor";
 }
 
 BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOptions& options,

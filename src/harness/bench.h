@@ -59,6 +59,8 @@ struct BenchReport {
 // Runs that take other steps than the first, as data may make them, are left out.
 Profile median_profile(const std::vector<Profile>& runs);
 
+std::string processor_name();
+
 // Times the job at every combination of threads and batch. `expected` may be empty. Throws if Thaw fails.
 BenchReport bench(const Job& job, const NamedTensors& expected, const BenchOptions& options,
                   FunctionRef<void(const std::string&)> progress);

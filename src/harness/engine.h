@@ -3,40 +3,13 @@
 // Thaw or one of its peers, in a process of its own. So all are measured alike, and a crash or a hang costs
 // one row of a report.
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "harness/case.h"
-#include "harness/process.h"
+#include "harness/launch.h"
 
 namespace thaw::harness {
-
-inline constexpr const char* kThaw = "thaw";
-inline constexpr const char* kTensorFlow = "tensorflow";
-inline constexpr const char* kOnnxRuntime = "onnxruntime";
-
-// The hidden command of the `thaw` program that calls serve_thaw().
-inline constexpr const char* kServeCommand = "serve-harness";
-
-std::vector<std::string> peer_names();
-
-// $XDG_CACHE_HOME/thaw, or ~/.cache/thaw.
-std::string default_cache();
-
-// Makes the Python environment in `cache` that engines fall back on, with the packages that `peers` need.
-void install_peers(const std::vector<std::string>& peers, const std::string& python,
-                   const std::string& cache);
-
-struct EngineOptions {
-  std::string thaw = "/proc/self/exe";
-  std::string python;  // By default python3, or else the cached environment's.
-  std::string cache = default_cache();
-  int opset = 15;  // Of tf2onnx's export, which ONNX Runtime runs.
-  int cores = 0;
-  double timeout_seconds = 600;
-  bool verbose = false;
-};
 
 struct Job {
   ModelSource model;
@@ -82,21 +55,17 @@ class Engine {
 
   // Until the next request.
   void pause() const {
-    if (process_) process_->pause();
+    if (launched_.process) launched_.process->pause();
   }
 
-  int64_t peak_memory_bytes() const { return process_->peak_memory_bytes(); }
+  int64_t peak_memory_bytes() const { return launched_.process->peak_memory_bytes(); }
 
  private:
-  void start(const std::string& role);
-  Message call(const Message& request);
+  Message call(const Message& request) const { return launched_.call(request); }
 
   std::string name_;
   EngineOptions options_;
-  std::unique_ptr<Process> process_;
-  decltype(DeviceOptions::report) report_;  // The job's.
-  std::string version_;
-  double process_start_ = 0;
+  Launched launched_;
 };
 
 // The loop of Thaw's own process. Returns when the harness has gone.

@@ -1,11 +1,9 @@
 // Thaw as an engine of the harness. It answers the same requests as peers/__main__.py.
 
 #include <optional>
-#include <utility>
 
 #include "base/error.h"
 #include "harness/engine.h"
-#include "thaw/devices.h"
 
 namespace thaw::harness {
 namespace {
@@ -16,25 +14,17 @@ constexpr size_t kMostTimedCalls = 20000;
 class Server {
  public:
   Message answer(const Message& request) {
-    if (request.kind == "hello") return {"ok", {{"version", Tensor::scalar<std::string>(THAW_VERSION)}}};
     if (request.kind == "load") return load(request);
     if (request.kind == "run") return run(request.texts("outputs"));
     if (request.kind == "time") return time(request.number("seconds"));
     fail("Thaw does not answer {}", quote(request.kind));
   }
 
-  std::vector<std::string> take_reports() { return std::exchange(reports_, {}); }
-
  private:
   Message load(const Message& request) {
     LoadOptions options{.signature = request.text("signature"),
                         .checkpoint = request.text("checkpoint"),
-                        .device = {.name = request.text("device"),
-                                   .threads = static_cast<int>(request.number("threads")),
-                                   .precision = parse_precision(request.text("precision")),
-                                   .boards = request.texts("boards"),
-                                   .strict = request.number("strict") != 0,
-                                   .report = [this](const std::string& text) { reports_.push_back(text); }},
+                        .device = device_in(request),
                         .op_libraries = request.texts("op_libraries"),
                         .fold_constants = request.number("fold_constants") != 0};
     if (request.fields.contains("tags")) options.tags = request.texts("tags");
@@ -66,7 +56,6 @@ class Server {
     return {"ok", {{"seconds", Tensor::vector(calls)}}};
   }
 
-  std::vector<std::string> reports_;  // From the device, for the harness to show.
   std::optional<Model> model_;
   NamedTensors feeds_;
   std::vector<std::string> outputs_;
@@ -76,21 +65,7 @@ class Server {
 
 void serve_thaw() {
   Server server;
-  try {
-    for (;;) {
-      const Message request = receive_message(kChannelDescriptor);
-      Message reply;
-      try {
-        reply = server.answer(request);
-      } catch (const std::exception& error) {
-        reply = {"error", {{"message", Tensor::scalar<std::string>(error.what())}}};
-      }
-      reply.fields["reports"] = Tensor::vector(server.take_reports());
-      send_message(kChannelDescriptor, reply);
-    }
-  } catch (const ChannelBroken&) {
-    return;
-  }
+  serve([&](const Message& request) { return server.answer(request); });
 }
 
 }  // namespace thaw::harness

@@ -62,6 +62,12 @@ class Stopwatch {
   double start_ = harness::monotonic_seconds();
 };
 
+std::vector<int32_t> epoch_order(const TrainOptions& options, int64_t count, int64_t epoch) {
+  std::vector<int32_t> order = in_order(count);
+  if (options.shuffle) Random(options.seed, Random::Purpose::Shuffle, epoch).shuffle(order);
+  return order;
+}
+
 class Trainer::Run {
  public:
   Run(const Classifier& classifier, const Dataset& data, const TrainOptions& options, Ranks ranks)
@@ -93,19 +99,18 @@ class Trainer::Run {
   const std::vector<Epoch>& epochs() const { return epochs_; }
   Profile profile() const { return harness::median_profile(profiles_); }
 
-  Epoch run_epoch(const std::function<void(const Progress&)>& on_progress) {
+  Epoch run_epoch(const std::function<void(const Progress&)>& on_progress, int64_t most_steps) {
     if (steps_done_ % steps_per_epoch() == 0) {
       epochs_.emplace_back();
       clear_sums(*training_);
     }
     Epoch& epoch = epochs_.back();
     Stopwatch watch;
-    std::vector<int32_t> order = in_order(data_.train.count());
-    if (options_.shuffle) Random(options_.seed, Random::Purpose::Shuffle, epochs_.size() - 1).shuffle(order);
+    const std::vector<int32_t> order = epoch_order(options_, data_.train.count(), std::ssize(epochs_) - 1);
 
     while (true) {
       step(nth_batch(order, epoch.steps++, batches_.size()));
-      const bool last = epoch.steps == steps_per_epoch() || steps_left() == 0;
+      const bool last = epoch.steps == steps_per_epoch() || steps_left() == 0 || --most_steps == 0;
       const bool due = checkpoint_is_due();
       if (!last && !due && watch.seconds() < kSecondsBetweenLooks) continue;
       epoch.training = mean_score(*training_, std::min(epoch.steps * batches_.size(), data_.train.count()));
@@ -257,9 +262,9 @@ Score Trainer::evaluate(const Examples& examples) { return run_->evaluate(exampl
 std::vector<Tensor> Trainer::weights() { return values_of(run_->weights()); }
 Profile Trainer::profile() const { return run_->profile(); }
 
-Epoch Trainer::run_epoch(const std::function<void(const Progress&)>& on_progress) {
+Epoch Trainer::run_epoch(const std::function<void(const Progress&)>& on_progress, int64_t most_steps) {
   if (finished()) fail("the run has no epoch left");
-  return run_->run_epoch(on_progress);
+  return run_->run_epoch(on_progress, most_steps);
 }
 
 }  // namespace thaw::train

@@ -17,6 +17,9 @@ struct Progress {
   double seconds_left = 0;  // Of the whole run.
 };
 
+// The positions of `count` examples, as the epoch with this number, from 0, takes them.
+std::vector<int32_t> epoch_order(const TrainOptions& options, int64_t count, int64_t epoch);
+
 // One run of training. Its weights after any step depend only on the classifier, the data and the options.
 class Trainer {
  public:
@@ -31,8 +34,9 @@ class Trainer {
   bool finished() const;
 
   // Trains to the end of an epoch or of the run, and validates. `on_progress` is called a few times a second.
-  // Throws if the loss or a weight stops being a finite number.
-  Epoch run_epoch(const std::function<void(const Progress&)>& on_progress = {});
+  // Throws if the loss or a weight stops being a finite number. After `most_steps`, if that is not 0, it
+  // returns early, and the next call goes on with the same epoch.
+  Epoch run_epoch(const std::function<void(const Progress&)>& on_progress = {}, int64_t most_steps = 0);
 
   // With those from before the checkpoint.
   const std::vector<Epoch>& epochs() const;

@@ -1,4 +1,8 @@
-"""The adapters that let Thaw's harness run its peers: python ARCHIVE ROLE, with a socket as descriptor 3."""
+"""The adapters that let Thaw's harness run its peers, with a socket as descriptor 3.
+
+python ARCHIVE ROLE            runs models
+python ARCHIVE ROLE THREADS    trains nets
+"""
 
 import os
 import sys
@@ -10,8 +14,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 try:
-    from server import serve
+    from server import Server, serve
+    from training import TrainingServer
 except ImportError:
     sys.exit(127)  # "Could not start". Without NumPy there is no channel to say more on.
 
-serve(sys.argv[1])
+serve(lambda: TrainingServer(sys.argv[1], sys.argv[2]) if sys.argv[2:] else Server(sys.argv[1]))

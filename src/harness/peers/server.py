@@ -2,6 +2,7 @@
 
 import importlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 from channel import Channel, Message
@@ -65,13 +66,13 @@ def gist(error: Exception) -> str:
     return f"{type(error).__name__}: {(' '.join(lines) or str(error))[:400]}"
 
 
-def serve(role: str) -> None:
+def serve(make_server: Callable[[], Any]) -> None:
     channel = Channel(CHANNEL_DESCRIPTOR)
     server = None
     while True:
         request = channel.receive()
         try:
-            server = server or Server(role)
+            server = server or make_server()
             channel.send(getattr(server, request.kind)(request))
         except ImportError as error:
             channel.send(Message("missing", {"message": f"cannot import {error.name or error}"}))
