@@ -5,6 +5,7 @@
 #include "autodiff/rules.h"
 #include "base/convert.h"
 #include "ir/composites.h"
+#include "ir/lstm.h"
 #include "ir/training.h"
 
 namespace thaw::autodiff {
@@ -106,6 +107,21 @@ Value heavy_gradient(const Step& step, int input) {
     case Kind::Dilate: return dilate_gradient(step, input);
     default: return resample_gradient(step);
   }
+}
+
+void differentiate_lstm(const Step& step) {
+  const Node& node = step.node;
+  const Value sums =
+      lstm_gradient(step.dy, step.tape.value(node.result(1)), step.tape.value(node.result(2)), step.in[1]);
+  step.tape.add(node.inputs[0], sums);
+
+  // Each output but the last went through the kernel, to the next step.
+  const int64_t steps = sums.dim(0) - 1;
+  const auto rows = [&](Value sequence, int64_t first) {
+    return reshape(slice_axis(sequence, 0, index(first), index(steps)),
+                   indices({steps * sequence.dim(1), sequence.dim(2)}));
+  };
+  step.tape.add(node.inputs[1], right_factor_gradient({}, rows(step.y, 0), rows(sums, 1)));
 }
 
 Value composite_gradient(const Step& step) {

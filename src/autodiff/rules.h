@@ -38,6 +38,8 @@ Value composite_gradient(const Step& step);
 void differentiate_regions(Tape& tape, const ir::Node& node, const Values& gradients);
 void differentiate_loop(Tape& tape, const ir::Node& loop, const Values& gradients);
 
+void differentiate_lstm(const Step& step);
+
 Recording record_loop(const ir::Node& loop, const Values& inputs);
 
 // Throws unless running the node a second time gives the same results, and changes nothing.

@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/composites.h"
+#include "ir/lstm.h"
 #include "ir/stop_gradient.h"
 
 namespace thaw::autodiff {
@@ -208,6 +209,7 @@ void Tape::step_back(const Node& node, int skipped) {
 
   const Step step{*this, node, values(node.inputs), value(node.result()), gradients[0]};
   if (node.kind() == Kind::While) return differentiate_loop(*this, node, gradients);
+  if (is_composite(node, kLstm)) return differentiate_lstm(step);
   if (!node.regions.empty()) {
     if (const Value direct = composite_gradient(step)) return add(node.inputs[0], direct);
     return differentiate_regions(*this, node, gradients);

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "ir/composites.h"
+#include "ir/lstm.h"
 #include "ir/text.h"
 #include "ir/training.h"
 #include "passes/rules.h"
@@ -35,6 +36,9 @@ std::string key_of(const Op& op, const Values& inputs) {
   return key;
 }
 
+// The composites that a back end may have a kernel for.
+constexpr std::string_view kKept[] = {kSoftmax, kLogSoftmax, kDropout, kAdam, kLstm, kLstmGradient};
+
 enum class Stage : uint8_t {
   AnyShapes,
   KnownShapes,  // Composites are inlined, but for those that a rule or a back end looks for.
@@ -63,10 +67,8 @@ class LocalRules {
 
  private:
   std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
-    if (stage_ == Stage::AnyShapes || is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax) ||
-        is_composite(old, kDropout) || is_composite(old, kAdam)) {
+    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, old.op.get<Composite>().name) > 0)
       return std::nullopt;
-    }
     if (stage_ == Stage::KnownShapes &&
         (is_composite(old, kSpaceToBatch) || is_composite(old, kBatchToSpace))) {
       // Copying it first checks the operands.

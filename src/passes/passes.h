@@ -10,7 +10,7 @@ namespace thaw::passes {
 ir::GraphPtr simplify(const ir::Graph& graph, ir::Folding folding);
 
 // The graph for more exact parameter types: shape arithmetic is folded, and the rewrites that need known
-// sizes are done. The only composites that remain are the softmaxes and those of ir/training.h.
+// sizes are done. The only composites that remain are the softmaxes and those of training.
 ir::GraphPtr specialize(const ir::Graph& graph, std::span<const ir::Type> params, ir::Folding folding);
 
 }  // namespace thaw::passes

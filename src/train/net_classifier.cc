@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "ir/build.h"
+#include "ir/lstm.h"
 #include "ir/training.h"
 #include "train/random.h"
 #include "train/save_net.h"
@@ -56,17 +57,7 @@ ir::Value last_lstm_state(ir::Value x, ir::Value kernel, ir::Value recurrent_ker
   const int64_t count = x.dim(0), steps = x.dim(1), units = recurrent_kernel.dim(0);
   const Value rows = reshape(transpose(x, {1, 0, 2}), indices({steps * count, x.dim(2)}));
   const Value projected = reshape(matmul(rows, kernel) + bias, indices({steps, count, 4 * units}));
-  const Value blank = zeros(DType::F32, indices({count, units}));
-  const auto more = [&](const Values& state) { return state[0] < index(steps); };
-  const auto advance = [&](const Values& state) -> Values {
-    const Value input = squeeze(slice_axis(projected, 0, state[0], index(1)), 0);
-    const Value gates = matmul(state[1], recurrent_kernel) + input;
-    const auto gate = [&](int64_t which) { return slice_axis(gates, 1, index(which * units), index(units)); };
-    const Value kept = sigmoid(gate(1)) * state[2];
-    const Value cell = kept + sigmoid(gate(0)) * tanh(gate(2));
-    return {state[0] + 1, sigmoid(gate(3)) * tanh(cell), cell};
-  };
-  return while_loop({index(0), blank, blank}, more, advance)[1];
+  return take(lstm(projected, recurrent_kernel), 0, -1);
 }
 
 // Consumes the layer's weights. Dropout is the caller's.

@@ -4,6 +4,7 @@
 
 #include "autodiff/support.h"
 #include "ir/composites.h"
+#include "ir/lstm.h"
 #include "ir/training.h"
 #include "passes/passes.h"
 
@@ -186,6 +187,12 @@ void add_heavy(Cases& cases) {
       {"dilate", {image, {2, 2, 2}}, [=](X x) { return ir::apply(Dilate{strided}, x); }, true},
       {"softmax", {{2, 4}}, [](X x) { return softmax(x[0]); }},
       {"log_softmax", {{2, 4}}, [](X x) { return log_softmax(x[0]); }},
+      {"lstm",
+       {{3, 2, 8}, {2, 8}},
+       [](X x) { return lstm(reshape(x[0], indices({3, 2, 8})), reshape(x[1], indices({2, 8}))); }},
+      {"lstm of one step",
+       {{1, 2, 8}, {2, 8}},
+       [](X x) { return lstm(reshape(x[0], indices({1, 2, 8})), reshape(x[1], indices({2, 8}))); }},
       {"dropout", {{3, 4}}, [=](X x) { return dropout(x[0], u32(7), u32(100), 0.4); }},
       {"blocks",
        {{1, 3, 2}},

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/device.h"
 #include "cpu/parity.h"
+#include "ir/lstm.h"
 #include "reference/interpreter.h"
 
 namespace thaw::cpu {
@@ -61,6 +62,14 @@ TEST_P(Parity, ProductOfComputedMatrices) {
   }
   EXPECT_TRUE(ran("sparse") && ran("+bias") && ran("+residual") && ran("+gate"));
   EXPECT_FALSE(ran("reference") || ran("pointwise"));
+}
+
+TEST_P(Parity, GateAfterUnflattening) {
+  Draw draw(1);
+  expect_parity({draw.floats({5, 9}), draw.floats({9, 60}), draw.floats({5, 3, 20})}, [](const Values& v) {
+    return Values{where(v[2] > 0, reshape(matmul(v[0], v[1]), shape_of(v[2])), 0)};
+  });
+  EXPECT_TRUE(ran("+gate"));
 }
 
 struct Convolution {
@@ -142,6 +151,22 @@ TEST_P(Parity, AdamAndDropout) {
                   });
   }
   EXPECT_TRUE(ran("adam") && ran("dropout"));
+  EXPECT_FALSE(ran("reference"));
+}
+
+TEST_P(Parity, LstmAndItsGradient) {
+  for (const Shape& size : {Shape{1, 1, 1}, Shape{4, 7, 19}, Shape{5, 26, 64}}) {
+    Draw draw(1);
+    const int64_t steps = size[0], count = size[1], units = size[2];
+    expect_parity(
+        {draw.floats({steps, count, 4 * units}), draw.floats({units, 4 * units}, 0.3F), draw.floats(size)},
+        [](const Values& v) {
+          const Node& forward = *lstm(v[0] * 2, v[1]).node;
+          return Values{forward.result(),
+                        lstm_gradient(v[2], forward.result(1), forward.result(2), v[1]) * 2};
+        });
+  }
+  EXPECT_TRUE(ran("lstm gradient"));
   EXPECT_FALSE(ran("reference"));
 }
 

@@ -145,6 +145,7 @@ class Compiler {
     if (node.kind() == ir::Kind::While) return make_control_step(node);
     StepPtr step = make_movement_step(node);
     if (!step) step = match_gradient(context_, node);
+    if (!step) step = make_lstm_step(context_, node);
     if (!step) step = make_update_step(context_, node);
     return step ? std::move(step) : make_numeric_step(context_, node);
   }
@@ -168,6 +169,12 @@ class Compiler {
     move->outputs = std::move(to);
   }
 
+  // A move into new buffers, which is free where they can take over the memory of dead values.
+  static void add_handover(const ir::Node& node, Operands from, Operands to, Block& block) {
+    add_move(node, std::move(from), std::move(to), block);
+    for (int i = 0; i < std::ssize(block.back()->inputs); ++i) block.back()->overwritable.push_back({i, i});
+  }
+
   Operands add_region(const ir::Node& node, int region, Operands arguments, const Scope& scope, Step& step) {
     scope.append(node.captures(region), arguments);
     return add_graph(*node.regions[region], arguments, step.regions[region]);
@@ -187,7 +194,7 @@ class Compiler {
     Operands initial, carried;
     scope.append(node.operands(), initial);
     for (size_t i = 0; i < initial.size(); ++i) carried.push_back(new_buffer(node.regions[1]->params[i]));
-    add_move(node, initial, carried, scope.block);
+    add_handover(node, initial, carried, scope.block);
 
     Step& step = *scope.block.emplace_back(make_loop_step());
     step.node = &node;
@@ -197,7 +204,7 @@ class Compiler {
     add_move(node, add_region(node, 1, carried, scope, step), carried, step.regions[1]);
 
     // What later steps need of the results then has no bearing on how the loop keeps its values.
-    add_move(node, carried, define_results(node, scope), scope.block);
+    add_handover(node, carried, define_results(node, scope), scope.block);
   }
 
   void bind(Block& block) {

@@ -1,12 +1,30 @@
 #include "backends/cpu/device.h"
 
-#include <chrono>
-
 #include "backends/cpu/compiler.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
 namespace {
+
+using StepTimes = std::map<const Step*, StepTime>;
+
+// The steps of a loop or a branch follow it, each once, with the time of all its runs. Returns the time at
+// which the block ends.
+double append_profile(const Block& block, StepTimes& times, double now, Profile& profile) {
+  for (const auto& step : block) {
+    const StepTime time = times[step.get()];
+    const ir::Origin origin = step->node->origin ? *step->node->origin : ir::Origin{};
+    const size_t own = profile.size();
+    profile.push_back({origin.name, origin.op, step->algorithm,
+                       step->outputs.empty() ? "" : to_string(*step->outputs[0].type),
+                       step->flops * time.runs, now});
+    double inner_end = now;
+    for (const Block& region : step->regions) inner_end = append_profile(region, times, inner_end, profile);
+    profile[own].seconds = time.seconds - (inner_end - now);
+    now += time.seconds;
+  }
+  return now;
+}
 
 // A schedule, and the running of it in memory that the caller provides.
 class Executable {
@@ -42,28 +60,14 @@ class Executable {
   void run(Frame& frame, std::span<const Tensor> arguments, Profile* profile) const {
     const FlushSubnormals flush;
     for (size_t i = 0; i < arguments.size(); ++i) frame.hold(schedule_.params[i], arguments[i]);
-    profile ? execute_and_time(frame, *profile) : execute(schedule_.steps, frame);
+    StepTimes times;
+    frame.times = profile ? &times : nullptr;
+    execute(schedule_.steps, frame);
+    frame.times = nullptr;
+    if (profile) append_profile(schedule_.steps, times, 0, *profile);
   }
 
  private:
-  void execute_and_time(Frame& frame, Profile& profile) const {
-    const size_t first = profile.size();
-    for (const auto& step : schedule_.steps) {
-      const ir::Origin origin = step->node->origin ? *step->node->origin : ir::Origin{};
-      profile.push_back({origin.name, origin.op, step->algorithm,
-                         step->outputs.empty() ? "" : to_string(*step->outputs[0].type), step->flops});
-    }
-    const auto start = std::chrono::steady_clock::now();
-    double now = 0;
-    for (size_t i = 0; i < schedule_.steps.size(); ++i) {
-      schedule_.steps[i]->execute(frame);
-      StepProfile& entry = profile[first + i];
-      entry.start_seconds = now;
-      now = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      entry.seconds = now - entry.start_seconds;
-    }
-  }
-
   Context& context_;
   ir::GraphPtr graph_;
   Schedule schedule_;

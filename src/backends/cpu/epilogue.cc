@@ -43,9 +43,12 @@ class Matcher {
 
   bool absorb(const ir::Node& node) {
     if (!suits_kernels(node) || match_.gate) return false;
-    if (node.kind() == ir::Kind::Select) return can_.computed_operands && gate(node);
-    if (node.kind() == ir::Kind::Reshape)
-      return node.types[0].rank() > 0 && node.result().dim(-1) == channels_;
+    if (node.kind() == ir::Kind::Select) return gate(node);
+    if (node.kind() == ir::Kind::Reshape) {
+      const ir::Node* next = uses_.sole_reader(node.result());
+      return (node.types[0].rank() > 0 && node.result().dim(-1) == channels_) ||
+             (can_.dense_output && next && can_gate(*next, node.result()));
+    }
     const auto* binary = node.op.get_if<ir::Binary>();
     if (!binary || node.types[0] != match_.output.type()) return false;
 
@@ -85,15 +88,15 @@ class Matcher {
     return match_.epilogue.has_computed_bias = true;
   }
 
+  bool can_gate(const ir::Node& node, ir::Value x) const {
+    return can_.computed_operands && gate_of(node) && node.inputs[1] == x && node.types[0] == x.type() &&
+           uses_.count(node.inputs[0]) == 1 && uses_.is_free(*node.inputs[0].node);
+  }
+
   bool gate(const ir::Node& select) {
-    const ir::Value gate = gate_of(select);
-    const ir::Node& test = *select.inputs[0].node;
-    if (!gate || select.inputs[1] != match_.output || select.types[0] != match_.output.type() ||
-        uses_.count(test.result()) != 1 || !uses_.is_free(test)) {
-      return false;
-    }
-    match_.gate = gate;
-    match_.nodes.push_back(&test);
+    if (!can_gate(select, match_.output)) return false;
+    match_.gate = gate_of(select);
+    match_.nodes.push_back(select.inputs[0].node);
     return match_.epilogue.has_gate = true;
   }
 

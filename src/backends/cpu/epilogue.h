@@ -21,6 +21,7 @@ struct Abilities {
   bool scale = false;
   bool computed_operands = false;  // A computed bias, and a gate.
   bool activation = true;
+  bool dense_output = false;  // So that a gate may have another shape, as after a flattening.
 };
 
 // `first` is the node that reads `value`, or null to take its only reader.

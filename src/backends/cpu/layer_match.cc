@@ -194,7 +194,8 @@ StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses) {
   if (!is_product && !g) return nullptr;
 
   EpilogueMatch match =
-      match_epilogue(uses, node.result(), {.computed_operands = true, .activation = !is_product});
+      match_epilogue(uses, node.result(),
+                     {.computed_operands = true, .activation = !is_product, .dense_output = is_product});
   take(node, match, uses);
   if (is_product) return make_matmul_step(context, node, std::move(match));
   return make_late_layer_step(node, match, late_layers(context, node, *g, match.epilogue));

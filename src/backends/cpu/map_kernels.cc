@@ -39,6 +39,7 @@ MapKernel integer_kernel(BinaryFn fn) {
     case BinaryFn::Add: return map_two<Wrapping, Wrapping, std::plus<>>;
     case BinaryFn::Sub: return map_two<Wrapping, Wrapping, std::minus<>>;
     case BinaryFn::Mul: return map_two<Wrapping, Wrapping, std::multiplies<>>;
+    case BinaryFn::Xor: return map_two<Wrapping, Wrapping, std::bit_xor<>>;
     case BinaryFn::Min: return map_two<T, T, decltype([](T a, T b) { return b < a ? b : a; })>;
     case BinaryFn::Max: return map_two<T, T, decltype([](T a, T b) { return b > a ? b : a; })>;
     default: return nullptr;
@@ -47,6 +48,7 @@ MapKernel integer_kernel(BinaryFn fn) {
 
 MapKernel binary_kernel(BinaryFn fn, ir::Value right) {
   if (right.dtype() == DType::I32) return integer_kernel<int32_t>(fn);
+  if (right.dtype() == DType::U32) return integer_kernel<uint32_t>(fn);
   if (right.dtype() == DType::I64) return integer_kernel<int64_t>(fn);
   if (right.dtype() == DType::Bool && fn == BinaryFn::And) return map_two<uint8_t, uint8_t, std::bit_and<>>;
   if (right.dtype() == DType::Bool && fn == BinaryFn::Or) return map_two<uint8_t, uint8_t, std::bit_or<>>;

@@ -1,5 +1,7 @@
 #include "backends/cpu/step.h"
 
+#include <chrono>
+
 #include "base/stop.h"
 
 namespace thaw::cpu {
@@ -31,7 +33,15 @@ void Step::execute(Frame& frame) const {
   frame.spend(work);
   for (int i : allocates)
     frame.hold(outputs[i].buffer, Tensor(outputs[i].type->dtype, outputs[i].type->shape));
-  run(frame);
+  if (frame.times) {
+    const auto start = std::chrono::steady_clock::now();
+    run(frame);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    StepTime& time = (*frame.times)[this];
+    time = {time.runs + 1, time.seconds + taken.count()};
+  } else {
+    run(frame);
+  }
   for (int buffer : releases) frame.tensors[buffer] = {};
 }
 

@@ -3,6 +3,7 @@
 // A plan is a list of steps over numbered buffers. Numbers of known shape lie in the call's arena, at places
 // fixed by placement.h. Everything else is a Tensor that the frame holds.
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,14 @@ struct Operand {
   bool last_use = false;
 };
 
+class Step;
+
+// How often a step has run in one call, and for how long in all.
+struct StepTime {
+  int64_t runs = 0;
+  double seconds = 0;
+};
+
 // The state of one call.
 struct Frame {
   static constexpr int kArena = 0;
@@ -72,6 +81,7 @@ struct Frame {
   std::vector<std::byte*> addresses;  // By buffer, as are the tensors.
   std::vector<Tensor> tensors;
   std::vector<Tensor> in_transit;
+  std::map<const Step*, StepTime>* times = nullptr;  // For a profile.
   float* shared = nullptr;
   std::byte* first_scratch = nullptr;
   size_t scratch_bytes = 0;
@@ -84,7 +94,6 @@ struct Reuse {
   int output = 0;
 };
 
-class Step;
 using Block = std::vector<std::unique_ptr<Step>>;
 
 class Step {

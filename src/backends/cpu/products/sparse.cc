@@ -10,8 +10,8 @@
 namespace thaw::cpu {
 namespace {
 
-// Measured: the dense kernel does about as well from here on.
-constexpr double kHighestDensity = 0.6;
+// A kernel that loads a vector for each FMA runs at about half the speed of the dense one.
+constexpr double kHighestDensity = 0.48;
 
 constexpr int64_t kTransposedRows = 16;
 

@@ -23,16 +23,17 @@ class Fetcher {
     row_ = reinterpret_cast<const char*>(first);
     stride_ = stride * sizeof(float);
     row_bytes_ = round_up(columns * sizeof(float) + (rows_alike ? misalignment : kCacheLine - 1), kCacheLine);
-    lines_left_ = rows * row_bytes_ / kCacheLine;
-    lines_per_step_ = ceil_div(lines_left_, std::max<int64_t>(steps, 1));
+    rows_left_ = columns > 0 ? rows : 0;
+    lines_per_step_ = ceil_div(rows * row_bytes_ / kCacheLine, std::max<int64_t>(steps, 1));
   }
 
   void advance() {
-    for (int64_t lines = std::min(lines_per_step_, lines_left_); lines > 0; --lines, --lines_left_) {
+    for (int64_t lines = lines_per_step_; lines > 0 && rows_left_ > 0; --lines) {
       __builtin_prefetch(row_ + column_, 0, 2);
       if ((column_ += kCacheLine) < row_bytes_) continue;
       column_ = 0;
       row_ += stride_;
+      --rows_left_;
     }
   }
 
@@ -41,7 +42,7 @@ class Fetcher {
   int64_t column_ = 0;
   int64_t stride_ = 0;
   int64_t row_bytes_ = 0;
-  int64_t lines_left_ = 0;
+  int64_t rows_left_ = 0;
   int64_t lines_per_step_ = 0;
 };
 

@@ -56,7 +56,8 @@ void multiply_sparse_rows(const SparseProduct& product) {
     THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
       sums[v] = starts ? hn::Zero(d) : hn::Load(d, out + v * kLanes);
     }
-    for (int64_t at = 0; at < kVectors * kLanes; at += 16) __builtin_prefetch(out + kSparseWidth + at, 1);
+    THAW_UNROLL for (int at = 0; at < kVectors * kLanes; at += 16)
+        __builtin_prefetch(out + kSparseWidth + at, 1);
     for (Fetcher& fetcher : product.fetchers) fetcher.advance();
     for (const int64_t end = ends[row]; i < end; ++i) {
       const auto* b = opaque(reinterpret_cast<const float*>(panel + offsets[i]));

@@ -68,7 +68,24 @@ struct DropoutBlock {
   float scale;
 };
 
+// One step of ir/lstm.h for some examples, in dense rows.
+struct LstmCells {
+  int64_t rows, units;
+  float* gates;  // Sums, which the forward step activates in place.
+  const float* cells_before;
+  float* cells;
+  float* outputs = nullptr;
+};
+struct LstmGradients {
+  LstmCells forward;
+  const float* outputs;
+  float* cells;  // Of these cells, and then of those before.
+  float* sums;   // May be the gates.
+};
+
 struct UpdateKernels {
+  void (*lstm)(const LstmCells& step);
+  void (*lstm_gradient)(const LstmGradients& gradients);
   void (*adam)(const AdamBlock& block, int64_t first, int64_t count);
   void (*dropout)(const DropoutBlock& block, int64_t first, int64_t count);
   // sums[i] += a[i] * b[i].

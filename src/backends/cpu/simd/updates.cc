@@ -4,8 +4,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/updates.cc"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/training.h"
-#include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace thaw::cpu::HWY_NAMESPACE {
@@ -44,6 +44,53 @@ void dropout(const DropoutBlock& block_in_memory, int64_t first, int64_t count) 
   });
 }
 
+void lstm(const LstmCells& step_in_memory) {
+  const LstmCells step = step_in_memory;
+  const int64_t units = step.units;
+  for (int64_t row = 0; row < step.rows * units; row += units) {
+    for_each_vector(units, [&](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+      V gates[4];
+      THAW_UNROLL for (int g = 0; g < 4; ++g) {
+        float* const at = step.gates + 4 * row + g * units + i;
+        gates[g] = g == 2 ? tanh(lanes.load(at)) : sigmoid(lanes.load(at));
+        lanes.store(gates[g], at);
+      }
+      const V cell =
+          hn::MulAdd(gates[1], lanes.load(step.cells_before + row + i), hn::Mul(gates[0], gates[2]));
+      lanes.store(cell, step.cells + row + i);
+      lanes.store(hn::Mul(gates[3], tanh(cell)), step.outputs + row + i);
+    });
+  }
+}
+
+// The derivatives, from the functions' results.
+HWY_INLINE V sigmoid_slope(V y) { return hn::NegMulAdd(y, y, y); }
+HWY_INLINE V tanh_slope(V y) { return hn::NegMulAdd(y, y, splat(1)); }
+
+void lstm_gradient(const LstmGradients& gradients_in_memory) {
+  const LstmGradients gradients = gradients_in_memory;
+  const LstmCells& step = gradients.forward;
+  const int64_t units = step.units;
+  for (int64_t row = 0; row < step.rows * units; row += units) {
+    for_each_vector(units, [&](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+      const float* const gates = step.gates + 4 * row + i;
+      const V input = lanes.load(gates), forget = lanes.load(gates + units);
+      const V candidate = lanes.load(gates + 2 * units), output = lanes.load(gates + 3 * units);
+      const V squashed = tanh(lanes.load(step.cells + row + i));
+      const V d_output = lanes.load(gradients.outputs + row + i);
+      const V d_cell =
+          hn::MulAdd(hn::Mul(d_output, output), tanh_slope(squashed), lanes.load(gradients.cells + row + i));
+      float* const sums = gradients.sums + 4 * row + i;
+      lanes.store(hn::Mul(hn::Mul(d_cell, candidate), sigmoid_slope(input)), sums);
+      lanes.store(hn::Mul(hn::Mul(d_cell, lanes.load(step.cells_before + row + i)), sigmoid_slope(forget)),
+                  sums + units);
+      lanes.store(hn::Mul(hn::Mul(d_cell, input), tanh_slope(candidate)), sums + 2 * units);
+      lanes.store(hn::Mul(hn::Mul(d_output, squashed), sigmoid_slope(output)), sums + 3 * units);
+      lanes.store(hn::Mul(d_cell, forget), gradients.cells + row + i);
+    });
+  }
+}
+
 void add_products(const float* a, const float* b, int64_t count, float* sums) {
   for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     lanes.store(hn::MulAdd(lanes.load(a + i), lanes.load(b + i), lanes.load(sums + i)), sums + i);
@@ -52,7 +99,7 @@ void add_products(const float* a, const float* b, int64_t count, float* sums) {
 
 }  // namespace
 
-UpdateKernels get_updates() { return {adam, dropout, add_products}; }
+UpdateKernels get_updates() { return {lstm, lstm_gradient, adam, dropout, add_products}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -47,7 +47,8 @@ class MatMulStep final : public Step {
 
  private:
   void run(Frame& frame) const override {
-    const Store store = store_for(epilogue_, operands_.images(*this, frame), 0, 0);
+    Store store = store_for(epilogue_, operands_.images(*this, frame), 0, 0);
+    store.out_stride = store.gate_stride = shape_.columns;
     const auto matrices = [&](int64_t index) {
       return Matrices{matrix(frame, 0, index, how_.transpose_a), matrix(frame, 1, index, how_.transpose_b),
                       store.from_row(index * shape_.rows)};

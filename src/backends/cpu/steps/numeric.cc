@@ -45,6 +45,29 @@ class ReduceStep final : public Step {
   int64_t length_, inner_, strip_, items_, tasks_;
 };
 
+// Along the last axis. As in TensorFlow, NaN never wins, and nor does an infinity at the losing end.
+class ArgReduceStep final : public Step {
+ public:
+  explicit ArgReduceStep(const ir::Node& source) { adopt(*this, source, "search"); }
+
+ private:
+  void run(Frame& frame) const override {
+    const float sign = node->op.get<ir::ArgReduce>().largest ? 1 : -1;
+    const int64_t length = inputs[0].type->shape.back();
+    const float* x = frame.floats(inputs[0]);
+    for (int64_t& winner : std::span(reinterpret_cast<int64_t*>(frame.bytes(outputs[0])),
+                                     element_count(outputs[0].type->shape))) {
+      float best = std::numeric_limits<float>::lowest();
+      winner = 0;
+      for (int64_t i = 0; i < length; ++i, ++x) {
+        if (!(sign * *x > best)) continue;
+        best = sign * *x;
+        winner = i;
+      }
+    }
+  }
+};
+
 class SoftmaxStep final : public Step {
  public:
   SoftmaxStep(const Context& context, const ir::Node& source)
@@ -138,6 +161,10 @@ class ResampleStep final : public Step {
 }  // namespace
 
 StepPtr make_numeric_step(const Context& context, const ir::Node& node) {
+  if (const auto* search = node.op.get_if<ir::ArgReduce>()) {
+    const bool suits = node.inputs[0].dtype() == DType::F32 && search->axis + 1 == node.inputs[0].rank();
+    return suits ? std::make_unique<ArgReduceStep>(node) : nullptr;
+  }
   if (node.types.size() != 1 || node.types[0].dtype != DType::F32) return nullptr;
   if (node.kind() == ir::Kind::Resample) return std::make_unique<ResampleStep>(context, node);
   if (ir::is_composite(node, ir::kSoftmax) || ir::is_composite(node, ir::kLogSoftmax)) {

@@ -52,6 +52,9 @@ StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueM
 StepPtr make_filter_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 StepPtr make_pool_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 
+// The composites of ir/lstm.h.
+StepPtr make_lstm_step(Context& context, const ir::Node& node);
+
 // Adam and dropout.
 StepPtr make_update_step(const Context& context, const ir::Node& node);
 
