@@ -52,6 +52,7 @@ class Train : public Command {
 
   void declare(Options& options) override {
     training_.declare(options);
+    options.push_back({"--save", "FOLDER", "Write the result as a SavedModel", &save_});
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
     options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
@@ -85,7 +86,7 @@ class Train : public Command {
     if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
     if (!ranks_.leads()) task.options.device.report = [](const std::string&) {};
     train::Trainer trainer(*task.classifier, task.data, task.options, ranks_);
-    train::Report report{task.options, training_.data, task.data, trainer.weight_count(), ranks_.size()};
+    train::Report report{task.title, task.options, training_.data, task.data, trainer.weight_count(), ranks_.size()};
     if (ranks_.leads()) introduce(report, task.notes, trainer.steps_done());
 
     while (!trainer.finished()) {
@@ -116,12 +117,13 @@ class Train : public Command {
     const std::vector<std::string> files = {json_, html_, training_.settings.checkpoint};
     check_destinations(files, training_.data);
     check_destinations(files, training_.model.path);
+    if (!save_.empty()) formats::check_saved_model_folder(save_);
 
     const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)) / ""; };
     std::vector<std::string> taken;
     if (!save_.empty()) taken.push_back(place(save_));
     for (const std::string& path : {json_, html_, training_.settings.checkpoint, training_.model.path}) {
-      if (path.empty()) continue;
+      if (std::error_code absent; path.empty() || fs::is_other(path, absent)) continue;
       const std::string wanted = place(path);
       if (std::ranges::any_of(taken, [&](const std::string& other) { return wanted.starts_with(other); }))
         fail("{} would be overwritten by another result\ngive each its own name, outside --save's folder",
@@ -133,7 +135,7 @@ class Train : public Command {
   void introduce(const train::Report& report, const std::vector<std::string>& notes,
                  int64_t steps_done) const {
     for (const std::string& note : notes) print_note(note);
-    fmt::print("{}; {} weights\n{}\n{}\n", report.options.subject, report.weights,
+    fmt::print("{}; {} weights\n{}\n{}\n", printable(report.title), report.weights,
                train::describe_data(report.data), printable(train::describe_method(report)));
     if (steps_done > 0)
       print_note(fmt::format("resuming {} after step {}", quote(report.options.checkpoint), steps_done));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "harness/engine.h"
 #include "train/checkpoint.h"
+#include "train/labels.h"
 #include "train/loaded_classifier.h"
 #include "train/net_classifier.h"
 #include "train/published_data.h"
@@ -48,9 +49,11 @@ train::TrainOptions settings_of(const TrainingOptions& given) {
 }
 
 train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>& notes) {
+  // A model has its own classes, and the data may use few of them.
+  const int64_t classes = given.net ? given.classes : train::kMostClasses;
   const train::PixelScale pixels = parse_pixel_scale(given.pixels);
   const train::DataOptions options{
-      given.validation < 0 ? std::nullopt : std::optional<int64_t>(given.validation), given.classes, &notes};
+      given.validation < 0 ? std::nullopt : std::optional<int64_t>(given.validation), classes, &notes};
   std::error_code unreadable;
   const bool is_here = std::filesystem::exists(given.data, unreadable) || unreadable;
   const train::PublishedData* published = train::find_published_data(given.data);
@@ -64,6 +67,38 @@ train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>&
                     *published, given.cache.empty() ? harness::default_cache() : given.cache, options);
   data.pixels = pixels;
   return data;
+}
+
+// By what the model holds, since its path may change between a run and its resumption.
+std::string identify(train::FineTuning what, const train::Classifier& loaded, const Shape& example) {
+  std::vector<Tensor> parts;
+  for (const auto& feed : what.feeds) parts.push_back(feed.second);
+  for (const train::Weight& weight : loaded.initial_weights()) parts.push_back(weight.value);
+  if (!what.layers.empty()) {
+    what.layers.clear();  // The frozen weights matter too.
+    for (const train::Weight& weight : train::load_classifier(what, example)->initial_weights())
+      parts.push_back(weight.value);
+  }
+  return "the model and layers with fingerprint " + train::fingerprint(parts);
+}
+
+void load_model(const TrainingOptions& given, TrainingTask& task) {
+  train::FineTuning what{given.model.path, given.model.load_options(), given.layers, given.examples_input,
+                         given.logits_output};
+  what.load.device = {.threads = given.model.threads};
+  if (!given.other_inputs.empty())
+    what.feeds = FeedOptions{.inputs = given.other_inputs}.read(Model::load(what.path, what.load));
+  std::unique_ptr<train::LoadedClassifier> loaded = train::load_classifier(what, task.data.example());
+  task.data.classes = loaded->classes();
+  train::expect_classes(task.data.train.labels, "the training part", task.data.classes);
+  if (task.data.validation.count() > 0)
+    train::expect_classes(task.data.validation.labels, "the validation part", task.data.classes);
+  if (task.data.test.count() > 0) train::expect_classes(task.data.test.labels, "the test part", task.data.classes);
+  task.notes.insert(task.notes.end(), loaded->notes().begin(), loaded->notes().end());
+
+  task.title = given.model.path.empty() ? given.model.checkpoint : given.model.path;
+  if (!task.options.checkpoint.empty()) task.options.subject = identify(what, *loaded, task.data.example());
+  task.classifier = std::move(loaded);
 }
 
 }  // namespace
@@ -107,6 +142,7 @@ TrainingTask TrainingOptions::prepare() const {
     fail("there is nothing to train\ngive a MODEL, or --net \"INPUT + FC-800 + DP + OUTPUT\"");
   if (net && !(layers.empty() && examples_input.empty() && logits_output.empty() && other_inputs.empty()))
     fail("--layers, --examples, -i and -o are for fine-tuning a MODEL, not for --net");
+  if (has_model && classes > 0) fail("--classes is for --net: a MODEL has its own classes");
   if (data.empty())
     fail("there is no data\ngive --data a folder of IDX files, a .npz, mnist or fashion-mnist");
 
@@ -114,10 +150,10 @@ TrainingTask TrainingOptions::prepare() const {
   task.data = read_data(*this, task.notes);
   if (net) {
     train::Net parsed = train::parse_net(*net, task.data.example(), task.data.classes);
-    task.options.subject = train::to_string(parsed);
+    task.title = task.options.subject = train::to_string(parsed);
     task.classifier = train::make_classifier(std::move(parsed), task.options.seed);
   } else {
-    unsupported("this build cannot fine-tune a model\ngive --net");
+    load_model(*this, task);
   }
   return task;
 }

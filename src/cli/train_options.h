@@ -9,6 +9,7 @@ namespace thaw::cli {
 
 // What is trained, and on what.
 struct TrainingTask {
+  std::string title;  // The net in full, or the model's path.
   train::Dataset data;
   std::unique_ptr<train::Classifier> classifier;
   train::TrainOptions options;

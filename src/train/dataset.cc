@@ -34,13 +34,16 @@ struct StoredPart {
 
 using StoredParts = std::array<StoredPart, kDataParts>;
 
-// In lower case: "Train-images.idx3" is {"train", "images", "idx3"}.
-std::vector<std::string> words_of(std::string name) {
-  for (char& letter : name) {
-    const auto code = static_cast<uint8_t>(letter);
-    letter = std::isalnum(code) ? static_cast<char>(std::tolower(code)) : ' ';
+// In lower case: "Train-images.idx3" is {"train", "images", "idx3"}, and "trainX" is {"train", "x"}.
+std::vector<std::string> words_of(const std::string& name) {
+  std::string spaced;
+  uint8_t previous = 0;
+  for (const uint8_t letter : name) {
+    if (std::islower(previous) && std::isupper(letter)) spaced += ' ';
+    spaced += std::isalnum(letter) ? static_cast<char>(std::tolower(letter)) : ' ';
+    previous = letter;
   }
-  return harness::split(name, ' ');
+  return harness::split(spaced, ' ');
 }
 
 // Files and arrays are told apart by the words in their names. Others are passed over.
@@ -50,8 +53,9 @@ void store_array(StoredParts& parts, const std::string& name, const std::functio
     return std::ranges::find_first_of(words, any) != words.end();
   };
   const bool is_labels = says({"y", "label", "labels", "target", "targets"});
-  if (!is_labels && !says({"x", "image", "images", "inputs", "features"})) return;
-  StoredPart& part = parts[says({"test", "t10k"})                 ? kTestPart
+  const bool is_inputs = says({"x", "image", "images", "inputs", "features", "data"});
+  if ((!is_labels && !is_inputs) || says({"names"})) return;
+  StoredPart& part = parts[says({"test", "testing", "t10k"})                 ? kTestPart
                            : says({"val", "valid", "validation"}) ? kValidationPart
                                                                   : kTrainingPart];
   StoredArray& array = is_labels ? part.labels : part.inputs;
@@ -146,29 +150,42 @@ Tensor rows_of(Tensor all, int64_t first, int64_t count) {
   return {all.dtype(), shape, std::shared_ptr<void>(all.storage(), start)};
 }
 
+// Whether each class's examples lie together, as in data that was sorted or read folder by folder.
+bool is_grouped(const Tensor& labels) {
+  std::set<int32_t> seen;
+  int32_t previous = -1;
+  for (const int32_t label : labels.values<int32_t>()) {
+    if (label != previous && !seen.insert(label).second) return false;
+    previous = label;
+  }
+  return true;
+}
+
+// Moves `count` evenly spaced rows to the end.
+Tensor with_sample_last(const Tensor& all, int64_t count) {
+  Tensor moved(all.dtype(), all.shape());
+  const int64_t rows = all.dim(0);
+  const size_t bytes = all.byte_size() / rows;
+  for (int64_t row = 0, sampled = 0; row < rows; ++row) {
+    const bool is_sampled = (row + 1) * count / rows > sampled;
+    const int64_t place = is_sampled ? rows - count + sampled++ : row - sampled;
+    std::copy_n(all.bytes() + row * bytes, bytes, moved.bytes() + place * bytes);
+  }
+  return moved;
+}
+
 void hold_out(Dataset& data, int64_t count, std::vector<std::string>& notes) {
-  const Examples all = data.train;
+  Examples all = data.train;
   const int64_t kept = all.count() - count;
   if (kept < 1) fail("--validation {} leaves none of the {} examples to train on", count, all.count());
-  data.train = {rows_of(all.inputs, 0, kept), rows_of(all.labels, 0, kept)};
   data.validation = {};
   if (count == 0) return;
-  data.validation = {rows_of(all.inputs, kept, count), rows_of(all.labels, kept, count)};
-
-  // In data that is sorted by class, the last examples are whole classes.
-  std::vector<bool> trained(data.classes);
-  for (const int32_t label : data.train.labels.values<int32_t>()) trained[label] = true;
-  const auto held = data.validation.labels.values<int32_t>();
-  const auto unseen = std::ranges::find_if(held, [&](int32_t label) { return !trained[label]; });
-  const auto labels = all.labels.values<int32_t>();
-  if (std::ranges::is_sorted(labels) || std::ranges::is_sorted(labels, std::greater())) {
-    fail(
-        "the examples are sorted by class, so the last {} cannot serve to validate\n"
-        "shuffle them, or give --validation 0",
-        count);
+  if (is_grouped(all.labels)) {
+    notes.emplace_back("the examples are grouped by class, so evenly spaced ones validate, not the last");
+    all = {with_sample_last(all.inputs, count), with_sample_last(all.labels, count)};
   }
-  if (unseen != held.end())
-    notes.push_back(fmt::format("class {} occurs only among the validation examples", *unseen));
+  data.train = {rows_of(all.inputs, 0, kept), rows_of(all.labels, 0, kept)};
+  data.validation = {rows_of(all.inputs, kept, count), rows_of(all.labels, kept, count)};
 }
 
 Dataset assemble(StoredParts stored, const DataOptions& options) {

@@ -34,7 +34,7 @@ struct Dataset {
 
 struct DataOptions {
   // How many of the last training examples validate instead. By default a sixth, unless the data has a
-  // validation part of its own.
+  // validation part of its own. From data that is grouped by class, they are taken at even intervals.
   std::optional<int64_t> validation;
   int64_t classes = 0;                        // By default the training labels tell.
   std::vector<std::string>* notes = nullptr;  // Receives the choices that were made on the way.

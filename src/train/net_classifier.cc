@@ -139,7 +139,7 @@ class NetClassifier final : public Classifier {
   }
 
   void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
-    unsupported("cannot save {} weights to {}: there is no writer of SavedModels", weights.size(), folder);
+    save_net(net_, weights, folder);
   }
 
  private:

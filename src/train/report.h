@@ -11,6 +11,7 @@
 namespace thaw::train {
 
 struct Report {
+  std::string title;
   TrainOptions options;
   std::string data_name;
   Dataset data;

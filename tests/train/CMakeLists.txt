@@ -1,0 +1,6 @@
+thaw_tests(train thaw_train nlohmann_json::nlohmann_json)
+add_dependencies(train_test thaw)
+target_compile_definitions(train_test PRIVATE THAW_PROGRAM="$<TARGET_FILE:thaw>")
+if(TARGET thaw_mpi AND MPIEXEC_EXECUTABLE)
+  target_compile_definitions(train_test PRIVATE THAW_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
+endif()

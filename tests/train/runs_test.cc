@@ -1,0 +1,286 @@
+// Whole runs of `thaw train`. tests/tensorflow compares their arithmetic with TensorFlow's.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/convert.h"
+#include "formats/npy.h"
+#include "support/errors.h"
+#include "support/scratch.h"
+#include "train/net_classifier.h"
+#include "train/random.h"
+#include "train/trainer.h"
+
+namespace thaw::train {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr const char* kBars = "tests/train/fixtures/bars.npz";
+constexpr const char* kEveryLayer = "INPUT + DP-0.1 + Conv2d[3,3]-3 + MaxPool[2,1] + LSTM-8 + DP + FC-8 + OUTPUT";
+constexpr const char* kSmall = "INPUT + FC-6 + DP-0.25 + OUTPUT";
+
+class Runs : public test::ScratchFolder {
+ protected:
+  // Its 100 training examples make 6 whole batches and a short one.
+  static std::string arguments(const std::string& net, const std::string& options) {
+    return fmt::format("train --net '{}' --data {} --batch 16 --threads 1 {}", net, kBars, options);
+  }
+
+  pid_t start(const std::string& command) const {
+    const std::string line = fmt::format("exec {} >{} 2>{}", command, path("out"), path("err"));
+    const pid_t child = fork();
+    if (child == 0) _exit(execl("/bin/sh", "sh", "-c", line.c_str(), nullptr));
+    return child;
+  }
+
+  int status_of(const std::string& command) const {
+    int status = 0;
+    waitpid(start(command), &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  // Leaves the checkpoint NAME.npz, and gives the report.
+  Json run(const std::string& name, const std::string& net, const std::string& options,
+           const std::string& launcher = "") const {
+    const std::string files = fmt::format("--resume {0}.npz --json {0}.json ", path(name));
+    EXPECT_EQ(status_of(fmt::format("{} {} {}", launcher, THAW_PROGRAM, arguments(net, files + options))), 0)
+        << read("err");
+    return Json::parse(read(name + ".json"));
+  }
+
+  std::string refusal(const std::string& net, const std::string& options) const {
+    EXPECT_EQ(status_of(THAW_PROGRAM " " + arguments(net, options)), 2) << options;
+    return read("err");
+  }
+
+  // The largest, over the weights and the optimiser's state.
+  double difference(const std::string& a, const std::string& b) const {
+    const auto others = formats::read_npz(path(b + ".npz"));
+    double largest = 0;
+    for (const auto& [name, tensor] : formats::read_npz(path(a + ".npz"))) {
+      if (name.find('/') == std::string::npos) continue;
+      const std::vector<double> these = to_doubles(tensor), those = to_doubles(others.at(name));
+      for (size_t i = 0; i < these.size(); ++i) {
+        EXPECT_TRUE(std::isfinite(these[i] - those[i])) << name;
+        largest = std::max(largest, std::abs(these[i] - those[i]));
+      }
+    }
+    return largest;
+  }
+
+  static void expect_same_scores(const Json& a, const Json& b, double tolerance) {
+    const Json these = a.flatten(), those = b.flatten();
+    ASSERT_EQ(these.size(), those.size());
+    for (const auto& [key, value] : these.items()) {
+      if (!key.ends_with("loss") && !key.ends_with("accuracy")) continue;
+      EXPECT_NEAR(value.get<double>(), those.at(key).get<double>(), tolerance) << key;
+    }
+  }
+};
+
+TEST_F(Runs, LearnAndReport) {
+  const std::string data = path("<b>&.npz");
+  fs::copy(kBars, data);
+  const Json report =
+      run("a", kEveryLayer, fmt::format("--epochs 30 --lr 0.01 --profile --html {} --data '{}'", path("a.html"), data));
+  EXPECT_EQ(report["version"], 1);
+  EXPECT_EQ(report["validation_examples"], 20);
+  ASSERT_EQ(report["epochs"].size(), 30);
+  EXPECT_NEAR(report["epochs"][0]["training"]["loss"].get<double>(), std::log(4), 0.1);
+  EXPECT_GT(report["epochs"][29]["validation"]["accuracy"], 0.9);
+  EXPECT_GT(report["test"]["accuracy"], 0.9);
+  for (const char* part : {"epoch 30: loss ", "test: loss ", "GFLOP/s", "lstm_4"}) EXPECT_HOLDS(read("out"), part);
+  EXPECT_EQ(read("err"), "");
+  for (const char* part : {"Loss by epoch", "Accuracy by epoch", "<g class=\"validation\">", "&lt;b&gt;&amp;.npz"})
+    EXPECT_HOLDS(read("a.html"), part);
+}
+
+TEST_F(Runs, RepeatExactlyForOneSeed) {
+  const std::string options = "--epochs 2 --threads 2 ";
+  expect_same_scores(run("a", kEveryLayer, options + "--seed 7"), run("b", kEveryLayer, options + "--seed 7"), 0);
+  run("c", kEveryLayer, options + "--seed 8");
+  EXPECT_EQ(difference("a", "b"), 0);
+  EXPECT_GT(difference("a", "c"), 0.01);
+}
+
+TEST_F(Runs, DropAnewInEachStepAndOnlyInTraining) {
+  const std::string standing_still = "--epochs 2 --optimizer sgd --lr 1e-30 --no-shuffle";
+  const Json none = run("a", "INPUT + DP-0 + OUTPUT", standing_still)["epochs"];
+  const Json half = run("b", "INPUT + DP + OUTPUT", standing_still)["epochs"];
+  EXPECT_EQ(none[0]["training"], none[1]["training"]);
+  EXPECT_NE(half[0]["training"], half[1]["training"]);
+  EXPECT_EQ(half[0]["validation"], none[0]["validation"]);
+}
+
+TEST_F(Runs, AgreeWithTheReferenceInterpreter) {
+  const std::string options = "--epochs 2 --optimizer sgd --momentum 0.9 --lr 0.1 ";
+  expect_same_scores(run("a", kEveryLayer, options), run("b", kEveryLayer, options + "--device reference"), 1e-5);
+  EXPECT_LT(difference("a", "b"), 1e-5);
+}
+
+TEST_F(Runs, ResumeExactlyAfterAKillAtAnyMoment) {
+  const std::string checkpoint = path("killed.npz");
+  const auto written_at = [&] {
+    std::error_code absent;
+    return fs::last_write_time(checkpoint, absent);
+  };
+  Random random(0, Random::Purpose::Shuffle, 0);
+  int kills = 0;
+  for (int round = 0; round < 12; ++round) {
+    const auto before = written_at();
+    const pid_t child = start(THAW_PROGRAM " " + arguments(kEveryLayer, "--epochs 40 --every 0 --resume " + checkpoint));
+    int status = 0;
+    bool ended = false;
+    while (written_at() == before && !ended) {
+      usleep(200);
+      ended = waitpid(child, &status, WNOHANG) == child;
+    }
+    if (ended) break;
+    usleep(random.bits() % 5000);  // With --every 0, most of a run's time goes to writing its checkpoint.
+    kill(child, SIGKILL);
+    waitpid(child, &status, 0);
+    kills += WIFSIGNALED(status);
+  }
+  EXPECT_GT(kills, 0);
+  const Json resumed = run("killed", kEveryLayer, "--epochs 40");
+  EXPECT_HOLDS(read("err"), "resuming");
+  expect_same_scores(resumed, run("whole", kEveryLayer, "--epochs 40"), 0);
+  EXPECT_EQ(difference("killed", "whole"), 0);
+}
+
+TEST_F(Runs, ACheckpointOfVersion1GoesOnAsItWouldHave) {
+  fs::copy("tests/train/fixtures/checkpoint_v1.npz", path("old.npz"));
+  const Json resumed = run("old", kSmall, "--epochs 3");
+  EXPECT_HOLDS(read("err"), "after step 10");
+  expect_same_scores(resumed, run("new", kSmall, "--epochs 3"), 1e-5);
+  EXPECT_LT(difference("old", "new"), 1e-5);
+}
+
+TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
+  run("a", kSmall, "--epochs 2");
+  const std::string stored = read("a.npz"), resume = " --resume " + path("a.npz");
+  auto arrays = formats::read_npz(kBars);
+  arrays["x_train"].data<uint8_t>()[99] ^= 1;
+  formats::write_npz(path("other.npz"), arrays);
+  const std::pair<std::string, const char*> changes[] = {
+      {"--net 'INPUT + FC-6 + DP + OUTPUT'", "net: it has \"INPUT + FC-6 + DP-0.25 + OUTPUT\", not"},
+      {"--data " + path("other.npz"), "data: it has"},
+      {"--validation 10", "data: it has"},
+      {"--pixels 0..255", "pixels: it has"},
+      {"--batch 8", R"(batch: it has "16", not "8")"},
+      {"--seed 1", "seed: it has"},
+      {"--no-shuffle", "shuffle: it has"},
+      {"--lr 0.002", "learning rate: it has"},
+      {"--optimizer sgd", "optimizer: it has"},
+      {"--epochs 1", "past the end of this run"},
+  };
+  for (const auto& [change, message] : changes) EXPECT_HOLDS(refusal(kSmall, change + resume), message);
+  EXPECT_EQ(read("a.npz"), stored);
+
+  EXPECT_HOLDS(refusal(kSmall, "--resume " + path("other.npz")), "is not a checkpoint");
+  EXPECT_HOLDS(refusal(kSmall, "--resume " + write("cut.npz", stored.substr(0, 999))), "damaged");
+  formats::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(2)}});
+  EXPECT_HOLDS(refusal(kSmall, "--resume " + path("future.npz")), "upgrade Thaw");
+}
+
+TEST_F(Runs, StopAtALossThatIsNotFiniteAndSaveNoneOfIt) {
+  const std::string options = "--optimizer sgd --lr 1e30 --save " + path("model");
+  EXPECT_HOLDS(refusal(kSmall, options), "training diverged: the loss became NaN");
+  EXPECT_HOLDS(refusal(kSmall, options + " --every 0 --resume " + path("a.npz")), "diverged");
+  EXPECT_EQ(difference("a", "a"), 0);
+  // Here the only loss is finite, and the update is not.
+  EXPECT_HOLDS(refusal(kSmall, options + " --lr 3e38 --pixels 0..255 --steps 1"), "diverged: \"weight/");
+  EXPECT_FALSE(fs::exists(path("model")));
+}
+
+TEST_F(Runs, RefuseBadOptionsBeforeTheyStart) {
+  fs::copy(kBars, path("data.npz"));
+  const std::pair<std::string, const char*> faults[] = {
+      {"--epochs 0", "--epochs must be"},
+      {"--steps 0", "--steps must be"},
+      {"--batch 0", "--batch must be"},
+      {"--lr 0,01", "takes a number"},
+      {"--lr nan", "must be above 0"},
+      {"--momentum 0.9", "add --optimizer sgd"},
+      {"--optimizer rmsprop", "adam or sgd"},
+      {"--layers dense", "for fine-tuning"},
+      {"--checkpoint a.npz", "use --resume"},
+      {"--data " + path("absent"), "there is no data at"},
+      {"--resume " + path("absent/a.npz"), "cannot write"},
+      {fmt::format("--data {0} --json {0}", path("data.npz")), "would overwrite"},
+      {fmt::format("--resume {0} --json {0}", path("same")), "would be overwritten"},
+      {"--save " + fs::path(write("papers/thesis.txt", "")).parent_path().string(), "papers"},
+  };
+  for (const auto& [options, message] : faults) {
+    EXPECT_HOLDS(refusal(kSmall, options), message);
+    EXPECT_EQ(read("out"), "") << options;
+  }
+}
+
+TEST_F(Runs, ALauncherWithoutTheMpiModuleIsAnError) {
+  fs::copy(THAW_PROGRAM, path("thaw"));
+  EXPECT_EQ(status_of("env OMPI_COMM_WORLD_SIZE=2 " + path("thaw") + " " + arguments(kSmall, "")), 2);
+  EXPECT_HOLDS(read("err"), "cannot use MPI");
+}
+
+class MpiRuns : public Runs {
+ protected:
+  void SetUp() override {
+#ifdef THAW_MPI_LAUNCHER
+    // Open MPI's settings for a container, with shared memory and the loopback address only.
+    launcher_ =
+        "env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 "
+        "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated "
+        "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none "
+        "OMPI_MCA_oob_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0 timeout 120 " THAW_MPI_LAUNCHER;
+#else
+    GTEST_SKIP() << "MPI was not found";
+#endif
+  }
+
+  std::string launcher_;
+};
+
+TEST_F(MpiRuns, SeveralRanksMatchOne) {
+  // The second half of a batch of 15 is short, and of the last batch two ranks in three get nothing.
+  const std::string options = "--batch 15 --optimizer sgd --momentum 0.9 --lr 0.1 --validation 28 ";
+  const Json alone = run("one", kEveryLayer, options + "--epochs 2");
+  EXPECT_EQ(run("many", kEveryLayer, options + "--steps 9", launcher_ + " -n 2")["ranks"], 2);
+  expect_same_scores(alone, run("many", kEveryLayer, options + "--epochs 2", launcher_ + " -n 3"), 1e-5);
+  EXPECT_LT(difference("one", "many"), 1e-5);
+  EXPECT_EQ(read("out").find("test:"), read("out").rfind("test:"));
+}
+
+TEST_F(MpiRuns, ARankThatFailsEndsThemAll) {
+  const std::string rank = "-n 1 " THAW_PROGRAM " " + arguments(kSmall, "");
+  EXPECT_EQ(status_of(fmt::format("{0} {1} : {1} --seed 5", launcher_, rank)), 2);
+  EXPECT_HOLDS(read("err"), "rank 1: this rank's seed differs");
+}
+
+TEST(Trainer, MemoryDoesNotGrowWithEpochs) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer holds on to freed memory";
+#endif
+  const auto resident_bytes = [] {
+    const std::string status = formats::read_file("/proc/self/status");
+    return 1024 * std::stol(status.substr(status.find("VmRSS:") + 6));
+  };
+  const Dataset data = read_dataset(kBars);
+  const auto classifier = make_classifier(
+      parse_net("INPUT + Conv2d[3,3]-8 + LSTM-32 + FC-256 + DP + OUTPUT", data.example(), data.classes), 0);
+  Trainer trainer(*classifier, data, {.epochs = 110, .batch = 50, .device = {.threads = 1}});
+  while (trainer.epochs().size() < 10) trainer.run_epoch();
+  const int64_t warm = resident_bytes();
+  while (!trainer.finished()) trainer.run_epoch();
+  // One copy of the weights for each epoch would be 7 MB.
+  EXPECT_LT(resident_bytes() - warm, 1 << 20);
+}
+
+}  // namespace
+}  // namespace thaw::train
