@@ -52,7 +52,6 @@ class Train : public Command {
 
   void declare(Options& options) override {
     training_.declare(options);
-    options.push_back({"--save", "FOLDER", "Write the result as a SavedModel", &save_});
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
     options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
@@ -86,7 +85,8 @@ class Train : public Command {
     if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
     if (!ranks_.leads()) task.options.device.report = [](const std::string&) {};
     train::Trainer trainer(*task.classifier, task.data, task.options, ranks_);
-    train::Report report{task.title, task.options, training_.data, task.data, trainer.weight_count(), ranks_.size()};
+    train::Report report{task.title, task.options,           training_.data,
+                         task.data,  trainer.weight_count(), ranks_.size()};
     if (ranks_.leads()) introduce(report, task.notes, trainer.steps_done());
 
     while (!trainer.finished()) {
@@ -106,7 +106,7 @@ class Train : public Command {
 
     if (report.results.test) fmt::print("test: {}\n", score_text(*report.results.test));
     if (const Profile profile = trainer.profile(); !profile.empty()) print_profile(profile);
-    if (!save_.empty()) task.classifier->save(trainer.weights(), save_);
+    if (!training_.save.empty()) task.classifier->save(trainer.weights(), training_.save);
     if (!json_.empty()) formats::write_file(json_, train::report_json(report));
     if (!html_.empty()) formats::write_file(html_, train::report_html(report));
   }
@@ -117,11 +117,11 @@ class Train : public Command {
     const std::vector<std::string> files = {json_, html_, training_.settings.checkpoint};
     check_destinations(files, training_.data);
     check_destinations(files, training_.model.path);
-    if (!save_.empty()) formats::check_saved_model_folder(save_);
+    if (!training_.save.empty()) formats::check_saved_model_folder(training_.save);
 
     const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)) / ""; };
     std::vector<std::string> taken;
-    if (!save_.empty()) taken.push_back(place(save_));
+    if (!training_.save.empty()) taken.push_back(place(training_.save));
     for (const std::string& path : {json_, html_, training_.settings.checkpoint, training_.model.path}) {
       if (std::error_code absent; path.empty() || fs::is_other(path, absent)) continue;
       const std::string wanted = place(path);
@@ -145,7 +145,6 @@ class Train : public Command {
   TrainingOptions training_;
   TrainingRace race_;
   train::Ranks ranks_;
-  std::string save_;
   std::string json_;
   std::string html_;
 };

@@ -70,15 +70,12 @@ train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>&
 }
 
 // By what the model holds, since its path may change between a run and its resumption.
-std::string identify(train::FineTuning what, const train::Classifier& loaded, const Shape& example) {
-  std::vector<Tensor> parts;
-  for (const auto& feed : what.feeds) parts.push_back(feed.second);
-  for (const train::Weight& weight : loaded.initial_weights()) parts.push_back(weight.value);
-  if (!what.layers.empty()) {
-    what.layers.clear();  // The frozen weights matter too.
-    for (const train::Weight& weight : train::load_classifier(what, example)->initial_weights())
-      parts.push_back(weight.value);
-  }
+std::string identify(const train::LoadedClassifier& loaded, const train::FineTuning& what) {
+  std::vector<Tensor> parts = loaded.frozen_weights();
+  parts.push_back(Tensor::vector<std::string>({what.load.signature, what.input, what.output}));
+  for (const auto& [name, value] : loaded.initial_weights())
+    parts.insert(parts.end(), {Tensor::scalar(name), value});
+  for (const auto& [name, value] : what.feeds) parts.insert(parts.end(), {Tensor::scalar(name), value});
   return "the model and layers with fingerprint " + train::fingerprint(parts);
 }
 
@@ -89,15 +86,17 @@ void load_model(const TrainingOptions& given, TrainingTask& task) {
   if (!given.other_inputs.empty())
     what.feeds = FeedOptions{.inputs = given.other_inputs}.read(Model::load(what.path, what.load));
   std::unique_ptr<train::LoadedClassifier> loaded = train::load_classifier(what, task.data.example());
+  if (!given.save.empty()) loaded->check_saving();
   task.data.classes = loaded->classes();
   train::expect_classes(task.data.train.labels, "the training part", task.data.classes);
   if (task.data.validation.count() > 0)
     train::expect_classes(task.data.validation.labels, "the validation part", task.data.classes);
-  if (task.data.test.count() > 0) train::expect_classes(task.data.test.labels, "the test part", task.data.classes);
+  if (task.data.test.count() > 0)
+    train::expect_classes(task.data.test.labels, "the test part", task.data.classes);
   task.notes.insert(task.notes.end(), loaded->notes().begin(), loaded->notes().end());
 
   task.title = given.model.path.empty() ? given.model.checkpoint : given.model.path;
-  if (!task.options.checkpoint.empty()) task.options.subject = identify(what, *loaded, task.data.example());
+  if (!task.options.checkpoint.empty()) task.options.subject = identify(*loaded, what);
   task.classifier = std::move(loaded);
 }
 
@@ -128,6 +127,7 @@ void TrainingOptions::declare(Options& options) {
                   {"--examples", "NAME", "MODEL's tensor that takes the examples", &examples_input},
                   {"-o", "NAME", "MODEL's logits or probabilities", &logits_output},
                   {"-i,--input", "NAME=VALUE", "Feed another of MODEL's inputs", &other_inputs},
+                  {"--save", "FOLDER", "Write the result as a SavedModel", &save},
                   {"--profile", "", "Show the median time of each part of a step", &settings.profile}});
   model.declare_engine(options);
 }

@@ -27,6 +27,7 @@ struct TrainingOptions {
   std::optional<std::string> net;
   std::string data;
   std::string cache;
+  std::string save;
   std::string pixels = "0..1";
   int validation = -1;  // Here and below, a negative count is one that was not given.
   int classes = 0;

@@ -100,7 +100,12 @@ void share_items(std::span<T> items, Ranks ranks) {
 std::string fingerprint(const std::vector<Tensor>& tensors) {
   std::string digests;
   for (const Tensor& tensor : tensors) {
-    if (!tensor.defined() || !is_plain(tensor.dtype())) continue;
+    if (!tensor.defined()) continue;
+    if (tensor.dtype() == DType::String) {
+      for (const std::string& text : tensor.values<std::string>())
+        digests += fmt::format("{}:{};", text.size(), text);
+      continue;
+    }
     const uint64_t elements =
         util::Fingerprint64(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
     digests += fmt::format("{}{}:{};", name_of(tensor.dtype()), thaw::to_string(tensor.shape()), elements);

@@ -55,7 +55,7 @@ void store_array(StoredParts& parts, const std::string& name, const std::functio
   const bool is_labels = says({"y", "label", "labels", "target", "targets"});
   const bool is_inputs = says({"x", "image", "images", "inputs", "features", "data"});
   if ((!is_labels && !is_inputs) || says({"names"})) return;
-  StoredPart& part = parts[says({"test", "testing", "t10k"})                 ? kTestPart
+  StoredPart& part = parts[says({"test", "testing", "t10k"})      ? kTestPart
                            : says({"val", "valid", "validation"}) ? kValidationPart
                                                                   : kTrainingPart];
   StoredArray& array = is_labels ? part.labels : part.inputs;

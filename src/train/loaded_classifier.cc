@@ -45,10 +45,15 @@ class TunedModel final : public LoadedClassifier {
           quote(subject_.call().output));
     }
     weights_ = matching(all, what.layers);
+    for (const StoredWeight& weight : all) {
+      if (std::ranges::count(weights_, weight.name, &StoredWeight::name) == 0)
+        frozen_.push_back(weight.value);
+    }
     drop_weights_without_gradient();
   }
 
   int64_t classes() const override { return subject_.probe().results[0].dim(1); }
+  const std::vector<Tensor>& frozen_weights() const override { return frozen_; }
   const std::vector<std::string>& notes() const override { return notes_; }
 
   std::vector<Weight> initial_weights() const override {
@@ -111,6 +116,7 @@ class TunedModel final : public LoadedClassifier {
   mutable Subject subject_;  // Its importer caches.
   std::vector<std::string> notes_;
   std::vector<StoredWeight> weights_;
+  std::vector<Tensor> frozen_;
 };
 
 }  // namespace

@@ -26,6 +26,9 @@ class LoadedClassifier : public Classifier {
   // Throws now what would keep save() from copying the model.
   virtual void check_saving() const = 0;
 
+  // The weights that `layers` leaves out.
+  virtual const std::vector<Tensor>& frozen_weights() const = 0;
+
   // The choices that were made on the user's behalf, a sentence each.
   virtual const std::vector<std::string>& notes() const = 0;
 };

@@ -147,10 +147,9 @@ std::string report_json(const Report& report) {
 std::string report_html(const Report& report) {
   using harness::xml_text;
   const std::vector<Epoch>& epochs = report.results.epochs;
-  std::string page =
-      fmt::format("{}<h1>{}</h1>\n<p>{} weights; {}.<br>{}: {}.</p>\n", kPageHead,
-                  xml_text(report.title), report.weights, xml_text(describe_method(report)),
-                  xml_text(report.data_name), describe_data(report.data));
+  std::string page = fmt::format("{}<h1>{}</h1>\n<p>{} weights; {}.<br>{}: {}.</p>\n", kPageHead,
+                                 xml_text(report.title), report.weights, xml_text(describe_method(report)),
+                                 xml_text(report.data_name), describe_data(report.data));
   if (const std::optional<Score>& test = report.results.test)
     page += fmt::format("<p><b>Test accuracy {:.4f}</b>, loss {:.4f}.</p>\n", test->accuracy, test->loss);
   page +=

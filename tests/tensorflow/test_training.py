@@ -60,7 +60,9 @@ def trained_weights(folder, net, options):
         _, layer, role = name.split("/")
         return layer == "output", layer.split("_")[-1], ["kernel", "recurrent_kernel", "bias"].index(role)
 
-    return [arrays[name] for name in sorted((name for name in arrays if name.startswith("weight/")), key=place)]
+    return [
+        arrays[name] for name in sorted((name for name in arrays if name.startswith("weight/")), key=place)
+    ]
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
@@ -73,7 +75,9 @@ def test_ten_steps_match_keras(tmp_path, data, net, optimizer):
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(OPTIMIZERS[optimizer](), loss, ["accuracy"])
     training, validation = (x[:TRAINING], y[:TRAINING]), (x[TRAINING:], y[TRAINING:])
-    history = model.fit(*training, BATCH, EPOCHS, verbose=0, validation_data=validation, shuffle=False).history
+    history = model.fit(
+        *training, BATCH, EPOCHS, verbose=0, validation_data=validation, shuffle=False
+    ).history
 
     weights = trained_weights(tmp_path, net, f"{optimizer} --epochs {EPOCHS} --json report.json --save model")
     for got, expected, first in zip(weights, model.get_weights(), start, strict=True):

@@ -32,7 +32,8 @@ TEST(Net, HasTheWeightsOfKerasModels) {
   };
   for (const auto& [text, expected] : nets) {
     int64_t count = 0;
-    for (const Weight& weight : make_classifier(mnist_net(text), 0)->initial_weights()) count += weight.value.size();
+    for (const Weight& weight : make_classifier(mnist_net(text), 0)->initial_weights())
+      count += weight.value.size();
     EXPECT_EQ(count, expected) << text;
   }
 }
@@ -69,12 +70,14 @@ TEST(Net, ErrorsPointAtTheirCause) {
       {"INPUT + OUTPUT + DP", "column 16: nothing may follow OUTPUT"},
   };
   for (const auto& fault : faults) EXPECT_ERROR(mnist_net(fault.first), fault.second);
-  EXPECT_ERROR(make_classifier(mnist_net("INPUT + FC-1000000 + FC-1000000 + OUTPUT"), 0), "more than this machine has");
+  EXPECT_ERROR(make_classifier(mnist_net("INPUT + FC-1000000 + FC-1000000 + OUTPUT"), 0),
+               "more than this machine has");
 }
 
 TEST(Net, StartsAsKerasDoes) {
   const std::vector<Weight> weights =
-      make_classifier(mnist_net("INPUT + Conv2d[5,3]-40 + MaxPool[1,28] + LSTM-6 + OUTPUT"), 1)->initial_weights();
+      make_classifier(mnist_net("INPUT + Conv2d[5,3]-40 + MaxPool[1,28] + LSTM-6 + OUTPUT"), 1)
+          ->initial_weights();
   ASSERT_EQ(weights.size(), 7);
   const double limit = std::sqrt(6.0 / (15 + 15 * 40));
   const auto [least, most] = std::ranges::minmax(weights[0].value.values<float>());
@@ -148,7 +151,8 @@ class Data : public test::ScratchFolder {
 };
 
 TEST_F(Data, IdxElementsAreBigEndian) {
-  EXPECT_EQ(to_integers(formats::read_idx(write("shorts", idx({2}, "\x01\x02\xff\xfe", 11)))), (Shape{258, -2}));
+  EXPECT_EQ(to_integers(formats::read_idx(write("shorts", idx({2}, "\x01\x02\xff\xfe", 11)))),
+            (Shape{258, -2}));
   EXPECT_EQ(formats::read_idx(write("float", idx({1}, "\x3f\xc0\0\0"s, 13))).item<float>(), 1.5);
 }
 
@@ -180,7 +184,8 @@ TEST_F(Data, FaultsInAFolderAreRefused) {
       {kImages, images + "x", "but more follows"},
       {kImages, packed.substr(0, packed.size() / 2), "cut short"},
       {kImages, packed.substr(0, packed.size() - 2), "cut short"},
-      {kImages, replaced(packed, packed.size() - 6, static_cast<char>(~packed[packed.size() - 6])), "corrupt"},
+      {kImages, replaced(packed, packed.size() - 6, static_cast<char>(~packed[packed.size() - 6])),
+       "corrupt"},
       {kImages, gzipped(idx({UINT32_MAX, UINT32_MAX, UINT32_MAX}, "")), "cut short"},
       {kImages, gzipped(packed), "gzipped twice"},
       {kImages, "<!DOCTYPE html><html>", "web page"},
@@ -188,7 +193,8 @@ TEST_F(Data, FaultsInAFolderAreRefused) {
       {kImages, idx({0, 1, 2}, ""), "has shape [0,1,2]"},
       {kLabels, idx({179}, counting(179, 3)), "has 180 examples, but \"train-labels-idx1-ubyte\" has 179"},
       {kLabels, images, "have shape [180,1,2]"},
-      {kLabels, replaced(labels, 8 + 7, 3), "label 3 of example 7 in \"train-labels-idx1-ubyte\" seems out of range"},
+      {kLabels, replaced(labels, 8 + 7, 3),
+       "label 3 of example 7 in \"train-labels-idx1-ubyte\" seems out of range"},
       {kLabels, replaced(labels, 8 + 170, 99), "label 99 of example 170"},
       {kLabels, idx({180}, replaced(counting(180, 3), 4, '\xff'), 9), "label -1 of example 4"},
       {kLabels, idx({180}, counting(180, 1)), "every label"},
@@ -251,7 +257,8 @@ class Server {
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     auto* general = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
-    if (bind(socket_, general, size) != 0 || listen(socket_, 4) != 0 || getsockname(socket_, general, &size) != 0)
+    if (bind(socket_, general, size) != 0 || listen(socket_, 4) != 0 ||
+        getsockname(socket_, general, &size) != 0)
       fail("cannot listen on the loopback address");
     url = fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port));
     setenv("no_proxy", "127.0.0.1", 1);
@@ -272,7 +279,8 @@ class Server {
     std::string request;
     for (char letter; !request.ends_with("\r\n\r\n") && recv(client, &letter, 1, 0) == 1;) request += letter;
     const std::string& body = files_[request.substr(5, request.find(' ', 5) - 5)];
-    const std::string reply = fmt::format("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
+    const std::string reply =
+        fmt::format("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
     send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
   }
 

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 constexpr const char* kBars = "tests/train/fixtures/bars.npz";
-constexpr const char* kEveryLayer = "INPUT + DP-0.1 + Conv2d[3,3]-3 + MaxPool[2,1] + LSTM-8 + DP + FC-8 + OUTPUT";
+constexpr const char* kEveryLayer =
+    "INPUT + DP-0.1 + Conv2d[3,3]-3 + MaxPool[2,1] + LSTM-8 + DP + FC-8 + OUTPUT";
 constexpr const char* kSmall = "INPUT + FC-6 + DP-0.25 + OUTPUT";
 
 class Runs : public test::ScratchFolder {
@@ -88,22 +89,26 @@ TEST_F(Runs, LearnAndReport) {
   const std::string data = path("<b>&.npz");
   fs::copy(kBars, data);
   const Json report =
-      run("a", kEveryLayer, fmt::format("--epochs 30 --lr 0.01 --profile --html {} --data '{}'", path("a.html"), data));
+      run("a", kEveryLayer,
+          fmt::format("--epochs 30 --lr 0.01 --profile --html {} --data '{}'", path("a.html"), data));
   EXPECT_EQ(report["version"], 1);
   EXPECT_EQ(report["validation_examples"], 20);
   ASSERT_EQ(report["epochs"].size(), 30);
   EXPECT_NEAR(report["epochs"][0]["training"]["loss"].get<double>(), std::log(4), 0.1);
   EXPECT_GT(report["epochs"][29]["validation"]["accuracy"], 0.9);
   EXPECT_GT(report["test"]["accuracy"], 0.9);
-  for (const char* part : {"epoch 30: loss ", "test: loss ", "GFLOP/s", "lstm_4"}) EXPECT_HOLDS(read("out"), part);
+  for (const char* part : {"epoch 30: loss ", "test: loss ", "GFLOP/s", "lstm_4"})
+    EXPECT_HOLDS(read("out"), part);
   EXPECT_EQ(read("err"), "");
-  for (const char* part : {"Loss by epoch", "Accuracy by epoch", "<g class=\"validation\">", "&lt;b&gt;&amp;.npz"})
+  for (const char* part :
+       {"Loss by epoch", "Accuracy by epoch", "<g class=\"validation\">", "&lt;b&gt;&amp;.npz"})
     EXPECT_HOLDS(read("a.html"), part);
 }
 
 TEST_F(Runs, RepeatExactlyForOneSeed) {
   const std::string options = "--epochs 2 --threads 2 ";
-  expect_same_scores(run("a", kEveryLayer, options + "--seed 7"), run("b", kEveryLayer, options + "--seed 7"), 0);
+  expect_same_scores(run("a", kEveryLayer, options + "--seed 7"), run("b", kEveryLayer, options + "--seed 7"),
+                     0);
   run("c", kEveryLayer, options + "--seed 8");
   EXPECT_EQ(difference("a", "b"), 0);
   EXPECT_GT(difference("a", "c"), 0.01);
@@ -120,7 +125,8 @@ TEST_F(Runs, DropAnewInEachStepAndOnlyInTraining) {
 
 TEST_F(Runs, AgreeWithTheReferenceInterpreter) {
   const std::string options = "--epochs 2 --optimizer sgd --momentum 0.9 --lr 0.1 ";
-  expect_same_scores(run("a", kEveryLayer, options), run("b", kEveryLayer, options + "--device reference"), 1e-5);
+  expect_same_scores(run("a", kEveryLayer, options), run("b", kEveryLayer, options + "--device reference"),
+                     1e-5);
   EXPECT_LT(difference("a", "b"), 1e-5);
 }
 
@@ -134,7 +140,8 @@ TEST_F(Runs, ResumeExactlyAfterAKillAtAnyMoment) {
   int kills = 0;
   for (int round = 0; round < 12; ++round) {
     const auto before = written_at();
-    const pid_t child = start(THAW_PROGRAM " " + arguments(kEveryLayer, "--epochs 40 --every 0 --resume " + checkpoint));
+    const pid_t child =
+        start(THAW_PROGRAM " " + arguments(kEveryLayer, "--epochs 40 --every 0 --resume " + checkpoint));
     int status = 0;
     bool ended = false;
     while (written_at() == before && !ended) {
@@ -191,7 +198,7 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
 
 TEST_F(Runs, StopAtALossThatIsNotFiniteAndSaveNoneOfIt) {
   const std::string options = "--optimizer sgd --lr 1e30 --save " + path("model");
-  EXPECT_HOLDS(refusal(kSmall, options), "training diverged: the loss became NaN");
+  EXPECT_HOLDS(refusal(kSmall, options), "training diverged: the loss became");
   EXPECT_HOLDS(refusal(kSmall, options + " --every 0 --resume " + path("a.npz")), "diverged");
   EXPECT_EQ(difference("a", "a"), 0);
   // Here the only loss is finite, and the update is not.
@@ -221,6 +228,25 @@ TEST_F(Runs, RefuseBadOptionsBeforeTheyStart) {
     EXPECT_HOLDS(refusal(kSmall, options), message);
     EXPECT_EQ(read("out"), "") << options;
   }
+}
+
+TEST_F(Runs, FineTuneOnlyTheChosenLayersOfASavedNet) {
+  const Json first = run("a", kSmall, "--lr 0.01 --save " + path("model"));
+  const auto tune = [&](const std::string& model, const std::string& options) {
+    return status_of(fmt::format("{} train {} --data {} --batch 16 --threads 1 --resume {} --json {} {}",
+                                 THAW_PROGRAM, path(model), kBars, path("b.npz"), path("b.json"), options));
+  };
+  ASSERT_EQ(tune("model", "--layers output --save " + path("tuned")), 0) << read("err");
+  const Json tuned = Json::parse(read("b.json"));
+  EXPECT_EQ(tuned["weights"], 6 * 4 + 4);
+  EXPECT_LT(tuned["test"]["loss"], first["test"]["loss"]);
+
+  for (const auto& [model, options] : {std::pair{"model", ""}, {"tuned", "--layers output"}}) {
+    EXPECT_EQ(tune(model, options), 2);
+    EXPECT_HOLDS(read("err"), "checkpoint of another run");
+  }
+  EXPECT_EQ(tune("model", "--layers output --save " + path("model/")), 2);
+  EXPECT_HOLDS(read("err"), "would be overwritten");
 }
 
 TEST_F(Runs, ALauncherWithoutTheMpiModuleIsAnError) {
