@@ -200,8 +200,8 @@ class WinogradGradient final : public BlockedGradient {
       }
       const int64_t next = first + count, next_end = std::min(next + batch_, task.end_unit);
       const int64_t steps = points_ * (block.channels / 8);
-      Fetcher fetchers[] = {tiles_.fetch_inputs(input, next, next_end, block.channels, steps),
-                            tiles_.fetch_outputs(gradient, next, next_end, block.columns, steps)};
+      Fetcher fetchers[] = {tiles_.input_band(next, next_end).of(input, block.channels, steps),
+                            tiles_.output_band(next, next_end).of(gradient, block.columns, steps)};
       for (int64_t point = 0; point < points_; ++point) {
         add_outer_({inputs + point * input_stride_, pitch_, gradients + point * gradient_stride_, count,
                     block.channels, block.width, sums + point * sum_stride_, fetchers});

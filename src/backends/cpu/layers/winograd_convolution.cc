@@ -26,6 +26,10 @@ class WinogradConvolution final : public Layer {
     input_stride_ = spaced(block * depth_stride_);
     sum_stride_ = spaced(block * layout_.width);
 
+    // Otherwise the images are in some cache already, or else the transformed inputs need fetching more.
+    fetches_images_ =
+        g.output_pixels() * g.output_channels * kFloat > 2 * context.team.size() * context.cache_bytes &&
+        points_ * input_stride_ * kFloat <= context.cache_bytes / 2;
     if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}:{}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()), scale_key());
@@ -57,11 +61,19 @@ class WinogradConvolution final : public Layer {
       kernels_.transform_input(tiles_.input_tile(images.input, tiles_.locate(tile.first_unit + i)),
                                geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
     }
+    const WinogradTiles::Band outputs = tiles_.output_band(tile.first_unit, tile.end_unit);
+    const Lookahead wanted[] = {
+        outputs.of(images.output), outputs.of(images.gate.data ? images.gate : images.residual),
+        tiles_.input_band(tile.end_unit, std::min(tile.end_unit + count, tiles_.count)).of(images.input)};
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
+      // What the store needs comes with the first panel, and the next task's input with the last.
+      std::array<Lookahead, 3> ahead = {};
+      if (panel == tile.first_part) ahead = {wanted[0], wanted[1]};
+      if (panel + 1 == tile.end_part) ahead[2] = wanted[2];
       const Lookahead then =
           tile.next_weights.bytes > 0 ? tile.next_weights : first_matrix(weights, tile.first_part);
       multiply(inputs, count, weights, panel,
-               panel + 1 < tile.end_part ? first_matrix(weights, panel + 1) : then, sums);
+               panel + 1 < tile.end_part ? first_matrix(weights, panel + 1) : then, ahead, sums);
       for (int64_t i = 0; i < count; ++i) {
         store_tile(images, tiles_.locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
       }
@@ -95,7 +107,7 @@ class WinogradConvolution final : public Layer {
   }
 
   void multiply(const float* inputs, int64_t count, const float* weights, int64_t panel, Lookahead then,
-                float* sums) const {
+                const std::array<Lookahead, 3>& ahead, float* sums) const {
     const int64_t floats = geometry_.input_channels * layout_.width_of(panel);
     Product product{.a_stride = depth_stride_,
                     .depth = geometry_.input_channels,
@@ -108,6 +120,7 @@ class WinogradConvolution final : public Layer {
       product.store = {.out = sums + point * sum_stride_, .out_stride = layout_.width, .in_cache = true};
       product.next_b = last ? then : Lookahead{product.panel + floats, floats * kFloat};
       product.next_a = {last ? inputs : product.a + input_stride_, count * depth_stride_ * kFloat};
+      if (fetches_images_) product.next_a = ahead[point % 3].part(point / 3, ceil_div(points_, 3));
       layout_.gemm.multiply(product);
     }
   }
@@ -166,6 +179,7 @@ class WinogradConvolution final : public Layer {
   int64_t depth_stride_;
   int64_t input_stride_;
   int64_t sum_stride_;
+  bool fetches_images_;
   Tensor filter_;
   std::shared_ptr<const float> weights_;
 };

@@ -88,16 +88,22 @@ struct WinogradTiles {
             .end_column = columns.outputs(place.column)};
   }
 
-  // Each fetches the rows of the images that the tiles [first, end) touch.
-  Fetcher fetch_inputs(const Pixels& input, int64_t first, int64_t end, int64_t channels,
-                       int64_t steps) const {
-    return fetch(input, first, end, channels, steps,
-                 {rows.input, columns.input, rows.pad, rows.transform.points()});
+  // The pixels of the rows that some tiles touch, where those are worth fetching ahead.
+  struct Band {
+    int64_t first = 0, count = 0;
+
+    Lookahead of(const Pixels& pixels) const {
+      return pixels.data ? Lookahead{pixels.at(first), count * pixels.stride * kFloat} : Lookahead{};
+    }
+    Fetcher of(const Pixels& pixels, int64_t channels, int64_t steps) const {
+      return {pixels.at(first), count, pixels.stride, channels, steps};
+    }
+  };
+  Band input_band(int64_t first, int64_t end) const {
+    return band(first, end, {rows.input, columns.input, rows.pad, rows.transform.points()});
   }
-  Fetcher fetch_outputs(const Pixels& output, int64_t first, int64_t end, int64_t channels,
-                        int64_t steps) const {
-    return fetch(output, first, end, channels, steps,
-                 {rows.output, columns.output, 0, rows.transform.outputs});
+  Band output_band(int64_t first, int64_t end) const {
+    return band(first, end, {rows.output, columns.output, 0, rows.transform.outputs});
   }
 
   AxisTiles rows;
@@ -109,8 +115,7 @@ struct WinogradTiles {
     int64_t height, width, pad, tile_rows;
   };
 
-  Fetcher fetch(const Pixels& pixels, int64_t first, int64_t end, int64_t channels, int64_t steps,
-                Side side) const {
+  Band band(int64_t first, int64_t end, Side side) const {
     // Tiles that cover little of a row would fetch mostly what they do not need.
     if (2 * (end - first) < columns.count || rows.dilation > 1) return {};
     const auto pixel = [&](int64_t unit, int64_t down) {
@@ -118,8 +123,7 @@ struct WinogradTiles {
       const int64_t y = std::clamp<int64_t>(rows.first_output(place.row) - side.pad + down, 0, side.height);
       return (place.image * side.height + y) * side.width;
     };
-    const int64_t top = pixel(first, 0);
-    return {pixels.at(top), pixel(end - 1, side.tile_rows) - top, pixels.stride, channels, steps};
+    return {pixel(first, 0), pixel(end - 1, side.tile_rows) - pixel(first, 0)};
   }
 };
 
