@@ -17,7 +17,7 @@ using import::Cause;
 struct Subject {
   Subject(const std::string& path, const LoadOptions& options, const std::vector<std::string>& outputs)
       : file(api::read_file(path, options)),
-        index(file.graph),
+        index(file.graph, &file.custom_ops),
         interface(file, index, options.signature),
         fetches(outputs.empty() ? interface.default_fetches() : outputs),
         inputs(interface.inputs_for(fetches)) {}
@@ -39,12 +39,13 @@ Report::Signature describe(const formats::Signature& signature) {
   return described;
 }
 
-std::vector<Report::OpCount> count_ops(const formats::GraphDef& graph, const import::Analysis& analysis) {
+std::vector<Report::OpCount> count_ops(const formats::ModelFile& file, const import::Analysis& analysis) {
   std::map<std::string, int64_t> counts;
   for (const NodeDef* node : analysis.nodes) ++counts[node->op];
   std::vector<Report::OpCount> ops;
   for (const auto& [op, count] : counts)
-    ops.push_back({op, count, import::find_op(op) || graph.functions.contains(op)});
+    ops.push_back({op, count,
+                   import::find_op(op) || file.graph.functions.contains(op) || file.custom_ops.contains(op)});
   std::ranges::stable_sort(ops, std::greater(), &Report::OpCount::count);
   return ops;
 }
@@ -125,7 +126,7 @@ Report inspect(const std::string& path, const LoadOptions& options, const std::v
     report.blockers.push_back({"", {}, error.what()});
   }
   report.outputs = subject.interface.outputs_of(subject.fetches, analysis);
-  report.ops = count_ops(file.graph, analysis);
+  report.ops = count_ops(file, analysis);
   report.parameter_count = count_parameters(analysis);
   report.repairs = find_repairs(subject);
   return report;

@@ -10,6 +10,7 @@
 
 #include "formats/checkpoint.h"
 #include "formats/graph_def.h"
+#include "formats/op_library.h"
 
 namespace thaw::formats {
 
@@ -57,6 +58,7 @@ struct ModelFile {
   std::optional<Saver> saver;                    // Without one, checkpoint keys are the variables' names.
   std::vector<Asset> assets;
   std::vector<std::string> init_ops;  // Nodes to run after restoring: the main op, or the table initialisers.
+  CustomOps custom_ops;
 };
 
 struct ModelLocation {

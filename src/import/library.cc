@@ -66,11 +66,11 @@ std::vector<NodeDef> argument_nodes(const FunctionDef& def) {
 
 }  // namespace
 
-Function::Function(const formats::GraphDef& graph, const FunctionDef& def, const Attributes* attributes)
+Function::Function(const formats::ModelFile& file, const FunctionDef& def, const Attributes* attributes)
     : def_(def),
       filled_nodes_(filled_nodes(def, attributes)),
       arguments_(argument_nodes(def)),
-      index_(graph, filled_nodes_.empty() ? def.nodes : filled_nodes_, arguments_) {}
+      index_(file.graph, filled_nodes_.empty() ? def.nodes : filled_nodes_, arguments_, &file.custom_ops) {}
 
 Endpoint Function::output(int position) const {
   const std::string& name = def_.outputs.at(position).name;
@@ -95,7 +95,7 @@ const Schedule& Function::schedule(const std::vector<bool>& wanted) {
   return schedules_.emplace(wanted, make_schedule(index_, feeds, fetches)).first->second;
 }
 
-Library::Library(const formats::ModelFile& file) : file_(file), index_(file.graph) {
+Library::Library(const formats::ModelFile& file) : file_(file), index_(file.graph, &file.custom_ops) {
   for (const NodeDef& node : file.graph.nodes) {
     if (!writes_variable(node)) continue;
     if (const NodeDef* constant = frozen_variable_of(index_, node)) frozen_variables_.insert(constant);
@@ -108,7 +108,7 @@ Function& Library::function(std::string_view name, const Attributes* attributes)
   const FunctionDef& def = found->second;
   // One with no placeholder is shared by all its callers.
   std::unique_ptr<Function>& function = functions_[{&def, has_placeholder(def) ? attributes : nullptr}];
-  if (!function) function = std::make_unique<Function>(file_.graph, def, attributes);
+  if (!function) function = std::make_unique<Function>(file_, def, attributes);
   return *function;
 }
 

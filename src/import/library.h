@@ -15,7 +15,7 @@ namespace thaw::import {
 // A function of the graph, with its attribute placeholders filled in.
 class Function {
  public:
-  Function(const formats::GraphDef& graph, const formats::FunctionDef& def,
+  Function(const formats::ModelFile& file, const formats::FunctionDef& def,
            const formats::Attributes* attributes);
 
   const formats::FunctionDef& def() const { return def_; }

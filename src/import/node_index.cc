@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "import/registry.h"
+#include "thaw/plugin.h"
 
 namespace thaw::import {
 namespace {
@@ -36,13 +37,24 @@ struct NamedOutput {
   int count;
 };
 
+// As in OpEntry::outputs.
+std::string_view output_names(const formats::CustomOps* custom_ops, const std::string& op) {
+  if (custom_ops && custom_ops->contains(op)) {
+    const char* names = custom_ops->at(op)->outputs;
+    return names ? names : "";
+  }
+  const OpEntry* entry = find_op(op);
+  return entry ? entry->outputs : "";
+}
+
 // Empty for an op that has one named output.
-std::vector<NamedOutput> named_outputs(const formats::GraphDef& graph, const NodeDef& node) {
+std::vector<NamedOutput> named_outputs(const formats::GraphDef& graph, const formats::CustomOps* custom_ops,
+                                       const NodeDef& node) {
   std::vector<NamedOutput> outputs;
   if (const auto function = graph.functions.find(node.op); function != graph.functions.end()) {
     for (const formats::ArgDef& output : function->second.outputs) outputs.push_back({output.name, 1});
-  } else if (const OpEntry* entry = find_op(node.op)) {
-    for (const std::string_view word : split_words(entry->outputs)) {
+  } else {
+    for (const std::string_view word : split_words(output_names(custom_ops, node.op))) {
       const size_t star = word.find('*');
       const int count = star == std::string_view::npos ? 1 : list_length(node, word.substr(star + 1));
       outputs.push_back({word.substr(0, star), count});
@@ -58,13 +70,14 @@ std::string tensor_name(Endpoint endpoint) {
   return fmt::format("{}:{}", endpoint.node->name, endpoint.output);
 }
 
-NodeIndex::NodeIndex(const formats::GraphDef& graph) : NodeIndex(graph, graph.nodes, {}) {
+NodeIndex::NodeIndex(const formats::GraphDef& graph, const formats::CustomOps* custom_ops)
+    : NodeIndex(graph, graph.nodes, {}, custom_ops) {
   is_function_ = false;
 }
 
 NodeIndex::NodeIndex(const formats::GraphDef& graph, std::span<const NodeDef> nodes,
-                     std::span<const NodeDef> arguments)
-    : graph_(graph), is_function_(true) {
+                     std::span<const NodeDef> arguments, const formats::CustomOps* custom_ops)
+    : graph_(graph), custom_ops_(custom_ops), is_function_(true) {
   nodes_.reserve(nodes.size());
   for (const NodeDef& node : nodes) {
     if (!nodes_.emplace(node.name, &node).second) fail("the graph has two nodes named {}", quote(node.name));
@@ -109,7 +122,7 @@ Endpoint NodeIndex::resolve_in_function(std::string_view input) const {
 }
 
 int NodeIndex::first_output_named(const NodeDef& node, std::string_view name) const {
-  const std::vector<NamedOutput> outputs = named_outputs(graph_, node);
+  const std::vector<NamedOutput> outputs = named_outputs(graph_, custom_ops_, node);
   int first = 0;
   for (const NamedOutput& output : outputs) {
     if (output.name == name) return first;
@@ -129,7 +142,7 @@ int NodeIndex::output_count(const NodeDef& node) const {
   if (has_op(node, "PartitionedCall StatefulPartitionedCall If StatelessIf Case StatelessCase")) {
     return list_length(node, "Tout");
   }
-  const std::vector<NamedOutput> outputs = named_outputs(graph_, node);
+  const std::vector<NamedOutput> outputs = named_outputs(graph_, custom_ops_, node);
   int count = outputs.empty() ? 1 : 0;
   for (const NamedOutput& output : outputs) count += output.count;
   return count;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "formats/graph_def.h"
+#include "formats/op_library.h"
 
 namespace thaw::import {
 
@@ -27,11 +28,11 @@ std::string tensor_name(Endpoint endpoint);
 
 class NodeIndex {
  public:
-  explicit NodeIndex(const formats::GraphDef& graph);
+  explicit NodeIndex(const formats::GraphDef& graph, const formats::CustomOps* custom_ops = nullptr);
 
   // The body of one of the graph's functions. Each argument is a node with one output.
   NodeIndex(const formats::GraphDef& graph, std::span<const formats::NodeDef> nodes,
-            std::span<const formats::NodeDef> arguments);
+            std::span<const formats::NodeDef> arguments, const formats::CustomOps* custom_ops = nullptr);
 
   const formats::GraphDef& graph() const { return graph_; }
 
@@ -54,6 +55,7 @@ class NodeIndex {
   int first_output_named(const formats::NodeDef& node, std::string_view name) const;
 
   const formats::GraphDef& graph_;
+  const formats::CustomOps* custom_ops_;
   bool is_function_;
   NodesByName nodes_;
   NodesByName arguments_;

@@ -24,11 +24,12 @@ Error explain_unknown_ops(const std::vector<Cause>& causes, const std::string& t
     list += fmt::format("{}{} {}", list.empty() ? "" : ", ", quoted.substr(1, quoted.size() - 2),
                         describe_places(places[op]));
   }
-  return {Error::Kind::Unsupported,
-          fmt::format("{} op{} on the path to {} {} not supported: {}\n"
-                      "fetch an earlier tensor with -o, or feed a later one with -i",
-                      ops.size(), ops.size() == 1 ? "" : "s", quote(target), ops.size() == 1 ? "is" : "are",
-                      list)};
+  return {
+      Error::Kind::Unsupported,
+      fmt::format(
+          "{} op{} on the path to {} {} not supported: {}\n"
+          "fetch an earlier tensor with -o, feed a later one with -i, or load a plug-in with --op-library",
+          ops.size(), ops.size() == 1 ? "" : "s", quote(target), ops.size() == 1 ? "is" : "are", list)};
 }
 
 std::string alias_of(const std::string& tensor, const Aliases& aliases) {

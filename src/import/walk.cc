@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/stop.h"
+#include "import/custom_op.h"
 #include "import/ops/lists.h"
 #include "import/regions.h"
 #include "import/registry.h"
@@ -36,6 +37,7 @@ std::string describe_inputs(const Items& inputs) {
 // Null for an op that is not supported.
 Lowering lowering_of(const Library& library, const NodeDef& node) {
   if (library.has_function(node.op)) return lower_call;
+  if (library.file().custom_ops.contains(node.op)) return lower_custom_op;
   if (const Lowering lowering = variant_lowering(node)) return lowering;
   const OpEntry* entry = find_op(node.op);
   return entry ? entry->lower : nullptr;

@@ -1,4 +1,5 @@
 thaw_tests(devices thaw_harness)
+add_dependencies(devices_test thaw)
 if(TARGET thaw-board)
   add_dependencies(devices_test thaw-board)
 endif()
