@@ -78,7 +78,8 @@ class Train : public Command {
   void run_rank() {
     if (ranks_.leads()) check_outputs();
     if (race_.wanted()) {
-      if (ranks_.size() > 1 || !html_.empty()) fail("a comparison cannot use --html or MPI");
+      if (ranks_.size() > 1 || !save_.empty() || !html_.empty())
+        fail("a comparison cannot use --save, --html or MPI");
       return race_.run(training_, json_);
     }
     TrainingTask task = training_.prepare();

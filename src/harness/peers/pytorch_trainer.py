@@ -1,5 +1,6 @@
 """PyTorch: a plain loop over data in memory, with channels-last images and the fused optimiser."""
 
+import ctypes
 import math
 import time
 from typing import Any
@@ -10,6 +11,13 @@ from torch.nn import functional
 from training import Examples, Integers, Layer, Task
 
 VERSION = torch.__version__
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc maps each large tensor anew, and page faults can take half of a step's time."""
+    trim_threshold, mmap_max = -1, -4  # From malloc.h.
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 class Reshape(nn.Module):
@@ -61,6 +69,7 @@ def make_layer(layer: Layer) -> Any:
 
 class Trainer:
     def __init__(self, task: Task) -> None:
+        keep_freed_memory()
         torch.set_flush_denormal(True)  # As TensorFlow does. Threads that start later inherit it.
         torch.manual_seed(task.seed)
         self.task = task

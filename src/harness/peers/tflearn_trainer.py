@@ -63,7 +63,13 @@ class Trainer:
         return time.perf_counter() - start
 
     def evaluate(self, examples: Examples) -> tuple[float, float]:
+        """DNN.evaluate gives no loss, and ends by waiting a second for its threads."""
         model, step = self.model, self.model.train_ops[0]
-        feeds = {model.inputs[0]: examples.inputs, model.targets[0]: self.one_hot[examples.labels]}
-        loss, accuracy = model.predictor.evaluate(feeds, [step.loss, step.metric], self.task.batch)
+        sums = np.zeros(2)
+        for first in range(0, len(examples.labels), self.task.batch):
+            rows = slice(first, first + self.task.batch)
+            labels = self.one_hot[examples.labels[rows]]
+            feeds = {model.inputs[0]: examples.inputs[rows], model.targets[0]: labels}
+            sums += np.multiply(model.session.run([step.loss, step.metric], feeds), len(labels))
+        loss, accuracy = sums / len(examples.labels)
         return loss, accuracy
