@@ -1,5 +1,6 @@
 #include "runtime/fallback.h"
 
+#include <map>
 #include <set>
 #include <utility>
 
@@ -49,41 +50,55 @@ std::string summarize(std::span<const Refusal> refusals) {
   return others > 0 ? text + fmt::format("\nand {} more, for other reasons", others) : text;
 }
 
-// Where the pieces of the graph that this thread is running leave their profiles, in order. A Host op has
-// no other way to hand one over.
-thread_local std::vector<Profile>* t_piece_profiles = nullptr;
+// Where the pieces of the graph that this thread is running leave their profiles, by their number. A Host op
+// has no other way to hand one over.
+thread_local std::map<int, Profile>* t_piece_profiles = nullptr;
 
 // Runs a partitioned graph, and in its profile replaces each piece by the piece's own steps.
 void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<void(Profile*)> run) {
-  std::vector<Profile> pieces;
+  std::map<int, Profile> pieces;
   struct Restore {
-    std::vector<Profile>* previous;
+    std::map<int, Profile>* previous;
     ~Restore() { t_piece_profiles = previous; }
   } const restore{std::exchange(t_piece_profiles, profile ? &pieces : nullptr)};
   if (!profile) return run(nullptr);
 
   Profile steps;
   run(&steps);
-  auto piece = pieces.begin();
-  for (StepProfile& step : steps) {
-    if (step.op != label || piece == pieces.end()) {
+  for (int number = 0; StepProfile& step : steps) {
+    if (step.op != label) {
       profile->push_back(std::move(step));
       continue;
     }
-    if (piece->empty()) piece->push_back({.name = step.name, .op = label, .seconds = step.seconds});
-    for (StepProfile& inner : *piece++) {
-      inner.start_seconds += step.start_seconds;
+    // The rest of the piece's time goes to what its steps do not show, such as transfers.
+    double rest = step.seconds;
+    for (StepProfile& inner : pieces[number++]) {
+      inner.start_seconds = step.start_seconds;
+      step.start_seconds += inner.seconds;
+      rest -= inner.seconds;
       profile->push_back(std::move(inner));
     }
+    profile->push_back({step.name, label, "hand-over", step.result, 0, step.start_seconds, std::max(rest, 0.0)});
   }
 }
 
-// A profile shows a loop or a branch as one step.
+// A piece in a loop shows each step once, with the time of all its runs.
+void accumulate(Profile& total, Profile run) {
+  total.resize(std::max(total.size(), run.size()));
+  for (size_t i = 0; i < run.size(); ++i) {
+    run[i].flops += total[i].flops;
+    run[i].seconds += total[i].seconds;
+    total[i] = std::move(run[i]);
+  }
+}
+
 template <class Runnable>
-PieceRunner runner_of(std::shared_ptr<Runnable> runnable, bool is_nested) {
-  return [runnable, is_nested](std::span<const Tensor> arguments) {
-    return runnable->run(arguments,
-                         t_piece_profiles && !is_nested ? &t_piece_profiles->emplace_back() : nullptr);
+PieceRunner runner_of(std::shared_ptr<Runnable> runnable, int number) {
+  return [runnable, number](std::span<const Tensor> arguments) {
+    Profile steps;
+    std::vector<Tensor> results = runnable->run(arguments, t_piece_profiles ? &steps : nullptr);
+    if (t_piece_profiles) accumulate((*t_piece_profiles)[number], std::move(steps));
+    return results;
   };
 }
 
@@ -155,10 +170,11 @@ class FallbackDevice final : public Device {
   }
 
   ir::GraphPtr split(const ir::Graph& graph) {
+    int count = 0;
     Partition parts = partition(graph, *accelerator_, label_, [&](const Piece& piece) {
-      return piece.is_static ? runner_of<Plan>(accelerator_->compile(piece.graph), piece.is_nested)
+      return piece.is_static ? runner_of<Plan>(accelerator_->compile(piece.graph), count++)
                              : runner_of(std::make_shared<Program>(piece.graph, *this, reference::folding()),
-                                         piece.is_nested);
+                                         count++);
     });
     report(std::move(parts.refusals));
     return std::move(parts.graph);

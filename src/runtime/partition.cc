@@ -104,10 +104,9 @@ struct Context {
 // Gathers nodes into an open piece, until the CPU needs one of its results.
 class Splitter {
  public:
-  Splitter(Context& context, const ir::Graph& graph, bool is_nested)
+  Splitter(Context& context, const ir::Graph& graph)
       : context_(context),
         graph_(graph),
-        is_nested_(is_nested),
         rest_(graph),
         uses_left_(ir::count_uses(graph)),
         is_open_(graph.nodes.size()) {}
@@ -151,7 +150,7 @@ class Splitter {
     context_.refusals.push_back({&node, std::move(reason)});
     ir::Node copy = node;
     if (node.kind() != Kind::Composite) {
-      for (ir::GraphPtr& region : copy.regions) region = Splitter(context_, *region, true).run();
+      for (ir::GraphPtr& region : copy.regions) region = Splitter(context_, *region).run();
     }
     rest_.add(std::move(copy), results_of(node));
   }
@@ -189,7 +188,7 @@ class Splitter {
     }
     const bool writes = std::ranges::any_of(open_, &ir::Node::has_side_effects);
     const ir::Host host{context_.label, [types](std::span<const ir::Type>) { return types; },
-                        context_.prepare({piece.finish(results), open_is_static_, is_nested_}),
+                        context_.prepare({piece.finish(results), open_is_static_}),
                         writes ? ir::Host::Effect::Writes : ir::Host::Effect::Reads};
     const ir::Origin origin{namesake.origin ? namesake.origin->name : "", context_.label};
     rest_.add({host, arguments, types, {}, std::make_shared<ir::Origin>(origin)}, results);
@@ -197,7 +196,6 @@ class Splitter {
 
   Context& context_;
   const ir::Graph& graph_;
-  bool is_nested_;
   Copier rest_;
   std::vector<int> uses_left_;  // By value id: the uses outside the value's own piece.
   Nodes open_;
@@ -216,7 +214,7 @@ std::string objection(const Accelerator& accelerator, const ir::Node& node) {
 Partition partition(const ir::Graph& graph, const Accelerator& accelerator, const std::string& label,
                     FunctionRef<PieceRunner(const Piece&)> prepare) {
   Context context{accelerator, label, prepare};
-  ir::GraphPtr rest = Splitter(context, graph, false).run();
+  ir::GraphPtr rest = Splitter(context, graph).run();
   return {std::move(rest), std::move(context.refusals)};
 }
 

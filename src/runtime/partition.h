@@ -19,7 +19,6 @@ std::string objection(const Accelerator& accelerator, const ir::Node& node);
 struct Piece {
   ir::GraphPtr graph;
   bool is_static;  // If not, it must be specialised, and split again, as its shapes turn up.
-  bool is_nested;  // In a loop or a branch.
 };
 
 using PieceRunner = decltype(ir::Host::run);
@@ -29,7 +28,8 @@ struct Partition {
   std::vector<Refusal> refusals;  // The old graph's nodes that stay on the CPU.
 };
 
-// The Host nodes have `label` for their origin's op, and run what `prepare` returns.
+// The Host nodes have `label` for their origin's op, and run what `prepare` returns. It is called in their
+// order, with those of a loop or a branch in that node's place.
 Partition partition(const ir::Graph& graph, const Accelerator& accelerator, const std::string& label,
                     FunctionRef<PieceRunner(const Piece&)> prepare);
 

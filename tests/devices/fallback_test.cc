@@ -40,7 +40,7 @@ class Pretender final : public runtime::Accelerator {
 
     std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
       ++runs;
-      if (profile) profile->push_back({.algorithm = "pretended"});
+      if (profile) profile->push_back({.algorithm = "pretended", .flops = 1});
       return reference::run(*graph, {arguments.begin(), arguments.end()});
     }
 
@@ -142,13 +142,21 @@ TEST(Fallback, IsAnErrorWhenStrict) {
 }
 
 TEST(Fallback, ProfilesBothSidesInOrder) {
-  Pair pair({Kind::Unary});
-  const DeviceCase subject = two_layers();
+  Pair pair({Kind::Unary, Kind::Compare, Kind::While});
+  const DeviceCase subject{"", kCpuOnly, {numbers({4, 4}), Tensor::scalar<int64_t>(3)}, [](const Values& v) {
+    const auto layer = [](Value x) { return ir::tanh(ir::matmul(x, weights({4, 4}))); };
+    const Values last = ir::while_loop({ir::index(0), layer(v[0])}, [&](const Values& s) { return s[0] < v[1]; },
+                                       [&](const Values& s) { return Values{s[0] + 1, layer(s[1])}; });
+    return Values{layer(last[1])};
+  }};
   Profile profile;
   pair.device->compile(specialized(subject))->run(subject.arguments, &profile);
-  ASSERT_EQ(profile.size(), 4);
-  for (int i = 0; i < 4; ++i) EXPECT_EQ(profile[i].algorithm == "pretended", i % 2 == 0);
-  EXPECT_TRUE(std::ranges::is_sorted(profile, {}, &StepProfile::start_seconds));
+  std::vector<double> runs;
+  for (const StepProfile& step : profile) {
+    if (step.algorithm == "pretended") runs.push_back(step.flops);
+  }
+  EXPECT_EQ(runs, (std::vector<double>{1, 3, 1}));
+  EXPECT_GT(profile.size(), 6);
 }
 
 TEST(DeviceOptions, AreChecked) {
