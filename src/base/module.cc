@@ -24,7 +24,7 @@ fs::path own_folder() {
 
 ModuleEntry load_module(const char* file, const char* symbol) {
   const fs::path home = own_folder();
-  for (const char* folder : {".", "thaw", "../lib/thaw", "../lib"}) {
+  for (const char* folder : {".", "../lib"}) {
     const fs::path path = (home / folder / file).lexically_normal();
     if (std::error_code unreadable; !fs::is_regular_file(path, unreadable)) continue;
     void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

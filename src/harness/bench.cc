@@ -10,6 +10,7 @@
 #include "formats/file.h"
 #include "harness/job.h"
 #include "harness/text.h"
+#include "thaw/devices.h"
 
 namespace thaw::harness {
 namespace {
@@ -227,6 +228,8 @@ BenchReport bench(const Job& given, const NamedTensors& expected, const BenchOpt
   }
   const int own_batch = batched.empty() ? 1 : static_cast<int>(given.feeds.at(batched.front()).dim(0));
   BenchReport report{given.model.path, given.model.options.device.name, processor_name(), options.rounds};
+  if (const Precision precision = given.model.options.device.precision; precision != Precision::Float32)
+    report.device += fmt::format(" in {}", name_of(precision));
   for (int batch : options.batches.empty() ? std::vector{own_batch} : options.batches) {
     Job job = given;
     job.fixed_shapes = true;

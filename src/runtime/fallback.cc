@@ -65,7 +65,7 @@ void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<voi
 
   Profile steps;
   run(&steps);
-  for (int number = 0; StepProfile& step : steps) {
+  for (int number = 0; StepProfile & step : steps) {
     if (step.op != label) {
       profile->push_back(std::move(step));
       continue;
@@ -78,7 +78,8 @@ void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<voi
       rest -= inner.seconds;
       profile->push_back(std::move(inner));
     }
-    profile->push_back({step.name, label, "hand-over", step.result, 0, step.start_seconds, std::max(rest, 0.0)});
+    profile->push_back(
+        {step.name, label, "hand-over", step.result, 0, step.start_seconds, std::max(rest, 0.0)});
   }
 }
 
@@ -172,9 +173,9 @@ class FallbackDevice final : public Device {
   ir::GraphPtr split(const ir::Graph& graph) {
     int count = 0;
     Partition parts = partition(graph, *accelerator_, label_, [&](const Piece& piece) {
-      return piece.is_static ? runner_of<Plan>(accelerator_->compile(piece.graph), count++)
-                             : runner_of(std::make_shared<Program>(piece.graph, *this, reference::folding()),
-                                         count++);
+      return piece.is_static
+                 ? runner_of<Plan>(accelerator_->compile(piece.graph), count++)
+                 : runner_of(std::make_shared<Program>(piece.graph, *this, reference::folding()), count++);
     });
     report(std::move(parts.refusals));
     return std::move(parts.graph);

@@ -144,11 +144,14 @@ TEST(Fallback, IsAnErrorWhenStrict) {
 TEST(Fallback, ProfilesBothSidesInOrder) {
   Pair pair({Kind::Unary, Kind::Compare, Kind::While});
   const DeviceCase subject{"", kCpuOnly, {numbers({4, 4}), Tensor::scalar<int64_t>(3)}, [](const Values& v) {
-    const auto layer = [](Value x) { return ir::tanh(ir::matmul(x, weights({4, 4}))); };
-    const Values last = ir::while_loop({ir::index(0), layer(v[0])}, [&](const Values& s) { return s[0] < v[1]; },
-                                       [&](const Values& s) { return Values{s[0] + 1, layer(s[1])}; });
-    return Values{layer(last[1])};
-  }};
+                             const auto layer = [](Value x) {
+                               return ir::tanh(ir::matmul(x, weights({4, 4})));
+                             };
+                             const Values last = ir::while_loop(
+                                 {ir::index(0), layer(v[0])}, [&](const Values& s) { return s[0] < v[1]; },
+                                 [&](const Values& s) { return Values{s[0] + 1, layer(s[1])}; });
+                             return Values{layer(last[1])};
+                           }};
   Profile profile;
   pair.device->compile(specialized(subject))->run(subject.arguments, &profile);
   std::vector<double> runs;
