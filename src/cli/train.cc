@@ -78,7 +78,7 @@ class Train : public Command {
   void run_rank() {
     if (ranks_.leads()) check_outputs();
     if (race_.wanted()) {
-      if (ranks_.size() > 1 || !save_.empty() || !html_.empty())
+      if (ranks_.size() > 1 || !training_.save.empty() || !html_.empty())
         fail("a comparison cannot use --save, --html or MPI");
       return race_.run(training_, json_);
     }
