@@ -1,5 +1,6 @@
 #include "cli/tables.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 

@@ -117,20 +117,26 @@ class Train : public Command {
     namespace fs = std::filesystem;
     const std::vector<std::string> files = {json_, html_, training_.settings.checkpoint};
     check_destinations(files, training_.data);
-    check_destinations(files, training_.model.path);
     if (!training_.save.empty()) formats::check_saved_model_folder(training_.save);
 
     const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)) / ""; };
-    std::vector<std::string> taken;
-    if (!training_.save.empty()) taken.push_back(place(training_.save));
-    for (const std::string& path : {json_, html_, training_.settings.checkpoint, training_.model.path}) {
-      if (std::error_code absent; path.empty() || fs::is_other(path, absent)) continue;
+    std::vector<std::string> written;
+    const auto protect = [&](const std::string& path) {
+      if (std::error_code absent; path.empty() || fs::is_other(path, absent)) return false;
       const std::string wanted = place(path);
-      if (std::ranges::any_of(taken, [&](const std::string& other) { return wanted.starts_with(other); }))
-        fail("{} would be overwritten by another result\ngive each its own name, outside --save's folder",
-             quote(path));
-      taken.push_back(wanted);
+      if (std::ranges::any_of(written, [&](const std::string& other) { return wanted.starts_with(other); })) {
+        fail(
+            "{} would be overwritten by a result\ngive each result a name of its own, outside --save's "
+            "folder",
+            quote(path));
+      }
+      return true;
+    };
+    for (const std::string& path : {training_.save, json_, html_, training_.settings.checkpoint}) {
+      if (protect(path)) written.push_back(place(path));
     }
+    protect(training_.model.path);
+    protect(training_.model.checkpoint);
   }
 
   void introduce(const train::Report& report, const std::vector<std::string>& notes,

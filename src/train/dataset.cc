@@ -9,6 +9,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "base/shape.h"
 #include "formats/idx.h"
 #include "formats/npy.h"
@@ -47,7 +48,7 @@ std::vector<std::string> words_of(const std::string& name) {
 }
 
 // Files and arrays are told apart by the words in their names. Others are passed over.
-void store_array(StoredParts& parts, const std::string& name, const std::function<Tensor()>& read) {
+void store_array(StoredParts& parts, const std::string& name, FunctionRef<Tensor()> read) {
   const std::vector<std::string> words = words_of(name);
   const auto says = [&](std::initializer_list<std::string_view> any) {
     return std::ranges::find_first_of(words, any) != words.end();

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "autodiff/gradient.h"
+#include "base/error.h"
 #include "ir/build.h"
 #include "ir/composites.h"
 #include "passes/passes.h"
