@@ -12,6 +12,7 @@ TITLES = {
     "tensorlayer": "TensorLayer",
     "tflearn": "TFLearn",
     "pytorch": "PyTorch",
+    "pytorch-compile": "PyTorch, compiled",
 }
 NOT_MEASURED = "Not measured."
 

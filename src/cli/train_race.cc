@@ -41,7 +41,7 @@ void print_race(const race::Report& report) {
 
 void TrainingRace::declare(Options& options) {
   options.push_back({"--against", "ENGINES",
-                     "Train in turns with any of keras,keras-xla,tensorlayer,tflearn,pytorch",
+                     "Train in turns with any of keras,keras-xla,tensorlayer,tflearn,pytorch,pytorch-compile",
                      &peers_.against});
   options.push_back({"--rounds", "N", "How many timed turns each engine has; by default 10", &rounds_});
   options.push_back({"--only", "ENGINES", "As --against, but Thaw takes part only if it is named", &only_});

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -40,6 +41,7 @@ constexpr Peer kPeers[] = {
     // It needs names that TensorFlow 2.13 and Pillow 10 removed.
     {"tflearn", Work::Training, "tflearn==0.5.0 tensorflow==2.12.1 pillow==9.5.0", "peers-tflearn"},
     {"pytorch", Work::Training, "torch numpy", "peers-pytorch"},
+    {"pytorch-compile", Work::Training, "torch numpy", "peers-pytorch"},
 };
 
 const Peer& peer_named(const std::string& name) {
@@ -64,6 +66,22 @@ std::vector<std::vector<std::string>> commands_for(const std::string& name, cons
   if ((options.python.empty() || peer.environment != kSharedEnvironment) && access(cached.c_str(), X_OK) == 0)
     commands.push_back({cached, kAttachmentPath, name});
   return commands;
+}
+
+// An environment that is there, conda's too, is added to. A new one that fails is removed, so that another
+// Python can be tried.
+void install(const std::string& packages, const std::string& python, const std::string& folder) {
+  std::vector<std::string> pip = {folder + "/bin/python", "-m", "pip", "install"};
+  for (const std::string& package : split(packages, ' ')) pip.push_back(package);
+  const bool is_new = !std::filesystem::exists(std::filesystem::symlink_status(folder));
+  try {
+    if (access(pip[0].c_str(), X_OK) != 0) run_command({python, "-m", "venv", folder});
+    run_command(pip);
+  } catch (const Error& error) {
+    if (is_new) std::filesystem::remove_all(folder);
+    fail("{}\nif the packages do not exist for this Python, name another with --python; 3.11 suits all",
+         error.what());
+  }
 }
 
 // In Thaw's own process. They go out with the next reply.
@@ -98,12 +116,8 @@ void install_peers(const std::vector<std::string>& peers, const std::string& pyt
     const Peer& peer = peer_named(name);
     packages_by_folder[environment_of(peer, cache)] += fmt::format(" {}", peer.packages);
   }
-  for (const auto& [folder, packages] : packages_by_folder) {
-    std::vector<std::string> install = {folder + "/bin/python", "-m", "pip", "install"};
-    for (const std::string& package : split(packages, ' ')) install.push_back(package);
-    run_command({python.empty() ? "python3" : python, "-m", "venv", folder});
-    run_command(install);
-  }
+  for (const auto& [folder, packages] : packages_by_folder)
+    install(packages, python.empty() ? "python3" : python, folder);
 }
 
 Message Launched::call(const Message& request) const {
