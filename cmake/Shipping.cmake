@@ -12,6 +12,8 @@ while(folders)
     get_target_property(type ${target} TYPE)
     if(type STREQUAL MODULE_LIBRARY)
       list(APPEND THAW_MODULES ${target})
+      # A toolkit's libraries are often outside the loader's own folders.
+      set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     endif()
   endforeach()
 endwhile()

@@ -70,7 +70,7 @@ def relink(binary: Path, sonames: set[str], renames: Path, search_path: str) -> 
 
 
 def bundle(package: Path) -> list[Path]:
-    """Returns the libraries that were copied. What only the modules need stays the system's: libcurl, CUDA."""
+    """Returns the libraries that it copied. What only a module needs, such as libcurl, is left out."""
     engines = [package / "thaw", *package.glob("_native*.so")]
     modules = list(package.glob("libthaw_*.so"))
     needed = {name: path for engine in engines for name, path in libraries_of(engine).items()}

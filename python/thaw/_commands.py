@@ -1,4 +1,4 @@
-"""What the `thaw` program does for Python. In a child, a peer's crash or a large export costs the caller nothing."""
+"""What the `thaw` program does for Python, as a child: a crash or a large export costs the caller nothing."""
 
 import json
 import subprocess

@@ -26,3 +26,8 @@ class StoppedError(Error, TimeoutError):
 
 class DeviceError(Error, RuntimeError):
     """An accelerator is missing, is out of memory, or has stopped answering."""
+
+
+# Tracebacks and pickles then use the public names.
+for _error in (Error, InputError, NotFoundError, UnsupportedError, StoppedError, DeviceError):
+    _error.__module__ = "thaw"

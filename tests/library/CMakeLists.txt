@@ -1,0 +1,1 @@
+thaw_tests(library thaw_c)
