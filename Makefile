@@ -7,10 +7,11 @@ PREFIX ?= /usr/local
 
 INSTALL = scripts/install-packages.sh
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
-WITH_PYTHON = -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+# CMake would otherwise keep what it found for an earlier interpreter.
+WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-training install deb python wheel test-package
+.PHONY: bench-training shipped install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -25,10 +26,13 @@ demo:
 	@$(MAKE) --no-print-directory thaw
 	build/thaw run demo/fashion.pb -i image=demo/ankle-boot.png --pixels 0..1 --labels demo/labels.txt
 
-install: thaw
+shipped: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target thaw_shipped
+
+install: shipped
 	cmake --install build --prefix $(PREFIX)
 
-deb: thaw
+deb: shipped
 	@$(INSTALL) deb
 	scripts/make-deb.sh build build/dist
 

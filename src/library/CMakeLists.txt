@@ -6,7 +6,6 @@ target_include_directories(thaw_cxx INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(thaw_cxx INTERFACE cxx_std_20)
 thaw_exports(thaw_cxx cxx.map)
-add_dependencies(thaw_cxx ${THAW_MODULES})
 # Its classes may change with each minor release.
 set_target_properties(thaw_cxx PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} EXPORT_NAME cxx)
@@ -21,9 +20,12 @@ set_target_properties(thaw_c PROPERTIES OUTPUT_NAME thaw SOVERSION 0 EXPORT_NAME
 set_target_properties(thaw_c thaw_cxx PROPERTIES
   VERSION ${PROJECT_VERSION} LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+# Plain `make` leaves out the modules that are slow to build, and its result can be installed too.
+add_custom_target(thaw_shipped DEPENDS thaw thaw_c ${THAW_MODULES})
+
 # Always lib, on any distribution: the program looks for its modules in ../lib.
 install(TARGETS thaw DESTINATION bin)
-install(TARGETS ${THAW_MODULES} DESTINATION lib)
+install(TARGETS ${THAW_MODULES} DESTINATION lib OPTIONAL)
 install(TARGETS thaw_c thaw_cxx EXPORT thaw DESTINATION lib)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/thaw" DESTINATION include)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" DESTINATION share/doc/thaw)

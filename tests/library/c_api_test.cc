@@ -35,7 +35,8 @@ Model load(const char* signature) {
   return {model, thaw_model_free};
 }
 
-Results run(const Model& model, const std::vector<thaw_tensor>& feeds, const thaw_run_options* options = nullptr) {
+Results run(const Model& model, const std::vector<thaw_tensor>& feeds,
+            const thaw_run_options* options = nullptr) {
   thaw_results* results = nullptr;
   expect_success(thaw_model_run(model.get(), feeds.data(), feeds.size(), options, &results));
   return {results, thaw_results_free};
@@ -84,7 +85,8 @@ TEST(CApi, PassesStringsWithAnyBytes) {
   const thaw_string words[] = {{"a\0b", 3}, {nullptr, 0}};
   const char* const outputs[] = {"word", nullptr};
   const thaw_run_options options{sizeof options, outputs};
-  const Results results = run(load("lookup"), {{"word", THAW_STRING, 1, kTwo, words, sizeof words}}, &options);
+  const Results results =
+      run(load("lookup"), {{"word", THAW_STRING, 1, kTwo, words, sizeof words}}, &options);
   const auto got = elements<thaw_string>(thaw_results_at(results.get(), 0));
   ASSERT_EQ(got.size(), 2);
   EXPECT_EQ(std::string(got[0].data, got[0].size), std::string("a\0b", 3));
@@ -107,7 +109,8 @@ TEST(CApi, RefusesBadFeeds) {
   };
   for (const auto& [feeds, message] : cases) {
     thaw_results* results = nullptr;
-    expect_error(thaw_model_run(model.get(), feeds.data(), feeds.size(), nullptr, &results), THAW_BAD_INPUT, message);
+    expect_error(thaw_model_run(model.get(), feeds.data(), feeds.size(), nullptr, &results), THAW_BAD_INPUT,
+                 message);
     EXPECT_EQ(results, nullptr);
   }
 }
@@ -115,12 +118,13 @@ TEST(CApi, RefusesBadFeeds) {
 TEST(CApi, PassesOptionsOn) {
   const char* const unknown[] = {"nonesuch", nullptr};
   constexpr size_t kSize = sizeof(thaw_load_options);
-  for (const thaw_load_options& options : std::vector<thaw_load_options>{{.size = kSize, .signature = unknown[0]},
-                                                                         {.size = kSize, .tags = unknown},
-                                                                         {.size = kSize, .checkpoint = unknown[0]},
-                                                                         {.size = kSize, .device = unknown[0]},
-                                                                         {.size = kSize, .precision = unknown[0]},
-                                                                         {.size = kSize, .op_libraries = unknown}}) {
+  for (const thaw_load_options& options :
+       std::vector<thaw_load_options>{{.size = kSize, .signature = unknown[0]},
+                                      {.size = kSize, .tags = unknown},
+                                      {.size = kSize, .checkpoint = unknown[0]},
+                                      {.size = kSize, .device = unknown[0]},
+                                      {.size = kSize, .precision = unknown[0]},
+                                      {.size = kSize, .op_libraries = unknown}}) {
     thaw_model* model = nullptr;
     expect_error(thaw_model_load(kSavedModel, &options, &model), THAW_BAD_INPUT, "nonesuch");
   }
@@ -165,7 +169,8 @@ TEST(CApi, ThreadsShareAModel) {
         const int64_t size = call % 20;
         const std::vector<float> x(size, value);
         const Results results = run(model, {{"x", THAW_FLOAT32, 1, &size, x.data(), size * sizeof(float)}});
-        ASSERT_EQ(elements<float>(thaw_results_at(results.get(), 0)), std::vector<float>(size, 2 * value + 100));
+        ASSERT_EQ(elements<float>(thaw_results_at(results.get(), 0)),
+                  std::vector<float>(size, 2 * value + 100));
       }
     });
   }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from support import DEMO, ROOT, TF2, identity, node, placeholder, python, write_graph
+from support import DEMO, ROOT, TF2, identity, node, placeholder, python, run, write_graph
 
 import thaw
 
@@ -58,6 +58,14 @@ def test_passes_options_on(tmp_path):
     with pytest.raises(thaw.InputError, match="outside"):
         thaw.load(tmp_path / "linked")([1])
     assert thaw.load(tmp_path / "linked", allowed_paths=TF2)([1])["y"] == 102
+
+
+def test_loads_a_plug_in(tmp_path):
+    example, library = ROOT / "examples/plugin", tmp_path / "zero_out.so"
+    run("cc", "-shared", "-fPIC", "-I", ROOT / "include", example / "zero_out.c", "-o", library)
+    model = pickle.loads(pickle.dumps(thaw.load(example / "model.pbtxt", op_libraries=library)))
+    assert np.count_nonzero(model([1, 2, 3]).popitem()[1]) == 1
+    assert thaw.inspect(example / "model.pbtxt", op_libraries=[library])["runnable"]
 
 
 def test_errors_are_also_the_built_in_ones(load):
