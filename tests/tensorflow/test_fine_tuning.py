@@ -47,7 +47,7 @@ def assert_tuned_gives(folder, feeds, key, expected):
 
 def descend(probabilities, variables, x=IMAGES, y=LABELS):
     """Returns the probabilities after the steps."""
-    before = probabilities(x)
+    before = probabilities(x).numpy()
     for batch in BATCHES:
         with tf.GradientTape() as tape:
             loss = -tf.reduce_mean(tf.math.log(tf.gather(probabilities(x[batch]), y[batch], batch_dims=1)))
@@ -66,6 +66,9 @@ def build(layers, stack, shape, dtype="float32"):
         if "count" not in weight.name:
             low = 0.5 if "variance" in weight.name or "gamma" in weight.name else -0.5
             weight.assign(random.uniform(low, low + 1, weight.shape).astype(np.float32))
+    for layer in model.layers:
+        if isinstance(layer, layers.Normalization):
+            layer.finalize_state()
     return model
 
 
