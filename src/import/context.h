@@ -53,7 +53,8 @@ struct Context {
   // The value of a constant, or of a variable that nothing writes.
   Value stored(const Tensor& tensor) const {
     const auto found = weights.find(tensor.bytes());
-    return found == weights.end() ? ir::constant(tensor) : found->second;
+    // An empty tensor in a mapped file starts where the next does.
+    return found == weights.end() || tensor.size() == 0 ? ir::constant(tensor) : found->second;
   }
 
   // Replaces a reference by its current value.

@@ -51,17 +51,21 @@ class NetGraph {
     return {name, name + ":0", graph_def::stored_type(DType::F32), shape};
   }
 
+  std::string add_node(formats::NodeDef node) {
+    const std::string name = scope_ + node.name;
+    const int earlier = uses_[name]++;
+    node.name = earlier == 0 ? name : fmt::format("{}_{}", name, earlier);
+    return file_.graph.nodes.emplace_back(std::move(node)).name;
+  }
+
+  // The type is float32 unless the attributes say otherwise.
   std::string add(const std::string& op, Inputs inputs, formats::Attributes attributes = {}) {
-    attributes["T"] = float_type();
-    return file_.graph.nodes
-        .emplace_back(formats::NodeDef{scope_ + op, op, std::move(inputs), std::move(attributes)})
-        .name;
+    attributes.emplace("T", float_type());
+    return add_node({op, op, std::move(inputs), std::move(attributes)});
   }
 
   std::string constant(const std::string& name, const Tensor& value) {
-    return file_.graph.nodes
-        .emplace_back(graph_def::constant(scope_ + name, graph_def::stored_type(value.dtype()), value))
-        .name;
+    return add_node(graph_def::constant(name, graph_def::stored_type(value.dtype()), value));
   }
 
   std::string integers(const std::string& name, const Shape& values) {
@@ -84,6 +88,7 @@ class NetGraph {
     return name + "/read";
   }
 
+  std::string reorder_gates(const std::string& weights, int32_t axis);
   std::string add_lstm(const NetLayer& layer, const std::string& x);
   std::string add_layer(const NetLayer& layer, const std::string& x);
 
@@ -91,36 +96,41 @@ class NetGraph {
   formats::ModelFile file_;
   graph_def::Bundle variables_;
   std::string scope_;
+  std::map<std::string, int> uses_;  // Of each name.
 };
 
-// TensorFlow's fused cell has Keras's order of gates, and is time-major.
+// From Keras's order of gates to BlockLSTM's, which has the cell before the forget gate.
+std::string NetGraph::reorder_gates(const std::string& weights, int32_t axis) {
+  const std::string along = constant("axis", Tensor::scalar(axis));
+  const std::string gates = add("Split", {along, weights}, {{"num_split", {.integers = {4}}}});
+  return add("ConcatV2", {gates, gates + ":2", gates + ":1", gates + ":3", along},
+             {{"N", {.integers = {4}}}});
+}
+
+// BlockLSTMV2 has Keras's order, but TensorFlow's gradient of it is wrong.
 std::string NetGraph::add_lstm(const NetLayer& layer, const std::string& x) {
-  const std::string kernel = variable("kernel"), recurrent_kernel = variable("recurrent_kernel"),
-                    bias = variable("bias");
-  const std::string first_axis = constant("first_axis", Tensor::scalar<int32_t>(0));
-  const std::string kernels =
-      add("ConcatV2", {kernel, recurrent_kernel, first_axis}, {{"N", {.integers = {2}}}});
+  const Inputs parts = {variable("kernel"), variable("recurrent_kernel"),
+                        constant("axis", Tensor::scalar<int32_t>(0))};
+  const std::string kernels = reorder_gates(add("ConcatV2", parts, {{"N", {.integers = {2}}}}), 1);
+  const std::string bias = reorder_gates(variable("bias"), 0);
   const std::string steps = add("Transpose", {x, integers("order", {1, 0, 2})}, {{"Tperm", int64_type()}});
 
   // The first state is zeros of shape [batch, units].
-  const formats::Attribute one{.integers = {1}};
   const std::string sizes = add("Shape", {x}, {{"out_type", int64_type()}});
-  file_.graph.nodes.push_back(
-      {scope_ + "sizes", "Unpack", {sizes}, {{"T", int64_type()}, {"num", {.integers = {3}}}}});
-  file_.graph.nodes.push_back({scope_ + "state_shape",
-                               "Pack",
-                               {scope_ + "sizes", constant("units", Tensor::scalar(layer.units))},
-                               {{"T", int64_type()}, {"N", {.integers = {2}}}}});
-  const std::string blank = add("Fill", {scope_ + "state_shape", constant("zero", Tensor::scalar(0.0F))},
-                                {{"index_type", int64_type()}});
+  const std::string batch = add("Unpack", {sizes}, {{"T", int64_type()}, {"num", {.integers = {3}}}});
+  const std::string state_shape = add("Pack", {batch, constant("units", Tensor::scalar(layer.units))},
+                                      {{"T", int64_type()}, {"N", {.integers = {2}}}});
+  const std::string blank =
+      add("Fill", {state_shape, constant("zero", Tensor::scalar(0.0F))}, {{"index_type", int64_type()}});
 
   const std::string length = constant("length", Tensor::scalar(layer.input[0]));
   const std::string no_peephole = constant("no_peephole", Tensor::zeros(DType::F32, {layer.units}));
   const std::string cell =
-      add("BlockLSTMV2", {length, steps, blank, blank, kernels, no_peephole, no_peephole, no_peephole, bias});
+      add("BlockLSTM", {length, steps, blank, blank, kernels, no_peephole, no_peephole, no_peephole, bias},
+          {{"forget_bias", {.floats = {0}}}, {"cell_clip", {.floats = {-1}}}});
   const std::string last = integers("last", {layer.input[0] - 1}), end = integers("end", {layer.input[0]});
   return add("StridedSlice", {cell + ":6", last, end, integers("stride", {1})},
-             {{"Index", int64_type()}, {"shrink_axis_mask", one}});
+             {{"Index", int64_type()}, {"shrink_axis_mask", {.integers = {1}}}});
 }
 
 std::string NetGraph::add_layer(const NetLayer& layer, const std::string& x) {

@@ -33,7 +33,8 @@ TEST_F(Writing, ABundleReadsBack) {
   for (const auto& [key, entry] : bundle) EXPECT_EQ(found.at(key).value.shape(), entry.value.shape()) << key;
   EXPECT_TRUE(found.at("flag").value.item<bool>());
   EXPECT_EQ(std::ranges::count(found.at("layer/kernel").value.values<float>(), 1.5F), 600);
-  EXPECT_TRUE(std::ranges::equal(found.at("words").value.values<std::string>(), bundle["words"].value.values<std::string>()));
+  EXPECT_TRUE(std::ranges::equal(found.at("words").value.values<std::string>(),
+                                 bundle["words"].value.values<std::string>()));
 }
 
 TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
@@ -63,7 +64,8 @@ TEST_F(Writing, NothingElseIsReplaced) {
 
 TEST_F(Writing, AFailureLeavesTheOldModel) {
   save("model", "old");
-  const graph_def::SavedModel clashing{{{"assets", formats::Bytes("a file")}, {"assets/inner", formats::Bytes("")}}};
+  const graph_def::SavedModel clashing{
+      {{"assets", formats::Bytes("a file")}, {"assets/inner", formats::Bytes("")}}};
   EXPECT_ERROR(graph_def::write_saved_model(clashing, path("model")), "cannot write");
   EXPECT_EQ(read("model/saved_model.pb"), "old");
   EXPECT_EQ(entries(), 1);

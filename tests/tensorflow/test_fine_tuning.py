@@ -170,8 +170,8 @@ def test_one_sigmoid_and_a_stopped_gradient(tmp_path):
     assert_tuned_gives(tmp_path, {"x": x}, "p", expected[:, 1:])
 
 
-def training_graph(folder, dropout_name):
-    """As TensorFlow 1's tutorials wrote them. Returns the logits, the loss and the class's name."""
+def training_graph(dropout_name):
+    """As TensorFlow 1's tutorials wrote them. Returns the logits and the loss."""
     x = v1.placeholder(tf.float32, [None, 24], "x")
     labels = v1.placeholder(tf.int64, [None], "labels")
     keep = v1.placeholder(tf.float32, None, dropout_name)
@@ -192,9 +192,13 @@ def training_graph(folder, dropout_name):
     logits = tf.add(tf.matmul(hidden, variable("head", 6, CLASSES)), variable("b", CLASSES), "logits")
     loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
     tf.reduce_mean(tf.cast(tf.equal(tf.argmax(logits, 1), labels), tf.float32), name="accuracy")
-    (folder / "names.txt").write_text("cat\ndog\nbird\n")
-    names = tf.lookup.TextFileInitializer(str(folder / "names.txt"), tf.int64, -1, tf.string, -2)
-    return logits, loss, lambda: tf.lookup.StaticHashTable(names, "?").lookup(tf.argmax(logits, 1))
+    return logits, loss
+
+
+def class_name(logits, path):
+    path.write_text("cat\ndog\nbird\n")
+    names = tf.lookup.TextFileInitializer(str(path), tf.int64, -1, tf.string, -2)
+    return tf.lookup.StaticHashTable(names, "?").lookup(tf.argmax(logits, 1))
 
 
 @pytest.mark.parametrize("form", ["checkpoint", "frozen", "saved_model", "frozen_saved_model"])
@@ -203,7 +207,8 @@ def test_tensorflow_1(tmp_path, form):
     feeds = {"x": IMAGES.reshape(-1, 24), dropout: np.float32(1), "is_training": False}
     by_tensor = {f"{name}:0": value for name, value in feeds.items()}
 
-    def save_for_serving(session, outputs):
+    def save_for_serving(session, logits):
+        outputs = {"logits": logits, "name": class_name(logits, tmp_path / "names.txt")}
         inputs = {name: session.graph.get_tensor_by_name(f"{name}:0") for name in feeds}
         builder = v1.saved_model.Builder(str(tmp_path / "model"))
         builder.add_meta_graph_and_variables(
@@ -214,9 +219,10 @@ def test_tensorflow_1(tmp_path, form):
             main_op=v1.tables_initializer(),
         )
         builder.save()
+        (tmp_path / "names.txt").unlink()
 
     with tf.Graph().as_default(), v1.Session() as session:
-        logits, loss, class_name = training_graph(tmp_path, dropout)
+        logits, loss = training_graph(dropout)
         step = v1.train.GradientDescentOptimizer(RATE).minimize(loss)
         session.run(v1.global_variables_initializer())
         frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["logits"])
@@ -225,17 +231,14 @@ def test_tensorflow_1(tmp_path, form):
         elif form == "frozen":
             (tmp_path / "model").write_bytes(frozen.SerializeToString())
         elif form == "saved_model":
-            save_for_serving(session, {"logits": logits, "name": class_name()})
+            save_for_serving(session, logits)
         for batch in BATCHES:
             session.run(step, by_tensor | {"x:0": feeds["x"][batch], "labels:0": LABELS[batch]})
         expected = session.run(logits, by_tensor)
     if form == "frozen_saved_model":
         with tf.Graph().as_default(), v1.Session() as session:
             (logits,) = v1.import_graph_def(frozen, return_elements=["logits:0"], name="")
-            names = tf.lookup.TextFileInitializer(str(tmp_path / "names.txt"), tf.int64, -1, tf.string, -2)
-            name = tf.lookup.StaticHashTable(names, "?").lookup(tf.argmax(logits, 1))
-            save_for_serving(session, {"logits": logits, "name": name})
-    (tmp_path / "names.txt").unlink()
+            save_for_serving(session, logits)
 
     if form == "frozen":
         assert "-i dropout:0=VALUE" in train(tmp_path, "model").stderr
@@ -256,3 +259,25 @@ def test_a_saved_net_has_variables_and_can_be_tuned(tmp_path):
     expected = descend(lambda x: serve(examples=tf.constant(x))["probabilities"], loaded.variables)
     tune(tmp_path, "model")
     assert_tuned_gives(tmp_path, {"examples": IMAGES}, "probabilities", expected)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "shape", "message"),
+    [
+        (lambda x, w: {"a": x @ w}, [None, 25], "examples have shape [6,4], but the input"),
+        (lambda x, w: {"a": tf.nn.softmax(x @ w), "b": tf.nn.softmax(-x @ w)}, [None, 24], '"a" or "b" with -o'),
+        (lambda x, w: {"a": tf.tile((x @ w)[:, None], [1, 2, 1])}, [None, 24], "not a score for each class"),
+        (lambda x, w: {"a": tf.nn.softmax(x[:, :CLASSES])}, [None, 24], "nothing to train"),
+        (lambda x, w: {"a": x @ w.assign_add(w)}, [None, 24], "changes the model's variables"),
+        (lambda x, w: {"a": tf.linalg.inv(w[:CLASSES])[0] + x @ w}, [None, 24], "only the layers after it"),
+    ],
+)
+def test_refusals(tmp_path, outputs, shape, message):
+    module = tf.Module()
+    module.w = tf.Variable(tf.ones([shape[1], CLASSES]))
+    serve = tf.function(lambda x: outputs(x, module.w), input_signature=[tf.TensorSpec(shape)], autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "model"), signatures=serve)
+    process = train(tmp_path, "model")
+    assert process.returncode == 2
+    assert message in process.stderr
+    assert not (tmp_path / "tuned").exists()

@@ -117,7 +117,9 @@ std::vector<Layout> layouts_for(const TensorSpec& input, const Shape& example) {
   Shape channels_last = plain, channels_first = plain;
   channels_last.push_back(1);
   channels_first.insert(channels_first.begin(), 1);
-  if (!input.shape) return {{example}, {channels_last}, {flat}};
+  // Whatever its input declares, a model may have a batch of one built in, as in a recurrent layer's first
+  // state.
+  if (!input.shape) return {{example}, {channels_last}, {flat}, {example, 1}, {channels_last, 1}, {flat, 1}};
 
   const Shape& whole = *input.shape;
   const Shape item(whole.begin() + !whole.empty(), whole.end());
@@ -130,8 +132,7 @@ std::vector<Layout> layouts_for(const TensorSpec& input, const Shape& example) {
   const auto fits = [](int64_t size, int64_t wanted) { return wanted == kUnknown || size == wanted; };
   for (const Shape& shape : {example, channels_last, plain, channels_first, flat, item}) {
     if (whole.empty() || !std::ranges::equal(shape, item, fits) || !is_rearranged(shape)) continue;
-    if (whole[0] <= 0) return {{shape}};
-    return {{shape}, {shape, whole[0]}};
+    return {{shape}, {shape, std::max<int64_t>(whole[0], 1)}};
   }
   if (is_rearranged(whole)) return {{whole, 1, false}};
   fail(

@@ -14,7 +14,7 @@ namespace {
 using Updates = std::map<const std::byte*, Tensor>;  // By the storage of the old value.
 
 Tensor update_of(const Updates& updates, const Tensor& old) {
-  const auto found = old.defined() ? updates.find(old.bytes()) : updates.end();
+  const auto found = old.size() > 0 ? updates.find(old.bytes()) : updates.end();
   return found == updates.end() ? Tensor() : found->second;
 }
 

@@ -23,6 +23,17 @@ void expect_no_failed_check(const ir::Graph& graph) {
   }
 }
 
+// Of the errors of each layout, one that gives advice got furthest.
+[[noreturn]] void refuse(const std::vector<Error>& errors, const std::string& input, const Shape& example) {
+  for (const Error& error : errors) {
+    if (error.kind() != Error::Kind::BadInput ||
+        std::string_view(error.what()).find('\n') != std::string_view::npos)
+      throw Error(error);
+  }
+  fail("{}\nthe data's examples, of shape {}, may not be what {} takes", errors[0].what(),
+       thaw::to_string(example), quote(input));
+}
+
 // A graph that was saved for training may end in a loss and an accuracy. These are what they start from.
 std::vector<std::string> inner_outputs(const formats::GraphDef& graph) {
   std::vector<std::string> tensors;
@@ -80,11 +91,11 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
 
 Subject::Trial Subject::try_output(const FineTuning& what, const Shape& example, const std::string& output) {
   Trial trial{plan_call(interface_, importer_.index(), what, output)};
-  const std::vector<Layout> layouts = layouts_for(trial.call.examples, example);
-  for (size_t i = 0;; ++i) {
-    trial.call.layout = layouts[i];
+  std::vector<Error> errors;
+  for (const Layout& layout : layouts_for(trial.call.examples, example)) {
+    trial.call.layout = layout;
     const ir::Type batch{DType::F32,
-                         batch_shape(layouts[i].fixed_batch ? layouts[i].fixed_batch : kProbeBatch, example)};
+                         batch_shape(layout.fixed_batch ? layout.fixed_batch : kProbeBatch, example)};
     try {
       trial.graph = ir::trace({&batch, 1}, reference::folding(true), [&](const ir::Values& examples) {
         const Logits logits = run(trial.call, examples[0], {}, {});
@@ -94,9 +105,15 @@ Subject::Trial Subject::try_output(const FineTuning& what, const Shape& example,
       });
       break;
     } catch (const Error& error) {
-      if (i + 1 == layouts.size() || error.kind() == Error::Kind::Stopped) throw;
+      if (error.kind() == Error::Kind::Stopped) throw;
+      errors.push_back(error);
     }
   }
+  if (!trial.graph) refuse(errors, trial.call.examples.name, example);
+
+  if (const int64_t size = trial.call.layout.fixed_batch; size > 0)
+    trial.call.notes.push_back(
+        fmt::format("the model has a batch of {} built in, so each step is a loop over those", size));
   const auto note = [&](std::string_view what_it_is) {
     trial.call.notes.push_back(fmt::format("{} {}", quote(output), what_it_is));
   };

@@ -156,7 +156,7 @@ std::vector<StoredWeight> find_weights(const Subject& subject) {
   const NodesByStorage constants = constant_nodes(subject.file().graph, uses);
   std::map<const std::byte*, std::string> variables;
   for (const import::RestoredVariable& variable : subject.importer().restored_variables()) {
-    if (variable.value.defined()) variables[variable.value.bytes()] = variable.node;
+    if (variable.value.size() > 0) variables[variable.value.bytes()] = variable.node;
   }
 
   // Freezing leaves a mark on what was a variable, but optimisers wipe it off. So constants with no mark
