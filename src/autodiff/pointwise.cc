@@ -49,6 +49,10 @@ bool is_literal(Value x, double number) {
   return x.rank() == 0 && x.constant() && to_doubles(*x.constant())[0] == number;
 }
 
+bool clamps(const Node& node, BinaryFn fn, double limit) {
+  return node.kind() == Kind::Binary && node.op.get<Binary>().fn == fn && is_literal(node.inputs[1], limit);
+}
+
 Value binary_gradient(const Step& step, bool is_first) {
   const Value a = step.in[0], b = step.in[1], y = step.y, dy = step.dy;
   const auto if_first_wins = [&](Value wins) { return is_first ? where(wins, dy, 0) : where(wins, 0, dy); };
@@ -61,8 +65,8 @@ Value binary_gradient(const Step& step, bool is_first) {
     case Mod:
     case FloorMod: return is_first ? dy : dy * unary(UnaryFn::Round, (y - a) / b);
     case Pow: return is_first ? dy * b * binary(Pow, a, b - 1) : dy * y * log(where(a > 0, a, 1));
-    // A tie goes to the first operand, except at the corners of ReLU and ReLU6.
-    case Min: return if_first_wins(is_literal(b, 6) ? y < b : a <= b);
+    // A tie goes to the first operand, except at the corner of a ReLU.
+    case Min: return if_first_wins(a <= b);
     case Max: return if_first_wins(is_literal(b, 0) ? y > b : a >= b);
     case Atan2: return dy * (is_first ? b : -a) / (a * a + b * b);
     default: no_gradient(step.node);
@@ -86,6 +90,13 @@ Value sum_to(Value gradient, Value x, int kept) {
     }
   }
   return axes.empty() ? gradient : reshape(reduce(ReduceFn::Sum, gradient, axes), shape_of(x));
+}
+
+bool differentiate_relu6(const Step& step) {
+  const Node& inner = *step.node.inputs[0].node;
+  if (!clamps(step.node, BinaryFn::Min, 6) || !clamps(inner, BinaryFn::Max, 0)) return false;
+  step.tape.add(inner.inputs[0], where(step.y > 0, where(step.y < 6, step.dy, 0), 0));
+  return true;
 }
 
 Value pointwise_gradient(const Step& step, int input) {

@@ -31,6 +31,10 @@ Value indexing_gradient(const Step& step, int input);
 Value heavy_gradient(const Step& step, int input);
 Value list_gradient(const Step& step, int input);
 
+// For the minimum that ends a ReLU6, adds the gradient of the whole function, which then stays fused on the
+// way forwards. Returns whether the node is one.
+bool differentiate_relu6(const Step& step);
+
 // Null for a composite that has no rule of its own. Otherwise only the first operand has a gradient.
 Value composite_gradient(const Step& step);
 

@@ -214,7 +214,7 @@ void Tape::step_back(const Node& node, int skipped) {
     if (const Value direct = composite_gradient(step)) return add(node.inputs[0], direct);
     return differentiate_regions(*this, node, gradients);
   }
-  if (node.kind() == Kind::Slice && add_band(node, step.dy)) return;
+  if ((node.kind() == Kind::Slice && add_band(node, step.dy)) || differentiate_relu6(step)) return;
   for (int i = 0; i < node.inputs.size(); ++i) {
     if (i != skipped && is_active(node.inputs[i])) add(node.inputs[i], input_gradient(step, i));
   }

@@ -42,7 +42,7 @@ class TunedModel final : public LoadedClassifier {
           "{} depends on no float weights, so there is nothing to train\nif the model is quantised, use the "
           "one that "
           "it was made from",
-          quote(subject_.call().output));
+          quote(subject_.output()));
     }
     weights_ = matching(all, what.layers);
     for (const StoredWeight& weight : all) {

@@ -36,7 +36,9 @@ def tune(folder, model, *options, **data):
 
 def assert_tuned_gives(folder, feeds, key, expected):
     loaded = tf.saved_model.load(str(folder / "tuned"))
-    results = loaded.signatures["serving_default"](**{name: tf.constant(value) for name, value in feeds.items()})
+    results = loaded.signatures["serving_default"](
+        **{name: tf.constant(value) for name, value in feeds.items()}
+    )
     np.testing.assert_allclose(results[key], expected, atol=2e-5, rtol=0)
     np.savez(folder / "in.npz", **feeds)
     process = thaw(folder, "run", "tuned", "--feeds", "in.npz", "--save", "out.npz")
@@ -131,14 +133,18 @@ def test_other_layers_and_files_stay_as_they_are(tmp_path):
     np.testing.assert_allclose(tf_keras.models.load_model(tmp_path / "tuned")(x), expected, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("batch", "is_marked"), [(None, True), (None, False), (2, True)])
-def test_frozen_graph(tmp_path, batch, is_marked):
+@pytest.mark.parametrize("form", ["plain", "renamed", "fixed_first", "fixed_last"])
+def test_frozen_graph(tmp_path, form):
     model = convolutional(tf_keras.layers)
-    function = tf.function(lambda x: tf.reshape(model(x), [batch or -1, CLASSES]))
+    batch = 2 if form.startswith("fixed") else None
+    first, last = (2 if form == name else -1 for name in ["fixed_first", "fixed_last"])
+    function = tf.function(lambda x: tf.reshape(model(tf.reshape(x, [first, 6, 4, 1])), [last, CLASSES]))
     graph = convert_variables_to_constants_v2(function.get_concrete_function(tf.TensorSpec([batch, 6, 4, 1])))
     text = str(graph.graph.as_graph_def())
-    (tmp_path / "model.pbtxt").write_text(text if is_marked else text.replace("ReadVariableOp", "anonymous"))
-    tune(tmp_path, "model.pbtxt")
+    (tmp_path / "model.pbtxt").write_text(
+        text.replace("ReadVariableOp", "other") if form == "renamed" else text
+    )
+    assert ("each step is a loop" in tune(tmp_path, "model.pbtxt")) == (form == "fixed_first")
     x = IMAGES[..., None]
     assert_tuned_gives(tmp_path, {"x": x[:2]}, "Identity", descend(model, model.trainable_variables, x)[:2])
 
@@ -166,7 +172,9 @@ def test_one_sigmoid_and_a_stopped_gradient(tmp_path):
     export(tmp_path, model, tf.TensorSpec([None, 24]))
     assert '"base/kernel"' in tune(tmp_path, "model", y=LABELS % 2)
     x = IMAGES.reshape(-1, 24)
-    expected = descend(lambda x: tf.concat([1 - model(x), model(x)], 1), model.layers[-1].weights, x, LABELS % 2)
+    expected = descend(
+        lambda x: tf.concat([1 - model(x), model(x)], 1), model.layers[-1].weights, x, LABELS % 2
+    )
     assert_tuned_gives(tmp_path, {"x": x}, "p", expected[:, 1:])
 
 
@@ -179,15 +187,24 @@ def training_graph(dropout_name):
 
     def variable(name, *shape, low=-0.5, **options):
         values = np.random.default_rng(len(name)).uniform(low, low + 1, shape).astype(np.float32)
-        return v1.get_variable(name, shape, initializer=v1.constant_initializer(values), use_resource=False, **options)
+        return v1.get_variable(
+            name, shape, initializer=v1.constant_initializer(values), use_resource=False, **options
+        )
 
     kernel = v1.get_variable(
-        "kernel", [24, 6], initializer=v1.glorot_uniform_initializer(1), partitioner=v1.fixed_size_partitioner(2)
+        "kernel",
+        [24, 6],
+        initializer=v1.glorot_uniform_initializer(1),
+        partitioner=v1.fixed_size_partitioner(2),
     )
     hidden = tf.matmul(x - tf.constant(IMAGES.mean(0).reshape(-1)), kernel)
     statistics = variable("average", 6, trainable=False), variable("spread", 6, low=0.5, trainable=False)
-    mean, variance = tf.cond(is_training, lambda: tf.nn.moments(hidden, [0]), lambda: tuple(s + 0 for s in statistics))
-    hidden = tf.nn.batch_normalization(hidden, mean, variance, variable("beta", 6), variable("gamma", 6), 1e-3)
+    mean, variance = tf.cond(
+        is_training, lambda: tf.nn.moments(hidden, [0]), lambda: tuple(s + 0 for s in statistics)
+    )
+    hidden = tf.nn.batch_normalization(
+        hidden, mean, variance, variable("beta", 6), variable("gamma", 6), 1e-3
+    )
     hidden = tf.nn.dropout(tf.nn.relu(hidden), rate=1 - keep)
     logits = tf.add(tf.matmul(hidden, variable("head", 6, CLASSES)), variable("b", CLASSES), "logits")
     loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
@@ -246,7 +263,9 @@ def test_tensorflow_1(tmp_path, form):
     assert "is false, as for inference" in notes
     results = assert_tuned_gives(tmp_path, feeds, "logits", expected)
     if form.endswith("saved_model"):
-        assert results["name"].numpy().tolist() == [[b"cat", b"dog", b"bird"][best] for best in expected.argmax(1)]
+        assert results["name"].numpy().tolist() == [
+            [b"cat", b"dog", b"bird"][best] for best in expected.argmax(1)
+        ]
 
 
 def test_a_saved_net_has_variables_and_can_be_tuned(tmp_path):
@@ -265,7 +284,11 @@ def test_a_saved_net_has_variables_and_can_be_tuned(tmp_path):
     ("outputs", "shape", "message"),
     [
         (lambda x, w: {"a": x @ w}, [None, 25], "examples have shape [6,4], but the input"),
-        (lambda x, w: {"a": tf.nn.softmax(x @ w), "b": tf.nn.softmax(-x @ w)}, [None, 24], '"a" or "b" with -o'),
+        (
+            lambda x, w: {"a": tf.nn.softmax(x @ w), "b": tf.nn.softmax(-x @ w)},
+            [None, 24],
+            '"a" or "b" with -o',
+        ),
         (lambda x, w: {"a": tf.tile((x @ w)[:, None], [1, 2, 1])}, [None, 24], "not a score for each class"),
         (lambda x, w: {"a": tf.nn.softmax(x[:, :CLASSES])}, [None, 24], "nothing to train"),
         (lambda x, w: {"a": x @ w.assign_add(w)}, [None, 24], "changes the model's variables"),
@@ -275,7 +298,9 @@ def test_a_saved_net_has_variables_and_can_be_tuned(tmp_path):
 def test_refusals(tmp_path, outputs, shape, message):
     module = tf.Module()
     module.w = tf.Variable(tf.ones([shape[1], CLASSES]))
-    serve = tf.function(lambda x: outputs(x, module.w), input_signature=[tf.TensorSpec(shape)], autograph=False)
+    serve = tf.function(
+        lambda x: outputs(x, module.w), input_signature=[tf.TensorSpec(shape)], autograph=False
+    )
     tf.saved_model.save(module, str(tmp_path / "model"), signatures=serve)
     process = train(tmp_path, "model")
     assert process.returncode == 2

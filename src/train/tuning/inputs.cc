@@ -52,7 +52,7 @@ TensorSpec examples_among(std::vector<TensorSpec>& open, const std::string& outp
     };
     if (std::ranges::count_if(open, may_be) != 1) continue;
     const auto found = std::ranges::find_if(open, may_be);
-    const TensorSpec examples = *found;
+    TensorSpec examples = std::move(*found);
     open.erase(found);
     return examples;
   }

@@ -60,8 +60,8 @@ formats::Signature signature_for(const Subject& subject) {
     fed.push_back(interface.find_feed(input.name));
   }
 
-  const import::Endpoint trained = interface.find_fetch(call.output);
-  signature.outputs.push_back(info_of(interface.describe(call.output)));
+  const import::Endpoint trained = interface.find_fetch(subject.output());
+  signature.outputs.push_back(info_of(interface.describe(subject.output())));
   const import::NodeIndex& index = subject.importer().index();
   const std::vector<const formats::NodeDef*> known = graph_def::nodes_between(index, fed, {&trained, 1});
   for (const std::string& name : interface.default_fetches()) {

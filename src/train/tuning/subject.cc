@@ -56,6 +56,23 @@ Subject::Subject(const FineTuning& what, const Shape& example)
       interface_(file_, importer_.index(), what.load.signature) {
   importer_.load();
   chosen_ = what.output.empty() ? choose_output(what, example) : try_output(what, example, what.output);
+  output_ = chosen_.call.output;
+  if (call().layout.fixed_batch > 0) avoid_fixed_batch(what, example);
+}
+
+// Often only a last reshape holds the batch's size, and an earlier tensor leads to the same logits.
+void Subject::avoid_fixed_batch(const FineTuning& what, const Shape& example) {
+  for (const std::string& output : inner_outputs(file_.graph)) {
+    try {
+      Trial trial = try_output(what, example, output);
+      if (trial.call.layout.fixed_batch > 0 || trial.node != chosen_.node || trial.head != chosen_.head)
+        continue;
+      chosen_ = std::move(trial);
+      return;
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Stopped) throw;
+    }
+  }
 }
 
 Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tensor>& stored,

@@ -50,6 +50,7 @@ class Subject {
   const formats::ModelFile& file() const { return file_; }
   const import::Importer& importer() const { return importer_; }
   const api::Interface& interface() const { return interface_; }
+  const std::string& output() const { return output_; }  // As the user knows it.
   const Call& call() const { return chosen_.call; }
 
   // From a few examples to their logits. Its constants are the model's own tensors, with nothing folded away.
@@ -70,11 +71,13 @@ class Subject {
              const ir::Values& weights);
   Trial try_output(const FineTuning& what, const Shape& example, const std::string& output);
   Trial choose_output(const FineTuning& what, const Shape& example);
+  void avoid_fixed_batch(const FineTuning& what, const Shape& example);
 
   formats::ModelFile file_;
   import::Importer importer_;
   api::Interface interface_;
   Trial chosen_;
+  std::string output_;
 };
 
 }  // namespace thaw::train::tuning
