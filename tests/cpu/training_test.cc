@@ -106,7 +106,8 @@ TEST_P(Parity, ConvolutionAndItsGradients) {
       return Values{apply(ConvFilterGrad{c.op}, {v[0], v[1], indices(c.filter)})};
     });
   }
-  for (const char* name : {"winograd F", "winograd outer", "depthwise", "transposed gemm", "+gate"})
+  for (const char* name :
+       {"winograd F", "winograd outer", "depthwise", "transposed gemm", "transposed depthwise", "+gate"})
     EXPECT_TRUE(ran(name)) << name;
   EXPECT_FALSE(ran("reference"));
 }

@@ -28,6 +28,9 @@ std::unique_ptr<Layer> make_vector_product(Context& context, const Geometry& geo
 std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geometry& geometry,
                                                    const Tensor& filter, Epilogue epilogue);
 
+std::unique_ptr<Layer> make_transposed_depthwise(Context& context, const Geometry& geometry,
+                                                 const Tensor& filter, Epilogue epilogue);
+
 struct WinogradChoice {
   const WinogradKernels* kernels;
   Tiling tiling;

@@ -350,6 +350,8 @@ std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& g
 
 std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geometry& geometry,
                                                    const Tensor& filter, Epilogue epilogue) {
+  if (geometry.is_depthwise() && geometry.is_flat())
+    return make_transposed_depthwise(context, geometry, filter, std::move(epilogue));
   return std::make_unique<TransposedConvolution>(context, geometry, filter, std::move(epilogue));
 }
 
