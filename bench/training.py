@@ -40,17 +40,17 @@ def cnn(filters: int, rounds: int, turn: int) -> Row:
 
 
 ROWS = {
-    "original": Row("DP-0.2 + FC-800 + DP + FC-800 + DP", 500, 9, 10),
-    "mlp-800": mlp(800, 9, 10),
-    "mlp-2000": mlp(2000, 7, 3),
-    "mlp-4000": mlp(4000, 7, 1),
+    "original": Row("DP-0.2 + FC-800 + DP + FC-800 + DP", 500, 7, 8),
+    "mlp-800": mlp(800, 7, 8),
+    "mlp-2000": mlp(2000, 7, 2),
+    "mlp-4000": mlp(4000, 5, 1),
     "mlp-4000x3": Row("FC-4000 + DP + FC-4000 + FC-4000 + DP", 500, 5, 1),
-    "cnn-8": cnn(8, 9, 15),
-    "cnn-32": cnn(32, 9, 5),
+    "cnn-8": cnn(8, 7, 12),
+    "cnn-32": cnn(32, 7, 4),
     "cnn-64": cnn(64, 7, 2),
     "cnn-128": cnn(128, 5, 1),
     "cnn-256": cnn(256, 3, 1),
-    "lstm": Row("LSTM-128", 100, 9, 15),
+    "lstm": Row("LSTM-128", 100, 7, 12),
 }
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"  # It was written against Keras 2.
 
+import tensorlayer as tl  # First, so that a Python without it is passed over quickly.
+
+# isort: split
 import tensorflow as tf
-import tensorlayer as tl
 from training import Examples, Integers, Layer, Task
 
 VERSION = f"{tl.__version__} on TensorFlow {tf.__version__}"

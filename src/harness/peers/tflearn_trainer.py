@@ -4,9 +4,11 @@ import importlib.metadata
 import time
 from typing import Any
 
+import tflearn  # First, so that a Python without it is passed over quickly.
+
+# isort: split
 import numpy as np
 import tensorflow.compat.v1 as tf
-import tflearn
 from training import Examples, Floats, Integers, Layer, Task
 
 VERSION = f"{importlib.metadata.version('tflearn')} on TensorFlow {tf.__version__}"
