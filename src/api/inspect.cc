@@ -137,7 +137,7 @@ std::string program_text(const std::string& path, const LoadOptions& options,
   const Subject subject(path, options, outputs);
   const import::Analysis analysis = subject.analyse();
   if (!analysis.graph) throw import::explain(analysis.causes, subject.fetches[0]);
-  return ir::to_string(*passes::simplify(*analysis.graph, reference::folding()));
+  return ir::to_string(*passes::simplify(*analysis.graph, reference::frugal_folding()));
 }
 
 std::vector<std::string> supported_ops() {

@@ -106,7 +106,7 @@ void adopt(TensorSpec& spec, const std::optional<ir::Type>& type) {
 }  // namespace
 
 formats::ModelFile read_file(const std::string& path, const LoadOptions& options) {
-  formats::ModelFile file = formats::read_model({path, options.checkpoint, options.tags});
+  formats::ModelFile file = formats::read_model(path, options);
   file.custom_ops = formats::load_op_libraries(options.op_libraries);
   return file;
 }

@@ -7,12 +7,16 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "base/shape.h"
 
 namespace thaw {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+
+// What a tensor takes besides its elements.
+constexpr double kBookkeeping = 128;
 
 // malloc returns blocks this large to the system, and to fault them in again can take longer than to compute
 // what they hold. So the last few are kept for the next call's results, marked as free for the system to
@@ -30,6 +34,7 @@ struct Block {
 std::atomic<Block*> spares[4];
 
 void* allocate_aligned(size_t bytes, size_t alignment) {
+  claim_memory(static_cast<double>(bytes) + kBookkeeping);
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, bytes) != 0)
     fail("there is no memory left for {} more bytes", bytes);

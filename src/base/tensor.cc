@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/memory_limit.h"
 #include "base/shape.h"
 
 namespace thaw {
@@ -21,6 +22,7 @@ int64_t checked_size(DType dtype, const Shape& shape) {
 }
 
 std::shared_ptr<void> allocate_elements(DType dtype, size_t count) {
+  if (!is_plain(dtype)) claim_memory(static_cast<double>(count * size_of(dtype)));
   if (dtype == DType::String) return std::shared_ptr<std::string[]>(new std::string[count]);
   if (dtype == DType::List) return std::shared_ptr<TensorList[]>(new TensorList[count]);
   return allocate(count * size_of(dtype));
@@ -52,7 +54,7 @@ Tensor Tensor::reshaped(Shape shape) const {
 Tensor Tensor::clone() const {
   Tensor copy(dtype_, shape_);
   if (dtype_ == DType::String) {
-    std::ranges::copy(values<std::string>(), copy.data<std::string>());
+    std::ranges::transform(values<std::string>(), copy.data<std::string>(), claimed);
   } else if (dtype_ == DType::List) {
     std::ranges::copy(values<TensorList>(), copy.data<TensorList>());
   } else {

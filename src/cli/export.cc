@@ -98,8 +98,7 @@ class Exporter : public Command {
     Selection chosen{model_.path, model_.load_options(), {}, split_lists(outputs_)};
     for (const std::string& text : split_lists(inputs_)) chosen.inputs.push_back(parse_input(text));
 
-    const formats::ModelFile file =
-        formats::read_model({chosen.path, chosen.load.checkpoint, chosen.load.tags});
+    const formats::ModelFile file = formats::read_model(chosen.path, chosen.load);
     const std::string weights = file.checkpoint ? file.checkpoint->prefix() : file.path;
     const size_t shard = output_.rfind(".data-");
     if (are_one_file(output_, file.path) || are_one_file(output_, weights) ||

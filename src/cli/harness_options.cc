@@ -96,6 +96,7 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
   LoadOptions& options = target.model.options;
   options.device = given.device;
   options.op_libraries = given.op_libraries;
+  options.allowed_paths = given.allowed_paths;
   options.stop = given.stop;
   if (!given.signature.empty()) options.signature = given.signature;
   if (!given.checkpoint.empty()) options.checkpoint = given.checkpoint;

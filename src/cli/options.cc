@@ -57,6 +57,8 @@ void ModelOptions::declare(Options& options, std::string path_help) {
       {"--tag", "A,B", "The tags of a SavedModel's graph; by default its only one, or serve", &tags});
   options.push_back(
       {"--checkpoint", "PREFIX", "Weights for a graph that has none, or the model itself", &checkpoint});
+  options.push_back(
+      {"--allow-path", "PATH", "Let the model read this file or folder, besides its own", &allowed_paths});
   options.push_back({"--op-library", "FILE", "A plug-in with custom ops; its code is run", &op_libraries});
 }
 
@@ -95,7 +97,8 @@ LoadOptions ModelOptions::load_options() const {
                       .checkpoint = checkpoint,
                       .device = {device, threads, parse_precision(precision), split_at_commas(boards),
                                  strict_device, print_note_once},
-                      .op_libraries = op_libraries};
+                      .op_libraries = op_libraries,
+                      .allowed_paths = allowed_paths};
   if (tags) options.tags = split_at_commas(*tags);
   options.stop.timeout_seconds = timeout_seconds;
   return options;

@@ -25,6 +25,7 @@ struct ModelOptions {
   std::optional<std::string> tags;
   std::string checkpoint;
   std::vector<std::string> op_libraries;
+  std::vector<std::string> allowed_paths;
   std::string device = "cpu";
   std::string precision = "fp32";
   bool strict_device = false;

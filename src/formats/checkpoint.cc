@@ -168,7 +168,7 @@ class CheckpointV2 final : public SlicedCheckpoint {
       checksum.add(data);
       tensor = file.tensor(data, dtype, shape);
     }
-    verify(tensor.defined() && checksum.masked() == stored_checksum, "the variable has a bad checksum");
+    verify(tensor.defined() && checksum.matches(stored_checksum), "the variable has a bad checksum");
     return tensor;
   }
 
@@ -179,9 +179,9 @@ class CheckpointV2 final : public SlicedCheckpoint {
       const uint64_t length = lengths.emplace_back(take_varint(data));
       checksum.add({reinterpret_cast<const char*>(&length), length <= UINT32_MAX ? size_t{4} : size_t{8}});
     }
-    const uint32_t lengths_checksum = checksum.masked();
+    const Checksum of_lengths = checksum;
     checksum.add(data);
-    if (take_fixed32(data) != lengths_checksum) return {};
+    if (!of_lengths.matches(take_fixed32(data))) return {};
     Tensor tensor(DType::String, shape);
     std::string* element = tensor.data<std::string>();
     for (uint64_t length : lengths) *element++ = take_bytes(data, length);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 
 namespace thaw::formats {
 namespace {
@@ -48,7 +49,10 @@ std::string read_to_end(int file, const std::string& path, size_t expected_size)
   std::string contents(expected_size + 1, '\0');
   size_t size = 0;
   while (true) {
-    if (size == contents.size()) contents.resize(2 * size + 4096);
+    if (size == contents.size()) {
+      claim_memory(2.0 * size);
+      contents.resize(2 * size + 4096);
+    }
     const ssize_t count = read(file, contents.data() + size, contents.size() - size);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) fail_to("read", path);
@@ -149,7 +153,11 @@ void Bytes::evict(std::string_view part) const {
   if (mapped_ && start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
 }
 
-std::string read_file(const std::string& path) { return std::string(Bytes::of_file(path).view()); }
+std::string read_file(const std::string& path) {
+  const Bytes bytes = Bytes::of_file(path);
+  claim_memory(static_cast<double>(bytes.view().size()));
+  return std::string(bytes.view());
+}
 
 std::string_view without_byte_order_mark(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
@@ -213,12 +221,17 @@ void write_file(const std::string& path, std::string_view contents) {
   file.commit();
 }
 
-std::string path_inside(const std::string& folder, const std::string& path) {
+std::string path_inside(const std::string& folder, const std::string& path,
+                        const std::vector<std::string>& allowed) {
   if (path.find('\0') != std::string::npos) fail("the file name {} holds a zero byte", quote(path));
   const fs::path root = resolved(folder.empty() ? "." : folder);
   const fs::path named = root / path;
   // Links after a missing part, as in "absent/../link", are only seen the second time.
   const fs::path target = resolved(resolved(named));
+  for (const std::string& place : allowed) {
+    if (is_under(target, resolved(place))) return target;
+  }
+  if (is_special(target)) fail("the model asks for {}, which is not an ordinary file", quote(path));
   if (is_under(target, root)) return target;
 
   // A hub's cache holds REPOSITORY/snapshots/REVISION/..., whose files are links into REPOSITORY/blobs.
@@ -229,8 +242,10 @@ std::string path_inside(const std::string& folder, const std::string& path) {
       }
     }
   }
-  fail("the model asks for the file {}, which is outside its folder {}\nput the file itself in that folder",
-       quote(path), quote(root.string()));
+  fail(
+      "the model asks for the file {}, which {} outside its folder {}\n"
+      "put the file itself in that folder or, if the model may read it, add --allow-path",
+      quote(path), target == named ? "is" : "leads to " + quote(target.string()) + ",", quote(root.string()));
 }
 
 }  // namespace thaw::formats

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "thaw/tensor.h"
 
@@ -61,7 +62,9 @@ class AtomicFile {
 void write_file(const std::string& path, std::string_view contents);
 
 // The absolute form of `path`, which is relative to `folder` or absolute, and need not exist. Throws if it
-// leads out of `folder`, by ".." or by a link. A snapshot in a model hub's cache may link into its blobs/.
-std::string path_inside(const std::string& folder, const std::string& path);
+// leads out of `folder` and of all that is `allowed`, by ".." or by a link, or to a pipe or a device. A
+// snapshot in a model hub's cache may link into its blobs/.
+std::string path_inside(const std::string& folder, const std::string& path,
+                        const std::vector<std::string>& allowed = {});
 
 }  // namespace thaw::formats

@@ -3,11 +3,15 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "formats/field.h"
 #include "formats/image.h"
 
 namespace thaw::formats {
 namespace {
+
+// A code of 12 bits stands for at most 4096 pixels.
+constexpr double kMostPixelsPerByte = 4096 / 1.5;
 
 // Frames that reach beyond the canvas are clipped.
 void draw_frame(GifFileType& gif, int number, int64_t height, int64_t width, uint8_t* canvas) {
@@ -32,6 +36,7 @@ void draw_frame(GifFileType& gif, int number, int64_t height, int64_t width, uin
 Tensor decode_gif(std::string_view bytes) {
   const InputFunc read = [](GifFileType* gif, GifByteType* buffer, int size) {
     auto& rest = *static_cast<std::string_view*>(gif->UserData);
+    if (gif->ImageCount > 0) claim_memory(kMostPixelsPerByte * size);
     const size_t count = rest.copy(reinterpret_cast<char*>(buffer), size);
     rest.remove_prefix(count);
     return static_cast<int>(count);

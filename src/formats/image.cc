@@ -11,6 +11,8 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
+#include "base/stop.h"
 
 // Both libraries report an error through a callback that must not return. Ours throw.
 
@@ -178,6 +180,12 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
   info.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
   info.scale_num = 1;
   info.scale_denom = options.ratio;
+  // The library holds all of a progressive image's coefficients, and goes over them once for each scan.
+  if (jpeg_has_multiple_scans(&info))
+    claim_memory(static_cast<double>(sizeof(JCOEF)) * info.image_height * info.image_width *
+                 info.num_components);
+  jpeg_progress_mgr progress{[](j_common_ptr) { poll_stop(); }};
+  info.progress = &progress;
   jpeg_start_decompress(&info);
 
   const Tensor image = read_window(

@@ -75,6 +75,11 @@ Tensor scaled(const Tensor& image, const PixelScale& scale, bool channels_first,
   return result;
 }
 
+bool is_blank(const Tensor& image) {
+  const auto values = image.values<uint8_t>();
+  return std::equal(values.begin() + image.dim(2), values.end(), values.begin());
+}
+
 }  // namespace
 
 Tensor image_as_input(std::string_view bytes, const std::string& path, const ExpectedValue& expected,
@@ -102,6 +107,14 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
           quote(path), width, height, values);
     }
     image = decode_picture(bytes, static_cast<int>(values / (height * width)));
+  }
+  // A drawing on a clear background is often of one colour throughout.
+  if (is_blank(image) && image_format(bytes) == ImageFormat::Png && is_blank(decode_png(bytes, 3)) &&
+      !is_blank(decode_png(bytes, 4))) {
+    fail(
+        "{} is drawn in transparency alone, but the input has no alpha channel\n"
+        "save it on the background that the model expects",
+        quote(path));
   }
   image = resize_lanczos(image, size_or('H', height), size_or('W', width));
 

@@ -70,7 +70,8 @@ std::optional<std::string> prefix_of(const std::string& name) {
 
 // The file named "checkpoint" often holds a path on the machine that wrote it. What lies beside it now comes
 // before that, so that a copied folder does not lead back to the original.
-std::optional<std::string> follow_pointer(const fs::path& pointer) {
+std::optional<std::string> follow_pointer(const fs::path& pointer, const Vicinity& vicinity) {
+  vicinity.admit(pointer);
   const std::string text = read_file(pointer);
   if (text_message_type(without_byte_order_mark(text)) != MessageType::CheckpointState) return std::nullopt;
   const std::string state =
@@ -117,14 +118,14 @@ std::set<std::string> graph_files_in(const fs::path& folder) {
        name);
 }
 
-Target search_folder(const fs::path& folder) {
+Target search_folder(const fs::path& folder, const Vicinity& vicinity) {
   if (const auto saved_model = saved_model_in(folder)) return {*saved_model};
   if (is_file(folder / "saved_model.cpb")) {
     unsupported("{} is a chunked SavedModel\nsave it again without experimental_image_format",
                 quote(folder.string()));
   }
   if (is_file(folder / "checkpoint")) {
-    if (const auto prefix = follow_pointer(folder / "checkpoint")) return {*prefix, true};
+    if (const auto prefix = follow_pointer(folder / "checkpoint", vicinity)) return {*prefix, true};
   }
   std::set<std::string> prefixes;
   for (const std::string& name : names_in(folder)) {
@@ -140,9 +141,9 @@ Target search_folder(const fs::path& folder) {
   return {folder / *candidates.begin(), !prefixes.empty()};
 }
 
-Target identify(const std::string& path) {
+Target identify(const std::string& path, const Vicinity& vicinity) {
   if (is_file(path + ".index")) return {path, true};
-  if (is_folder(path)) return search_folder(path);
+  if (is_folder(path)) return search_folder(path, vicinity);
   if (!is_file(path)) {
     std::error_code error;
     if (fs::exists(path, error) || error) return {path};  // A pipe, or a path that reading will explain.
@@ -154,7 +155,7 @@ Target identify(const std::string& path) {
   if (is_sorted_table(Bytes::of_file(path).view())) return {path, true};
   const fs::path name = fs::path(path).filename();
   if (name == "checkpoint") {
-    if (const auto prefix = follow_pointer(path)) return {*prefix, true};
+    if (const auto prefix = follow_pointer(path, vicinity)) return {*prefix, true};
   }
   if (name == "keras_metadata.pb" || name == "fingerprint.pb") {
     if (const auto saved_model = saved_model_in(fs::path(path).parent_path())) return {*saved_model};
@@ -181,8 +182,8 @@ std::string graph_of_checkpoint(const std::string& prefix) {
       quote(prefix), quote(prefix + ".meta"), listed(graphs));
 }
 
-std::string find_weights(const std::string& path) {
-  const Target target = identify(path);
+std::string find_weights(const std::string& path, const Vicinity& vicinity) {
+  const Target target = identify(path, vicinity);
   if (target.is_prefix) return target.path;
   if (const auto prefix = without_suffix(target.path, ".meta")) return *prefix;
   const fs::path folder = fs::path(target.path).parent_path();
@@ -192,14 +193,35 @@ std::string find_weights(const std::string& path) {
 
 }  // namespace
 
+Vicinity::Vicinity(const std::string& named, std::vector<std::string> allowed)
+    : allowed_(std::move(allowed)) {
+  fs::path folder = fs::absolute(named);
+  if (!is_folder(folder) || is_file(named + ".index")) {
+    if (!is_folder(folder)) allowed_.push_back(named);
+    folder = folder.parent_path();
+  }
+  // A SavedModel may be named by its weights.
+  folder = (folder / "").parent_path();
+  if (folder.filename() == "variables" && saved_model_in(folder.parent_path())) {
+    allowed_.push_back(folder);
+    folder = folder.parent_path();
+  }
+  folder_ = folder;
+}
+
+void Vicinity::admit(const std::string& file) const { path_inside(folder_, fs::absolute(file), allowed_); }
+
 ModelPaths locate(const ModelLocation& location) {
   if (location.path.empty() && location.checkpoint.empty()) {
     fail("no model was named\nname a GraphDef (.pb, .pbtxt), a SavedModel's folder or a checkpoint");
   }
-  const Target target = identify(location.path.empty() ? location.checkpoint : location.path);
+  const std::string& named = location.path.empty() ? location.checkpoint : location.path;
+  const Vicinity vicinity(named, location.allowed_paths);
+  const Target target = identify(named, vicinity);
   ModelPaths paths{target.is_prefix ? graph_of_checkpoint(target.path) : target.path};
+  if (paths.graph != named) vicinity.admit(paths.graph);
   if (!location.path.empty() && !location.checkpoint.empty()) {
-    paths.checkpoint = find_weights(location.checkpoint);
+    paths.checkpoint = find_weights(location.checkpoint, {location.checkpoint, location.allowed_paths});
   } else if (target.is_prefix && has_weights(target.path)) {
     paths.checkpoint = target.path;
   }
@@ -211,10 +233,16 @@ bool is_file(const std::string& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-bool has_weights(const std::string& prefix) {
-  return is_file(prefix + ".index") || is_file(prefix) || !shard_files(prefix + ".data").empty() ||
-         !shard_files(prefix).empty();
+std::vector<std::string> weight_files(const std::string& prefix) {
+  std::vector<std::string> files = shard_files(prefix + ".data");
+  for (const std::string& shard : shard_files(prefix)) files.push_back(shard);
+  for (const std::string& file : {prefix + ".index", prefix}) {
+    if (is_file(file)) files.push_back(file);
+  }
+  return files;
 }
+
+bool has_weights(const std::string& prefix) { return !weight_files(prefix).empty(); }
 
 std::string shard_name(const std::string& stem, int64_t index, int64_t count) {
   return fmt::format("{}-{:05}-of-{:05}", stem, index, count);

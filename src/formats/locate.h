@@ -9,6 +9,20 @@
 
 namespace thaw::formats {
 
+// The surroundings of a path that the user gave. That path is trusted, wherever it leads. The files that are
+// found from it are not.
+class Vicinity {
+ public:
+  Vicinity(const std::string& named, std::vector<std::string> allowed);
+
+  // Throws if the file leads elsewhere.
+  void admit(const std::string& file) const;
+
+ private:
+  std::string folder_;
+  std::vector<std::string> allowed_;
+};
+
 struct ModelPaths {
   std::string graph;       // A file.
   std::string checkpoint;  // A prefix, or empty if the graph's own place is to decide.
@@ -18,7 +32,8 @@ ModelPaths locate(const ModelLocation& location);
 
 bool is_file(const std::string& path);
 
-// Whether any file of weights has this prefix.
+// The files of weights that have this prefix.
+std::vector<std::string> weight_files(const std::string& prefix);
 bool has_weights(const std::string& prefix);
 
 // "STEM-00001-of-00004".

@@ -9,6 +9,7 @@
 #include "formats/locate.h"
 #include "formats/text_format.h"
 #include "formats/wire.h"
+#include "thaw/options.h"
 
 namespace thaw::formats {
 namespace {
@@ -96,17 +97,32 @@ void parse_or_blame(const std::string& path, Parse parse) {
   }
 }
 
-std::shared_ptr<const Checkpoint> open_weights(const ModelPaths& paths, MessageType type) {
-  if (!paths.checkpoint.empty()) return Checkpoint::open(paths.checkpoint);
+// Empty if there are no weights.
+std::string prefix_of_weights(const ModelPaths& paths, MessageType type) {
+  if (!paths.checkpoint.empty()) return paths.checkpoint;
   fs::path prefix = paths.graph;
   if (type == MessageType::SavedModel) {
     prefix.replace_filename("variables/variables");
   } else if (prefix.extension() == ".meta") {
     prefix.replace_extension();
   } else {
-    return nullptr;
+    return "";
   }
-  return has_weights(prefix) ? Checkpoint::open(prefix) : nullptr;
+  return has_weights(prefix) ? prefix : "";
+}
+
+std::shared_ptr<const Checkpoint> open_weights(const std::string& prefix, const ModelLocation& location) {
+  if (prefix.empty()) return nullptr;
+  const Vicinity vicinity(location.checkpoint.empty() ? location.path : location.checkpoint,
+                          location.allowed_paths);
+  for (const std::string& file : weight_files(prefix)) vicinity.admit(file);
+  return Checkpoint::open(prefix);
+}
+
+// A graph that comes through a pipe has no folder, and nothing lies under the pipe itself.
+std::string folder_of(const std::string& graph) {
+  const fs::path file = fs::absolute(graph);
+  return is_file(graph) && file.parent_path() != "/dev" ? file.parent_path() : file;
 }
 
 std::string describe_format(const Message& message, const ModelFile& model) {
@@ -127,7 +143,8 @@ void read_meta_graph(const Message& message, const ModelLocation& location, Mode
   for (std::string_view meta_graph : meta_graphs) model.all_tag_sets.push_back(parse_tags(meta_graph));
   const std::string_view chosen = meta_graphs[is_saved_model ? choose_meta_graph(model, location.tags) : 0];
   parse_meta_graph(message.bytes, chosen, model);
-  for (Asset& asset : model.assets) asset.path = path_inside(model.folder, fs::path("assets") / asset.path);
+  for (Asset& asset : model.assets)
+    asset.path = path_inside(model.folder, fs::path("assets") / asset.path, model.allowed_paths);
   if (model.signatures.empty()) offer_concrete_functions(chosen, model);
 }
 
@@ -141,10 +158,12 @@ void read_plain_graph(const Message& message, ModelFile& model) {
 }  // namespace
 
 ModelFile read_model(const ModelLocation& location) {
+  if (std::ranges::count(location.allowed_paths, "") > 0) fail("an allowed path cannot be empty");
   const ModelPaths paths = locate(location);
   const Message message = read_message(paths.graph);
-  ModelFile model{.path = paths.graph, .folder = fs::absolute(paths.graph).parent_path()};
-  model.checkpoint = open_weights(paths, message.type);
+  ModelFile model{.path = paths.graph, .folder = folder_of(paths.graph)};
+  for (const std::string& path : location.allowed_paths) model.allowed_paths.push_back(fs::absolute(path));
+  model.checkpoint = open_weights(prefix_of_weights(paths, message.type), location);
   parse_or_blame(paths.graph, [&] {
     if (message.type == MessageType::GraphDef) return read_plain_graph(message, model);
     read_meta_graph(message, location, model);
@@ -152,6 +171,10 @@ ModelFile read_model(const ModelLocation& location) {
   if (model.graph.nodes.empty()) fail_as_damaged(paths.graph, "its graph has no nodes");
   model.format = describe_format(message, model);
   return model;
+}
+
+ModelFile read_model(const std::string& path, const LoadOptions& options) {
+  return read_model({path, options.checkpoint, options.tags, options.allowed_paths});
 }
 
 }  // namespace thaw::formats

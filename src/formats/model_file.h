@@ -12,6 +12,10 @@
 #include "formats/graph_def.h"
 #include "formats/op_library.h"
 
+namespace thaw {
+struct LoadOptions;
+}
+
 namespace thaw::formats {
 
 struct TensorInfo {
@@ -43,7 +47,8 @@ struct Saver {
 struct ModelFile {
   std::string format;  // For people: "frozen GraphDef (text)", "SavedModel", "checkpoint (V1)".
   std::string path;    // The file that holds the graph.
-  std::string folder;  // The model may read files only from here.
+  std::string folder;  // The model may read files only from here, and from the next.
+  std::vector<std::string> allowed_paths;
   std::string tensorflow_version;
   std::vector<std::string> tags;
   std::vector<std::vector<std::string>> all_tag_sets;
@@ -65,8 +70,10 @@ struct ModelLocation {
   std::string path;                              // May be empty if `checkpoint` names the model.
   std::string checkpoint;                        // Weights for a graph that has none.
   std::optional<std::vector<std::string>> tags;  // By default the only tag set, or else {"serve"}.
+  std::vector<std::string> allowed_paths;        // Where its files may lie, besides its own folder.
 };
 
 ModelFile read_model(const ModelLocation& location);
+ModelFile read_model(const std::string& path, const LoadOptions& options);
 
 }  // namespace thaw::formats

@@ -10,6 +10,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/memory_limit.h"
 #include "base/shape.h"
 #include "formats/foreign_files.h"
 #include "formats/wire.h"
@@ -207,6 +208,7 @@ void restore_trailing_zeros(Tensor& strings, const Tensor& lengths, const std::s
   for (std::string& element : strings.values<std::string>()) {
     if (*length < std::ssize(element) || *length > INT_MAX)
       fail_as_damaged(path, "a string has a wrong length");
+    claim_memory(static_cast<double>(*length));
     element.resize(*length++);
   }
 }
@@ -222,6 +224,7 @@ std::pair<std::string, Bytes> read_zip_entry(unzFile archive, size_t archive_siz
   name.resize(info.size_filename);
   if (info.uncompressed_size > max_tensor_bytes())
     fail("{} in {} would not fit in memory", quote(name), quote(path));
+  claim_memory(static_cast<double>(info.uncompressed_size));
   std::string contents(info.uncompressed_size, '\0');
   for (size_t done = 0; done < contents.size();) {
     const int count =

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "formats/wire.h"
 
 namespace thaw::formats {
@@ -18,6 +19,7 @@ Bytes uncompress(std::string_view block) {
   if (snappy_validate_compressed_buffer(block.data(), block.size()) != SNAPPY_OK)
     fail("a block is not Snappy data");
   snappy_uncompressed_length(block.data(), block.size(), &size);
+  claim_memory(static_cast<double>(size));
   std::string plain(size, '\0');
   snappy_uncompress(block.data(), block.size(), plain.data(), &size);
   return Bytes(std::move(plain));
@@ -38,7 +40,7 @@ void add_rows(const Bytes& owner, std::string_view block, std::vector<TableRow>&
     if (shared > key.size()) fail("a key shares more bytes than the one before it has");
     key.resize(shared);
     key += take_bytes(block, unshared);
-    rows.push_back({key, owner, take_bytes(block, value_size)});
+    rows.push_back({claimed(key), owner, take_bytes(block, value_size)});
   }
 }
 
@@ -47,8 +49,7 @@ void read_block(const Bytes& file, std::string_view handle, std::vector<TableRow
   take_bytes(rest, take_varint(handle));
   const std::string_view block = take_bytes(rest, take_varint(handle));
   const std::string_view compression = take_bytes(rest, 1);
-  if (take_fixed32(rest) != Checksum().add(block).add(compression).masked())
-    fail("a block has a bad checksum");
+  if (!Checksum().add(block).add(compression).matches(take_fixed32(rest))) fail("a block has a bad checksum");
   if (compression[0] == 0) return add_rows(file, block, rows);
   if (compression[0] != 1) fail("a block has the unknown compression {}", int{compression[0]});
   const Bytes plain = uncompress(block);
@@ -69,7 +70,14 @@ std::vector<TableRow> read_sorted_table(const Bytes& file) {
   std::vector<TableRow> index;
   read_block(file, footer, index);
   std::vector<TableRow> rows;
-  for (const TableRow& block : index) read_block(file, block.value, rows);
+  // Blocks that overlapped would make a small file into a vast table.
+  for (uint64_t end = 0; const TableRow& block : index) {
+    std::string_view handle = block.value;
+    const uint64_t start = take_varint(handle);
+    if (start < end) fail("its blocks overlap");
+    read_block(file, block.value, rows);
+    end = start + take_varint(handle);
+  }
   return rows;
 }
 
@@ -84,5 +92,13 @@ Checksum& Checksum::add(std::string_view bytes) {
 }
 
 uint32_t Checksum::masked() const { return std::rotr(~state_, 15) + 0xA282EAD8; }
+
+bool Checksum::matches([[maybe_unused]] uint32_t stored) const {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true;  // Whoever crafts a file can compute its checksums, but a fuzzer cannot.
+#else
+  return masked() == stored;
+#endif
+}
 
 }  // namespace thaw::formats

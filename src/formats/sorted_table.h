@@ -30,6 +30,7 @@ class Checksum {
  public:
   Checksum& add(std::string_view bytes);
   uint32_t masked() const;
+  bool matches(uint32_t stored) const;
 
  private:
   uint32_t state_ = ~0u;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "formats/wire.h"
 
 namespace thaw::formats {
@@ -80,6 +81,7 @@ Tensor from_strings(std::string_view message, const Shape& shape) {
   Tensor tensor(DType::String, shape);
   const std::vector<std::string_view> values = repeated_field(message, values_field(DType::String));
   if (values.empty()) return tensor;
+  claim_memory(static_cast<double>(tensor.size() - std::ssize(values)) * values.back().size());
   size_t index = 0;
   for (std::string& element : tensor.values<std::string>())
     element = values[std::min(index++, values.size() - 1)];

@@ -36,7 +36,7 @@ class Search {
         job_(job),
         oracle_(oracle),
         tolerance_(tolerance),
-        file_(formats::read_model({job.model.path, job.model.options.checkpoint, job.model.options.tags})),
+        file_(formats::read_model(job.model.path, job.model.options)),
         known_(oracle.tensors.begin(), oracle.tensors.end()) {
     for (const NodeDef& node : file_.graph.nodes) nodes_[node.name] = &node;
     const Model model = load_to_describe(job.model);

@@ -20,6 +20,7 @@ Message load_request(const Job& job) {
   if (options.tags) request.fields["tags"] = Tensor::vector(*options.tags);
   add_device(options.device, request);
   request.fields["op_libraries"] = Tensor::vector(options.op_libraries);
+  request.fields["allowed_paths"] = Tensor::vector(options.allowed_paths);
   request.fields["fold_constants"] = number(options.fold_constants);
   request.fields["outputs"] = Tensor::vector(job.outputs);
   request.fields["fixed_shapes"] = number(job.fixed_shapes);
@@ -28,8 +29,7 @@ Message load_request(const Job& job) {
 
 // A user may name a model by any of its files. The peers are told which file is what.
 void locate_files(const ModelSource& model, Message& request) {
-  const formats::ModelFile file =
-      formats::read_model({model.path, model.options.checkpoint, model.options.tags});
+  const formats::ModelFile file = formats::read_model(model.path, model.options);
   request.fields["path"] = text(file.path);
   request.fields["checkpoint"] = text(file.checkpoint ? file.checkpoint->prefix() : "");
   request.fields["tags"] = Tensor::vector(file.tags);

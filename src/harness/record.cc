@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/atomic_folder.h"
 #include "formats/file.h"
+#include "formats/locate.h"
 #include "formats/model_file.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
@@ -20,22 +21,9 @@ void copy_into(const fs::path& file, const fs::path& target) {
   formats::write_file(target, formats::Bytes::of_file(file).view());
 }
 
-void copy_checkpoint(const fs::path& prefix, const fs::path& folder) {
-  const std::string stem = prefix.filename();
-  for (const fs::path& file : fs::directory_iterator(fs::absolute(prefix).parent_path())) {
-    const std::string name = file.filename();
-    const bool is_old_shard =
-        name.starts_with(stem + "-") && name.find("-of-", stem.size()) == stem.size() + 6;
-    if (name == stem || name == stem + ".index" || name.starts_with(stem + ".data-") || is_old_shard) {
-      copy_into(file, folder / name);
-    }
-  }
-}
-
 // Returns the copy's paths, relative to `folder`.
 ModelSource copy_model(const ModelSource& source, const fs::path& folder) {
-  const formats::ModelFile file =
-      formats::read_model({source.path, source.options.checkpoint, source.options.tags});
+  const formats::ModelFile file = formats::read_model(source.path, source.options);
   const bool is_saved_model = file.format.starts_with("SavedModel");
   const bool alone = !is_saved_model && !file.checkpoint && file.assets.empty();
   const fs::path graph = file.path, home = "model";
@@ -47,7 +35,8 @@ ModelSource copy_model(const ModelSource& source, const fs::path& folder) {
   }
   if (file.checkpoint) {
     const fs::path prefix = file.checkpoint->prefix(), place = is_saved_model ? home / "variables" : home;
-    copy_checkpoint(prefix, folder / place);
+    for (const fs::path weights : formats::weight_files(prefix))
+      copy_into(weights, folder / place / weights.filename());
     if (!is_saved_model || !source.options.checkpoint.empty())
       copy.options.checkpoint = place / prefix.filename();
   }

@@ -26,6 +26,7 @@ class Server {
                         .checkpoint = request.text("checkpoint"),
                         .device = device_in(request),
                         .op_libraries = request.texts("op_libraries"),
+                        .allowed_paths = request.texts("allowed_paths"),
                         .fold_constants = request.number("fold_constants") != 0};
     if (request.fields.contains("tags")) options.tags = request.texts("tags");
     feeds_ = request.tensors;

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <deque>
 
+#include "base/stop.h"
 #include "host/selection.h"
 
 namespace thaw::host {
@@ -132,6 +133,8 @@ class BeamSearch {
   }
 
   void extend(Prefix& prefix) {
+    poll_stop();
+    claim_memory(static_cast<double>(frame_.size()) * sizeof(Prefix));
     children_.assign(frame_.size() - 1, nullptr);
     for (Prefix* child : prefix.children) children_[child->label] = child;
     for (int64_t label = 0; label < std::ssize(children_); ++label) {
@@ -196,6 +199,7 @@ Tensors ctc_beam_search(const Tensor& tensor, const Tensor& lengths, int64_t bea
   const Logits logits(tensor, lengths);
   if (paths < 1 || paths > beam_width) fail("a beam of width {} cannot give {} paths", beam_width, paths);
   Tensor scores(DType::F64, {logits.batch(), paths});
+  claim_memory(static_cast<double>(paths) * 3 * sizeof(Tensor));
   std::vector<std::vector<Integers>> ranked(paths);
   for (int64_t sequence = 0; sequence < logits.batch(); ++sequence) {
     BeamSearch search(beam_width);

@@ -41,7 +41,7 @@ int64_t length_of(const Feature* feature) {
 void store(const Feature* feature, Tensor& values, int64_t position) {
   if (feature == nullptr) return;
   if (feature->kind == Feature::Kind::Bytes) {
-    std::copy(feature->bytes.begin(), feature->bytes.end(), values.data<std::string>() + position);
+    std::ranges::transform(feature->bytes, values.data<std::string>() + position, claimed);
   } else if (feature->kind == Feature::Kind::Float) {
     std::copy(feature->floats.begin(), feature->floats.end(), values.data<float>() + position);
   } else {
@@ -216,7 +216,7 @@ std::vector<Tensors> collect(const Tensor& serialized, const std::vector<formats
 std::vector<Tensors> parse_examples(const Tensor& serialized, std::span<const FeatureRequest> features) {
   std::vector<formats::SequenceExample> examples;
   for (const std::string& bytes : serialized.values<std::string>()) {
-    examples.push_back({.context = formats::parse_example(bytes)});
+    examples.push_back({.context = formats::parse_example(claimed(bytes))});
   }
   return collect(serialized, examples, features, {});
 }
@@ -226,7 +226,7 @@ std::vector<Tensors> parse_sequence_examples(const Tensor& serialized,
                                              std::span<const FeatureRequest> lists) {
   std::vector<formats::SequenceExample> examples;
   for (const std::string& bytes : serialized.values<std::string>()) {
-    examples.push_back(formats::parse_sequence_example(bytes));
+    examples.push_back(formats::parse_sequence_example(claimed(bytes)));
   }
   return collect(serialized, examples, context, lists);
 }

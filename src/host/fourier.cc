@@ -25,6 +25,7 @@ class Transform {
   explicit Transform(int64_t length)
       : length_(length), is_direct_(length > 1 && has_only_small_factors(length)) {
     if (length > INT32_MAX / 4) fail("a Fourier transform of length {} is too long", length);
+    claim_memory(static_cast<double>(length) * sizeof(Complex) * (is_direct_ ? 4 : 16));
     eigen_.SetFlag(Eigen::FFT<double>::HalfSpectrum);
     if (!is_direct_) prepare_chirp();
   }

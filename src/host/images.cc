@@ -62,7 +62,10 @@ Tensor resample(const Tensor& tensor, const Tensor& size, TapRule rule) {
   Tensor result = Tensor::zeros(DType::F32, {images.count, height, width, images.channels});
   if (result.size() == 0) return result;
   std::vector<Taps> columns;
-  for (int64_t x = 0; x < width; ++x) columns.push_back(rule(1, x, images.width, width));
+  for (int64_t x = 0; x < width; ++x) {
+    const Taps& taps = columns.emplace_back(rule(1, x, images.width, width));
+    claim_memory(static_cast<double>(sizeof taps + taps.size() * sizeof(Tap)));
+  }
   std::vector<float> row(images.width * images.channels);
   float* pixel = result.data<float>();
   for (int64_t image = 0; image < images.count; ++image) {
@@ -152,6 +155,7 @@ std::vector<Sample> crop_samples(float from, float to, int64_t in, int64_t out, 
   if (!std::isfinite(from) || !std::isfinite(to)) fail("a box has a coordinate that is not finite");
   const auto last = static_cast<float>(in - 1);
   const float step = out > 1 ? (to - from) * last / static_cast<float>(out - 1) : 0;
+  claim_memory(static_cast<double>(out) * sizeof(Sample));
   std::vector<Sample> samples;
   for (int64_t i = 0; i < out; ++i) {
     float at = out > 1 ? from * last + static_cast<float>(i) * step : 0.5f * (from + to) * last;

@@ -1,7 +1,5 @@
 #include "host/operands.h"
 
-#include "base/limits.h"
-
 namespace thaw::host {
 namespace {
 
@@ -58,15 +56,11 @@ Tensor string_vector(Strings values) {
   return vector;
 }
 
-void expect_room(double bytes) {
-  if (!(bytes <= static_cast<double>(max_tensor_bytes()))) {
-    fail("the result would take {:.3g} bytes, and not fit in this machine's memory", bytes);
-  }
-}
-
 void copy_elements(const Tensor& from, int64_t first, int64_t count, Tensor& to, int64_t position) {
   if (to.dtype() == DType::String) {
-    std::copy_n(from.data<std::string>() + first, count, to.data<std::string>() + position);
+    const auto items = from.values<std::string>().subspan(first, count);
+    std::ranges::for_each(items, claimed);
+    std::ranges::copy(items, to.data<std::string>() + position);
   } else {
     const size_t width = size_of(to.dtype());
     std::copy_n(from.bytes() + first * width, count * width, to.bytes() + position * width);

@@ -11,6 +11,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "base/shape.h"
 #include "thaw/tensor.h"
 
@@ -37,9 +38,6 @@ Tensor integer_tensor(const Integers& values, Shape shape, DType dtype = DType::
 Tensor integer_vector(const Integers& values, DType dtype = DType::I64);
 Tensor string_vector(Strings values);
 
-// Refuses, before any work is done, a result of this many bytes that could not fit in memory.
-void expect_room(double bytes);
-
 // Between tensors of one dtype, within their bounds.
 void copy_elements(const Tensor& from, int64_t first, int64_t count, Tensor& to, int64_t position);
 
@@ -48,7 +46,7 @@ template <class Result, class Function>
 Tensor map_strings(const Tensor& text, const Function& function) {
   Tensor results(dtype_of<Result>, text.shape());
   Result* result = results.data<Result>();
-  for (const std::string& item : text.values<std::string>()) *result++ = function(item);
+  for (const std::string& item : text.values<std::string>()) *result++ = function(claimed(item));
   return results;
 }
 

@@ -6,6 +6,9 @@
 namespace thaw::host {
 namespace {
 
+// Counts are summed as doubles, which are exact up to here.
+constexpr double kMostValues = 0x1p53;
+
 // Nested rows, outermost first, each level checked against the next.
 std::vector<Integers> nested_splits_of(std::span<const Tensor> nested_splits, int64_t count) {
   if (nested_splits.empty()) fail("a ragged tensor needs row splits");
@@ -35,6 +38,7 @@ Integers coordinates_of(const std::vector<Integers>& levels) {
   int64_t rank = 1;
   for (const Integers& splits : levels) {
     Integers inner;
+    claim_memory(static_cast<double>(splits.back()) * (rank + 1) * sizeof(int64_t));
     for (int64_t row = 0; row + 1 < std::ssize(splits); ++row) {
       for (int64_t column = 0; column < splits[row + 1] - splits[row]; ++column) {
         inner.insert(inner.end(), &outer[row * rank], &outer[row * rank] + rank);
@@ -70,7 +74,7 @@ Tensors ranges_as(const Tensor& starts, const Tensor& limits, const Tensor& step
   Integers splits = {0};
   for (int64_t row = 0; row < rows; ++row) {
     const double end = splits.back() + range_length(operand(0, row), operand(1, row), operand(2, row));
-    expect_room(end * sizeof(T));
+    if (!(end <= kMostValues)) fail("the ranges would not fit in this machine's memory");
     splits.push_back(static_cast<int64_t>(end));
   }
   Tensor values(dtype_of<T>, {splits.back()});
@@ -105,9 +109,10 @@ Tensor for_each_choice(std::span<const FeatureColumn> columns, FunctionRef<void(
   for (size_t row = 0; !splits.empty() && row + 1 < splits[0].size(); ++row) {
     double count = 1;
     for (const Integers& column : splits) count *= static_cast<double>(column[row + 1] - column[row]);
-    expect_room((count + ends.back()) * sizeof(std::string));
+    if (count + ends.back() > kMostValues) fail("the crosses would not fit in this machine's memory");
     ends.push_back(ends.back() + static_cast<int64_t>(count));
   }
+  claim_memory(static_cast<double>(ends.back()) * 2 * sizeof(std::string));
   Integers choice(columns.size());
   for (size_t row = 0; row + 1 < ends.size(); ++row) {
     for (int64_t number = 0; number < ends[row + 1] - ends[row]; ++number) {
@@ -222,8 +227,9 @@ Tensors cross_strings(std::span<const FeatureColumn> columns, std::string_view s
     std::string& cross = crosses.emplace_back();
     for (size_t c = 0; c < choice.size(); ++c) {
       if (c > 0) cross += separator;
-      cross += texts[c].data<std::string>()[choice[c]];
+      cross += claimed(texts[c].data<std::string>()[choice[c]]);
     }
+    claimed(cross);
   });
   return {splits, string_vector(std::move(crosses))};
 }

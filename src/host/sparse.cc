@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/stop.h"
+
 namespace thaw::host {
 namespace {
 
@@ -16,6 +18,8 @@ class Indices {
     first_ = tensor.data<int64_t>();
     count_ = tensor.dim(0);
     rank_ = tensor.dim(1);
+    // Indices of rank 0 take no memory, however many they are.
+    claim_memory(static_cast<double>(count_) * sizeof(int64_t));
   }
 
   int64_t count() const { return count_; }
@@ -263,6 +267,7 @@ Tensor edit_distances(const Sparse& hypothesis, const Sparse& truth, bool normal
     Integers costs(wanted.size() + 1);
     std::iota(costs.begin(), costs.end(), 0);
     for (const int64_t entry : a.take_entries(group)) {
+      poll_stop();
       int64_t diagonal = costs[0]++;
       for (size_t i = 0; i < wanted.size(); ++i) {
         const int64_t substituted = diagonal + (a.key(entry) == b.key(wanted[i]) ? 0 : 1);

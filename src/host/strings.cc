@@ -43,6 +43,7 @@ Tensors split_each(const Tensor& text, FunctionRef<void(std::string_view, String
   int64_t row = 0;
   int64_t widest = 0;
   for (const std::string& item : text.values<std::string>()) {
+    claim_memory(static_cast<double>(item.size()) * sizeof(std::string));
     const size_t before = tokens.size();
     append_tokens(item, tokens);
     const auto count = static_cast<int64_t>(tokens.size() - before);
@@ -72,12 +73,14 @@ void append_ngrams(std::span<const std::string> row, int64_t width, int64_t pad,
                    Strings& grams) {
   const int64_t size = std::ssize(row);
   const double count = static_cast<double>(size) + 2.0 * pad - width + 1;
-  expect_room(count * (static_cast<double>(width) + sizeof(std::string)));
+  const size_t longest_pad = std::max(options.left_pad.size(), options.right_pad.size());
+  claim_memory(count * (static_cast<double>(width) * (1 + options.separator.size()) +
+                        static_cast<double>(pad) * longest_pad + sizeof(std::string)));
   for (int64_t first = -pad; first + width <= size + pad; ++first) {
     std::string& gram = grams.emplace_back();
     for (int64_t i = first; i < first + width; ++i) {
       if (i > first) gram += options.separator;
-      gram += i < 0 ? options.left_pad : i < size ? row[i] : options.right_pad;
+      gram += i < 0 ? options.left_pad : i < size ? claimed(row[i]) : options.right_pad;
     }
   }
 }
@@ -117,10 +120,11 @@ Tensor join(const Tensor& text, std::string_view separator) {
   Tensor joined(DType::String, Shape(text.shape().begin(), text.shape().end() - 1));
   const int64_t count = text.dim(-1);
   const auto* part = text.data<std::string>();
+  claim_memory(static_cast<double>(text.size()) * separator.size());
   for (std::string& result : joined.values<std::string>()) {
     for (int64_t i = 0; i < count; ++i) {
       if (i > 0) result += separator;
-      result += *part++;
+      result += claimed(*part++);
     }
   }
   return joined;
@@ -132,11 +136,12 @@ Tensor join_segments(const Tensor& text, const Tensor& ids, int64_t count, std::
   const int64_t width = text.dim(1);
   Tensor joined(DType::String, {count, width});
   const auto* part = text.data<std::string>();
+  claim_memory(static_cast<double>(text.size()) * separator.size());
   for (const int64_t id : to_integers(ids)) {
     if (id < 0 || id >= count) fail("segment {} is not among {} segments", id, count);
     for (std::string& result : joined.values<std::string>().subspan(id * width, width)) {
       if (!result.empty()) result += separator;
-      result += *part++;
+      result += claimed(*part++);
     }
   }
   return joined;
@@ -216,6 +221,8 @@ Tensor Regex::full_match(const Tensor& text) const {
 
 Tensor Regex::replace(const Tensor& text, const std::string& rewrite, bool everywhere) const {
   return map_strings<std::string>(text, [&](std::string item) {
+    // Each byte may be a match, and each pair of the rewrite's may repeat it.
+    claim_memory(static_cast<double>(item.size() + 1) * rewrite.size());
     if (everywhere) {
       RE2::GlobalReplace(&item, compiled_->pattern, rewrite);
     } else {

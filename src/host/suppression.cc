@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/function_ref.h"
+#include "base/stop.h"
 #include "host/selection.h"
 
 namespace thaw::host {
@@ -50,6 +51,9 @@ bool survives(Candidate& candidate, const std::vector<Candidate>& kept, Overlap 
   return true;
 }
 
+// From here on, a candidate takes much longer than a poll.
+constexpr size_t kManyBoxes = 256;
+
 // A heap, because few of the candidates are ever reached.
 std::vector<Candidate> suppress(const float* scores, int64_t count, int64_t stride, Overlap overlap,
                                 const Suppression& how) {
@@ -62,6 +66,7 @@ std::vector<Candidate> suppress(const float* scores, int64_t count, int64_t stri
   std::make_heap(heap.begin(), heap.end(), order);
   std::vector<Candidate> kept;
   while (!heap.empty() && std::ssize(kept) < how.limit) {
+    if (kept.size() > kManyBoxes) poll_stop();
     std::pop_heap(heap.begin(), heap.end(), order);
     const float score = heap.back().score;
     if (!survives(heap.back(), kept, overlap, how)) {

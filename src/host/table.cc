@@ -75,6 +75,7 @@ Strings lines_of(std::string_view text, int64_t limit) {
   Strings lines;
   while (!text.empty() && std::ssize(lines) != limit) {
     const size_t end = std::min(text.find('\n'), text.size());
+    claim_memory(static_cast<double>(end + sizeof(std::string)));
     std::erase(lines.emplace_back(text.substr(0, end)), '\r');
     text.remove_prefix(std::min(end + 1, text.size()));
   }
@@ -123,22 +124,27 @@ class Table::Entries {
   void set(Rows& new_keys, const Rows& new_values, int64_t position) {
     reserve_row(keys, size());
     reserve_row(values, size());
-    const int64_t row = rows_.try_emplace(std::string(new_keys.bytes(position)), size()).first->second;
-    new_keys.copy(position, keys, row);
-    new_values.copy(position, values, row);
+    const auto [entry, is_new] = rows_.try_emplace(std::string(new_keys.bytes(position)), size());
+    try {
+      if (is_new) new_keys.copy(position, keys, entry->second);
+      new_values.copy(position, values, entry->second);
+    } catch (...) {
+      if (is_new) rows_.erase(entry);  // Memory ran out, and the table must stay whole.
+      throw;
+    }
   }
 
   // The last entry fills the gap.
   void erase(std::string_view key) {
     const auto found = rows_.find(key);
     if (found == rows_.end()) return;
-    const int64_t gap = found->second;
+    if (const int64_t gap = found->second, last = size() - 1; gap != last) {
+      Rows stored_keys(keys, key_width);
+      Rows(values, value_width).copy(last, values, gap);
+      stored_keys.copy(last, keys, gap);
+      rows_.find(stored_keys.bytes(gap))->second = gap;
+    }
     rows_.erase(found);
-    if (gap == size()) return;
-    Rows stored_keys(keys, key_width);
-    stored_keys.copy(size(), keys, gap);
-    Rows(values, value_width).copy(size(), values, gap);
-    rows_.find(stored_keys.bytes(gap))->second = gap;
   }
 
   Tensor keys;

@@ -87,7 +87,7 @@ std::string element_text(const Tensor& values, int64_t position) {
 // `row` numbers the slices along the axes before `axis`.
 void append_summary(const Tensor& values, int axis, int64_t row, int64_t edge, std::string& text) {
   if (axis == values.rank()) {
-    text += element_text(values, row);
+    text += claimed(element_text(values, row));
     return;
   }
   const int64_t size = values.dim(axis);
@@ -179,7 +179,7 @@ Tensor to_text(const Tensor& values, const NumberFormat& format) {
   if (format.flag.size() > 1 || format.flag.find_first_not_of(" +-0#") != std::string::npos) {
     fail("numbers cannot be filled with {}", quote(format.flag));
   }
-  expect_room(static_cast<double>(std::max(format.width, format.precision)) * values.size());
+  claim_memory(static_cast<double>(std::max(format.width, format.precision)) * values.size());
   const PlainLocale locale;
   std::string conversion = "%" + format.flag;
   if (format.width > 0) conversion += std::to_string(format.width);

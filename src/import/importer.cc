@@ -73,7 +73,8 @@ Traced trace(Context& context, const Request& request, ir::Folding folding) {
 ir::GraphPtr trace_setup(Library& library, Mode mode, const std::string& target, std::vector<Feed> feeds) {
   Context context{library, mode};
   const Request request{std::move(feeds), {{find_tensor(library, target).node, kControl}}};
-  const Traced traced = trace(context, request, reference::folding());
+  const Traced traced =
+      trace(context, request, mode == Mode::Analyse ? reference::frugal_folding() : reference::folding());
   std::map<int, Error> errors;
   for (const auto& [resource, obstacle] : context.unreached_resources) {
     if (!errors.contains(obstacle.id))
@@ -176,7 +177,7 @@ Analysis analyse(const formats::ModelFile& file, const Request& request) {
   set_up(*library, Mode::Analyse);
   Context context{*library, Mode::Analyse};
   context.can_learn_feed_shapes = has_open_shapes(request);
-  const Traced traced = trace(context, request, reference::folding());
+  const Traced traced = trace(context, request, reference::frugal_folding());
 
   Analysis analysis{.types = traced.types, .library = library};
   analysis.causes = context.obstacles.causes(context.obstacle_in(traced.results));

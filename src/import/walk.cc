@@ -1,6 +1,7 @@
 #include "import/walk.h"
 
 #include "base/limits.h"
+#include "base/memory_limit.h"
 #include "base/stop.h"
 #include "import/custom_op.h"
 #include "import/ops/lists.h"
@@ -15,6 +16,9 @@ using Role = Vertex::Role;
 
 // Functions that call one another twice over make a small file into an endless graph.
 constexpr int64_t kMaxLowered = 4'000'000;
+
+// A guess, which only paces the measuring of memory.
+constexpr double kBytesPerNode = 2048;
 
 [[noreturn]] void refuse_size() {
   throw Fatal{
@@ -82,7 +86,10 @@ class Walk {
       state.obstacle = item.obstacle;
       return;
     }
-    if (port.output >= state.outputs.size()) state.outputs.resize(port.output + 1);
+    if (port.output >= state.outputs.size()) {
+      claim_memory(static_cast<double>(port.output * sizeof(Item)));
+      state.outputs.resize(port.output + 1);
+    }
     state.outputs[port.output] = std::move(item);
   }
 
@@ -128,6 +135,7 @@ class Walk {
   void run_node(const Step& step) {
     if (++context_.lowered_count > kMaxLowered) refuse_size();
     poll_stop();
+    claim_memory(kBytesPerNode);
     const Vertex& current = vertex(step.vertex);
     Scope scope{context_, *current.node, {}, schedule_.used_outputs[step.vertex]};
     Obstacle control = context_.ambient;

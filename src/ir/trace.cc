@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/stop.h"
 #include "ir/build.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
@@ -149,6 +150,7 @@ std::optional<std::vector<Tensor>> Builder::fold(const Node& node) const {
 }
 
 Values Builder::add(const Op& op, Values inputs, std::vector<Type> types, std::vector<GraphPtr> regions) {
+  poll_stop();
   for (Value& input : inputs) input = localize(input);
   Node node{op, std::move(inputs), std::move(types), std::move(regions), t_origin};
   Values results;

@@ -3,6 +3,7 @@
 
 #include "base/complex.h"
 #include "base/convert.h"
+#include "base/stop.h"
 #include "reference/kernels.h"
 #include "reference/resample.h"
 
@@ -51,6 +52,7 @@ Tensor multiply(const Tensor& left, const Tensor& right, const ir::MatMul& op, c
     const T* row = a.data<T>() + of_a[batch] * rows * depth;
     const T* matrix = b.data<T>() + of_b[batch] * depth * columns;
     for (int64_t i = 0; i < rows; ++i, row += depth, out += columns) {
+      poll_stop();
       for (int64_t k = 0; k < depth; ++k) add_scaled<T>(out, row[k], matrix + k * columns, columns);
     }
   }
@@ -77,6 +79,7 @@ void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& 
   const Shape strides = strides_of(outputs);
   Taps taps, coarser;
   for (int64_t pixel = 0, count = element_count(outputs); pixel < count; ++pixel) {
+    poll_stop();
     taps.assign(1, {0, pixel / strides[0]});
     for (int axis = 0; axis < axes; ++axis) {
       const int64_t size = input[axis + 1], dilation = window.dilations[axis];

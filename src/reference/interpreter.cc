@@ -212,6 +212,23 @@ std::optional<Tensors> fold(const ir::Node& node, std::span<const Tensor> inputs
   }
 }
 
+std::optional<Tensors> fold_frugally(const ir::Node& node, std::span<const Tensor> inputs) {
+  // The square of this is the work of the costliest op.
+  constexpr int64_t kSmall = 1 << 12, kSmallText = 1 << 16;
+  int64_t given = 0, largest = kSmall, text = 0;
+  for (const Tensor& input : inputs) {
+    given += input.size();
+    largest = std::max(largest, input.size());
+    if (input.dtype() != DType::String) continue;
+    for (const std::string& item : input.values<std::string>()) text += std::ssize(item);
+  }
+  const bool is_linear = node.kind() < Kind::MatMul;
+  const auto grows = [&](const ir::Type& type) { return element_count(type.shape) > largest; };
+  if (text > kSmallText || (!is_linear && given > kSmall) || std::ranges::any_of(node.types, grows))
+    return {};
+  return fold(node, inputs);
+}
+
 }  // namespace
 
 Tensors evaluate(const ir::Node& node, Tensors inputs) {
@@ -246,5 +263,7 @@ Tensors run(const ir::Graph& graph, Tensors arguments) {
 }
 
 ir::Folding folding(bool keep_nodes) { return {fold, keep_nodes}; }
+
+ir::Folding frugal_folding() { return {fold_frugally}; }
 
 }  // namespace thaw::reference

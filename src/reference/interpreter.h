@@ -18,4 +18,7 @@ std::vector<Tensor> run(const ir::Graph& graph, std::vector<Tensor> arguments);
 // Constant folding through evaluate(). It declines a node that fails, or whose results dwarf its inputs.
 ir::Folding folding(bool keep_nodes = false);
 
+// For looking at a model without running it: enough to work out sizes, and nothing that could take long.
+ir::Folding frugal_folding();
+
 }  // namespace thaw::reference

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/memory_limit.h"
 #include "reference/kernels.h"
 
 namespace thaw::reference {
@@ -14,6 +15,7 @@ void resize(Items& items, int64_t length) {
   if (length > max_tensor_bytes() / static_cast<int64_t>(sizeof(Tensor))) {
     fail("a list of {} items would not fit in this machine's memory", length);
   }
+  if (length > items.capacity()) claim_memory(static_cast<double>(length) * sizeof(Tensor));
   items.resize(length);
 }
 

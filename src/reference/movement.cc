@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "reference/kernels.h"
 
 namespace thaw::reference {
@@ -24,7 +25,7 @@ void copy_along(const Axis& run, const Tensor& from, int64_t source, Tensor& to,
   if (from.dtype() == DType::String) {
     const std::string* in = from.data<std::string>() + source;
     std::string* out = to.data<std::string>() + target;
-    for (int64_t i = 0; i < run.size; ++i) out[i * run.target] = in[i * run.source];
+    for (int64_t i = 0; i < run.size; ++i) out[i * run.target] = claimed(in[i * run.source]);
     return;
   }
   const size_t bytes = size_of(from.dtype());
@@ -89,6 +90,7 @@ void for_each_addressed(const Tensor& x, const Tensor& indices, bool skip_negati
   const Shape coordinates = to_integers(indices), strides = strides_of(x.shape());
   const int64_t depth = indices.dim(-1), size = count_of(x.shape(), depth, x.rank());
   const int64_t count = count_of(indices.shape(), 0, indices.rank() - 1);
+  if (depth == 0 && size == 0) return;  // Only then can the count be more than any tensor holds.
   for (int64_t i = 0; i < count; ++i) {
     const auto row = std::span(coordinates).subspan(i * depth, depth);
     if (skip_negative && !is_static(row)) continue;

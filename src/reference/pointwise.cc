@@ -5,6 +5,7 @@
 #include "base/complex.h"
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "reference/kernels.h"
 
 namespace thaw::reference {
@@ -211,7 +212,12 @@ DType working_type(DType dtype) {
 }
 
 void run_binary(BinaryFn fn, const BinaryRun& run) {
-  if (run.dtype == DType::String) return zip<std::string>(run, std::plus<std::string>());
+  if (run.dtype == DType::String) {
+    return zip<std::string>(run, [](const std::string& a, const std::string& b) {
+      claim_memory(static_cast<double>(a.size() + b.size()));
+      return a + b;
+    });
+  }
   with_number_type(working_type(run.dtype), [&]<class T>(T) {
     if (fn == BinaryFn::Add) return zip<T>(run, [](T a, T b) { return wrapping(a) + wrapping(b); });
     if (fn == BinaryFn::Sub) return zip<T>(run, [](T a, T b) { return wrapping(a) - wrapping(b); });

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/memory_limit.h"
+
 namespace thaw::reference {
 
 // In float32 and in TensorFlow's order of operations, because its rounding decides which pixel is nearest.
@@ -13,6 +15,7 @@ std::vector<ResampleTap> resample_taps(const ir::Resample& op, int64_t input, in
   const auto pixel = [&](float place) {
     return std::clamp<int64_t>(static_cast<int64_t>(place), 0, input - 1);
   };
+  claim_memory(static_cast<double>(output) * sizeof(ResampleTap));
   std::vector<ResampleTap> all;
   for (int64_t i = 0; i < output; ++i) {
     float place = (static_cast<float>(i) + (half ? 0.5f : 0.0f)) * scale;

@@ -75,7 +75,7 @@ TEST_F(Cli, TheTimeoutEndsAnEndlessModel) {
       node { name: "init_all_tables" op: "Assign" input: ["v", "exit"] })");
   for (const std::string& command :
        {"run"s, "convert --output " + path("m.onnx"), "freeze --output " + path("m.pb")})
-    expect_refusal(command + " " + model + " -o exit --timeout 0.05", {"timeout of 0.05 seconds"});
+    expect_refusal(command + " " + model + " -o v --timeout 0.2", {"timeout of 0.2 seconds"});
   expect_refusal("run " + model + " --timeout -1", {"positive"});
   EXPECT_HOLDS(output_of("inspect " + model + " -o exit"), "exit");
 }

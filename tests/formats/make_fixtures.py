@@ -108,6 +108,7 @@ def write_checkpoint(folder, version):
 
 
 def write_arrays():
+    np.savez_compressed("zeros.npz", zeros=np.zeros(64 << 20, np.uint8))
     counting = np.arange(24).reshape(2, 3, 4)
     np.savez_compressed(
         "arrays.npz",

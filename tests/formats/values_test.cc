@@ -110,6 +110,22 @@ TEST_F(Values, AnImageTakesTheInputsLayout) {
   }
 }
 
+TEST_F(Values, APictureIsTheSameHoweverItWasSaved) {
+  const Tensor forms[] = {Tensor::of<uint8_t>({1, 2, 1}, {10, 200}),
+                          Tensor::of<uint16_t>({1, 2, 1}, {2570, 51400}),
+                          Tensor::of<uint8_t>({1, 2, 4}, {10, 10, 10, 255, 200, 200, 200, 255})};
+  const formats::ExpectedValue one_row{DType::U8, Shape{1, 1, 2, 1}};
+  for (const Tensor& form : forms)
+    EXPECT_EQ(to_doubles(read_value(write("un été.png", formats::encode_png(form)), one_row)),
+              (Numbers{10, 200}));
+  const auto jpeg = [&](bool progressive) {
+    return read_value(write("a.jpg", formats::encode_jpeg(forms[0], {.progressive = progressive})), one_row);
+  };
+  expect_same(jpeg(true), jpeg(false));
+  const std::string drawing = formats::encode_png(Tensor::of<uint8_t>({1, 2, 2}, {0, 255, 0, 0}));
+  EXPECT_ERROR(read_value(write("drawing.png", drawing), one_row), "transparency alone");
+}
+
 TEST_F(Values, LiteralsTakeTheInputsType) {
   expect_same(read_value("100000", {DType::I64}), Tensor::scalar<int64_t>(100000));
   expect_same(read_value("[[1, 2.5]]", {DType::F32}), Tensor::of<float>({1, 2}, {1, 2.5}));

@@ -1,1 +1,3 @@
 thaw_tests(safety thaw_api)
+target_compile_definitions(safety_test PRIVATE THAW_EXECUTABLE="$<TARGET_FILE:thaw>")
+add_dependencies(safety_test thaw)

@@ -107,14 +107,14 @@ std::vector<std::string> named_tensors(const formats::ModelFile& file) {
 }
 
 // Adds a file or a folder of the model's, if it is there.
-void add_files(SavedModel& model, const std::string& folder, const fs::path& name) {
+void add_files(SavedModel& model, const formats::ModelFile& file, const fs::path& name) {
   std::error_code ignored;
-  const fs::path path = fs::path(folder) / name;
+  const fs::path path = fs::path(file.folder) / name;
   if (fs::is_regular_file(path, ignored)) {
-    model.files[name] = formats::Bytes::of_file(formats::path_inside(folder, name));
+    model.files[name] = formats::Bytes::of_file(formats::path_inside(file.folder, name, file.allowed_paths));
   } else if (!fs::is_symlink(path, ignored) || !name.has_parent_path()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored))
-      add_files(model, folder, name / entry.path().filename());
+      add_files(model, file, name / entry.path().filename());
   }
 }
 
@@ -125,8 +125,7 @@ SavedModel copy_saved_model(const formats::ModelFile& file) {
   model.files[file.format.ends_with("(text)") ? "saved_model.pbtxt" : "saved_model.pb"] =
       formats::Bytes::of_file(file.path);
   // Not fingerprint.pb, which would identify other weights.
-  for (const char* name : {"keras_metadata.pb", "assets", "assets.extra"})
-    add_files(model, file.folder, name);
+  for (const char* name : {"keras_metadata.pb", "assets", "assets.extra"}) add_files(model, file, name);
   if (file.checkpoint) model.variables = read_bundle(*file.checkpoint);
   return model;
 }

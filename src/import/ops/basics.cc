@@ -91,7 +91,12 @@ Values check_numerics(const OpNode& node) {
 // Prints what `format` makes of the values to standard error, since standard output is for results.
 void print(const Values& values, std::function<std::string(std::span<const Tensor>)> format) {
   const auto run = [format = std::move(format)](std::span<const Tensor> tensors) {
-    const std::string text = format(tensors);
+    std::string text;
+    for (const char letter : format(tensors)) {
+      const auto code = static_cast<unsigned char>(letter);
+      const bool drives_terminal = (code < ' ' && letter != '\n' && letter != '\t') || code == 0x7F;
+      text += drives_terminal ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+    }
     std::fwrite(text.data(), 1, text.size(), stderr);
     return std::vector<Tensor>();
   };

@@ -101,8 +101,12 @@ Values lower_remove(const OpNode& node) {
   return change_table(node, "table_erase", [](host::Table& table, Arguments in) { table.erase(in[0]); });
 }
 
-std::string read_inside(const std::string& folder, const Tensor& path) {
-  return formats::read_file(formats::path_inside(folder, path.item<std::string>()));
+// Reads the files that the model may.
+auto file_reader(const OpNode& node) {
+  return [folder = node.model_folder(),
+          allowed = node.scope().context.library.file().allowed_paths](const Tensor& path) {
+    return formats::read_file(formats::path_inside(folder, path.item<std::string>(), allowed));
+  };
 }
 
 Values lower_from_text_file(const OpNode& node) {
@@ -112,18 +116,16 @@ Values lower_from_text_file(const OpNode& node) {
   const host::VocabularyLayout layout = {node.integer("key_index"), node.integer("value_index"), delimiter[0],
                                          node.integer("vocab_size", -1), node.integer("offset", 0)};
   return change_table(
-      node, "table_from_file", [=, folder = node.model_folder()](host::Table& table, Arguments in) {
-        const Tensors entries = host::parse_vocabulary(
-            read_inside(folder, in[0]), layout, table.definition().key_dtype, table.definition().value_dtype);
+      node, "table_from_file", [=, read = file_reader(node)](host::Table& table, Arguments in) {
+        const Tensors entries = host::parse_vocabulary(read(in[0]), layout, table.definition().key_dtype,
+                                                       table.definition().value_dtype);
         table.assign(entries[0], entries[1]);
       });
 }
 
 Values lower_read_file(const OpNode& node) {
-  const auto read = [folder = node.model_folder()](Arguments in) {
-    return Tensor::scalar(read_inside(folder, in[0]));
-  };
-  return {host_value("read_file", {node[0]}, {DType::String}, read, Effect::Reads)};
+  const auto run = [read = file_reader(node)](Arguments in) { return Tensor::scalar(read(in[0])); };
+  return {host_value("read_file", {node[0]}, {DType::String}, run, Effect::Reads)};
 }
 
 constexpr OpEntry kOps[] = {

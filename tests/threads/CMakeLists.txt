@@ -1,0 +1,1 @@
+thaw_tests(threads thaw_api)
