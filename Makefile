@@ -6,7 +6,7 @@ VENV ?= .venv
 PREFIX ?= /usr/local
 
 INSTALL = scripts/install-packages.sh
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.cuh' '*.h')
 # CMake would otherwise keep what it found for an earlier interpreter.
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
@@ -78,6 +78,13 @@ test-neon:
 	@$(INSTALL) build test neon
 	scripts/test-neon.sh
 
+.PHONY: bench-cuda
+
+# Needs a GPU, and a PYTHON with torch and tensorboard.
+bench-cuda: with-tests
+	cmake --build build --parallel $(JOBS) --target thaw thaw_cuda devices_test cuda_test
+	$(PYTHON) -m bench.cuda $(BENCH)
+
 .PHONY: board synthesis bench-fpga test-hardware
 
 board: with-tests
@@ -101,11 +108,14 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 
+# Where CUDA is missing, so are the headers that these files need.
+UNLINTED = $$(grep -q cuda/toolkit/ build/lint/compile_commands.json && echo '^$$' || echo cuda/toolkit/)
+
 lint-cxx: $(VENV)/installed
 	@$(INSTALL) build test lint
 	cmake --preset lint $(WITH_PYTHON)
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/lint --quiet
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | grep -v "$(UNLINTED)" | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/lint --quiet
 
 format: $(VENV)/installed
 	@$(INSTALL) lint

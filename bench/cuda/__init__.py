@@ -1,0 +1,1 @@
+"""Checks the CUDA back end on a GPU, and times it against PyTorch."""
