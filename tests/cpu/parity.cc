@@ -64,7 +64,7 @@ void Parity::expect_parity(const std::vector<Tensor>& arguments, ir::Body body, 
 void Parity::expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>& arguments,
                            Tolerance tolerance) {
   const std::vector<Tensor> expected = reference::run(*graph, arguments);
-  for (int threads : {1, 3}) {
+  for (int threads : thread_counts_) {
     const auto device = make_device(threads);
     const auto plan = device->compile(graph);
     Profile profile;

@@ -46,13 +46,15 @@ class Parity : public testing::TestWithParam<InstructionSet> {
   void SetUp() override;
   void TearDown() override;
 
-  // Runs the graph twice with each of several thread counts. NaNs and infinities must be in the same places.
+  // Runs the graph twice with each of the thread counts. NaNs and infinities must be in the same places.
   void expect_parity(const std::vector<Tensor>& arguments, ir::Body body, Tolerance tolerance = {});
   void expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>& arguments,
                      Tolerance tolerance = {});
 
   // Whether some step's algorithm has contained the text, so that a test knows that it reached its kernel.
   bool ran(std::string_view algorithm) const;
+
+  std::vector<int> thread_counts_ = {1, 3};
 
  private:
   std::set<std::string> algorithms_;

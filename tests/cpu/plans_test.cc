@@ -8,7 +8,9 @@
 
 #include "backends/cpu/device.h"
 #include "cpu/parity.h"
+#include "reference/interpreter.h"
 #include "runtime/arena.h"
+#include "support/errors.h"
 
 namespace thaw::cpu {
 namespace {
@@ -29,14 +31,14 @@ class RandomNetwork {
     return chosen;
   }
 
+  Value shaped_like(Value model, Value x) {
+    return x.shape() == model.shape() ? x : convolve(draw_, x, 1, model.dim(3));
+  }
+
  private:
   Value any() {
     return pool_[pool_.size() - 1 -
                  draw_.between(0, std::min<int64_t>(std::ssize(pool_) - 1, draw_.one_of({1, 6})))];
-  }
-
-  Value shaped_like(Value model, Value x) {
-    return x.shape() == model.shape() ? x : convolve(draw_, x, 1, model.dim(3));
   }
 
   Values region(int seed, const Values& extra, const Values& models) const {
@@ -109,6 +111,30 @@ TEST_P(Parity, RandomNetworks) {
   EXPECT_TRUE(ran("made in place") && ran("affine") && ran("loop") && ran("branch"));
 }
 
+// Branches, loops and steps that work in place may all take over the memory of the state.
+TEST_P(Parity, RandomIterations) {
+  const auto device = make_device(1);
+  for (int seed = 0; seed < 60; ++seed) {
+    Draw draw(seed);
+    std::vector<Tensor> state(4, Tensor::scalar(seed % 2 == 0));
+    for (int part = 0; part < 3; ++part) state[part] = draw.floats({2, 4, 5, 8});
+    const GraphPtr graph = trace_for(state, [&](const Values& v) {
+      RandomNetwork network(seed, {v[0], v[1], v[2]}, v[3], 0);
+      Values next = network.grow(1 + seed % 6, 3);
+      for (Value& part : next) part = network.shaped_like(v[0], part);
+      next.push_back(~v[3]);
+      return next;
+    });
+    const auto iteration = device->iterate(graph, state);
+    for (int step = 0; step < 3; ++step) {
+      state = reference::run(*graph, state);
+      iteration->step({}, nullptr);
+      for (size_t part = 0; part < state.size(); ++part)
+        ASSERT_TRUE(close(iteration->read(part), state[part], {0, 1e-4})) << step << to_string(*graph);
+    }
+  }
+}
+
 TEST_P(Parity, ShapesThatDependOnData) {
   Draw draw(1);
   for (int64_t rows : {0, 1, 7}) {
@@ -151,6 +177,14 @@ TEST_F(SharedPlan, RunsAfterAFork) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(Memory, AnIterationThatCannotFitIsRefused) {
+  const std::vector<Tensor> state = {Tensor::scalar(1.0F)};
+  const GraphPtr graph = trace_for(state, [](const Values& v) {
+    return Values{reduce_all(ReduceFn::Sum, broadcast(v[0], indices({int64_t{1} << 44})))};
+  });
+  EXPECT_ERROR(make_device(1)->iterate(graph, state), "try a smaller batch");
 }
 
 TEST(Memory, RecyclesALargeResultOnlyOnceItIsDropped) {

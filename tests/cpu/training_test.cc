@@ -3,6 +3,7 @@
 #include "ir/training.h"
 
 #include <cmath>
+#include <functional>
 
 #include "backends/cpu/device.h"
 #include "cpu/parity.h"
@@ -109,6 +110,101 @@ TEST_P(Parity, ConvolutionAndItsGradients) {
   for (const char* name :
        {"winograd F", "winograd outer", "depthwise", "transposed gemm", "transposed depthwise", "+gate"})
     EXPECT_TRUE(ran(name)) << name;
+  EXPECT_FALSE(ran("reference"));
+}
+
+// Of (x, filter, dy).
+Values with_gradients(const Conv& op, const Values& v) {
+  return {apply(op, {v[0], v[1]}), apply(ConvTranspose{op}, {v[2], v[1], shape_of(v[0])}),
+          apply(ConvFilterGrad{op}, {v[0], v[2], shape_of(v[1])})};
+}
+
+TEST_P(Parity, WindowsFarBeyondTheImage) {
+  constexpr int64_t kVast = int64_t{1} << 59;
+  const std::pair<Shape, Window> windows[] = {
+      {{3, 3}, {{1, 1}, {30000, 7}, true}},
+      {{1, 3}, {{1, 1}, {kVast, 1}, true}},
+      {{3, 1}, {{1, 1}, {1, kVast}, true}},
+      {{3, 3}, {{1, 1}, {1, 1}, false, {7, 0}, {0, 9}}},
+      {{3, 3}, {{60000, 1}, {1, 1}, true}},
+      {{2, 2}, {{4, 9}, {5, 3}, false, {6, 1}, {8, 4}}},
+      {{1, 1}, {{1, 1}, {1, 1}, false, {2, 0}, {0, 1}}},
+      {{11, 13}, {{1, 1}, {1, 1}, true}},
+  };
+  Draw draw(1);
+  for (const auto& [kernel, window] : windows) {
+    for (const auto& [channels, groups] : {std::pair<int64_t, int64_t>{1, 1}, {20, 20}, {24, 1}}) {
+      const Conv op{window, groups};
+      const Shape image{2, 5, 6, channels};
+      expect_parity({draw.floats(image), draw.floats(with_channels(kernel, channels / groups, channels)),
+                     draw.floats(output_of(image, kernel, window, channels))},
+                    [&](const Values& v) { return with_gradients(op, v); });
+    }
+  }
+}
+
+TEST_P(Parity, PoolsFarBeyondTheImage) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Draw draw(seed);
+    const Shape size{draw.one_of({2, 9, 60001}), draw.one_of({3, 14, 60000})};
+    Window window = random_window(draw, size, /*dilate=*/false);
+    window.same |= std::ranges::max(size) > 100;
+    for (int axis : {0, 1}) window.pad_after[axis] = size[axis] - 1;
+    const Pool pool{draw.one_of({ReduceFn::Max, ReduceFn::Mean, ReduceFn::Sum}), size, window};
+    const Shape image{2, draw.between(1, 6), draw.between(1, 6), 3};
+    expect_parity({draw.floats(image), draw.floats(output_of(image, size, window, 3))},
+                  [&](const Values& v) { return Values{apply(pool, {v[0]}), ir::apply(PoolGrad{pool}, v)}; });
+  }
+  EXPECT_FALSE(ran("reference"));
+}
+
+TEST_P(Parity, WorkIsCutForManyThreads) {
+  thread_counts_ = {16};
+  Draw draw(1);
+  for (const Shape& size : {Shape{5, 6500, 20}, Shape{131, 90, 270}, Shape{1, 900, 700}}) {
+    const Shape result{size[0], size[2]};
+    for (float zeros : {0.F, .8F}) {
+      const Tensor a = with_zeros(draw.floats({size[1], size[0]}), zeros);
+      expect_parity(with_epilogue(draw, {a, draw.floats({size[1], size[2]})}, result), [](const Values& v) {
+        return Values{where(v[4] > 0, matmul(v[0], v[1], {.transpose_a = true}) + v[2] + v[3], 0)};
+      });
+    }
+  }
+  for (const Shape& filter : {Shape{3, 3, 40, 40}, Shape{2, 2, 40, 40}, Shape{3, 3, 1, 40}}) {
+    const Conv op{{{1, 1}, {1, 1}, true}, 40 / filter[2]};
+    expect_parity({draw.floats({3, 13, 14, 40}), draw.floats(filter), draw.floats({3, 13, 14, 40})},
+                  [&](const Values& v) { return with_gradients(op, v); });
+  }
+  expect_parity({draw.floats({9, 21, 256}), draw.floats({64, 256}, 0.3F)},
+                [](const Values& v) { return Values{lstm(v[0], v[1])}; });
+}
+
+// One value, dead afterwards and so free to be overwritten, is every operand of a step.
+TEST_P(Parity, OperandsThatAreOneValue) {
+  const Conv conv{{{1, 1}, {1, 1}, true}};
+  const auto matrix = [](Value x) { return reshape(x, indices({72, 72})); };
+  const std::function<Value(Value)> uses[] = {
+      [&](Value x) { return where(x > 0, matmul(x, x) + x, 0); },
+      [&](Value x) { return matmul(matrix(x), matrix(x), {true, true}) + take(matrix(x), 0, 3); },
+      [&](Value x) {
+        const Value product = matmul(matrix(x), matrix(x));
+        return product + reduce(ReduceFn::Max, matrix(x), {0});
+      },
+      [&](Value x) {
+        const Value product = matmul(x, x), gate = matmul(x, x, {.transpose_b = true});
+        return where(gate > 0, product, 0);
+      },
+      [&](Value x) { return where(x > 0, apply(conv, {x, x}) + x, 0); },
+      [&](Value x) { return apply(ConvTranspose{conv}, {x, x, shape_of(x)}) + x; },
+      [&](Value x) { return apply(ConvFilterGrad{conv}, {x, x, shape_of(x)}); },
+      [&](Value x) { return apply(PoolGrad{{ReduceFn::Max, {2, 2}, conv.window}}, {x, x}); },
+      [&](Value x) { return adam({x, x, abs(x)}, x, scalar(DType::F32, 0.1), {}).weights; },
+      [&](Value x) { return lstm(reshape(x, indices({4, 9, 144})), reshape(x, indices({36, 144}))); },
+  };
+  for (const auto& use : uses) {
+    expect_parity({Draw(1).floats({3, 3, 24, 24}, 0.3F)},
+                  [&](const Values& v) { return Values{-use(-v[0])}; });
+  }
   EXPECT_FALSE(ran("reference"));
 }
 

@@ -60,4 +60,9 @@ constexpr std::pair<int64_t, int64_t> share(int64_t count, int64_t parts, int64_
   return {count * i / parts, count * (i + 1) / parts};
 }
 
+// Whether equal tasks keep the threads about equally busy.
+constexpr bool is_balanced(int64_t tasks, int64_t threads) {
+  return tasks % threads == 0 || tasks >= 8 * threads;
+}
+
 }  // namespace thaw::cpu

@@ -120,9 +120,9 @@ class Iteration final : public runtime::Iteration {
  public:
   Iteration(Context& context, ir::GraphPtr graph, std::vector<Tensor> state)
       : executable_(context, std::move(graph), state.size()),
-        memory_(allocate(executable_.memory_bytes())),
+        arena_(context.arenas, executable_.memory_bytes()),
         frame_(executable_.make_frame()) {
-    executable_.lay_out(*frame_, static_cast<std::byte*>(memory_.get()));
+    executable_.lay_out(*frame_, arena_.data());
     for (size_t part = 0; part < state.size(); ++part) write(part, std::exchange(state[part], {}));
   }
 
@@ -150,7 +150,7 @@ class Iteration final : public runtime::Iteration {
 
  private:
   Executable executable_;
-  std::shared_ptr<void> memory_;
+  runtime::ArenaPool::Lease arena_;
   std::unique_ptr<Frame> frame_;
 };
 

@@ -74,7 +74,7 @@ class Fuser {
       if (uses_.is_free(**node)) keep(match_layer(context_, **node, uses_));
     }
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-      if (StepPtr step = uses_.is_free(**node) ? match_late_layer(context_, **node, uses_) : nullptr)
+      if (StepPtr step = uses_.is_free(**node) ? match_computed_layer(context_, **node, uses_) : nullptr)
         steps_[step->outputs[0].value.node->id].swap(step);
     }
     for (const auto& node : nodes_) {
@@ -95,7 +95,9 @@ class Fuser {
       chains[id].push_back(std::move(*layers[id]));
     }
     for (size_t id = 0; id < chains.size(); ++id) {
-      if (!chains[id].empty()) steps_[id] = make_layer_step(context_, std::move(chains[id]));
+      if (chains[id].empty()) continue;
+      steps_[id] = chains[id].size() == 1 ? make_layer_step(std::move(chains[id][0]))
+                                          : make_chain_step(context_, std::move(chains[id]));
     }
   }
 

@@ -24,11 +24,27 @@ std::optional<Geometry> window_geometry(const Shape& image, const Shape& result,
     g.output[to] = result[axis + 1];
     g.kernel[to] = kernel[axis];
     g.strides[to] = window.strides[axis];
-    g.dilations[to] = window.dilations[axis];
+    g.dilations[to] = kernel[axis] > 1 ? window.dilations[axis] : 1;
     g.pad_before[to] = window.extent(axis, g.input[to], kernel[axis]).pad_before;
     // Far beyond any real layer's, and small enough that no address can overflow.
     const int64_t reach = std::max({g.strides[to], (kernel[axis] - 1) * g.dilations[to], g.pad_before[to]});
     if (reach > (1 << 16)) return {};
+  }
+  return g;
+}
+
+// Padding means nothing to a pool, so the taps that never leave it are dropped. A vast window then costs no
+// more than one that spans the image.
+std::optional<Geometry> pool_geometry(const Shape& image, const Shape& result, const ir::Pool& pool) {
+  std::optional<Geometry> g = window_geometry(image, result, pool.size, pool.window, image.back());
+  if (!g || !g->is_flat()) return {};
+  for (int axis : {1, 2}) {
+    const int64_t travel = (g->output[axis] - 1) * g->strides[axis], dilation = g->dilations[axis];
+    const int64_t first = std::max<int64_t>(g->pad_before[axis] - travel, 0) / dilation;
+    const int64_t end = std::min(g->kernel[axis], ceil_div(g->pad_before[axis] + g->input[axis], dilation));
+    if (first >= end) continue;
+    g->kernel[axis] = end - first;
+    g->pad_before[axis] -= first * dilation;
   }
   return g;
 }
@@ -52,10 +68,6 @@ bool is_convolution(const ir::Node& node) {
   return node.kind() == ir::Kind::Conv || node.kind() == ir::Kind::ConvTranspose;
 }
 
-auto* convolution_maker(const ir::Node& node) {
-  return node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
-}
-
 void take(const ir::Node& node, const EpilogueMatch& match, Uses& uses) {
   uses.take(node);
   for (const ir::Node* absorbed : match.nodes) uses.take(*absorbed);
@@ -67,8 +79,7 @@ BoundLayer bind(const ir::Node& node, ir::Value input, EpilogueMatch match, Uses
   return {&node, make(std::move(match.epilogue)), input, match.residual, match.output};
 }
 
-// If the pool has no padding of its own and alone reads an image padded with zeros, reads the bare image
-// instead.
+// A pool with no padding of its own, which alone reads an image padded with zeros, reads the bare image.
 bool absorb_zero_padding(const ir::Node& pool, Geometry& g, Uses& uses) {
   const ir::Node& pad = *pool.inputs[0].node;
   const auto* how = pad.op.get_if<ir::Pad>();
@@ -95,9 +106,8 @@ bool absorb_zero_padding(const ir::Node& pool, Geometry& g, Uses& uses) {
 
 std::optional<BoundLayer> match_pool(Context& context, const ir::Node& node, Uses& uses) {
   const auto& pool = node.op.get<ir::Pool>();
-  auto g = window_geometry(node.inputs[0].shape(), node.types[0].shape, pool.size, pool.window,
-                           node.result().dim(-1));
-  if (!g || !g->is_flat()) return {};
+  std::optional<Geometry> g = pool_geometry(node.inputs[0].shape(), node.types[0].shape, pool);
+  if (!g) return {};
   const bool zero_padded = absorb_zero_padding(node, *g, uses);
   const WindowFn fn = pool.fn == ir::ReduceFn::Max    ? WindowFn::Max
                       : pool.fn == ir::ReduceFn::Mean ? WindowFn::Mean
@@ -131,17 +141,15 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
               });
 }
 
-LateLayers late_layers(Context& context, const ir::Node& node, Geometry g, const Epilogue& epilogue) {
+ComputedLayers computed_layers(Context& context, const ir::Node& node, Geometry g, const Epilogue& epilogue) {
   const bool transposed = node.kind() == ir::Kind::ConvTranspose;
   if (transposed) {
     // With strides of 1 it is an ordinary convolution by the flipped filter, which Winograd can do.
     Spatial pad;
     for (int axis = 0; axis < 3; ++axis)
       pad[axis] = (g.kernel[axis] - 1) * g.dilations[axis] - g.pad_before[axis];
-    if (volume(g.strides) > 1 || std::ranges::min(pad) < 0 || (g.groups > 1 && !g.is_depthwise())) {
-      return {make_transposed_convolution(context, g, {}, epilogue),
-              make_transposed_convolution(context, g, {}, epilogue)};
-    }
+    if (volume(g.strides) > 1 || std::ranges::min(pad) < 0 || (g.groups > 1 && !g.is_depthwise()))
+      return {make_transposed_convolution(context, g, {}, epilogue)};
     g.pad_before = pad;
   }
   return {make_convolution(context, g, {}, epilogue), make_gemm_convolution(context, g, {}, epilogue),
@@ -160,10 +168,10 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
 
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
   if (!g) return {};
-  return bind(
-      node, node.inputs[0],
-      match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights->values<float>())}), uses,
-      [&](Epilogue epilogue) { return convolution_maker(node)(context, *g, *weights, std::move(epilogue)); });
+  auto* const make = node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
+  return bind(node, node.inputs[0],
+              match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights->values<float>())}),
+              uses, [&](Epilogue epilogue) { return make(context, *g, *weights, std::move(epilogue)); });
 }
 
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {
@@ -187,7 +195,7 @@ std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, U
   });
 }
 
-StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses) {
+StepPtr match_computed_layer(Context& context, const ir::Node& node, Uses& uses) {
   if (!suits_layers(node)) return nullptr;
   const bool is_product = node.kind() == ir::Kind::MatMul;
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
@@ -198,7 +206,7 @@ StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses) {
                      {.computed_operands = true, .activation = !is_product, .dense_output = is_product});
   take(node, match, uses);
   if (is_product) return make_matmul_step(context, node, std::move(match));
-  return make_late_layer_step(node, match, late_layers(context, node, *g, match.epilogue));
+  return make_computed_layer_step(node, match, computed_layers(context, node, *g, match.epilogue));
 }
 
 StepPtr match_gradient(const Context& context, const ir::Node& node) {
@@ -209,9 +217,8 @@ StepPtr match_gradient(const Context& context, const ir::Node& node) {
     return g && g->is_flat() ? make_filter_gradient_step(context, node, *g) : nullptr;
   }
   if (const auto* gradient = node.op.get_if<ir::PoolGrad>()) {
-    const auto g = window_geometry(node.inputs[0].shape(), node.inputs[1].shape(), gradient->forward.size,
-                                   gradient->forward.window, node.result().dim(-1));
-    return g && g->is_flat() ? make_pool_gradient_step(context, node, *g) : nullptr;
+    const auto g = pool_geometry(node.inputs[0].shape(), node.inputs[1].shape(), gradient->forward);
+    return g ? make_pool_gradient_step(context, node, *g) : nullptr;
   }
   return nullptr;
 }

@@ -16,7 +16,7 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses);
 
 // A convolution or matrix product whose weights are computed, with its epilogue.
-StepPtr match_late_layer(Context& context, const ir::Node& node, Uses& uses);
+StepPtr match_computed_layer(Context& context, const ir::Node& node, Uses& uses);
 
 // The gradient of a filter or of a pool.
 StepPtr match_gradient(const Context& context, const ir::Node& node);

@@ -68,8 +68,7 @@ struct Frame {
   std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
   Workspace workspace() const { return {*team, shared, first_scratch, scratch_bytes}; }
 
-  // The operand as a tensor: taken from the frame on its last use, otherwise shared, and copied out of the
-  // arena.
+  // The operand as a tensor. A held one is shared, or given up on its last use. One in the arena is copied.
   Tensor take(const Operand& operand);
   void hold(int buffer, Tensor tensor);
 
@@ -103,12 +102,10 @@ class Step {
   // Called once the operands have their places.
   virtual void bind(const Context& /*context*/) {}
 
-  // The weights that a worker will read first, if the step has any. An earlier step can fetch them as it
-  // ends.
+  // The weights that a worker will read first, if any. An earlier step can fetch them as it ends.
   virtual Lookahead first_weights(int /*worker*/, int /*workers*/) const { return {}; }
 
-  // run(), with the held outputs that it writes by address allocated before and the dead inputs dropped
-  // after.
+  // Allocates the held outputs that run() writes by address, calls it, and drops the dead inputs.
   void execute(Frame& frame) const;
 
   const ir::Node* node = nullptr;  // What a profile names the step after.

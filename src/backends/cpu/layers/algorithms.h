@@ -1,6 +1,6 @@
 #pragma once
 
-// The layers, one for each algorithm. Filters are laid out as the IR's; one that is computed is empty.
+// The layers, one for each algorithm. Filters are laid out as the IR's; one that is computed is undefined.
 
 #include "backends/cpu/layers/layer.h"
 
@@ -12,6 +12,10 @@ bool needs_exact_sums(std::span<const float> weights);
 
 // The window kernel skips the padding, which is the same as multiplying it only if every weight is finite.
 bool may_skip_padding(std::span<const float> weights);
+
+// Picks the fastest of the algorithms below.
+std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
+                                        Epilogue epilogue);
 
 // Any convolution, as a matrix product whose left operand is read in place through a table of pointers.
 // With `transposed`, a pointwise filter is [output channels, input channels].
@@ -53,8 +57,7 @@ std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geome
                                          std::span<const float> weights, Epilogue epilogue,
                                          bool zero_padded = false);
 
-// With this many pixels for each thread, a product's arithmetic hides the time that its weights take to
-// arrive.
+// With this many pixels for each thread, a product's arithmetic hides the wait for its weights.
 inline constexpr int64_t kPixelsToHideWeights = 48;
 
 // What one core reads from memory that no cache holds. Cost models need no better.

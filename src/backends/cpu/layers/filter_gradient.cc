@@ -7,15 +7,6 @@
 namespace thaw::cpu {
 namespace {
 
-// The input pixel under a tap of an output pixel's window, or null in the padding.
-const float* pixel_under(const Geometry& g, const Pixels& input, int64_t image, int64_t y, int64_t x,
-                         int64_t ky, int64_t kx) {
-  const int64_t row = g.top_row(y) + ky * g.dilations[1];
-  const int64_t column = x * g.strides[2] - g.pad_before[2] + kx * g.dilations[2];
-  const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
-  return inside ? input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
-}
-
 // Calls visit(pixel, image, y, x) for the output pixels [first, end).
 template <class Visitor>
 void for_each_pixel(const Geometry& g, int64_t first, int64_t end, Visitor visit) {

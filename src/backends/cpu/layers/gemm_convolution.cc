@@ -1,7 +1,5 @@
 // Direct convolution, forward and transposed, on the GEMM tile.
 
-#include <numeric>
-
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/panels.h"
 
@@ -38,8 +36,7 @@ int64_t row_start(const Spatial& sizes, int64_t image, int64_t z, int64_t y) {
   return inside(z, sizes[0]) && inside(y, sizes[1]) ? ((image * sizes[0] + z) * sizes[1] + y) * sizes[2] : -1;
 }
 
-// Pointers to `count` pixels of a row, `step` apart from column x on, and to `zeros` for those in the
-// padding.
+// Pointers to `count` pixels of a row, `step` apart from column x on. In the padding they are `zeros`.
 void point_at_pixels(const Pixels& input, int64_t row, int64_t width, int64_t x, int64_t step, int64_t count,
                      const float* zeros, const float** out) {
   int64_t i = 0;
@@ -185,8 +182,7 @@ class GemmConvolution final : public Layer {
     return table;
   }
 
-  // A run of several pixels that crosses into the padding, or whose pixels do not adjoin, is read from a
-  // copy.
+  // A run that crosses into the padding, or whose pixels do not adjoin, is read from a copy.
   float* copy_broken_runs(const Pixels& input, int64_t row, int64_t x, int64_t count, float* spare,
                           const float** out) const {
     const Geometry& g = geometry_;
@@ -212,8 +208,7 @@ class GemmConvolution final : public Layer {
 };
 
 // The output's pixels fall into phases, by their position modulo the strides. Each phase is a small forward
-// convolution with the taps that reach it, so no zero is ever multiplied. Units are cells of one pixel per
-// phase.
+// convolution with the taps that reach it, so no zero is multiplied. A unit is a cell: one pixel per phase.
 class TransposedConvolution final : public Layer {
  public:
   TransposedConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue)
@@ -224,7 +219,7 @@ class TransposedConvolution final : public Layer {
     const int64_t units = g.batch * volume(cells_);
     const double cycles = arithmetic_cycles(units, volume(g.kernel) * g.input_channels / g.groups,
                                             g.output_channels / g.groups, g.groups);
-    tiling_ = tile_product(context, units, phases_[0].matrix.panel_count(), cycles, weight_bytes(),
+    tiling_ = tile_product(context, units, phases_[0].matrix.panel_count(), cycles, weight_bytes_,
                            g.input_channels, kBlock);
   }
 
@@ -232,10 +227,7 @@ class TransposedConvolution final : public Layer {
     return Layer::flops() * geometry_.input_pixels() / geometry_.output_pixels();
   }
 
-  int64_t weight_bytes() const override {
-    return std::transform_reduce(phases_.begin(), phases_.end(), int64_t{0}, std::plus(),
-                                 [](const Phase& phase) { return phase.matrix.bytes(); });
-  }
+  int64_t weight_bytes() const override { return weight_bytes_; }
 
   void pack(Team& team, const float* filter, float* packed) const override {
     for (const Phase& phase : phases_) phase.matrix.pack(team, filter, packed + phase.offset);
@@ -290,10 +282,11 @@ class TransposedConvolution final : public Layer {
     }
     const int64_t depth = g.input_channels / g.groups;
     phases_.push_back(
-        {start, std::move(shifts), weight_bytes() / kFloat,
+        {start, std::move(shifts), weight_bytes_ / kFloat,
          PackedMatrix(context, filter,
                       {std::move(offsets), depth, columns, g.groups, /*row_stride=*/1,
                        /*column_stride=*/g.input_channels, /*group_stride=*/depth, epilogue_.scale})});
+    weight_bytes_ += phases_.back().matrix.bytes();
   }
 
   // One LeftRows for each row of cells, since a phase's pixels are evenly spaced only within a row.
@@ -327,6 +320,7 @@ class TransposedConvolution final : public Layer {
 
   Spatial cells_;
   std::vector<Phase> phases_;
+  int64_t weight_bytes_ = 0;
   std::vector<float> zeros_;
 };
 

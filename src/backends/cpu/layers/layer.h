@@ -66,6 +66,15 @@ struct Pixels {
   float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
 };
 
+// The input pixel under a tap of the window of a flat output's pixel, or null in the padding.
+inline const float* pixel_under(const Geometry& g, const Pixels& input, int64_t image, int64_t y, int64_t x,
+                                int64_t ky, int64_t kx) {
+  const int64_t row = g.top_row(y) + ky * g.dilations[1];
+  const int64_t column = x * g.strides[2] - g.pad_before[2] + kx * g.dilations[2];
+  const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
+  return inside ? input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
+}
+
 // What a layer that was made without its filter is given for each call.
 struct ComputedWeights {
   const float* filter = nullptr;
@@ -149,9 +158,5 @@ class Layer {
   Epilogue epilogue_;
   Tiling tiling_ = {};
 };
-
-// `filter` is laid out as ir::Conv's, and is not defined() if it is computed. Picks the fastest algorithm.
-std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
-                                        Epilogue epilogue);
 
 }  // namespace thaw::cpu

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/simd/training.h"
 
 namespace thaw::cpu {
 namespace {
@@ -15,14 +16,12 @@ std::shared_ptr<const float> check_finite(Context& context, const Tensor& matrix
   return context.weights.get(matrix, "is finite", 1, [&](float* answer) {
     const std::span values = matrix.values<float>();
     const int64_t tasks = context.task_count(values.size(), values.size());
-    std::atomic<int> finite = 1;
+    std::atomic<bool> finite = true;
     context.team.run(tasks, [&](int64_t task, int) {
       const auto [first, end] = share(values.size(), tasks, task);
-      int all = 1;
-      for (int64_t i = first; i < end; ++i) all &= std::abs(values[i]) < kInfinity;
-      finite &= all;
+      if (!all_finite(values.data() + first, end - first)) finite = false;
     });
-    *answer = static_cast<float>(finite);
+    *answer = finite ? 1 : 0;
   });
 }
 

@@ -25,8 +25,7 @@ class WindowLayer final : public Layer {
     const double cycles =
         (0.5 * volume(g.kernel) + 4) * g.output_pixels() * ceil_div(g.output_channels, gemm_kernels().lanes);
     tiling_ = {g.output_pixels(), ceil_div(g.output_channels, kPartChannels)};
-    // The neighbouring products share out their channels in just this case, so each core finds its input at
-    // hand.
+    // The products around it share out their channels in just this case, so each core has its input at hand.
     tiling_.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.team.size() &&
                               tiling_.parts >= context.team.size();
     if (tiling_.parts_outermost) {

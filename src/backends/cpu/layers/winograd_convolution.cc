@@ -150,8 +150,7 @@ class WinogradConvolution final : public Layer {
     }
   }
 
-  // The direct sum, for the tiles in which a NaN or an infinity must reach only the pixels whose windows hold
-  // it.
+  // The direct sum, for tiles with a NaN or an infinity, which must reach only the windows that hold it.
   void convolve_pixel(const Images& images, int64_t image, int64_t y, int64_t x, int64_t first, int64_t count,
                       const Store& store) const {
     if (count == 0) return;
@@ -159,13 +158,9 @@ class WinogradConvolution final : public Layer {
     float sums[kMaxPanelWidth] = {};
     const float* weights = (weights_ ? filter_.data<float>() : images.computed.filter) + first;
     for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
-      const int64_t row = g.top_row(y) + tap / g.kernel[2] * g.dilations[1];
-      const int64_t column = x - g.pad_before[2] + tap % g.kernel[2] * g.dilations[2];
-      const bool inside = row >= 0 && row < g.input[1] && column >= 0 && column < g.input[2];
-      const float* pixel =
-          inside ? images.input.at((image * g.input[1] + row) * g.input[2] + column) : nullptr;
+      const float* pixel = pixel_under(g, images.input, image, y, x, tap / g.kernel[2], tap % g.kernel[2]);
       for (int64_t c = 0; c < g.input_channels; ++c, weights += g.output_channels) {
-        const float value = inside ? pixel[c] : 0;
+        const float value = pixel ? pixel[c] : 0;
         for (int64_t k = 0; k < count; ++k) sums[k] += value * weights[k];
       }
     }
@@ -184,8 +179,7 @@ class WinogradConvolution final : public Layer {
   std::shared_ptr<const float> weights_;
 };
 
-// The time until the last thread is done. Larger blocks read the weights less often, but spill from the
-// cache.
+// Until the last thread is done. Larger blocks read the weights less often, but spill from the cache.
 double estimate_cycles(const Context& context, const Geometry& g, int64_t points, const Tiling& tiling) {
   constexpr double kSharedCacheBytesPerCycle = 4.5;
   constexpr double kCyclesToTransformVector = 4;

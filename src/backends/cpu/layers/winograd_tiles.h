@@ -14,12 +14,11 @@ inline int64_t point_count(const WinogradKernels& kernels) {
   return int64_t{kernels.vertical.points()} * kernels.horizontal.points();
 }
 
-// A dilated convolution is an ordinary one on each of several interleaved grids. This tiles one axis of them
-// all.
+// One axis of the tiles. A dilated convolution is an ordinary one on each of several interleaved grids.
 struct AxisTiles {
   AxisTiles(const Geometry& g, int axis, WinogradAxis transform)
       : transform(transform),
-        dilation(g.kernel[axis] > 1 ? g.dilations[axis] : 1),
+        dilation(g.dilations[axis]),
         input(g.input[axis]),
         output(g.output[axis]),
         pad(g.pad_before[axis]),

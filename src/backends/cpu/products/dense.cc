@@ -23,8 +23,7 @@ DenseProduct::DenseProduct(const Context& context, const ProductShape& shape)
   column_blocks_ = ceil_div(layout_.count, std::max<int64_t>(context.cache_bytes / 3 / panel_bytes, 1));
   row_blocks_ = ceil_div(shape.rows, kMostRows);
 
-  // Cutting a block's longest side repeats the least reading. A cut through the depth also costs a pass over
-  // the sums.
+  // Cutting a block's longest side repeats the least reading. Cutting the depth adds a pass over the sums.
   const auto items = [&] { return shape.batch * row_blocks_ * column_blocks_ * depth_blocks_; };
   while (!is_balanced(items(), threads)) {
     const int64_t rows = shape.rows >= 2 * kTileRows * (row_blocks_ + 1) ? shape.rows / row_blocks_ : 0;

@@ -26,11 +26,6 @@ inline Fetcher fetcher_for(MatrixView matrix, int64_t rows, int64_t columns, int
                                    : Fetcher(matrix.data, columns, matrix.column_stride, rows, steps);
 }
 
-// Whether equal tasks keep the threads about equally busy.
-constexpr bool is_balanced(int64_t tasks, int64_t threads) {
-  return tasks % threads == 0 || tasks >= 8 * threads;
-}
-
 class DenseProduct {
  public:
   DenseProduct(const Context& context, const ProductShape& shape);

@@ -75,8 +75,7 @@ constexpr float identity(BinaryFn fn) {
   return fn == BinaryFn::Max ? -kInfinity : kInfinity;
 }
 
-// Long reductions are halved recursively, so that a sum's rounding error grows with the logarithm of its
-// length.
+// Long reductions are halved recursively, so that a sum's rounding error grows only logarithmically.
 constexpr int64_t kLongestChain = 64;
 
 template <BinaryFn kFn>

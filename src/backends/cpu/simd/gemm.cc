@@ -168,8 +168,7 @@ void multiply(const Product& product) {
   }
 }
 
-// Rows of weights in their original layout, a few at a time, so that the sums are loaded and stored less
-// often.
+// Unpacked rows of weights, a few at a time, so that the sums are loaded and stored less often.
 template <int kRows>
 HWY_INLINE void add_rows(const float* const* rows, const float* factors, int64_t columns, float* sums) {
   V x[kRows];

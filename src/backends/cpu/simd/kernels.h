@@ -15,8 +15,8 @@ namespace thaw::cpu {
 inline constexpr int64_t kFloat = sizeof(float);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// What happens to a sum on its way to memory: out = clamp(sum + bias + residual). NaN stays NaN.
-// The residual may be the output itself.
+// What happens to a sum on its way to memory: out = clamp(sum + bias + residual), and then the gate. NaN
+// passes the clamp. The residual may be the output itself.
 struct Store {
   float* out;
   int64_t out_stride;
@@ -123,8 +123,8 @@ struct WinogradKernels {
   void (*transform_filter)(const float* taps, int64_t tap_stride, const float* scales, int64_t count,
                            float* out, int64_t point_stride);
   void (*transform_input)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
-  // Stops at the first vector of channels that is not all finite, since the
-  // transforms spread a NaN over the whole tile, and returns how many channels it has stored.
+  // Returns how many channels it has stored. It stops at the first vector of them that is not all finite,
+  // since the transforms spread a NaN over the whole tile.
   int64_t (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
                               WinogradPatch patch);
 
@@ -156,8 +156,8 @@ struct WindowRow {
 enum class WindowFn : uint8_t { Dot, Max, Sum, Mean, MaxPlus };
 using WindowKernel = void (*)(const WindowRow& row);
 
-// One row of a few output planes, from input planes: out[k][i] = sum of weights[t][k] * input[offsets[t] +
-// i]. Whole vectors are read and written.
+// One row of a few output planes, from input planes. Whole vectors are read and written.
+// out[k][i] = the sum of weights[t][k] * input[offsets[t] + i].
 struct PlanarRow {
   const float* input;
   const int64_t* offsets;

@@ -57,8 +57,7 @@ HWY_INLINE V exp(V x) {
   return hn::Mul(hn::Mul(e.mantissa, power_of_two(half)), power_of_two(hn::Sub(e.biased_power, half)));
 }
 
-// Cheaper than exp(), since tiny powers do not matter, and a reciprocal of those past 2^127 is flushed
-// anyway.
+// Cheaper than exp(): tiny powers do not matter, and the reciprocals of those past 2^127 are flushed anyway.
 HWY_INLINE V one_plus_exp(V x) {
   const Exponential e(at_most(at_least(x, splat(-87)), splat(89)));
   return hn::MulAdd(e.mantissa, power_of_two(e.biased_power), splat(1));

@@ -9,16 +9,14 @@
 
 namespace thaw::cpu {
 
-// The elements of some rows that are not zero. Each has the offset, in bytes, of the panel's row that it
-// multiplies.
+// The nonzero elements of some rows, each with the offset in bytes of the panel's row that it multiplies.
 struct SparseRows {
   int32_t* ends;  // For each row.
   int32_t* offsets;
   float* values;
 };
 
-// sums[rows, columns] += a * panel. The rows of the panel and of the sums are SparseKernels::panel_width
-// long.
+// sums[rows, columns] += a * panel. Rows of the panel and of the sums are SparseKernels::panel_width long.
 struct SparseProduct {
   SparseRows a;
   int64_t rows;

@@ -10,8 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace thaw::cpu::HWY_NAMESPACE {
 namespace {
 
-// Enough independent sums to hide the FMA's latency, and it divides the widths 7, 14, 28, ... of most
-// networks.
+// Enough independent sums to hide the FMA's latency. It divides most networks' widths: 7, 14, 28 and so on.
 constexpr int kPixels = 7;
 
 template <WindowFn kFn>
@@ -80,8 +79,7 @@ void slide(const WindowRow& row_in_memory) {
                                         : (wanted & 1U << i) == 0))
               continue;
             const V value = lanes.load(row.input + at);
-            // Pools do so little with each input that they wait for memory, unless the next pixels are on
-            // their way.
+            // Pools do so little with each input that they would wait for memory.
             if constexpr (!kWeighted) __builtin_prefetch(row.input + at + ahead, 0, 2);
             THAW_UNROLL for (int k = 0; k < kColumns; ++k) {
               const int p = (i - k) / kSpacing;

@@ -1,8 +1,7 @@
 // Winograd's transforms, derived at compile time from their interpolation points.
 //
 // The points are 0, infinity, and pairs +p and -p. Each pair shares its even and odd partial sums, so the
-// six-point input transform takes twelve FMAs. Transformed values are ordered 0, +p0, -p0, +p1, ...,
-// infinity.
+// six-point input transform takes twelve FMAs. Values come in the order 0, +p0, -p0, +p1, ..., infinity.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cc"

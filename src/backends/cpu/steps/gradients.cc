@@ -1,7 +1,7 @@
 // The gradients of a convolution's filter, and of a pool.
 
 #include "backends/cpu/layers/filter_gradient.h"
-#include "backends/cpu/products/product.h"
+#include "backends/cpu/simd/training.h"
 #include "backends/cpu/steps/steps.h"
 
 namespace thaw::cpu {
@@ -49,11 +49,7 @@ class FilterGradientStep final : public Step {
     frame.team->run(how.blocks * method.shares, [&](int64_t task, int worker) {
       const auto [part, block] = std::div(task, how.blocks);
       const auto [first, end] = share(how.units, method.shares, part);
-      how.compute({{frame.floats(inputs[0]), inputs[0].stride},
-                   {frame.floats(inputs[1]), inputs[1].stride},
-                   block,
-                   first,
-                   end,
+      how.compute({pixels_of(frame, inputs[0]), pixels_of(frame, inputs[1]), block, first, end,
                    part == 0 ? filter : frame.shared + (part - 1) * floats_,
                    frame.workspace().scratch(worker)});
     });
@@ -94,12 +90,12 @@ class PoolGradientStep final : public Step {
     });
   }
 
-  // Calls visit(tap, offset) for the cells of a window that lie inside the image, and returns their number.
+  // Calls visit(cell, offset) for the cells of a window that lie inside the image, and returns their number.
   template <class Visitor>
   int32_t for_each_cell(int64_t pixel, Visitor visit) const {
     const Geometry& g = geometry_;
-    const int64_t top = g.top_row(pixel / g.output[2]),
-                  left = pixel % g.output[2] * g.strides[2] - g.pad_before[2];
+    const int64_t top = g.top_row(pixel / g.output[2]);
+    const int64_t left = pixel % g.output[2] * g.strides[2] - g.pad_before[2];
     int32_t count = 0;
     for (int64_t ky = 0, y = top; ky < g.kernel[1] && y < g.input[1]; ++ky, y += g.dilations[1]) {
       for (int64_t kx = 0, x = left; y >= 0 && kx < g.kernel[2] && x < g.input[2];

@@ -10,6 +10,10 @@ namespace thaw::cpu {
 
 using StepPtr = std::unique_ptr<Step>;
 
+inline Pixels pixels_of(const Frame& frame, const Operand& operand) {
+  return {frame.floats(operand), operand.stride};
+}
+
 // A layer with the values that it reads and writes.
 struct BoundLayer {
   const ir::Node* node;
@@ -19,11 +23,13 @@ struct BoundLayer {
   ir::Value output;
 };
 
+StepPtr make_layer_step(BoundLayer bound);
+
 // Whether `next`, which alone reads the last layer's output, gains by running interleaved with the chain.
 bool should_extend_chain(const Context& context, std::span<const BoundLayer> chain, const Layer& next);
 
 // Several layers run a band of rows at a time, and what passes between them never leaves the cache.
-StepPtr make_layer_step(const Context& context, std::vector<BoundLayer> chain);
+StepPtr make_chain_step(const Context& context, std::vector<BoundLayer> chain);
 
 // Where among a step's operands the output and the computed parts of its epilogue are.
 class EpilogueOperands {
@@ -38,14 +44,14 @@ class EpilogueOperands {
 };
 
 // For a convolution whose filter is computed.
-struct LateLayers {
+struct ComputedLayers {
   std::unique_ptr<Layer> fastest;
-  std::unique_ptr<Layer> plainest;  // For values that do not suit the fastest.
+  std::unique_ptr<Layer> plainest;  // For values that do not suit the fastest, if there can be any.
   bool flips = false;               // Whether they are ordinary convolutions that stand for a transposed one.
 };
-StepPtr make_late_layer_step(const ir::Node& node, const EpilogueMatch& match, LateLayers layers);
+StepPtr make_computed_layer_step(const ir::Node& node, const EpilogueMatch& match, ComputedLayers layers);
 
-// A MatMul whose right operand is computed.
+// A MatMul whose right operand cannot be packed ahead of the run.
 StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match);
 
 // For ConvFilterGrad and PoolGrad, with the geometry of the forward op.
@@ -64,7 +70,7 @@ StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
 // Transpose, Broadcast, Slice, UpdateSlice, Concat, Pad and Gather.
 StepPtr make_movement_step(const ir::Node& node);
 
-// Reduce, Resample and the softmaxes.
+// Reduce, ArgReduce, Resample and the softmaxes.
 StepPtr make_numeric_step(const Context& context, const ir::Node& node);
 
 // Check, and a While of scalars that becomes machine code.
@@ -82,8 +88,7 @@ StepPtr make_move_step();
 StepPtr make_branch_step();
 StepPtr make_loop_step();
 
-// For a step that has found its node's inputs to be wrong: throws the error that the reference gives for
-// them.
+// For a step that has found its node's inputs to be wrong: throws the reference interpreter's error.
 [[noreturn]] void fail_as_reference(const Step& step, Frame& frame);
 
 // Gives the step the node's inputs and results as its operands.
