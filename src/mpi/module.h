@@ -1,7 +1,6 @@
 #pragma once
 
-// The module that talks to MPI. It is loaded only under a launcher, so the program starts where there is no
-// MPI.
+// The module that talks to MPI. It is loaded only under a launcher, so the program starts without MPI.
 
 #include <cstddef>
 

@@ -2,8 +2,8 @@
 
 #include <farmhash.h>
 
-#include <cmath>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "formats/file.h"
@@ -89,12 +89,6 @@ class CheckpointReader {
   std::map<std::string, Tensor> arrays_;
 };
 
-template <class T>
-void share_items(std::span<T> items, Ranks ranks) {
-  static_assert(std::is_trivially_copyable_v<T>);
-  ranks.broadcast(std::as_writable_bytes(items));
-}
-
 }  // namespace
 
 std::string fingerprint(const std::vector<Tensor>& tensors) {
@@ -131,39 +125,24 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   std::map<std::string, Tensor> arrays = {{kVersionKey, Tensor::scalar(kCheckpointVersion)},
                                           {"settings", settings_table(checkpoint.settings)},
                                           {"epochs", epochs_table(checkpoint.epochs)}};
-  for (const Weight& part : checkpoint.state) {
-    if (!arrays.emplace(part.name, part.value).second) fail("two weights are named {}", quote(part.name));
-  }
+  for (const Weight& part : checkpoint.state) arrays.emplace(part.name, part.value);
   formats::write_npz(path, arrays);
 }
 
-void resume(const std::string& path, Checkpoint& run, Ranks ranks) {
-  if (ranks.leads() && !path.empty()) {
-    const formats::AtomicFile trial(path);  // Fails now, not after the first epoch.
-    if (std::filesystem::exists(path)) {
-      const CheckpointReader file(path);
-      file.expect_settings(run.settings);
-      run.epochs = file.epochs();
-      for (Weight& part : run.state) part.value = file.array(part.name, ir::type_of(part.value));
-    }
+void resume(const std::string& path, Checkpoint& run) {
+  // What would stop the writing does so now, not after the first epoch.
+  const formats::AtomicFile trial(path);
+  for (std::set<std::string_view> names; const Weight& part : run.state) {
+    if (!names.insert(part.name).second)
+      fail("two weights are named {}, so a checkpoint cannot hold them\nleave out --resume",
+           quote(part.name));
   }
-  if (ranks.size() == 1) return;
+  if (!std::filesystem::exists(path)) return;
 
-  for (const auto& [name, value] : run.settings) {
-    const uint64_t own = util::Fingerprint64(value.data(), value.size());
-    uint64_t leaders = own;
-    share_items<uint64_t>({&leaders, 1}, ranks);
-    if (leaders != own)
-      fail("this rank's {} differs from rank 0's\ngive every rank the same data and options", name);
-  }
-  size_t epoch_count = run.epochs.size();
-  share_items<size_t>({&epoch_count, 1}, ranks);
-  run.epochs.resize(epoch_count);
-  share_items<Epoch>(run.epochs, ranks);
-  for (Weight& part : run.state) {
-    part.value = part.value.clone();  // A loaded model's weights may be a read-only mapping.
-    share_items(part.value.values<float>(), ranks);
-  }
+  const CheckpointReader file(path);
+  file.expect_settings(run.settings);
+  run.epochs = file.epochs();
+  for (Weight& part : run.state) part.value = file.array(part.name, ir::type_of(part.value));
 }
 
 }  // namespace thaw::train

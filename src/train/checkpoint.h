@@ -9,7 +9,6 @@
 #include "train/classifier.h"
 #include "train/dataset.h"
 #include "train/options.h"
-#include "train/ranks.h"
 #include "train/results.h"
 
 namespace thaw::train {
@@ -31,8 +30,8 @@ struct Checkpoint {
 // Atomically.
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 
-// Replaces the epochs and the state's values by those in the leader's file, if it has one. Throws if that is
-// of other settings, or if the ranks' settings differ.
-void resume(const std::string& path, Checkpoint& run, Ranks ranks);
+// Replaces the epochs and the state's values by those in the file, if it exists. Throws if that is of other
+// settings, or if the run could not be written there.
+void resume(const std::string& path, Checkpoint& run);
 
 }  // namespace thaw::train

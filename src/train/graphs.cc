@@ -1,7 +1,5 @@
 #include "train/graphs.h"
 
-#include <cstring>
-
 #include "autodiff/gradient.h"
 #include "base/error.h"
 #include "ir/build.h"

@@ -37,8 +37,8 @@ Ranks Ranks::join() {
   ranks.mpi_ = reinterpret_cast<decltype(&thaw_mpi_v1)>(entry.address)();
   if (ranks.size() != launched) {
     fail(
-        "the launcher started {} processes, but MPI joined {}\nuse the launcher of the MPI that Thaw was "
-        "built with",
+        "the launcher started {} processes, but MPI joined {}\n"
+        "use the launcher of the MPI that Thaw was built with",
         launched, ranks.size());
   }
   return ranks;
@@ -57,8 +57,15 @@ void Ranks::sum(std::span<float> values) const {
   if (mpi_) mpi_->sum(values.data(), values.size());
 }
 
-void Ranks::broadcast(std::span<std::byte> bytes) const {
+void Ranks::broadcast_bytes(std::span<std::byte> bytes) const {
   if (mpi_) mpi_->broadcast(bytes.data(), bytes.size());
+}
+
+void Ranks::expect_same(const std::string& what, const std::string& value) const {
+  std::string leaders = value;
+  adopt_leaders(leaders);
+  if (leaders != value)
+    fail("this rank's {} differs from rank 0's\ngive every rank the same data and options", what);
 }
 
 void Ranks::leave() const {

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
+#include <type_traits>
 
 struct ThawMpi;
 
@@ -26,8 +28,24 @@ class Ranks {
   // Every rank gets the sums of all ranks' values.
   void sum(std::span<float> values) const;
 
-  // Every rank gets the leader's bytes.
-  void broadcast(std::span<std::byte> bytes) const;
+  // Every rank gets the leader's items.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  void broadcast(std::span<T> items) const {
+    broadcast_bytes(std::as_writable_bytes(items));
+  }
+
+  // The same for a vector or a string, which takes the leader's length.
+  template <class Sequence>
+  void adopt_leaders(Sequence& items) const {
+    size_t size = items.size();
+    broadcast(std::span(&size, 1));
+    items.resize(size);
+    broadcast(std::span(items));
+  }
+
+  // Throws on the ranks whose `value` is not the leader's.
+  void expect_same(const std::string& what, const std::string& value) const;
 
   void leave() const;
 
@@ -35,6 +53,8 @@ class Ranks {
   [[noreturn]] void abort(int status) const;
 
  private:
+  void broadcast_bytes(std::span<std::byte> bytes) const;
+
   const ThawMpi* mpi_ = nullptr;
 };
 

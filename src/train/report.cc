@@ -159,8 +159,8 @@ std::string report_html(const Report& report) {
     return score ? fmt::format("<td>{:.4f}<td>{:.4f}", score->loss, score->accuracy) : "<td><td>";
   };
   page +=
-      "<table>\n<tr><th>epoch<th>steps<th>loss<th>accuracy<th>validation loss<th>validation "
-      "accuracy<th>seconds\n";
+      "<table>\n<tr><th>epoch<th>steps<th>loss<th>accuracy"
+      "<th>validation loss<th>validation accuracy<th>seconds\n";
   for (size_t i = 0; i < epochs.size(); ++i) {
     page += fmt::format("<tr><td>{}<td>{}{}{}<td>{:.2f}\n", i + 1, epochs[i].steps, cells(epochs[i].training),
                         cells(epochs[i].validation), epochs[i].seconds + epochs[i].validation_seconds);

@@ -81,7 +81,9 @@ class Trainer::Run {
     device_ = api::make_device(options_.device);
     Checkpoint start{.state = initial_state(classifier.initial_weights(), slot_names(options.optimizer))};
     if (!options.checkpoint.empty() || ranks.size() > 1) start.settings = settings_of(data, options);
-    resume(options.checkpoint, start, ranks);
+    if (ranks.size() > 1) expect_one_task(start);
+    if (keeps_checkpoint()) resume(options.checkpoint, start);
+    if (ranks.size() > 1) follow_leader(start);
     take_up(start);
 
     std::vector<Tensor> state = values_of(std::move(start.state));
@@ -163,6 +165,25 @@ class Trainer::Run {
 
  private:
   size_t stride() const { return 1 + slot_names(options_.optimizer).size(); }
+
+  // Ranks that disagreed would sum unrelated numbers, or wait for each other for ever.
+  void expect_one_task(const Checkpoint& start) const {
+    for (const auto& [name, value] : start.settings) ranks_.expect_same(name, value);
+    ranks_.expect_same("number of steps", std::to_string(steps_left()));
+    ranks_.expect_same("test data", fingerprint({data_.test.inputs, data_.test.labels}));
+    // The values are the leader's anyway, and a net's first ones may differ by rounding between machines.
+    std::string parts;
+    for (const Weight& part : start.state) parts += part.name + thaw::to_string(part.value.shape());
+    ranks_.expect_same("choice of weights", parts);
+  }
+
+  void follow_leader(Checkpoint& start) const {
+    ranks_.adopt_leaders(start.epochs);
+    for (Weight& part : start.state) {
+      part.value = part.value.clone();  // A loaded model's weights may be a read-only mapping.
+      ranks_.broadcast(part.value.values<float>());
+    }
+  }
 
   void take_up(const Checkpoint& start) {
     settings_ = start.settings;

@@ -23,8 +23,7 @@ std::vector<int32_t> epoch_order(const TrainOptions& options, int64_t count, int
 // One run of training. Its weights after any step depend only on the classifier, the data and the options.
 class Trainer {
  public:
-  // Compiles the step, and takes up the checkpoint if there is one. The classifier and the data must outlive
-  // this.
+  // Compiles the step, and takes up any checkpoint. The classifier and the data must outlive this.
   Trainer(const Classifier& classifier, const Dataset& data, const TrainOptions& options, Ranks ranks = {});
   ~Trainer();
 

@@ -11,6 +11,7 @@
 #include "formats/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
+#include "train/checkpoint.h"
 #include "train/net_classifier.h"
 #include "train/random.h"
 #include "train/trainer.h"
@@ -196,6 +197,12 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("future.npz")), "upgrade Thaw");
 }
 
+TEST_F(Runs, RefuseAtTheStartWeightsThatShareAName) {
+  const Weight twin{"weight/Const", Tensor::scalar(1.0F)};
+  Checkpoint run{.state = {twin, twin}};
+  EXPECT_ERROR(resume(path("a.npz"), run), "two weights are named");
+}
+
 TEST_F(Runs, StopAtALossThatIsNotFiniteAndSaveNoneOfIt) {
   const std::string options = "--optimizer sgd --lr 1e30 --save " + path("model");
   EXPECT_HOLDS(refusal(kSmall, options), "training diverged: the loss became");
@@ -283,10 +290,20 @@ TEST_F(MpiRuns, SeveralRanksMatchOne) {
   EXPECT_EQ(read("out").find("test:"), read("out").rfind("test:"));
 }
 
-TEST_F(MpiRuns, ARankThatFailsEndsThemAll) {
+TEST_F(MpiRuns, ARankWithAnotherTaskEndsThemAll) {
+  auto arrays = formats::read_npz(kBars);
+  arrays["x_test"].data<uint8_t>()[0] ^= 1;
+  formats::write_npz(path("other.npz"), arrays);
+  const std::pair<std::string, const char*> changes[] = {
+      {"--data " + path("other.npz"), "rank 1: this rank's test data differs"},
+      {"--seed 5", "rank 1: this rank's seed differs"},
+      {"--epochs 2", "rank 1: this rank's number of steps differs"},
+  };
   const std::string rank = "-n 1 " THAW_PROGRAM " " + arguments(kSmall, "");
-  EXPECT_EQ(status_of(fmt::format("{0} {1} : {1} --seed 5", launcher_, rank)), 2);
-  EXPECT_HOLDS(read("err"), "rank 1: this rank's seed differs");
+  for (const auto& [change, message] : changes) {
+    ASSERT_EQ(status_of(fmt::format("{0} {1} : {1} {2}", launcher_, rank, change)), 2) << change;
+    EXPECT_HOLDS(read("err"), message);
+  }
 }
 
 TEST(Trainer, MemoryDoesNotGrowWithEpochs) {

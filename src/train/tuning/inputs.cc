@@ -59,9 +59,8 @@ TensorSpec examples_among(std::vector<TensorSpec>& open, const std::string& outp
   std::string names;
   for (const TensorSpec& input : open) names += (names.empty() ? ": it needs " : ", ") + quote(input.name);
   fail(
-      "it is not evident where examples go for {}{}\nname that tensor with --examples, and give any other "
-      "input "
-      "a value with -i NAME=VALUE",
+      "it is not evident where examples go for {}{}\n"
+      "name that tensor with --examples, and give any other input a value with -i NAME=VALUE",
       quote(output), names);
 }
 
@@ -136,8 +135,8 @@ std::vector<Layout> layouts_for(const TensorSpec& input, const Shape& example) {
   }
   if (is_rearranged(whole)) return {{whole, 1, false}};
   fail(
-      "the data's examples have shape {}, but the input {} takes {}\nuse data of that shape, or name another "
-      "tensor with --examples",
+      "the data's examples have shape {}, but the input {} takes {}\n"
+      "use data of that shape, or name another tensor with --examples",
       thaw::to_string(example), quote(input.name), thaw::to_string(whole));
 }
 

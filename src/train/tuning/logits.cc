@@ -77,8 +77,8 @@ Logits logits_behind(ir::Value output, int64_t count, const std::string& name) {
       (size == count || size == count * x.dim(-1) || (x.rank() > 1 && size == count * x.dim(1)));
   if (!is_float(x.dtype()) || !has_a_row_each) {
     fail(
-        "{} is {} for {} examples, which is not a score for each class\nname the logits or their softmax "
-        "with -o",
+        "{} is {} for {} examples, which is not a score for each class\n"
+        "name the logits or their softmax with -o",
         quote(name), ir::to_string(output.type()), count);
   }
   while (x.node->kind() == ir::Kind::Reshape) x = x.node->inputs[0];

@@ -32,8 +32,7 @@ struct Logits {
   std::string node;  // That computes them.
 };
 
-// Adds to the trace the logits behind the model's output for so many examples. Throws if it is no
-// classifier's.
+// Adds to the trace the logits behind the output for `count` examples. Throws if it is no classifier's.
 Logits logits_behind(ir::Value output, int64_t count, const std::string& name);
 
 // Chooses the input for the examples and values for the others, or says what the user must give.
