@@ -110,8 +110,7 @@ Value unblock_conv(const Node& node, const Blocks& blocks, int budget) {
         __builtin_mul_overflow(window.dilations[axis], block.size, &window.dilations[axis])) {
       return {};
     }
-    // Cropping a convolution's result takes away padding first, and then input. In the gradient it adds
-    // padding.
+    // Cropping a convolution's result takes away padding, and then input. Cropping a gradient adds padding.
     const auto settle = [&](int64_t& padding, int64_t& crop) {
       const int64_t net = padding * block.size + (is_forward ? -crop : crop);
       padding = std::max<int64_t>(net, 0);

@@ -174,8 +174,7 @@ class LoopRule {
     return results;
   }
 
-  // Adds the region's invariant nodes before the loop. Returns, by id, the outer values for all that is
-  // invariant.
+  // Adds the region's invariant nodes before the loop. Returns, by id, the outer value of each invariant.
   Values hoist(const Node& loop, int position, const Values& captures, bool is_entered) const {
     const Graph& region = *loop.regions[position];
     const bool has_effects = loop.has_side_effects();
