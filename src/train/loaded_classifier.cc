@@ -39,9 +39,8 @@ class TunedModel final : public LoadedClassifier {
     const std::vector<StoredWeight> all = find_weights(subject_);
     if (all.empty()) {
       fail(
-          "{} depends on no float weights, so there is nothing to train\nif the model is quantised, use the "
-          "one that "
-          "it was made from",
+          "{} depends on no float weights, so there is nothing to train\n"
+          "if the model is quantised, use the one that it was made from",
           quote(subject_.output()));
     }
     weights_ = matching(all, what.layers);

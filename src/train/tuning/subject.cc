@@ -88,8 +88,8 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   if (imported.graph->results.empty()) fail("{} has no value\nname the logits with -o", quote(call.output));
   if (imported.writes_variables) {
     unsupported(
-        "computing {} changes the model's variables, so it cannot be fine-tuned\nuse a signature, or inputs, "
-        "for inference",
+        "computing {} changes the model's variables, so it cannot be fine-tuned\n"
+        "use a signature, or inputs, for inference",
         quote(call.output));
   }
   expect_no_failed_check(*imported.graph);
