@@ -165,8 +165,8 @@ TEST(FpgaAddresses, AreChecked) {
     api::make_device({.name = "fpga", .boards = boards});
   };
   EXPECT_ERROR(open({}), "--board HOST:PORT");
-  for (const char* address :
-       {"", ":1234", "127.0.0.1:", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:12x", "::1"})
+  for (const char* address : {"", ":1234", "127.0.0.1:", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:12x",
+                              "::1", "127.0.0.010", "127.1:1234", "2130706433", "0x7f.0.0.1"})
     EXPECT_ERROR(open({address}), "is not a board's address");
   EXPECT_ERROR(open({"127.0.0.1", "127.0.0.1:1234"}), "127.0.0.1:1234 is named twice");
 }

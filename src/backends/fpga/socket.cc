@@ -18,6 +18,12 @@ constexpr uint16_t kUsualPort = 1234;
 constexpr size_t kLargestDatagram = 65536;
 constexpr int kReceiveBufferBytes = 1 << 20;  // The kernel may grant less.
 
+// The resolver takes "1234" for 0.0.4.210, "10.1" for 10.0.0.1, and "192.168.1.032" for 192.168.1.26.
+bool is_misleading(const std::string& host) {
+  in_addr ignored{};
+  return inet_aton(host.c_str(), &ignored) != 0 && inet_pton(AF_INET, host.c_str(), &ignored) == 0;
+}
+
 sockaddr_in resolve(const std::string& address) {
   const size_t colon = address.find(':');
   const std::string host = address.substr(0, colon);
@@ -25,6 +31,8 @@ sockaddr_in resolve(const std::string& address) {
   const char* end = address.data() + address.size();
   if (host.empty() || (port == 0 && std::from_chars(&address[colon + 1], end, port).ptr != end) || port == 0)
     fail("{} is not a board's address\nwrite HOST:PORT, such as 192.168.1.32:1234", quote(address));
+  if (is_misleading(host))
+    fail("{} is not a board's address\nwrite four decimal numbers without leading zeros", quote(address));
 
   const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
