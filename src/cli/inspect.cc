@@ -205,6 +205,7 @@ class Inspect : public Command {
     if (!model_.checkpoint.empty()) add(" --checkpoint", model_.checkpoint);
     if (model_.tags) add(" --tag", *model_.tags);
     if (!model_.signature.empty()) add(" --signature", model_.signature);
+    for (const std::string& library : model_.op_libraries) add(" --op-library", library);
     for (const TensorSpec& input : report.inputs) {
       if (!input.optional) add(" -i", input.name + "=" + sample_value(input));
     }

@@ -13,6 +13,7 @@ constexpr const char* kGraph = R"(
            attr { key: "value" value { f: 1.5 } } }
     node { name: "sizes" op: "Placeholder" attr { key: "dtype" value { type: DT_INT64 } } }
     node { name: "lie" op: "Liar" input: "sizes" }
+    node { name: "namesake" op: "cholesky" input: "sizes" }
     library { function {
       signature { name: "f" input_arg { name: "x" type: DT_STRING }
                   output_arg { name: "a" type: DT_STRING } output_arg { name: "b" type: DT_INT64 } }
@@ -32,6 +33,10 @@ class Plugins : public ScratchFolder {
     return path(name);
   }
 
+  std::string thaw(const std::string& arguments) const {
+    return shell(fmt::format("cd {} && {} {}", path(""), THAW_EXECUTABLE, arguments));
+  }
+
   Model load(std::vector<std::string> libraries) const {
     return Model::load(write("graph.pbtxt", kGraph), {.op_libraries = std::move(libraries)});
   }
@@ -42,14 +47,13 @@ class Plugins : public ScratchFolder {
 TEST_F(Plugins, TheExampleRunsAsTheManualSays) {
   build("examples/plugin/zero_out.c", "zero_out.so");
   write("model.pbtxt", formats::read_file("examples/plugin/model.pbtxt"));
-  const auto thaw = [&](const std::string& arguments) {
-    return shell(fmt::format("cd {} && {} {}", path(""), THAW_EXECUTABLE, arguments));
-  };
   EXPECT_HOLDS(thaw("run model.pbtxt --op-library zero_out.so -i x=[7,8,9]"), "[0, 8, 0]");
   EXPECT_HOLDS(thaw("run model.pbtxt --op-library zero_out.so -i x=[7]"),
                "preserve_index is out of range (at \"y\"");
   EXPECT_HOLDS(thaw("run model.pbtxt -i x=[7,8,9]"), "--op-library");
   EXPECT_HOLDS(thaw("inspect model.pbtxt --op-library zero_out.so --json"), "\"runnable\": true");
+  EXPECT_HOLDS(thaw("inspect model.pbtxt --op-library zero_out.so"),
+               "run model.pbtxt --op-library zero_out.so");
   EXPECT_HOLDS(
       thaw("bench model.pbtxt --op-library zero_out.so -i x=[7,8] --rounds 1 --seconds 0 && echo passed"),
       "passed");
@@ -73,6 +77,14 @@ TEST_F(Plugins, AreHeldToWhatTheyInferred) {
   EXPECT_ERROR(run({3}), "should give float32[2], but gave float32[3]");
   EXPECT_ERROR(run({2, 2}), "inferred 1 output(s), but computed 2");
   EXPECT_ERROR(run({-7}), "negative size");
+}
+
+TEST_F(Plugins, AreNotExportedAsAnotherOpOfTheSameName) {
+  build("tests/plugins/test_ops.c", "ops.so");
+  write("graph.pbtxt", kGraph);
+  EXPECT_HOLDS(
+      thaw("convert graph.pbtxt --op-library ops.so --inputs sizes[2,2] -o namesake --output m.onnx"),
+      "ONNX has no operator that does the same");
 }
 
 TEST_F(Plugins, AreRefusedWithTheCause) {

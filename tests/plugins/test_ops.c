@@ -45,9 +45,10 @@ static void compute_liar(thaw_op_call* call) {
 
 static const thaw_op ops[] = {{"Affix", infer_affix, compute_affix, "lengths joined", false},
                               {"Longer", infer_longer, compute_longer, NULL, true},
-                              {"Liar", infer_liar, compute_liar, NULL, false}};
+                              {"Liar", infer_liar, compute_liar, NULL, false},
+                              {"cholesky", infer_liar, compute_liar, NULL, false}};
 
 #ifndef VERSION
 #define VERSION THAW_PLUGIN_VERSION
 #endif
-const thaw_op_library thaw_plugin = {VERSION, 3, ops};
+const thaw_op_library thaw_plugin = {VERSION, 4, ops};
