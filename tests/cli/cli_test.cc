@@ -136,6 +136,20 @@ TEST_F(Cli, SavedKeysAreTheNamesAsGiven) {
   expect_refusal("run " + kDemo + " -i zeros --save " + path("absent/out.npz"), {"cannot write"});
 }
 
+TEST_F(Cli, FreezingCutsAtEachOutputOfAnUnknownOp) {
+  const std::string model = write("pair.pbtxt", R"(
+      node { name: "pair" op: "Mystery" attr { key: "Tout" value { list { type: [DT_FLOAT, DT_FLOAT] } } } }
+      node { name: "y" op: "Sub" input: ["pair", "pair:1"] })");
+  for (const char* inputs : {"pair:0,pair:1", "pair:1,pair:0"}) {
+    const std::string report =
+        output_of("freeze " + model + " -o y --inputs " + inputs + " --output " + path("cut.pb"));
+    EXPECT_HOLDS(report, "pair_1:0  (was pair:1)");
+    const std::string first = report.find("pair_0:0") == std::string::npos ? "pair" : "pair_0";
+    EXPECT_EQ(output_of("run " + path("cut.pb") + " -i " + first + "=[5] pair_1=[3]"),
+              "y:0  float32[1]\n  [2]\n");
+  }
+}
+
 TEST_F(Cli, InspectSuggestsACommandThatWorks) {
   fs::copy(kDemo, path("it's a model.pb"));
   for (const std::string& model :

@@ -227,6 +227,17 @@ class HandleRemover {
   int depth_ = 0;
 };
 
+// An op that Thaw lacks tells of its further outputs only by their use.
+bool is_only_output(const GraphDef& graph, const NodeIndex& index, Endpoint tensor) {
+  const auto is_sibling = [&](const std::string& name) {
+    const Endpoint input = index.resolve(name);
+    return input.node == tensor.node && input.output > 0;
+  };
+  return tensor.output == 0 && index.output_count(*tensor.node) == 1 &&
+         std::ranges::none_of(
+             graph.nodes, [&](const NodeDef& node) { return std::ranges::any_of(node.inputs, is_sibling); });
+}
+
 // Makes each input a placeholder, and returns the tensors to feed.
 std::vector<std::string> add_placeholders(GraphDef& graph, const std::vector<Input>& inputs) {
   std::vector<std::string> tensors;
@@ -237,7 +248,7 @@ std::vector<std::string> add_placeholders(GraphDef& graph, const std::vector<Inp
                         "Placeholder",
                         {},
                         {{"dtype", of_type(input.type)}, {"shape", {.shapes = {input.shape}}}}};
-    if (index.output_count(*fed.node) == 1) {
+    if (is_only_output(graph, index, fed)) {
       graph.nodes[fed.node - graph.nodes.data()] = placeholder;
     } else {
       for (placeholder.name += fmt::format("_{}", fed.output); index.find(placeholder.name);)
