@@ -200,14 +200,22 @@ Change change_between(const BenchRun& before, const BenchRun& now, double allowe
 }  // namespace
 
 Profile median_profile(const std::vector<Profile>& runs) {
-  if (runs.empty()) return {};
-  Profile median = runs.front();
-  for (size_t step = 0; step < median.size(); ++step) {
-    std::vector<double> times;
-    for (const Profile& run : runs) {
-      if (run.size() == median.size()) times.push_back(run[step].seconds);
+  std::vector<const Profile*> alike;
+  for (const Profile& run : runs) {
+    if (std::ranges::equal(run, runs.front(), {}, &StepProfile::name, &StepProfile::name))
+      alike.push_back(&run);
+  }
+  Profile median;
+  for (size_t i = 0; !runs.empty() && i < runs.front().size(); ++i) {
+    std::vector<double> seconds, flops;  // A loop's count of iterations may vary, and both with it.
+    for (const Profile* run : alike) {
+      seconds.push_back((*run)[i].seconds);
+      flops.push_back((*run)[i].flops);
     }
-    median[step].seconds = quantile(times, 0.5);
+    if (quantile(seconds, 1) == 0 && quantile(flops, 1) == 0) continue;
+    StepProfile& step = median.emplace_back(runs.front()[i]);
+    step.seconds = quantile(seconds, 0.5);
+    step.flops = quantile(flops, 0.5);
   }
   return median;
 }

@@ -56,7 +56,7 @@ struct BenchReport {
   std::vector<BenchRun> runs;
 };
 
-// Runs that take other steps than the first, as data may make them, are left out.
+// Leaves out the runs that list other steps than the first, and the steps that no run reached.
 Profile median_profile(const std::vector<Profile>& runs);
 
 std::string processor_name();

@@ -65,7 +65,8 @@ void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<voi
 
   Profile steps;
   run(&steps);
-  for (int number = 0; StepProfile & step : steps) {
+  int number = 0;
+  for (StepProfile& step : steps) {
     if (step.op != label) {
       profile->push_back(std::move(step));
       continue;
@@ -83,13 +84,18 @@ void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<voi
   }
 }
 
-// A piece in a loop shows each step once, with the time of all its runs.
+// A piece in a loop shows each step once, with the time of all its runs. Other shapes may take other steps.
 void accumulate(Profile& total, Profile run) {
-  total.resize(std::max(total.size(), run.size()));
-  for (size_t i = 0; i < run.size(); ++i) {
-    run[i].flops += total[i].flops;
-    run[i].seconds += total[i].seconds;
-    total[i] = std::move(run[i]);
+  auto next = total.begin();
+  for (StepProfile& step : run) {
+    auto same = std::find_if(next, total.end(), [&](const StepProfile& old) {
+      return old.name == step.name && old.op == step.op;
+    });
+    if (same == total.end()) same = total.emplace(next);
+    step.flops += same->flops;
+    step.seconds += same->seconds;
+    *same = std::move(step);
+    next = same + 1;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/fallback.h"
 
+#include <map>
 #include <set>
 
 #include "api/devices.h"
@@ -40,7 +41,8 @@ class Pretender final : public runtime::Accelerator {
 
     std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
       ++runs;
-      if (profile) profile->push_back({.algorithm = "pretended", .flops = 1});
+      if (profile && !arguments.empty())
+        profile->push_back({.name = to_string(arguments[0].shape()), .algorithm = "pretended", .flops = 1});
       return reference::run(*graph, {arguments.begin(), arguments.end()});
     }
 
@@ -160,6 +162,27 @@ TEST(Fallback, ProfilesBothSidesInOrder) {
   }
   EXPECT_EQ(runs, (std::vector<double>{1, 3, 1}));
   EXPECT_GT(profile.size(), 6);
+}
+
+TEST(Fallback, ProfilesApartTheStepsThatALoopsShapesBringAbout) {
+  Pair pair({Kind::Slice, Kind::Reduce, Kind::While});
+  const DeviceCase subject{
+      "", kCpuOnly, {numbers({4, 4}), Tensor::scalar<int64_t>(5)}, [](const Values& v) {
+        return ir::while_loop(
+            {ir::index(0), ir::scalar(DType::F32, 0)}, [&](const Values& s) { return s[0] < v[1]; },
+            [&](const Values& s) {
+              const Value rows = ir::slice_axis(v[0], 0, ir::index(0), ir::floor_mod(s[0], 2) + 1);
+              return Values{s[0] + 1,
+                            s[1] + ir::reduce_all(ir::ReduceFn::Sum, ir::matmul(rows, weights({4, 4})))};
+            });
+      }};
+  Profile profile;
+  pair.device->compile(specialized(subject))->run(subject.arguments, &profile);
+  std::map<std::string, double> runs;
+  for (const StepProfile& step : profile) {
+    if (step.algorithm == "pretended") runs[step.name] = step.flops;
+  }
+  EXPECT_EQ(runs, (std::map<std::string, double>{{"[1,4]", 3}, {"[2,4]", 2}}));
 }
 
 TEST(DeviceOptions, AreChecked) {

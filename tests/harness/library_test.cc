@@ -212,6 +212,17 @@ TEST(Reports, KeepNamesAsText) {
   EXPECT_FALSE(holds(bench_html({.model = name}), "</script><b>"));
 }
 
+TEST(MedianProfile, FollowsLoopsAndBranchesThatVary) {
+  const auto run = [](const char* name, double iterations) {
+    return Profile{{.name = "not taken"}, {.name = name, .flops = 100 * iterations, .seconds = iterations}};
+  };
+  const Profile median = median_profile({run("body", 9), run("other", 7), run("body", 2), run("body", 1)});
+  ASSERT_EQ(median.size(), 1);
+  EXPECT_EQ(median[0].name, "body");
+  EXPECT_EQ(median[0].seconds, 2);
+  EXPECT_EQ(median[0].flops, 200);
+}
+
 BenchReport report_of(const std::vector<double>& thaw, const std::vector<double>& peer,
                       const char* version = "1") {
   BenchRun run{.threads = 2, .measurements = {{.engine = kThaw, .round_medians = thaw}}};
