@@ -1,12 +1,12 @@
 #include "harness/bench.h"
 
 #include <charconv>
-#include <cstdio>
 
 #include "base/error.h"
 #include "cli/harness_options.h"
 #include "cli/tables.h"
 #include "formats/file.h"
+#include "harness/baseline.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
 #include "harness/json.h"
@@ -40,8 +40,7 @@ Row measurement_row(const Measurement& one) {
 }
 
 void print_run(const BenchRun& run) {
-  fmt::print("{}; {} {}\n", harness::printable(run.feeds), run.threads,
-             run.threads == 1 ? "thread" : "threads");
+  fmt::print("{}; {} {}\n", printable(run.feeds), run.threads, run.threads == 1 ? "thread" : "threads");
   std::vector<Row> rows = {{"engine", "p50 ms", "p90 ms", "p99 ms", "over thaw", "items/s", "load ms",
                             "first ms", "cold ms", "peak MB", "error vs " + run.reference}};
   if (run.measurements.size() == 1 && run.reference == harness::kThaw) rows[0].back().clear();
@@ -133,8 +132,8 @@ class Bench : public Command {
     ExitStatus status = kDone;
     fmt::print("\n");
     for (const harness::Change& change : harness::changes_since(baseline, report, allowed_percent_ / 100)) {
-      fmt::print("{}: {:.2f} times the baseline's time{}{}\n", harness::printable(change.setting),
-                 change.factor, change.yardstick.empty() ? "" : ", measured against " + change.yardstick,
+      fmt::print("{}: {:.2f} times the baseline's time{}{}\n", printable(change.setting), change.factor,
+                 change.yardstick.empty() ? "" : ", measured against " + change.yardstick,
                  change.regressed ? "; a regression" : "");
       if (change.regressed) status = kCheckFailed;
     }

@@ -9,7 +9,6 @@
 #include "harness/job.h"
 #include "harness/json.h"
 #include "harness/manifest.h"
-#include "harness/onnx_export.h"
 #include "harness/reports.h"
 #include "harness/text.h"
 
@@ -40,12 +39,11 @@ class ResultTable {
       if (verdict.problem.empty()) error = std::max(error.value_or(0), verdict.comparison.relative_error);
     }
     const bool ran = result.status != Status::Skipped && result.status != Status::Unsupported;
-    const std::string reason = harness::printable(harness::replace_all(result.reason, "\n", "; "));
-    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}{}{}\n", harness::printable(result.name), width_,
-               name_of(result.status), error ? fmt::format("{:.1e}", *error) : "",
-               ran ? fmt::format("{:.2f}", result.seconds) : "", reason.empty() ? "" : "  ", reason);
-    for (const std::string& line : harness::details_of(result))
-      fmt::print("    {}\n", harness::printable(line));
+    const std::string reason = printable(harness::replace_all(result.reason, "\n", "; "));
+    fmt::print("{:<{}}  {:<14}  {:>7}  {:>7}{}{}\n", printable(result.name), width_, name_of(result.status),
+               error ? fmt::format("{:.1e}", *error) : "", ran ? fmt::format("{:.2f}", result.seconds) : "",
+               reason.empty() ? "" : "  ", reason);
+    for (const std::string& line : harness::details_of(result)) fmt::print("    {}\n", printable(line));
     std::fflush(stdout);
   }
 
@@ -170,7 +168,7 @@ class Check : public Command {
     std::vector<std::string> names(cases.size());
     std::transform(cases.begin(), cases.end(), names.begin(), [](const Case& one) { return one.name; });
     std::sort(names.begin(), names.end());
-    for (const std::string& name : names) fmt::print("{}\n", harness::printable(name));
+    for (const std::string& name : names) fmt::print("{}\n", printable(name));
     return kDone;
   }
 

@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "harness/text.h"
+
 namespace thaw::cli {
 
 enum ExitStatus { kDone = 0, kCheckFailed = 1, kBadInput = 2 };
@@ -42,8 +44,7 @@ class Command {
 
 using Commands = std::vector<std::unique_ptr<Command>>;
 
-// Fills in the options of the command that is named. Null if the help or the version has been printed
-// instead.
+// Fills in the options of the command that is named. Null if the help or version was printed instead.
 Command* parse_arguments(int argc, const char* const* argv, const Commands& commands);
 
 // On standard error. Further lines of the text are indented under its first.
@@ -53,14 +54,21 @@ void print_error(std::string_view text);
 // Redraws the last line of standard error, if that is a terminal.
 void show_progress(const std::string& text);
 
-// Text from a file, with control characters escaped so that it cannot drive the terminal.
-std::string printable(std::string_view text);
+// For text from a file, which must not be able to drive the terminal.
+using harness::printable;
 
 // printable(), with the further lines indented by `margin` spaces.
 std::string indented(std::string_view text, size_t margin);
 
+std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> freeze_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> install_peers_command();
+std::unique_ptr<Command> record_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> train_command();
 
 }  // namespace thaw::cli

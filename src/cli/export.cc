@@ -1,7 +1,5 @@
 // `thaw convert` and `thaw freeze`. Both take the model as tf2onnx does, too.
 
-#include "cli/export.h"
-
 #include <sys/stat.h>
 
 #include <charconv>

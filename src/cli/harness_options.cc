@@ -55,7 +55,6 @@ void PeerOptions::declare(Options& options) {
 
 void PeerOptions::declare_against(Options& options) {
   options.push_back({"--against", "ENGINES", "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino", &against});
-  engines.opset = 0;
   options.push_back(
       {"--opset", "N", "Of the exports that ONNX Runtime runs; as in `thaw convert`", &engines.opset});
 }
@@ -69,11 +68,9 @@ harness::EngineOptions PeerOptions::engine_options() const {
 
 std::vector<std::string> PeerOptions::peers() const {
   std::vector<std::string> names;
-  for (const std::string& list : against) {
-    for (const std::string& name : split_at_commas(list)) {
-      if (name == harness::kThaw) fail("--against takes Thaw's peers, not Thaw");
-      if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
-    }
+  for (const std::string& name : split_at_commas(against)) {
+    if (name == harness::kThaw) fail("--against takes Thaw's peers, not Thaw");
+    if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
   }
   return names;
 }

@@ -39,9 +39,4 @@ void apply_feed_options(const FeedOptions& feeds, harness::Case& target);
 // Throws before a long run if one of these files could not be written after it. Empty names are passed over.
 void check_destinations(const std::vector<std::string>& paths, const std::string& source);
 
-std::unique_ptr<Command> bench_command();
-std::unique_ptr<Command> check_command();
-std::unique_ptr<Command> record_command();
-std::unique_ptr<Command> install_peers_command();
-
 }  // namespace thaw::cli

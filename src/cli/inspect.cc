@@ -10,6 +10,7 @@
 namespace thaw::cli {
 namespace {
 
+using harness::join;
 using Json = nlohmann::ordered_json;
 
 constexpr int kJsonVersion = 1;
@@ -60,12 +61,6 @@ Json to_json(const Report& report) {
   return json;
 }
 
-std::string joined(const std::vector<std::string>& words, std::string_view separator) {
-  std::string text;
-  for (const std::string& word : words) text.append(&word == words.data() ? "" : separator).append(word);
-  return text;
-}
-
 // As one word of a POSIX shell.
 std::string shell_word(const std::string& text) {
   const auto is_plain = [](unsigned char letter) {
@@ -97,7 +92,7 @@ std::string tensor_table(const std::vector<TensorSpec>& specs) {
                                 spec.name == spec.tensor ? "" : "  (" + printable(spec.tensor) + ")",
                                 spec.optional ? "  optional" : ""));
   }
-  return lines.empty() ? "none" : joined(lines, "\n");
+  return lines.empty() ? "none" : join(lines, "\n");
 }
 
 std::string op_list(const std::vector<Report::OpCount>& ops) {
@@ -108,14 +103,14 @@ std::string op_list(const std::vector<Report::OpCount>& ops) {
     if (!lines.back().empty() && lines.back().size() + item.size() + 2 > kLineWidth) lines.emplace_back();
     lines.back() += (lines.back().empty() ? "" : ", ") + item;
   }
-  return ops.empty() ? "none" : joined(lines, ",\n");
+  return ops.empty() ? "none" : join(lines, ",\n");
 }
 
 std::string signature_list(const Report& report) {
   const auto names = [](const std::vector<TensorSpec>& specs) {
     std::vector<std::string> words;
     for (const TensorSpec& spec : specs) words.push_back(spec.name);
-    return joined(words, ", ");
+    return join(words, ", ");
   };
   std::vector<std::string> lines;
   for (const Report::Signature& signature : report.signatures) {
@@ -123,7 +118,7 @@ std::string signature_list(const Report& report) {
                                           names(signature.outputs),
                                           signature.key == report.signature ? "  (in use)" : "")));
   }
-  return joined(lines, "\n");
+  return join(lines, "\n");
 }
 
 // A value that the input accepts, so that the suggested command can be run as it stands.
@@ -174,10 +169,10 @@ class Inspect : public Command {
     print_field("format", report.format + (version.empty() ? "" : ", from TensorFlow " + printable(version)));
     std::vector<std::string> tag_sets;
     for (const auto& tags : report.all_tag_sets) {
-      tag_sets.push_back(joined(tags, ",") +
+      tag_sets.push_back(join(tags, ",") +
                          (tags == report.tags && report.all_tag_sets.size() > 1 ? "  (in use)" : ""));
     }
-    if (const std::string tags = joined(tag_sets, "\n"); !tags.empty()) print_field("tags", tags);
+    if (const std::string tags = join(tag_sets, "\n"); !tags.empty()) print_field("tags", tags);
     if (!report.signatures.empty()) print_field("signatures", signature_list(report));
     print_field("inputs", tensor_table(report.inputs));
     print_field("outputs", tensor_table(report.outputs));

@@ -4,9 +4,6 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/export.h"
-#include "cli/harness_options.h"
-#include "cli/train_options.h"
 #include "harness/engine.h"
 #include "race/runner.h"
 

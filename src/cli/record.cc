@@ -1,5 +1,3 @@
-// The commands that prepare for checking: record, and install-peers.
-
 #include "harness/record.h"
 
 #include "base/error.h"
@@ -57,37 +55,8 @@ class Record : public Command {
   bool intermediates_ = false;
 };
 
-class InstallPeers : public Command {
- public:
-  InstallPeers()
-      : Command("install-peers", "Make cached Python environments with the engines for --against") {}
-
-  void declare(Options& options) override {
-    options.push_back({"ENGINES", "",
-                       "By default tensorflow,xla,onnxruntime,tf2onnx,openvino; for training, "
-                       "keras,tensorlayer,tflearn,pytorch",
-                       &names_});
-    options.push_back({"--python", "PATH", "The Python to make it from; by default python3", &python_});
-    options.push_back({"--cache", "FOLDER", "By default ~/.cache/thaw", &cache_});
-  }
-
-  ExitStatus run() override {
-    harness::install_peers(
-        names_.empty() ? harness::peer_names(harness::Work::Inference) : split_at_commas(names_), python_,
-        cache_);
-    return kDone;
-  }
-
- private:
-  std::string names_;
-  std::string python_;
-  std::string cache_ = harness::default_cache();
-};
-
 }  // namespace
 
 std::unique_ptr<Command> record_command() { return std::make_unique<Record>(); }
-
-std::unique_ptr<Command> install_peers_command() { return std::make_unique<InstallPeers>(); }
 
 }  // namespace thaw::cli

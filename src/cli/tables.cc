@@ -40,7 +40,7 @@ void print_table(std::string_view alignment, std::vector<Row> rows) {
 }
 
 void print_profile(const Profile& profile) {
-  StepProfile total{.name = "all"};
+  StepProfile total;
   std::map<std::string, StepProfile> by_op;
   for (const StepProfile& step : profile) {
     for (StepProfile* sum : {&total, &by_op[step.op]}) {

@@ -23,15 +23,6 @@ void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO)) fmt::print(stderr, "\r{}\033[K", text);
 }
 
-std::string printable(std::string_view text) {
-  std::string result;
-  for (char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < ' ' || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return result;
-}
-
 std::string indented(std::string_view text, size_t margin) {
   std::string result;
   for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {

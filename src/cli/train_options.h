@@ -46,6 +46,4 @@ struct TrainingOptions {
   std::vector<std::string> other_inputs;
 };
 
-std::unique_ptr<Command> train_command();
-
 }  // namespace thaw::cli

@@ -1,42 +1,27 @@
 #pragma once
 
-// Where each peer's Python is, and how an engine's process is started.
+// How an engine's process is started, and both ends of a call to it.
 
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/function_ref.h"
+#include "harness/peer_environments.h"
 #include "harness/process.h"
 
 namespace thaw::harness {
 
 inline constexpr const char* kThaw = "thaw";
-inline constexpr const char* kTensorFlow = "tensorflow";
-inline constexpr const char* kOnnxRuntime = "onnxruntime";
 
 // The hidden command of the `thaw` program that makes it an engine's process.
 inline constexpr const char* kServeCommand = "serve-harness";
-
-enum class Work : uint8_t { Inference, Training };
-
-std::vector<std::string> peer_names(Work work);
-
-// Throws unless there is such a peer for this work.
-void check_peer(const std::string& name, Work work);
-
-// $XDG_CACHE_HOME/thaw, or ~/.cache/thaw.
-std::string default_cache();
-
-// Makes the Python environments in `cache` that engines fall back on, with the packages that `peers` need.
-void install_peers(const std::vector<std::string>& peers, const std::string& python,
-                   const std::string& cache);
 
 struct EngineOptions {
   std::string thaw = "/proc/self/exe";
   std::string python;  // By default python3, or else the cached environment's.
   std::string cache = default_cache();
-  int opset = 15;  // Of tf2onnx's export, which ONNX Runtime runs.
+  int opset = 0;  // Of the exports that ONNX Runtime runs; as in onnx::Options.
   int cores = 0;
   double timeout_seconds = 600;
   bool verbose = false;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "export/graph_def.h"
 #include "formats/file.h"
 #include "formats/text_format.h"
 #include "formats/wire.h"
@@ -55,17 +56,9 @@ std::string copy_node(std::string_view graph, const std::string& name, const std
   fail("the file has no node {}", quote(name));
 }
 
-// Quantised types have the same DType as plain ones, and higher codes.
-int type_code(DType dtype) {
-  for (int code : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 14, 17, 18, 19, 22, 23}) {
-    if (formats::TfType{code}.dtype() == dtype) return code;
-  }
-  fail("a placeholder cannot be of type {}", name_of(dtype));
-}
-
 std::string placeholder(const NodeInput& input) {
   std::string type, attribute, node;
-  protozero::pbf_writer(type).add_enum(kAttributeType, type_code(input.dtype.value()));
+  protozero::pbf_writer(type).add_enum(kAttributeType, graph_def::stored_type(input.dtype.value()).code);
   add_bytes(attribute, kEntryKey, "dtype");
   add_bytes(attribute, kEntryValue, type);
   add_bytes(node, kNodeName, input.name);

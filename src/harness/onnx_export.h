@@ -8,9 +8,6 @@
 
 namespace thaw::harness {
 
-// The peer that is ONNX Runtime on tf2onnx's export. kOnnxRuntime runs Thaw's.
-inline constexpr const char* kTf2Onnx = "tf2onnx";
-
 // Returns the path of a file in the cache, which lasts until the next export or the end of the process. A job
 // that already names that file is left as it is.
 std::string export_job(const Job& job, const EngineOptions& options);

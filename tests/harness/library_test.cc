@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "harness/baseline.h"
 #include "harness/bench.h"
 #include "harness/case_folder.h"
 #include "harness/check.h"
