@@ -21,6 +21,7 @@ from bench.nets.op_graphs import GRAPHS, op_graph
 from bench.nets.ssd import ssd
 from bench.nets.style_transfer import style_transfer
 from bench.nets.switched_norm import switched_norm
+from bench.selection import parse_selection
 
 NETS: dict[str, Callable[[], Frozen]] = {
     "mobilenet_v1": partial(application, "MobileNet"),
@@ -63,12 +64,8 @@ def build(name: str, folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Builds the benchmark nets that the folder lacks.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of: {' '.join(NETS)}")
-    parser.add_argument("--folder", type=Path, default=Path("build/nets"))
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in NETS]:
-        parser.error(f"no net is called {', '.join(unknown)}; there are {', '.join(NETS)}")
-    for name in arguments.names or NETS:
+    arguments = parse_selection(parser, NETS, "net", "build/nets")
+    for name in arguments.names:
         build(name, arguments.folder)
 
 

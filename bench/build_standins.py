@@ -16,6 +16,7 @@ import yaml
 
 from bench.build_nets import NETS, build
 from bench.nets.resnet import save_resnet
+from bench.selection import parse_selection
 
 MANIFEST = Path(__file__).with_name("standins.yaml")
 
@@ -54,14 +55,10 @@ UNFROZEN: dict[str, Callable[[Path], None]] = {
 def main() -> None:
     entries = yaml.safe_load(MANIFEST.read_text())
     parser = argparse.ArgumentParser(description="Builds the stand-ins that the folder lacks.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of: {' '.join(entries)}")
-    parser.add_argument("--folder", type=Path, default=Path("build/nets"))
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in entries]:
-        parser.error(f"no stand-in is called {', '.join(unknown)}; there are {', '.join(entries)}")
+    arguments = parse_selection(parser, entries, "stand-in", "build/nets")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(MANIFEST, arguments.folder / MANIFEST.name)
-    for entry in arguments.names or entries:
+    for entry in arguments.names:
         name = Path(entries[entry]["model"]).parts[0]
         if name in NETS:
             build(name, arguments.folder)

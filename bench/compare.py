@@ -23,16 +23,8 @@ def measure(net: str, arguments: argparse.Namespace) -> Report:
     path = arguments.reports / f"{net}.json"
     if not (arguments.reuse and path.exists()):
         print(f"timing {net}", file=sys.stderr)
-        command = [
-            arguments.thaw,
-            "bench",
-            arguments.folder / name,
-            "--python",
-            sys.executable,
-            "--profile",
-            "--json",
-            path,
-        ]
+        command = [arguments.thaw, "bench", arguments.folder / name, "--python", sys.executable]
+        command += ["--profile", "--json", path]
         for option, value in {**vars(arguments), "batch": batch}.items():
             if option in ("against", "threads", "rounds", "batch") and value:
                 command += [f"--{option}", str(value)]

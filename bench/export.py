@@ -53,9 +53,8 @@ def outcomes(suite: Path, engine: str, names: list[str], arguments: argparse.Nam
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--backend", engine, "--quiet", "--offline", "--timeout", arguments.timeout]
         flags += ["--opset", arguments.opset, "--onnx-file", folder, "--cache", Path(folder, "cache")]
-        for case in run_thaw(arguments, "check", suite, *flags, *(f"--tests={name}" for name in names))[
-            "cases"
-        ]:
+        flags += [f"--tests={name}" for name in names]
+        for case in run_thaw(arguments, "check", suite, *flags)["cases"]:
             path = Path(folder, case["name"].replace("/", "_") + ".onnx")
             if case["status"] == "passed":
                 counts["correct" if engine == "tf2onnx" or is_valid(path) else "invalid"] += 1
@@ -100,14 +99,8 @@ def compare_nets(arguments: argparse.Namespace) -> str:
     for net in arguments.paths:
         row = [net.name, figure((net / "model.pb").stat().st_size / 1e6)]
         with np.load(net / "feeds.npz") as feeds, np.load(net / "expected.npz") as expected:
-            flags = [
-                "--graphdef",
-                net / "model.pb",
-                "--inputs",
-                ",".join(feeds),
-                "--outputs",
-                ",".join(expected),
-            ]
+            flags = ["--graphdef", net / "model.pb"]
+            flags += ["--inputs", ",".join(feeds), "--outputs", ",".join(expected)]
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{engine}.onnx") for engine in engines]
             for engine, path in zip(engines, paths, strict=True):

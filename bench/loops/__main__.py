@@ -1,6 +1,6 @@
 """Times Thaw's loops against its peers, plain Python and C++, and prints Markdown.
 
-python -m bench.loops [--folder build/loops] [MODEL ...]
+python -m bench.loops [--folder build/loops] [NAME ...]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from bench.selection import parse_selection
 from bench.tables import TITLES, Report, figure, markdown
 
 COUNT = 100_000
@@ -101,14 +102,10 @@ def measure(name: str, arguments: argparse.Namespace) -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Builds the models if they are lacking, and times them.")
-    parser.add_argument("names", nargs="*", metavar="MODEL", default=FIZZBUZZ + LSTMS)
-    parser.add_argument("--folder", type=Path, default=Path("build/loops"), help="where the models are kept")
     parser.add_argument("--thaw", type=Path, default=Path("build/thaw"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=10)
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in FIZZBUZZ + LSTMS]:
-        parser.error(f"no model is called {', '.join(unknown)}; there are {', '.join(FIZZBUZZ + LSTMS)}")
+    arguments = parse_selection(parser, FIZZBUZZ + LSTMS, "model", "build/loops")
 
     if not all((arguments.folder / name).exists() for name in arguments.names):
         subprocess.run([sys.executable, "-m", "bench.loops.models", arguments.folder], check=True)
