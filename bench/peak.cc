@@ -1,5 +1,5 @@
-// Prints the float32 GFLOP/s of independent FMAs on the given number of threads. Build with -O2
-// -march=native.
+// Prints the float32 GFLOP/s of independent FMAs on the given number of threads.
+// Build with -O2 -march=native.
 
 #include <chrono>
 #include <cstdio>
@@ -28,8 +28,9 @@ void spin(float seed) {
 #pragma GCC unroll 12
     for (Vector& sum : sums) sum = sum * factor + factor;
   }
-  for (const Vector& sum : sums) [[maybe_unused]]
-    volatile float kept = sum[0];
+  for (const Vector& sum : sums) {
+    [[maybe_unused]] volatile float kept = sum[0];
+  }
 }
 
 int main(int argc, char** argv) {

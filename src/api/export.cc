@@ -114,8 +114,7 @@ class Subject {
       if (!input.optional && std::ranges::binary_search(needed, index.resolve(input.tensor).node))
         add_input(input.name, {});
     }
-    // tf2onnx passes over a name that is not in the graph, but not when it may be a slip for one that is
-    // needed.
+    // tf2onnx passes over a name that is not in the graph, unless it may be a slip for a needed one.
     if (!unknown.empty() && inputs.size() > named) fail("{}", unknown);
     if (is_whole_signature) return;
 

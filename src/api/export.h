@@ -25,8 +25,8 @@ struct ConvertOptions {
   NamedTensors examples;   // Feeds, which tell an input's rank and dtype if the model does not.
   std::vector<std::string> inputs_as_nchw;
   std::vector<std::string> outputs_as_nchw;
-  std::vector<std::string>
-      input_names;  // In ONNX, in order. By default the names that they were selected by.
+  // In ONNX, in order. By default the names that they were selected by.
+  std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   bool use_graph_names = false;  // Tensor names instead of signature keys.
   int opset = 0;                 // As in onnx::Options.

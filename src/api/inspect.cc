@@ -67,10 +67,10 @@ std::vector<Report::Blocker> find_blockers(const Subject& subject, const import:
   std::vector<Report::Blocker> blockers;
   std::map<std::string, std::vector<std::string>> unknown_ops;
   for (const Cause& cause : analysis.causes) {
+    const bool feeds_may_settle_it = cause.error && cause.error->kind() == Error::Kind::NeedsStatic;
     if (cause.kind == Cause::Kind::UnknownOp) {
       unknown_ops[cause.node->op].push_back(cause.node->name);
-    } else if (!cause.error ||
-               cause.error->kind() != Error::Kind::NeedsStatic) {  // The feeds may settle that.
+    } else if (!feeds_may_settle_it) {
       blockers.push_back({"", {cause.node->name}, import::explain({cause}, subject.fetches[0]).what()});
     }
   }

@@ -12,8 +12,7 @@ namespace thaw::api {
 
 // How much of the feeds a program takes for granted. Each level includes those before it.
 enum class Specialization : uint8_t {
-  Declared,  // Dtypes, ranks, the sizes that the model declares, and its one or two flags, such as
-             // is_training.
+  Declared,  // Dtypes, ranks, declared sizes, and one or two flags such as is_training.
   Shapes,
   SmallIntegers,
   Everything,  // The last resort, as when a rank depends on the contents of a file.

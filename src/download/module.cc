@@ -148,8 +148,8 @@ bool unpack(const std::string& path, const std::string& folder) {
     archive_entry_set_perm(entry, is_folder ? 0755 : 0644);
     const int unpacked = archive_read_extract(
         source, entry, ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NODOTDOT);
-    check(source,
-          unpacked == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FAILED);  // Here a failed write is only a warning.
+    // Here a failed write is only a warning.
+    check(source, unpacked == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FAILED);
   }
   return true;
 }

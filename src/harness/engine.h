@@ -49,8 +49,7 @@ class Engine {
   // TensorFlow only: the tensors on the way to the outputs, but for those inside loops and branches.
   std::vector<std::string> intermediates();
 
-  // TensorFlow only: the job's graph as a binary GraphDef, with its functions inlined and its variables
-  // frozen.
+  // TensorFlow only: the job's graph as a binary GraphDef, with calls inlined and variables frozen.
   std::string freeze();
 
   // Until the next request.

@@ -1,4 +1,4 @@
-// Thaw as an engine of the harness. It answers the same requests as peers/__main__.py.
+// Thaw as an engine of the harness. It answers the same requests as peers/server.py.
 
 #include <optional>
 

@@ -5,7 +5,7 @@
 namespace thaw::runtime {
 namespace {
 
-// Enough for the batch sizes of a server. A plan holds no weights of its own, but it does hold an arena.
+// Enough for the batch sizes of a server. Plans share their weights and arenas, so each is small.
 constexpr size_t kMaxPlans = 16;
 
 }  // namespace

@@ -79,7 +79,12 @@ void add_pointwise(Cases& cases) {
            kCuda,
            {with_special_values(numbers({6, 7})), numbers({7})},
            [](V v) {
-             return Values{equal(v[0], v[0]), not_equal(v[0], 0), v[0]<v[1], v[0] <= 0, v[0]> v[1], v[0] >= 0,
+             return Values{equal(v[0], v[0]),
+                           not_equal(v[0], 0),
+                           (v[0] < v[1]),
+                           v[0] <= 0,
+                           v[0] > v[1],
+                           v[0] >= 0,
                            where((v[0] > 0) & ~(v[1] > 0), v[0], v[1])};
            }},
           {"casts",

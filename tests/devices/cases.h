@@ -15,8 +15,8 @@ struct DeviceCase {
   std::string name;
   Takers takers;
   std::vector<Tensor> arguments;
-  std::function<ir::Values(const ir::Values&)>
-      body;                 // Is traced once for the device, and once for the oracle.
+  // Is traced once for the device, and once for the oracle.
+  std::function<ir::Values(const ir::Values&)> body;
   double tolerance = 2e-5;  // Of floats, relative to a result's largest.
   std::string error;        // If the run must fail, part of the message.
   int state_size = 0;       // If it is an Iteration, how many arguments are state.

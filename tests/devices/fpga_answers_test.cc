@@ -94,8 +94,7 @@ constexpr Picture kPictures[] = {
 TEST(Audit, AcceptsRightAnswersAndNoticesSwappedDatagrams) {
   constexpr int64_t kWords = kDatagramBytes / 4, kSwapped = 100 * kImageSide;
   const Tensor noise = test::numbers({kPixels}), random_filter = test::numbers({kTaps});
-  // This one is blind to planes, so that weights which rise evenly would not notice what it gives being
-  // moved.
+  // This one is blind to planes, so weights that rise evenly would not notice its answers being moved.
   const float laplacian[kTaps] = {0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, -4, 1, 0, 0, 0, 1};
   const auto swap_datagrams = [](Words words, int64_t first) {
     std::swap_ranges(&words[first], &words[first + kWords], &words[first + kWords]);

@@ -22,9 +22,8 @@ struct Trial {
   }
 };
 
-void PrintTo(const Trial& trial, std::ostream* out) {
-  *out << trial.device.name;
-}  // NOLINT: GoogleTest's name.
+// NOLINTNEXTLINE: GoogleTest's name.
+void PrintTo(const Trial& trial, std::ostream* out) { *out << trial.device.name; }
 
 std::vector<Trial> all_trials() {
   std::vector<Trial> trials;

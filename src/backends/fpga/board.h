@@ -24,9 +24,9 @@ Job echo_job(const Module& module, Words request, std::function<void(const Words
 // Limits are counts, not times, so that a host which is suspended for a while loses one attempt at most.
 struct Patience {
   Clock::duration silence = std::chrono::milliseconds(300);  // The least that is taken for a loss.
-  int greetings =
-      5;          // Unanswered in a row, each awaited twice as long as the last, before a board is dropped.
-  int jobs = 10;  // Failed in a row before it is.
+  // A board is dropped when so many fail in a row. Each greeting is awaited twice as long as the last.
+  int greetings = 5;
+  int jobs = 10;
 };
 
 class Board {

@@ -1,8 +1,8 @@
 #pragma once
 
 // The boards' wire protocol. Each direction is a stream of big-endian 32-bit words, in which a job and its
-// reply look alike: preamble, job id, module id, payload, and a word that makes all but the preamble sum to
-// 0.
+// reply look alike: preamble, job id, module id, payload, and a checksum. That word makes all but the
+// preamble sum to 0.
 
 #include <cstdint>
 #include <span>

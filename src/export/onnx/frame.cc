@@ -46,7 +46,6 @@ Export translate_graph(const ir::Graph& graph, const Options& options, int opset
   for (size_t i = 0; i < graph.results.size(); ++i) {
     const Value result = graph.results[i];
     const Terminal& terminal = options.outputs[i];
-
     outputs.push_back(
         declare_terminal(frame, terminal, result, frame.get(result, order_for(terminal, result))));
   }

@@ -1,5 +1,4 @@
-// The scalar functions that ONNX lacks or rounds differently, and the dtypes that runtimes have no kernels
-// for.
+// The scalar functions that ONNX lacks or rounds differently, and the dtypes that runtimes lack kernels for.
 
 #include <cmath>
 #include <numbers>
@@ -207,8 +206,7 @@ Value spell_mean(const Reduce& op, Value x) {
   return cast(reduce(ReduceFn::Sum, cast(x, wide), op.axes, op.keep_dims) / cast(count, wide), x.dtype());
 }
 
-// A runtime's sum or product of integers saturates, where TensorFlow's wraps around. Its running sum does
-// wrap.
+// A runtime's sum or product of integers saturates, where TensorFlow's wraps. Its running sum does wrap.
 Value spell_wrapping(const Reduce& op, Value x) {
   constexpr int64_t kMaxUnrolled = 8;  // Most products are of a few sizes.
   const bool is_product = op.fn == ReduceFn::Prod;

@@ -42,8 +42,7 @@ Values emit_operator(const Operator& op, const Values& operands, std::vector<ir:
 // The first opset in which a scatter can combine by this function.
 int scatter_opset(ir::BinaryFn fn);
 
-// ONNX's `pads`, if they can be known before the run. `input` is the whole shape, and `kernel` the spatial
-// one.
+// ONNX's `pads`, if they can be known before the run. `input` is the whole shape; `kernel` is spatial.
 std::optional<Shape> fixed_padding(const ir::Window& window, const Shape& input, const Shape& kernel);
 
 // For matching patterns.
