@@ -85,7 +85,7 @@ TEST(Model, ExplainsBadCalls) {
 }
 
 TEST(Model, ExplainsBadOptions) {
-  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = {.name = "cuda"}}); }), "not available in this build");
+  EXPECT_HOLDS(error_of([] { load(kLayer, {.device = {.name = "fpga"}}); }), "no FPGA board is named");
   EXPECT_HOLDS(error_of([] { load(kLayer, {.device = {.name = "tpu"}}); }), "there is no device \"tpu\"");
   EXPECT_HOLDS(error_of([] { load(kLayer, {.signature = "predict"}); }), "has no signatures");
 }

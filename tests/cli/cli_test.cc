@@ -140,12 +140,12 @@ TEST_F(Cli, FreezingCutsAtEachOutputOfAnUnknownOp) {
   const std::string model = write("pair.pbtxt", R"(
       node { name: "pair" op: "Mystery" attr { key: "Tout" value { list { type: [DT_FLOAT, DT_FLOAT] } } } }
       node { name: "y" op: "Sub" input: ["pair", "pair:1"] })");
-  for (const char* inputs : {"pair:0,pair:1", "pair:1,pair:0"}) {
-    const std::string report =
-        output_of("freeze " + model + " -o y --inputs " + inputs + " --output " + path("cut.pb"));
-    EXPECT_HOLDS(report, "pair_1:0  (was pair:1)");
-    const std::string first = report.find("pair_0:0") == std::string::npos ? "pair" : "pair_0";
-    EXPECT_EQ(output_of("run " + path("cut.pb") + " -i " + first + "=[5] pair_1=[3]"),
+  const std::pair<const char*, const char*> cuts[] = {{"pair:0,pair:1", "pair_0"}, {"pair:1,pair:0", "pair"}};
+  for (const auto& [inputs, first] : cuts) {
+    EXPECT_HOLDS(
+        output_of(fmt::format("freeze {} -o y --inputs {} --output {}", model, inputs, path("cut.pb"))),
+        "pair_1:0  (was pair:1)");
+    EXPECT_EQ(output_of(fmt::format("run {} -i {}=[5] pair_1=[3]", path("cut.pb"), first)),
               "y:0  float32[1]\n  [2]\n");
   }
 }

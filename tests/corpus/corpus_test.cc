@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "formats/atomic_folder.h"
 #include "formats/file.h"
 #include "harness/case_folder.h"
 #include "harness/check.h"
@@ -54,7 +55,7 @@ std::vector<Case> op_cases() {
   const fs::path archive = kCorpus / "op-cases.tar.xz", folder = fs::path(THAW_BUILD_FOLDER) / "op-cases";
   if (!fs::exists(folder) || fs::last_write_time(folder) < fs::last_write_time(archive)) {
     fs::remove_all(folder);
-    AtomicFolder target(folder);
+    formats::AtomicFolder target(folder);
     run_command({"tar", "-xf", archive, "--touch", "--no-same-owner", "--strip-components=1", "-C",
                  target.temporary_path()});
     target.commit();
