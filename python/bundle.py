@@ -117,6 +117,8 @@ def copy_licences(libraries: list[Path], folder: Path) -> None:
     robin_map = Path(str(nanobind.locate_file("nanobind/ext/robin_map/include/tsl/robin_map.h")))
     (folder / "nanobind").write_text("\n".join([*texts, robin_map.read_text().partition("*/")[0]]))
     lines = [f"nanobind: {nanobind.version} from PyPI, with tsl::robin_map"]
+    if (folder.parent / "libthaw_cuda.so").exists():
+        lines.append("NVIDIA's CUDA runtime: in libthaw_cuda.so, under https://docs.nvidia.com/cuda/eula/")
 
     for package in [debian_package_of(library) or library.name for library in libraries] + COMPILED_IN:
         if Path("/usr/share/doc", package, "copyright").exists():
