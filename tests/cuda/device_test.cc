@@ -149,6 +149,24 @@ TEST_F(Cuda, AnLstmTakesThreeStepsForEachOfItsOwn) {
   EXPECT_LE(profile_of(named(planner_cases(), "lstm")).size(), 3 * 40 + 1);
 }
 
+TEST_F(Cuda, TimesCandidatesOnceAndRemembersTheFastest) {
+  unsetenv("THAW_CUDA_ALGORITHM");
+  const DeviceCase subject{"", kCuda, {numbers({1, 4, 4, 8})}, [](V v) {
+                             return ir::Values{convolve(
+                                 ir::maximum(convolve(v[0], {3, 3, 8, 8}) + weights({8}), 0), {1, 1, 8, 4})};
+                           }};
+  expect_parity(*device_, subject);
+  const auto last_change = [] {
+    fs::file_time_type latest = fs::file_time_type::min();
+    for (const auto& entry : fs::directory_iterator(fs::path(getenv("XDG_CACHE_HOME")) / "thaw/cuda"))
+      latest = std::max(latest, entry.last_write_time());
+    return latest;
+  };
+  const auto before = last_change();
+  expect_parity(*cuda::open_gpu(0, Precision::Float32), subject);
+  EXPECT_TRUE(last_change() == before);
+}
+
 TEST_F(Cuda, RefusesLoopsThatDependOnDataOrAreLong) {
   const auto objection_to = [&](ir::Value (*limit)(V)) {
     const DeviceCase loop{"", kCpuOnly, {numbers({}), numbers({}, DType::I64)}, [&](V v) {

@@ -18,14 +18,16 @@ static constexpr thaw::cuda::Header kHeaders[] = {@entries@};
 std::span<const thaw::cuda::Header> thaw::cuda::kernel_headers() { return kHeaders; }
 ]])
 
+if(NOT THAW_SEPARATE_FILES)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(thaw_cuda_planner STATIC EXCLUDE_FROM_ALL ${sources} "${CMAKE_CURRENT_BINARY_DIR}/headers.cc")
 target_include_directories(thaw_cuda_planner PUBLIC "${root}")
 target_link_libraries(thaw_cuda_planner PUBLIC thaw_runtime)
 target_compile_options(thaw_cuda_planner PRIVATE $<$<CONFIG:Release>:-O1>)
-if(NOT THAW_SEPARATE_FILES)
-  target_precompile_headers(thaw_cuda_planner REUSE_FROM thaw_base)
-endif()
 
 option(THAW_CUDA "Build the CUDA module, if CUDA 13 and cuDNN 9 are found" ON)
 if(THAW_CUDA)

@@ -44,8 +44,8 @@ Access access_to(const ir::Node& node, int input) {
     case Kind::Iota: return Access::None;
     case Kind::Reshape: return only_first(Access::Aligned);
     case Kind::Bitcast:
-    case Kind::Concat:
-    case Kind::Sort: return node.kind() == Kind::Sort ? only_first(Access::Memory) : Access::Memory;
+    case Kind::Concat: return Access::Memory;
+    case Kind::Sort: return only_first(Access::Memory);
     case Kind::Broadcast:
     case Kind::Resample: return only_first(Access::Arbitrary);
     case Kind::Slice: return input == 0 ? Access::Arbitrary : input == 1 ? unless_constant : Access::None;

@@ -23,11 +23,11 @@ bool is_empty(Value value) { return size_in_elements(value) == 0; }
 
 class Lowering {
  public:
-  explicit Lowering(Precision precision) : precision_(precision) {}
+  explicit Lowering(Precision precision, int64_t max_nodes = INT64_MAX)
+      : precision_(precision), nodes_left_(max_nodes) {}
 
   std::optional<Values> operator()(const Node& old, const Values& in) const {
-    if (is_unrolling_ && ++unrolled_nodes_ > kMaxUnrolledNodes && is_probe)
-      unsupported("the loop is too long to unroll");
+    if (--nodes_left_ < 0) unsupported("the loop is too long to unroll");
     switch (old.kind()) {
       case Kind::Composite: return replay(*old.regions[0], in, *this);
       case Kind::While: return unroll(old, in);
@@ -49,8 +49,6 @@ class Lowering {
     return result ? std::optional(Values{result}) : std::nullopt;
   }
 
-  bool is_probe = false;  // Of one node, for objection().
-
  private:
   static bool decide(Value condition, std::string_view otherwise) {
     if (!condition.constant()) unsupported("{}", otherwise);
@@ -64,7 +62,6 @@ class Lowering {
   }
 
   Values unroll(const Node& loop, const Values& in) const {
-    is_unrolling_ = true;
     Values values(in.begin(), in.begin() + std::ssize(loop.types));
     for (int64_t trips = 0;
          decide(run_region(loop, 0, values, in)[0], "the number of the loop's iterations depends on data");) {
@@ -131,8 +128,7 @@ class Lowering {
   }
 
   Precision precision_;
-  mutable bool is_unrolling_ = false;
-  mutable int64_t unrolled_nodes_ = 0;
+  mutable int64_t nodes_left_;
   mutable std::map<std::pair<int, DType>, Value> conversions_;
 };
 
@@ -202,8 +198,7 @@ std::string objection(const Node& node) {
     if (std::string reason = type_objection(type); !reason.empty()) return reason;
   }
   try {
-    Lowering lowering(Precision::Float32);
-    lowering.is_probe = true;
+    const Lowering lowering(Precision::Float32, kMaxUnrolledNodes);
     const GraphPtr alone =
         trace(params, reference::folding(!node.known.empty()), [&](const Values& arguments) {
           Values inputs;

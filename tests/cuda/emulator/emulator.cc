@@ -1,19 +1,23 @@
 // backends/cuda/gpu.h on the CPU, so that the planner and the kernels are tested where there is no GPU. The
-// host's compiler builds each kernel, and a block's threads take turns from one barrier to the next. It has
-// no libraries, and shows nothing about speed or about races within a kernel.
+// host's compiler builds each kernel, and a block's threads take turns from one barrier to the next. It
+// shows nothing about speed or about races within a kernel.
+
+#include "cuda/emulator/emulator.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <cstring>
+#include <functional>
 #include <mutex>
 #include <numeric>
 
+#include "backends/cuda/gpu.h"
 #include "backends/cuda/headers.h"
-#include "backends/cuda/libraries.h"
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/shape.h"
 #include "cuda/emulator/thread.h"
 #include "cuda/scratch.h"
 
@@ -31,12 +35,6 @@ constexpr size_t kMemoryBytes = size_t{1} << 30, kPage = 4096, kStackBytes = 1 <
 
 std::mutex running;
 thread_local Work* t_recording = nullptr;
-
-void perform(std::function<void()> work) {
-  if (t_recording) return t_recording->push_back(std::move(work));
-  const std::lock_guard lock(running);
-  work();
-}
 
 // Filled with NaNs, and followed by a page that faults.
 Memory allocate_guarded(size_t bytes, size_t alignment) {
@@ -99,6 +97,12 @@ void run_grid(const Kernel& kernel, const Grid& grid, const void* arguments) {
 }
 
 }  // namespace
+
+void perform(std::function<void()> work) {
+  if (t_recording) return t_recording->push_back(std::move(work));
+  const std::lock_guard lock(running);
+  work();
+}
 
 int count_gpus() { return 1; }
 Gpu find_gpu(int ordinal) { return {ordinal, "emulator", "", 90, 12, kMemoryBytes, 227 << 10}; }
@@ -170,8 +174,5 @@ Replay::Replay(const Stream&, std::span<const std::vector<int>> predecessors,
 void Replay::start(const Stream&) const {
   for (const auto& work : *static_cast<Work*>(handle_.get())) perform(work);
 }
-
-std::optional<LibraryCall> plan_blas(const Gpu&, const BlasProduct&, int) { return {}; }
-std::optional<LibraryCall> plan_dnn(const Gpu&, const DnnConvolution&, int) { return {}; }
 
 }  // namespace thaw::cuda

@@ -6,26 +6,24 @@
 
 // A reducer has a Total, with none(), of(element, position), join(earlier, later) and result(total, count).
 
-#define REDUCER(Name, TotalType, identity, function)                       \
+template <class T, class Float>
+using Widest =
+    Either<kIsFloat<T>, Either<sizeof(T) == 8, double, Float>, Either<kIsSigned<T>, int64, uint64>>;
+
+#define REDUCER(Name, identity, function, ...)                             \
   template <class T, class Float = float>                                  \
   struct Name {                                                            \
-    using Total = TotalType;                                               \
+    using Total = __VA_ARGS__;                                             \
     static DEVICE Total none() { return identity; }                        \
     static DEVICE Total of(T x, uint32) { return Working<T>(x); }          \
     static DEVICE Total join(Total a, Total b) { return function(a, b); }  \
     static DEVICE T result(Total total, uint32) { return cast<T>(total); } \
-  };
+  }
 
-template <class T, class Float>
-using Widest =
-    Either<kIsFloat<T>, Either<sizeof(T) == 8, double, Float>, Either<kIsSigned<T>, int64, uint64>>;
-using Precise = double;
-
-#define WIDEST(Float) Widest<T, Float>
-REDUCER(reduce_sum, WIDEST(Float), 0, op_add)
-REDUCER(reduce_prod, WIDEST(Precise), 1, op_mul)
-REDUCER(reduce_min, Working<T>, extreme<T>(true), op_min)
-REDUCER(reduce_max, Working<T>, extreme<T>(false), op_max)
+REDUCER(reduce_sum, 0, op_add, Widest<T, Float>);
+REDUCER(reduce_prod, 1, op_mul, Widest<T, double>);
+REDUCER(reduce_min, extreme<T>(true), op_min, Working<T>);
+REDUCER(reduce_max, extreme<T>(false), op_max, Working<T>);
 
 template <class T>
 struct reduce_mean : reduce_sum<T> {

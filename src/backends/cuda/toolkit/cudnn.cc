@@ -201,7 +201,7 @@ class OperationGraph {
   std::span<const Geometry::Axis> axes_;
 };
 
-// Winograd and FFT engines spread a NaN to outputs that it should not reach.
+// Winograd and FFT engines spread a NaN to outputs that it should not reach, and some ReLUs turn it into 0.
 bool is_acceptable(const Descriptor& config, const DnnConvolution& convolution) {
   const Descriptor engine = config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   const auto notes = engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
@@ -213,6 +213,7 @@ bool is_acceptable(const Descriptor& config, const DnnConvolution& convolution) 
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && convolution.allows_tf32);
   };
   return std::ranges::all_of(notes, is_harmless) &&
+         (!convolution.has_relu || std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) > 0) &&
          std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
