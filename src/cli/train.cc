@@ -10,7 +10,7 @@
 #include "cli/train_options.h"
 #include "cli/train_race.h"
 #include "formats/file.h"
-#include "formats/saved_model_writer.h"
+#include "formats/saved_model_folder.h"
 #include "train/report.h"
 #include "train/trainer.h"
 

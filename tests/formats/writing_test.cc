@@ -2,7 +2,8 @@
 
 #include "export/graph_def.h"
 #include "export/saved_model.h"
-#include "formats/saved_model_writer.h"
+#include "formats/atomic_folder.h"
+#include "formats/saved_model_folder.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 
@@ -39,7 +40,10 @@ TEST_F(Writing, ABundleReadsBack) {
 
 TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
   save("model", "first");
-  write("model/assets/old.txt", "");
+  for (const char* name : {"assets/old.txt", "variables/variables.index",
+                           "variables/variables.data-00001-of-00002", "debug/saved_model_debug_info.pb"}) {
+    write(fs::path("model") / name, "");
+  }
   save("model/", "second");
   EXPECT_EQ(read("model/saved_model.pb"), "second");
   EXPECT_FALSE(fs::exists(path("model/assets")));
@@ -49,17 +53,18 @@ TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
 TEST_F(Writing, NothingElseIsReplaced) {
   write("file", "mine");
   write("no_graph/assets/mine.txt", "mine");
-  for (const char* name : {"notes/notes.txt", "inner/variables/notes.txt"}) {
+  for (const char* name : {"notes/notes.txt", "inner/variables/notes.txt", "backup/variables/variables.bak",
+                           "logs/debug/run.log", "log/debug"}) {
     write(name, "mine");
     write(*fs::path(name).begin() / "saved_model.pb", "old");
   }
-  for (const char* name : {"file", "no_graph", "notes", "inner"}) {
+  for (const char* name : {"file", "no_graph", "notes", "inner", "backup", "logs", "log"}) {
     EXPECT_ERROR(formats::check_saved_model_folder(path(name)), "exists already");
     EXPECT_ERROR(save(name, "new"), "exists already");
   }
   EXPECT_EQ(read("notes/saved_model.pb"), "old");
   formats::check_saved_model_folder(path("new"));
-  EXPECT_EQ(entries(), 4);
+  EXPECT_EQ(entries(), 7);
 }
 
 TEST_F(Writing, AFailureLeavesTheOldModel) {
@@ -69,6 +74,34 @@ TEST_F(Writing, AFailureLeavesTheOldModel) {
   EXPECT_ERROR(graph_def::write_saved_model(clashing, path("model")), "cannot write");
   EXPECT_EQ(read("model/saved_model.pb"), "old");
   EXPECT_EQ(entries(), 1);
+}
+
+TEST_F(Writing, APrivateFolderStaysPrivate) {
+  fs::create_directory(path("model"));
+  fs::permissions(path("model"), fs::perms::owner_all);
+  for (const char* contents : {"into the empty folder", "over that model"}) {
+    save("model", contents);
+    EXPECT_EQ(fs::status(path("model")).permissions(), fs::perms::owner_all) << contents;
+  }
+}
+
+TEST_F(Writing, AFolderThatCannotBeRenamedOverIsRefusedBeforeTheWork) {
+  const fs::path before = fs::current_path();
+  fs::current_path(path(""));
+  EXPECT_ERROR(formats::check_saved_model_folder("."), "the working directory");
+  fs::current_path(before);
+  EXPECT_ERROR(formats::check_saved_model_folder("/proc"), "a mount point");
+}
+
+TEST_F(Writing, WorkThatCannotTakeItsNameIsKept) {
+  {
+    formats::AtomicFolder folder(path("out"));
+    formats::write_file(folder.temporary_path() + "/result", "work");
+    write("out/newcomer", "theirs");
+    EXPECT_ERROR(folder.commit(), "out.partial-0");
+  }
+  EXPECT_EQ(read("out.partial-0/result"), "work");
+  EXPECT_EQ(read("out/newcomer"), "theirs");
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "export/graph_def.h"
 #include "formats/atomic_folder.h"
 #include "formats/attribute_lists.h"
-#include "formats/saved_model_writer.h"
+#include "formats/saved_model_folder.h"
 
 namespace thaw::graph_def {
 namespace {
@@ -106,6 +106,17 @@ std::vector<std::string> named_tensors(const formats::ModelFile& file) {
   return tensors;
 }
 
+// Only the original's saver knows where in the checkpoint a table's entries are.
+void expect_no_stored_table(const formats::ModelFile& file) {
+  for (const NodeDef& node : file.graph.nodes) {
+    if (file.checkpoint && node.op.starts_with("Mutable") && node.op.find("HashTable") != std::string::npos) {
+      unsupported(
+          "the table {} would be saved without its entries\nstart from a SavedModel that has variables",
+          quote(node.name));
+    }
+  }
+}
+
 // Adds a file or a folder of the model's, if it is there.
 void add_files(SavedModel& model, const formats::ModelFile& file, const fs::path& name) {
   std::error_code ignored;
@@ -133,6 +144,7 @@ SavedModel copy_saved_model(const formats::ModelFile& file) {
 SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
   if (!file.init_ops.empty()) file.signatures.push_back(add_init_op(file));
   keep_needed_nodes(file.graph, named_tensors(file));
+  expect_no_stored_table(file);
   std::erase_if(variables, [index = import::NodeIndex(file.graph)](const auto& entry) {
     return !index.find(entry.first);
   });
