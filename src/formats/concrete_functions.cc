@@ -1,6 +1,5 @@
 // A TF2 model that was saved without signatures still holds its traced functions, but its graph never calls
-// them. This adds the calls. The work is in finding which tensor of the graph stands for each captured
-// object.
+// them. This adds the calls. The work is in finding the tensor that stands for each captured object.
 
 #include <deque>
 

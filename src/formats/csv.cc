@@ -60,8 +60,8 @@ Table split(std::string_view text, bool holds_numbers, const std::string& path) 
     if (csv_parse(&parser, text.data(), size, end_cell, end_row, &table) != size) throw std::bad_alloc();
     text.remove_prefix(size);
   }
-  csv_set_opts(&parser,
-               CSV_STRICT | CSV_STRICT_FINI);  // Any sooner, this would refuse a stray quote in a cell.
+  // Any sooner, this would refuse a stray quote in a cell.
+  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
   if (csv_fini(&parser, end_cell, end_row, &table) != 0) {
     fail("{}, line {}: a quotation mark is never closed", quote(path), table.rows.back().line);
   }
@@ -93,8 +93,7 @@ std::optional<double> parse_real(std::string cell, bool decimal_comma) {
   return parse_number<double>(cell);
 }
 
-// "1,5" can only be a fraction. "1,500" could be a thousand and a half, so it takes another cell to settle
-// it.
+// "1,5" can only be a fraction. "1,500" could be a thousand and a half, so another cell must settle it.
 bool uses_decimal_commas(const Table& table) {
   bool settled = false;
   for (const Row& row : table.rows) {
@@ -109,8 +108,7 @@ bool uses_decimal_commas(const Table& table) {
   return settled;
 }
 
-// Also "$12", "5%" and the marks for a missing value, so that a first row of those is reported and not
-// skipped.
+// Also "$12", "5%" and the marks for a missing value, so that a first row of those is reported, not skipped.
 bool looks_like_data(const std::string& cell) {
   for (const char* mark : {"NA", "N/A", "null", "None", "-", "?"}) {
     if (strcasecmp(cell.c_str(), mark) == 0) return true;

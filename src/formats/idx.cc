@@ -44,16 +44,19 @@ class IdxFile {
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
-DType read_magic(IdxFile& file, const std::string& path, Shape& shape) {
+struct Magic {
+  DType dtype;
+  int rank;
+};
+
+Magic read_magic(IdxFile& file, const std::string& path) {
   constexpr std::pair<char, DType> kTypes[] = {{8, DType::U8},   {9, DType::I8},   {11, DType::I16},
                                                {12, DType::I32}, {13, DType::F32}, {14, DType::F64}};
   std::string start(4, '\0');
   start.resize(file.read(start.data(), start.size()));
   for (const auto& [code, dtype] : kTypes) {
-    if (start.size() == 4 && start.starts_with(std::string{0, 0, code}) && start[3] > 0) {
-      shape.resize(start[3]);
-      return dtype;
-    }
+    if (start.size() == 4 && start.starts_with(std::string{0, 0, code}) && start[3] > 0)
+      return {dtype, static_cast<uint8_t>(start[3])};
   }
   std::string more(1024, '\0');
   more.resize(file.read(more.data(), more.size()));
@@ -66,8 +69,9 @@ DType read_magic(IdxFile& file, const std::string& path, Shape& shape) {
 
 Tensor read_idx(const std::string& path) {
   IdxFile file(path);
-  Shape shape;
-  const DType dtype = read_magic(file, path, shape);
+  const Magic magic = read_magic(file, path);
+  const DType dtype = magic.dtype;
+  Shape shape(magic.rank);
   const size_t width = size_of(dtype);
   auto promised = static_cast<double>(width);
   for (int64_t& size : shape) {

@@ -9,8 +9,7 @@
 namespace thaw::formats {
 namespace {
 
-// Exif's orientation, from 1 (upright) to 8. Its block holds a TIFF header and a directory of 12-byte
-// entries.
+// Exif's orientation, from 1 (upright) to 8. Its block is a TIFF header and a directory of 12-byte entries.
 int exif_orientation(std::string_view jpeg) {
   using namespace std::string_view_literals;
   constexpr std::string_view kMarker = "Exif\0\0"sv;

@@ -144,8 +144,7 @@ class Finder {
   // The usual way to give a result a name.
   bool is_export(int n) const { return nodes_[n].op == "Identity" && !is_scoped(n); }
 
-  // tf.while_loop gives every loop variable a node of its own, and the tool that quantises graphs leaves
-  // nodes behind.
+  // tf.while_loop gives every loop variable a node of its own, and the quantising tool leaves nodes behind.
   bool is_leftover(int n) const {
     const NodeDef& source = nodes_[skip_reads(n)];
     return source.op == "Exit" || (nodes_[n].op == "Identity" && has_op(source, "While StatelessWhile")) ||

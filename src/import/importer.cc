@@ -84,8 +84,7 @@ ir::GraphPtr trace_setup(Library& library, Mode mode, const std::string& target,
   return traced.graph;
 }
 
-// A GraphDef cannot say that it has a saver, but may hold one, which knows of renamed and partitioned
-// variables.
+// A GraphDef cannot declare a saver, but may hold one, which knows of renamed and partitioned variables.
 std::optional<formats::Saver> saver_of(const Library& library) {
   if (library.file().saver) return library.file().saver;
   if (!library.index().find("save/Const") || !library.index().find("save/restore_all")) return {};

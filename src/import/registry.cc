@@ -29,6 +29,7 @@ namespace thaw::import {
   X(example_ops, "Tables, files and tf.Example") \
   X(sparse_ops, "Sparse and ragged tensors") \
   X(ragged_ops, "Sparse and ragged tensors") \
+  X(image_file_ops, "Images") \
   X(image_ops, "Images") \
   X(selection_ops, "Detection and sequence decoding") \
   X(signal_ops, "Audio and Fourier transforms") \
@@ -37,6 +38,7 @@ namespace thaw::import {
   X(basic_ops, "Constants, inputs and checks") \
   X(control_flow_ops, "Calls and control flow") \
   X(list_ops, "Lists and tensor arrays") \
+  X(tensor_array_ops, "Lists and tensor arrays") \
   X(variable_ops, "Variables") \
   X(optimizer_ops, "Optimisers") \
   X(fpga_ops, "FPGA") \

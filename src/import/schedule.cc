@@ -127,8 +127,7 @@ class Scheduler {
                 quote(vertex(v).node->name));
   }
 
-  // The literal under which the frame repeats: all that guards its back edges, and the opposite of its
-  // exits'.
+  // The literal under which the frame repeats: its back edges' whole guard, and the opposite of its exits'.
   Literal repetition_of(const Frame& frame) const {
     if (frame.merges.empty()) refuse_loop(frame.enters[0]);
     const Guard repeats = guards_.of(vertex(frame.merges[0]).back_edge);

@@ -1,5 +1,4 @@
-// What can be told without TensorFlow: published values, inverses, and refusals. tests/tensorflow has the
-// rest.
+// What needs no TensorFlow: published values, inverses, and refusals. tests/tensorflow has the rest.
 
 #include <gtest/gtest.h>
 

@@ -178,6 +178,32 @@ def test_one_sigmoid_and_a_stopped_gradient(tmp_path):
     assert_tuned_gives(tmp_path, {"x": x}, "p", expected[:, 1:])
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda h, mask: (tf.nn.elu(h + 200 * mask) + tf.nn.selu(h + 200 * mask)) * (1 - mask),
+        lambda h, mask: tf.math.divide_no_nan(h, (h + 1) * mask) - tf.math.xdivy(mask, (h + 1) * mask),
+        lambda h, mask: tf.math.xlogy(mask, (h + 1) * mask) + tf.math.xlog1py(mask, (h + 1) * mask - 1),
+        lambda h, mask: tf.image.rgb_to_hsv(h * mask[:, :1])[:, 1:2] * h,
+    ],
+    ids=["exponential_units", "quotients", "logarithms", "black_pixels"],
+)
+def test_the_case_that_an_op_sets_aside_gives_no_nan(tmp_path, layer):
+    module = tf.Module()
+    module.w = tf.Variable(np.random.default_rng(3).uniform(-0.5, 0.5, (24, CLASSES)).astype(np.float32))
+
+    def model(x):
+        return tf.nn.softmax(layer(tf.sigmoid(x @ module.w), tf.cast(x[:, :CLASSES] > 0.5, tf.float32)))
+
+    serve = tf.function(
+        lambda x: {"p": model(x)}, input_signature=[tf.TensorSpec([None, 24])], autograph=False
+    )
+    tf.saved_model.save(module, str(tmp_path / "model"), signatures=serve)
+    tune(tmp_path, "model")
+    x = IMAGES.reshape(-1, 24)
+    assert_tuned_gives(tmp_path, {"x": x}, "p", descend(model, [module.w], x))
+
+
 def training_graph(dropout_name):
     """As TensorFlow 1's tutorials wrote them. Returns the logits and the loss."""
     x = v1.placeholder(tf.float32, [None, 24], "x")
@@ -266,6 +292,19 @@ def test_tensorflow_1(tmp_path, form):
         assert results["name"].numpy().tolist() == [
             [b"cat", b"dog", b"bird"][best] for best in expected.argmax(1)
         ]
+
+
+def test_a_table_in_a_checkpoint_is_not_saved_empty(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0, name="prior")
+        keys = tf.range(CLASSES, dtype=tf.int64)
+        kernel = v1.get_variable("kernel", [24, CLASSES])
+        tf.nn.softmax(v1.placeholder(tf.float32, [None, 24]) @ kernel + table.lookup(keys), name="p")
+        session.run([kernel.initializer, table.insert(keys, tf.constant([1.0, 2, 3]))])
+        v1.train.Saver().save(session, str(tmp_path / "model" / "model.ckpt"))
+    process = train(tmp_path, "model", "-o", "p")
+    assert process.returncode == 2
+    assert 'the table "prior"' in process.stderr
 
 
 def test_a_saved_net_has_variables_and_can_be_tuned(tmp_path):

@@ -57,7 +57,9 @@ Port activation(Frame& frame, const ir::Node& node, const Order& order) {
   }
   if (test->fn == CompareFn::Less && node.inputs[2] == x) {
     const Value power = operand_beside(node.inputs[1], BinaryFn::Sub, 1);
-    if (power && operand_of(power, UnaryFn::Exp) == x) return emit("Elu", {frame.get(x, order)});
+    const Value exponent = power ? operand_of(power, UnaryFn::Exp) : Value();
+    if (exponent && operand_beside(exponent, BinaryFn::Min, 0) == x)
+      return emit("Elu", {frame.get(x, order)});
   }
   return {};
 }

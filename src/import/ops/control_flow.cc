@@ -110,8 +110,7 @@ Values switch_op(const OpNode& node) {
   return {};
 }
 
-// Pruning has made this a chain of Switches, and one vertex with only the index, which gives their
-// predicates.
+// Pruning has made this a chain of Switches, and a vertex that turns the index into their predicates.
 Values switch_n(const OpNode& node) {
   if (node.input_count() != 1) return switch_op(node);
   Values predicates;

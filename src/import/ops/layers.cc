@@ -238,8 +238,9 @@ Value activate(std::string_view name, Value x, float alpha) {
   if (name == "Relu") return maximum(x, 0);
   if (name == "Relu6") return minimum(maximum(x, 0), 6);
   if (name == "LeakyRelu") return select(x > 0, x, x * alpha);
-  if (name == "Elu") return select(x < 0, exp(x) - 1, x);
-  if (name == "Selu") return select(x < 0, (exp(x) - 1) * kSeluScaleAlpha, x * kSeluScale);
+  // Without the minimum, a large x would overflow on the side that is not chosen, and make the gradient NaN.
+  if (name == "Elu") return select(x < 0, exp(minimum(x, 0)) - 1, x);
+  if (name == "Selu") return select(x < 0, (exp(minimum(x, 0)) - 1) * kSeluScaleAlpha, x * kSeluScale);
   if (name == "Sigmoid") return sigmoid(x);
   if (name == "Tanh") return tanh(x);
   if (name == "Softplus") return unary(UnaryFn::Softplus, x);

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include <cmath>
-
 #include "import/ops/operands.h"
 
 namespace thaw::import {
@@ -59,6 +57,15 @@ Values lower_truncate_div(const OpNode& node) {
 Values lower_squared_difference(const OpNode& node) {
   const Value difference = node[0] - node[1];
   return {conjugate(difference) * difference};
+}
+
+Value log1p(Value x) { return unary(UnaryFn::Log1p, x); }
+
+// Zero where `test` is, and elsewhere f(operand). At those zeros f is given a harmless 1, because an infinite
+// slope would make the gradient NaN even though f is not chosen.
+Values unless_zero(Value test, Value operand, FunctionRef<Value(Value)> f) {
+  const Value is_zero = equal(test, 0);
+  return {where(is_zero, 0, f(where(is_zero, 1, operand)))};
 }
 
 Values lower_add_n(const OpNode& node) {
@@ -137,7 +144,7 @@ Value magnitude(Value z) {
   const Value x = take(parts, -1, 0), y = take(parts, -1, 1);
   const Value larger = maximum(x, y);
   const Value ratio = where(equal(larger, 0.0), 0.0, minimum(x, y) / larger);
-  return where(equal(x, HUGE_VAL) | equal(y, HUGE_VAL), HUGE_VAL, larger * sqrt(1 + ratio * ratio));
+  return where(equal(x, kInfinity) | equal(y, kInfinity), kInfinity, larger * sqrt(1 + ratio * ratio));
 }
 
 Values lower_complex(const OpNode& node) {
@@ -211,11 +218,11 @@ constexpr OpEntry kOps[] = {
     {"LeftShift", lower_binary<BinaryFn::ShiftLeft>},
     {"RightShift", lower_binary<BinaryFn::ShiftRight>},
     {"SquaredDifference", lower_squared_difference},
-    {"DivNoNan", [](N n) -> Values { return {where(equal(n[1], 0), 0, n[0] / n[1])}; }},
-    {"MulNoNan", [](N n) -> Values { return {where(equal(n[1], 0), 0, n[0] * n[1])}; }},
-    {"Xdivy", [](N n) -> Values { return {where(equal(n[0], 0), 0, n[0] / n[1])}; }},
-    {"Xlogy", [](N n) -> Values { return {where(equal(n[0], 0), 0, n[0] * log(n[1]))}; }},
-    {"Xlog1py", [](N n) -> Values { return {where(equal(n[0], 0), 0, n[0] * unary(UnaryFn::Log1p, n[1]))}; }},
+    {"DivNoNan", [](N n) { return unless_zero(n[1], n[1], [&](Value y) { return n[0] / y; }); }},
+    {"MulNoNan", [](N n) { return unless_zero(n[1], n[0], [&](Value x) { return x * n[1]; }); }},
+    {"Xdivy", [](N n) { return unless_zero(n[0], n[1], [&](Value y) { return n[0] / y; }); }},
+    {"Xlogy", [](N n) { return unless_zero(n[0], n[1], [&](Value y) { return n[0] * log(y); }); }},
+    {"Xlog1py", [](N n) { return unless_zero(n[0], n[1], [&](Value y) { return n[0] * log1p(y); }); }},
     {"NextAfter", lower_next_after},
     {"AddN AccumulateNV2", lower_add_n},
     {"ClipByValue", lower_clip},

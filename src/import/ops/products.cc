@@ -31,8 +31,7 @@ Values lower_batch_matmul(const OpNode& node) {
   return {matmul(adjoint.transpose_a ? conjugate(a) : a, adjoint.transpose_b ? conjugate(b) : b, adjoint)};
 }
 
-// One label for each axis. An ellipsis stands for the labels ..., -2, -1, so that its axes align on the
-// right.
+// One label for each axis. An ellipsis stands for ..., -2, -1, so that its axes align on the right.
 using Labels = std::vector<int>;
 
 int position_of(int label, const Labels& labels) {

@@ -17,9 +17,6 @@ Mode mode_of(const OpNode& node) {
   return static_cast<Mode>(choice(node, "mode", {"MIN_COMBINED", "MIN_FIRST", "SCALED"}));
 }
 
-Value wide(Value x) { return cast(x, DType::F64); }
-Value narrow(Value x) { return cast(x, DType::F32); }
-
 // Inputs 1 and 2: one range for all of x or, given an axis, one for each position along it.
 Range range_along(const OpNode& node, std::optional<int> axis) {
   if (!axis) return range_of(node, 1);

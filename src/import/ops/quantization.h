@@ -1,8 +1,7 @@
 #pragma once
 
 // TensorFlow's quantised tensors: integer codes spread evenly over a range of floats. Each kernel there
-// rounds in its own way, and one step is a large error, so the lowerings follow its arithmetic operation by
-// operation.
+// rounds in its own way, and one step is a large error, so the lowerings follow its arithmetic exactly.
 
 #include "import/ops/host_op.h"
 
@@ -27,6 +26,8 @@ struct Codes {
   double highest;
 };
 
+inline Value wide(Value x) { return ir::cast(x, DType::F64); }
+inline Value narrow(Value x) { return ir::cast(x, DType::F32); }
 Value round_half_away(Value x);
 Value clamp(Value x, ir::Operand low, ir::Operand high);
 

@@ -10,8 +10,6 @@ namespace {
 
 using namespace ir;
 
-Value wide(Value x) { return cast(x, DType::F64); }
-Value narrow(Value x) { return cast(x, DType::F32); }
 Value zero() { return scalar(DType::F32, 0); }
 Values with_range(Value codes, const Range& range) { return {codes, range.min, range.max}; }
 Range symmetric(Value bound) { return {-bound, bound}; }

@@ -10,6 +10,9 @@ using namespace ir;
 
 Value row_count(Value splits) { return size_of(with_rank(splits, 1, "the row splits"), 0) - 1; }
 
+// The row splits of one axis of a dense tensor.
+Value uniform_splits(Value x, int axis) { return iota(count_of(x, 0, axis) + 1) * size_of(x, axis); }
+
 Values lower_range(const OpNode& node) {
   const Values operands = node.inputs(0, 3);
   Value rows = index(1);
@@ -26,8 +29,7 @@ Values lower_gather(const OpNode& node) {
   const Value chosen = node[depth + 1];
   // The inner axes of the indices become uniform rows.
   Values outputs;
-  for (int axis = 1; axis < chosen.rank(); ++axis)
-    outputs.push_back(iota(count_of(chosen, 0, axis) + 1) * size_of(chosen, axis));
+  for (int axis = 1; axis < chosen.rank(); ++axis) outputs.push_back(uniform_splits(chosen, axis));
   Value rows = flatten(chosen);
   for (int level = 0; level < depth; ++level) {
     const Value count = level + 1 < depth ? row_count(node[level + 1]) : size_of(values, 0);
@@ -49,8 +51,7 @@ Values lower_to_sparse(const OpNode& node) {
   Value values = with_rank_at_least(node[depth], 1, "the values");
   const Value inner_shape = shape_of(values, 1, values.rank());
   Values operands = node.inputs(0, depth);
-  for (int axis = 1; axis < values.rank(); ++axis)
-    operands.push_back(iota(count_of(values, 0, axis) + 1) * size_of(values, axis));
+  for (int axis = 1; axis < values.rank(); ++axis) operands.push_back(uniform_splits(values, axis));
   const int64_t rank = depth + values.rank();
   values = flatten(values);
   operands.push_back(size_of(values, 0));
@@ -126,8 +127,7 @@ Values lower_from_variant(const OpNode& node) {
   const Value packed = node[0];
   const int64_t levels = output_count(node, "output_ragged_rank", packed.rank());
   Values outputs;
-  for (int axis = 1; axis < packed.rank(); ++axis)
-    outputs.push_back(iota(count_of(packed, 0, axis) + 1) * size_of(packed, axis));
+  for (int axis = 1; axis < packed.rank(); ++axis) outputs.push_back(uniform_splits(packed, axis));
   // No attribute gives the values' rank. Most files note each node's shapes, and most values are vectors.
   const std::vector<PartialShape>& noted = node.list("_output_shapes").shapes;
   Shape shape = noted.empty() ? Shape{} : noted.back().value_or(Shape{});
@@ -183,7 +183,7 @@ class Columns {
 
   void add_dense(Value x) {
     with_rank(x, 2, "a dense feature");
-    add_ragged(flatten(x), iota(size_of(x, 0) + 1) * size_of(x, 1));
+    add_ragged(flatten(x), uniform_splits(x, 1));
   }
 
   // These give (row splits, values).
@@ -202,8 +202,8 @@ class Columns {
     });
   }
 
-  // The settings are (bucket count, whether the hash is strong, salt). Integers of the first columns are
-  // hashed.
+  // The settings are (bucket count, whether the hash is strong, salt). Integers are hashed in the first
+  // `hashed_columns` columns only.
   Values salted(const Values& settings, size_t hashed_columns) const {
     return cross(settings, DType::I64, [=](std::vector<host::FeatureColumn> columns, Arguments rest) {
       host::expect_shape(rest[2], {2}, "the salt");
