@@ -30,7 +30,7 @@ TEST_P(Parity, ElementaryFunctions) {
   for (int i = -3000; i < 3000; ++i) values.push_back(static_cast<float>(i) * 0.00437F);
   for (int i = -86; i < 88; ++i) values.push_back(static_cast<float>(i) + 0.37F);
   for (UnaryFn fn : {UnaryFn::Neg, UnaryFn::Abs, UnaryFn::Floor, UnaryFn::Sqrt, UnaryFn::Rsqrt, UnaryFn::Exp,
-                     UnaryFn::Erf, UnaryFn::Sigmoid, UnaryFn::Tanh}) {
+                     UnaryFn::Log, UnaryFn::Erf, UnaryFn::Sigmoid, UnaryFn::Tanh}) {
     expect_parity({Tensor::vector(values)}, [&](const Values& v) { return Values{unary(fn, v[0])}; },
                   {6e-7, 0});
   }

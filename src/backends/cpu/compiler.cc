@@ -13,8 +13,12 @@ namespace {
 using Access = Operand::Access;
 using Operands = std::vector<Operand>;
 
-// Where in its input a Reshape's or Slice's result lies, in bytes, if it is there in one piece.
+// Where in its input a node's result lies, in bytes, if it is there in one piece. That of a Reduce is, if
+// its axes have one element.
 std::optional<int64_t> view_offset(const ir::Node& node) {
+  if (node.kind() == ir::Kind::Reduce && suits_kernels(node) &&
+      byte_size(node.types[0]) == byte_size(node.inputs[0].type()))
+    return 0;
   if (node.kind() != ir::Kind::Reshape && node.kind() != ir::Kind::Slice) return {};
   const ir::Value x = node.inputs[0];
   if (!fits_arena(x.type()) || !fits_arena(node.types[0]) || !node.inputs[1].constant()) return {};

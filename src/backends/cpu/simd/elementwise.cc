@@ -24,6 +24,7 @@ HWY_INLINE V compute(V x) {
   if constexpr (kFn == UnaryFn::Sqrt) return hn::Sqrt(x);
   if constexpr (kFn == UnaryFn::Rsqrt) return hn::Div(splat(1), hn::Sqrt(x));
   if constexpr (kFn == UnaryFn::Exp) return exp(x);
+  if constexpr (kFn == UnaryFn::Log) return log(x);
   if constexpr (kFn == UnaryFn::Erf) return erf(x);
   if constexpr (kFn == UnaryFn::Erfc) return erfc(x);
   if constexpr (kFn == UnaryFn::Sigmoid) return sigmoid(x);
@@ -175,6 +176,7 @@ MapKernel get_unary(UnaryFn fn) {
     case UnaryFn::Sqrt: return map<UnaryFn::Sqrt>;
     case UnaryFn::Rsqrt: return map<UnaryFn::Rsqrt>;
     case UnaryFn::Exp: return map<UnaryFn::Exp>;
+    case UnaryFn::Log: return map<UnaryFn::Log>;
     case UnaryFn::Erf: return map<UnaryFn::Erf>;
     case UnaryFn::Erfc: return map<UnaryFn::Erfc>;
     case UnaryFn::Sigmoid: return map<UnaryFn::Sigmoid>;

@@ -63,6 +63,21 @@ HWY_INLINE V one_plus_exp(V x) {
   return hn::MulAdd(e.mantissa, power_of_two(e.biased_power), splat(1));
 }
 
+// With x = m * 2^e and m near 1, log m = 2 atanh((m - 1) / (m + 1)), whose series converges fast.
+HWY_INLINE V log(V x) {
+  const hn::RebindToSigned<decltype(d)> integers;
+  constexpr int32_t kRootHalf = 0x3f3504f3;
+  const auto magnitude = hn::BitCast(integers, hn::Abs(x));
+  const auto e = hn::ShiftRight<23>(hn::Sub(magnitude, hn::Set(integers, kRootHalf)));
+  const V m = hn::BitCast(d, hn::Sub(magnitude, hn::ShiftLeft<23>(e)));
+  const V s = hn::Div(hn::Sub(m, splat(1)), hn::Add(m, splat(1)));
+  const V series = hn::Mul(s, polynomial(hn::Mul(s, s), 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
+  const V regular = hn::MulAdd(hn::ConvertTo(d, e), splat(std::numbers::ln2_v<float>), series);
+  // The square root has the logarithm's value at infinity, at NaN and below zero.
+  const V special = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::Lt(x, splat(kInfinity))), regular, special);
+}
+
 HWY_INLINE V sigmoid(V x) { return hn::Div(splat(1), one_plus_exp(hn::Neg(x))); }
 HWY_INLINE V swish(V x) { return hn::Div(x, one_plus_exp(hn::Neg(x))); }
 
