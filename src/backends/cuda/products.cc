@@ -1,5 +1,8 @@
 #include "backends/cuda/products.h"
 
+#include <cmath>
+#include <utility>
+
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/writer.h"
 #include "base/error.h"
@@ -72,15 +75,19 @@ void write_direct(const Job& job, const Geometry& g, int64_t strip, Recipe& reci
 }
 
 void add_direct_candidates(const Job& job, const Geometry& g, std::vector<Candidate>& candidates) {
-  constexpr int64_t kFewChannels = 4, kMaxSpan = 160, kMaxWidth = 16;
+  constexpr int64_t kFewChannels = 4, kMaxSpan = 160, kMaxWidth = 16, kShallow = 32;
   const Geometry::Axis& x = g.axes[2];
   if (g.channels / g.groups > kFewChannels || x.size > kMaxWidth) return;
+  // A matrix product shares its reads better, once it is deep enough to fill a step or two.
+  const double seconds = g.taps() * g.channels / g.groups <= kShallow ? 0 : INFINITY;
   for (const int64_t strip : {4, 1, 2, 7}) {
     if (strip > x.output || strip * x.stride + x.size * x.dilation > kMaxSpan) continue;
-    candidates.push_back({fmt::format("direct x{}", strip), [&job, g, strip](Recipe& recipe) {
+    candidates.push_back({fmt::format("direct x{}", strip),
+                          [&job, g, strip](Recipe& recipe) {
                             write_direct(job, g, strip, recipe);
                             return true;
-                          }});
+                          },
+                          seconds});
   }
 }
 
