@@ -36,7 +36,7 @@ void expect_renamable(const fs::path& folder, const std::string& name) {
 
 }  // namespace
 
-AtomicFolder::AtomicFolder(const std::string& path, Replaceable is_replaceable)
+AtomicFolder::AtomicFolder(const std::string& path, Replaceable is_replaceable, Refuse when)
     : is_replaceable_(is_replaceable) {
   if (path.empty()) fail("a folder's name cannot be empty");
   std::error_code error, ignored;
@@ -44,7 +44,8 @@ AtomicFolder::AtomicFolder(const std::string& path, Replaceable is_replaceable)
   expect_renamable(path_, path);
   const bool is_free =
       !fs::exists(path_, ignored) || (fs::is_directory(path_, ignored) && fs::is_empty(path_, ignored));
-  if (!is_free && !holds_replaceable()) fail("{} exists already\nname a new or empty folder", quote(path));
+  if (when == Refuse::AtOnce && !is_free && !holds_replaceable())
+    fail("{} exists already\nname a new or empty folder", quote(path));
   // Another process may be at work, or an interrupted one may have left its folder.
   for (int attempt = 0; !error; ++attempt) {
     temporary_ = fmt::format("{}.partial-{}", path_, attempt);

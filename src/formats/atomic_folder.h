@@ -10,8 +10,13 @@ class AtomicFolder {
   // Says whether a folder that is not empty may be replaced.
   using Replaceable = bool (*)(const std::string& folder);
 
-  // Throws at once if `path` holds anything that may not be replaced. An existing folder passes its mode on.
-  explicit AtomicFolder(const std::string& path, Replaceable is_replaceable = nullptr);
+  // When to throw if `path` holds anything that may not be replaced. Work that is done already should be
+  // written first, since commit() keeps it.
+  enum class Refuse { AtOnce, AtCommit };
+
+  // An existing folder passes its mode on.
+  explicit AtomicFolder(const std::string& path, Replaceable is_replaceable = nullptr,
+                        Refuse when = Refuse::AtOnce);
   AtomicFolder(const AtomicFolder&) = delete;
   AtomicFolder& operator=(const AtomicFolder&) = delete;
   ~AtomicFolder();

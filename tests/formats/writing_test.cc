@@ -60,11 +60,13 @@ TEST_F(Writing, NothingElseIsReplaced) {
   }
   for (const char* name : {"file", "no_graph", "notes", "inner", "backup", "logs", "log"}) {
     EXPECT_ERROR(formats::check_saved_model_folder(path(name)), "exists already");
-    EXPECT_ERROR(save(name, "new"), "exists already");
+    // A file may turn up there during the hours of training that lie between the two.
+    EXPECT_ERROR(save(name, "new"), "its contents are kept in");
+    EXPECT_EQ(read(std::string(name) + ".partial-0/saved_model.pb"), "new");
   }
   EXPECT_EQ(read("notes/saved_model.pb"), "old");
   formats::check_saved_model_folder(path("new"));
-  EXPECT_EQ(entries(), 7);
+  EXPECT_EQ(entries(), 14);
 }
 
 TEST_F(Writing, AFailureLeavesTheOldModel) {

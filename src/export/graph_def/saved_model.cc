@@ -171,7 +171,7 @@ SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
 }
 
 void write_saved_model(const SavedModel& model, const std::string& folder) {
-  formats::AtomicFolder target(folder, formats::is_only_saved_model);
+  formats::AtomicFolder target(folder, formats::is_only_saved_model, formats::AtomicFolder::Refuse::AtCommit);
   const auto place = [&](const std::string& name) {
     const fs::path path = fs::path(target.temporary_path()) / name;
     std::error_code ignored;  // Writing the file will say why.
