@@ -58,7 +58,8 @@ int64_t count_parameters(const import::Analysis& analysis) {
     const formats::LazyTensor& tensor = value->tensors[0];
     const bool is_weight =
         tensor.type().is_quantized() || is_float(tensor.type().dtype().value_or(DType::Bool));
-    if (is_weight && !tensor.shape().empty()) count += element_count(tensor.shape());
+    if (is_weight && !tensor.shape().empty() && is_static(tensor.shape()))
+      count += std::min(element_count(tensor.shape()), INT64_MAX - count);
   }
   return count;
 }

@@ -1,12 +1,16 @@
 #include "harness/manifest.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <cmath>
 #include <filesystem>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "formats/file.h"
 #include "harness/generators.h"
 #include "harness/json.h"
@@ -32,8 +36,38 @@ constexpr size_t kMaxLiteralBytes = 16 << 20;
   throw YAML::Exception(node.Mark(), message);
 }
 
-// A mapping's pairs in order, with those that "<<" merges in. A null value stands for the default.
-Pairs pairs_of(const YAML::Node& map, const std::string& what, int depth = 0) {
+// At a comma where a document should start, yaml-cpp finds empty documents without end.
+class DocumentWatch : public YAML::EventHandler {
+ public:
+  static void check(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (DocumentWatch watch; parser.HandleNextDocument(watch);) {
+    }
+  }
+
+ private:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+
+  void OnDocumentStart(Mark mark) override {
+    if (std::exchange(position_, mark.pos) == mark.pos) throw YAML::Exception(mark, "this is out of place");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int position_ = -1;
+};
+
+// `merged_before` holds positions in the file. A mapping adds nothing the second time, and following it again
+// could take time exponential in the depth.
+Pairs merged_pairs(const YAML::Node& map, const std::string& what, int depth, std::set<int>& merged_before) {
   if (!map.IsMap()) malformed(map, what + " must be a mapping, with lines of the form \"key: value\"");
   if (depth > kMaxDepth) malformed(map, what + " merges itself");
   Pairs pairs;
@@ -53,11 +87,19 @@ Pairs pairs_of(const YAML::Node& map, const std::string& what, int depth = 0) {
     }
   }
   for (const YAML::Node& base : merged) {
-    for (const auto& pair : pairs_of(base, what, depth + 1)) {
+    if (merged_before.contains(base.Mark().pos)) continue;
+    for (const auto& pair : merged_pairs(base, what, depth + 1, merged_before)) {
       if (seen.insert(pair.first.Scalar()).second) pairs.push_back(pair);
     }
+    merged_before.insert(base.Mark().pos);
   }
   return pairs;
+}
+
+// A mapping's pairs in order, with those that "<<" merges in. A null value stands for the default.
+Pairs pairs_of(const YAML::Node& map, const std::string& what) {
+  std::set<int> merged_before;
+  return merged_pairs(map, what, 0, merged_before);
 }
 
 template <class T>
@@ -124,7 +166,7 @@ void append_json(const YAML::Node& node, std::string& json, int depth = 0) {
     json += ']';
     return;
   }
-  const std::string text = text_of(node, "a value, if not a list,");
+  const std::string text = claimed(text_of(node, "a value, if not a list,"));
   const bool plain = node.Tag() != "!";
   bool flag = false;
   int64_t integer = 0;
@@ -344,6 +386,7 @@ std::vector<Case> read_manifest(const std::string& path, std::vector<std::string
   std::string text = formats::read_file(path);
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   try {
+    DocumentWatch::check(text);
     std::vector<Case> cases;
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;

@@ -183,7 +183,8 @@ Analysis analyse(const formats::ModelFile& file, const Request& request) {
   if (analysis.causes.empty()) analysis.graph = traced.graph;
   analysis.nodes.assign(context.nodes.begin(), context.nodes.end());
   for (const ModelVariable* variable : context.variables) {
-    analysis.variable_elements += variable->element_count();
+    analysis.variable_elements +=
+        std::clamp<int64_t>(variable->element_count(), 0, INT64_MAX - analysis.variable_elements);
     if (!variable->has_source()) analysis.valueless_variables.push_back(variable->name());
   }
   std::ranges::sort(analysis.valueless_variables);

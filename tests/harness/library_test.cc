@@ -132,9 +132,16 @@ TEST_F(Manifest, IsRefusedWithItsLineNumber) {
       {"a:\n  model: m\n  more_inputs: {x: &loop [*loop]}\n", "line 3: this value is too deep"},
       {"a:\n\tmodel: m\n\trtol: 1\n", "indented with tabs"},
       {"- a\n", "line 1: a manifest must be a mapping"},
+      {"a: {model: m}\n---\n,", "line 3: this is out of place"},
       {"# nothing\n", "has no entries"},
   };
   for (const auto& row : rows) EXPECT_TRUE(holds(error_of([&] { parse(row.first); }), row.second));
+}
+
+TEST_F(Manifest, MergesEachMappingOnce) {
+  std::string text = "e0: &e0 {model: m}\n";
+  for (int i = 1; i < 30; ++i) text += fmt::format("e{0}: &e{0} {{<<: [*e{1}, *e{1}, *e{1}]}}\n", i, i - 1);
+  EXPECT_TRUE(parse(text).at(29).model.path.ends_with("/m"));
 }
 
 TEST_F(Manifest, SaysWhatItCannotTry) {

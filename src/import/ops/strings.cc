@@ -177,9 +177,9 @@ class Pattern {
 };
 
 Values lower_regex_match(const OpNode& node) {
-  return for_each_string("regex_match", node.inputs(), DType::Bool, [pattern = Pattern(node)](Arguments in) {
-    return pattern.get(in).full_match(in[0]);
-  });
+  return for_each_string(
+      "regex_match", node.inputs(0, node.op().starts_with("Static") ? 1 : 2), DType::Bool,
+      [pattern = Pattern(node)](Arguments in) { return pattern.get(in).full_match(in[0]); });
 }
 
 Values lower_regex_replace(const OpNode& node) {
@@ -279,8 +279,9 @@ Values lower_decode_csv(const OpNode& node) {
   if (delimiter.size() != 1) fail("the delimiter must be one byte, not {}", quote(delimiter));
   const host::CsvOptions options = {delimiter[0], node.flag("use_quote_delim", true),
                                     node.text("na_value", ""), node.list("select_cols").integers};
+  const Value records = node[0];
   std::vector<Result> columns;
-  for (const Value fallback : node.inputs(1)) columns.push_back(shaped_like(fallback.dtype(), node[0]));
+  for (const Value fallback : node.inputs(1)) columns.push_back(shaped_like(fallback.dtype(), records));
   return host_values("parse_csv", node.inputs(), columns,
                      [=](Arguments in) { return host::parse_csv(in[0], in.subspan(1), options); });
 }

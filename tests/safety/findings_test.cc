@@ -1,0 +1,29 @@
+// The kinds of fault that the fuzzers have found in graphs.
+
+#include "api/inspect.h"
+#include "import/text_graph.h"
+
+namespace thaw::testing {
+namespace {
+
+// Any other outcome, such as a crash or another exception, fails the test.
+TEST(Findings, EveryOpTakesTooFewInputsOrSaysSo) {
+  const Names ops = supported_ops();
+  for (const std::string type : {"FLOAT", "STRING"}) {
+    for (size_t count = 0; count < 3; ++count) {
+      std::string graph = constant("x", type, "", {1});
+      for (const std::string& op : ops)
+        graph += node("op/" + op, op, Names(count, "x"), attr("pattern", "s: 'a'"));
+      const Model model = load(graph);
+      ::testing::internal::CaptureStderr();
+      for (const std::string& op : ops) error_of(model, {}, "op/" + op);
+      ::testing::internal::GetCapturedStderr();
+      if (count > 0) continue;
+      for (const char* op : {"op/DecodeCSV", "op/StaticRegexFullMatch"})
+        EXPECT_HOLDS(error_of(model, {}, op), "input 0 is missing");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace thaw::testing
