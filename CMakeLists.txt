@@ -6,6 +6,7 @@ project(thaw VERSION 0.1.0 LANGUAGES CXX)
 
 option(THAW_TESTS "Build the tests" ON)
 option(THAW_PYTHON_MODULE "Build the Python package, for Python_EXECUTABLE" OFF)
+option(THAW_FUZZERS "Build the fuzzers, as the preset fuzz does" OFF)
 option(THAW_SEPARATE_FILES "No unity builds or precompiled headers, as clang-tidy and editors need" OFF)
 option(THAW_KERNELS_ONLY "Build only the layers under the CPU kernels' tests, for cross-compiling" OFF)
 
@@ -27,6 +28,10 @@ add_link_options(LINKER:--as-needed)
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+endif()
+
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  include(cmake/Sanitize.cmake)
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -52,4 +57,8 @@ if(THAW_TESTS)
     add_subdirectory(hardware)
   endif()
   add_subdirectory(tests)
+endif()
+
+if(THAW_FUZZERS OR THAW_SEPARATE_FILES)
+  add_subdirectory(fuzz)
 endif()

@@ -101,6 +101,41 @@ bench-fpga: board python
 test-hardware: BENCH = --calls 3
 test-hardware: synthesis bench-fpga
 
+.PHONY: test-sanitizers test-threads fuzz
+
+# Unoptimised, the corpus and the kernels' lesser instruction sets would take too long.
+LESSER_KERNELS = */baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
+SANITIZED = api autodiff cli core cpu devices formats harness host import jit plugins safety threads train
+FUZZ ?= graph checkpoint value manifest idx fpga
+FUZZ_SECONDS ?= 600
+
+# The sanitizers need addresses that newer kernels may give away at random. A container may not allow this.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+test-sanitizers:
+	@$(INSTALL) build test sanitizers
+	cmake --preset sanitize
+	cmake --build build/sanitize --parallel $(JOBS) --target $(SANITIZED:%=%_test)
+	GTEST_FILTER='-$(LESSER_KERNELS)' ASAN_OPTIONS=detect_stack_use_after_return=0:malloc_context_size=5 \
+	  $(FIXED_ADDRESSES) ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure \
+	  --tests-regex "^($$(echo $(SANITIZED) | tr ' ' '|'))$$"
+
+test-threads:
+	@$(INSTALL) build test sanitizers
+	cmake --preset threads
+	cmake --build build/threads --parallel $(JOBS) --target threads_test
+	$(FIXED_ADDRESSES) build/threads/threads_test
+
+fuzz: build/fuzz/seeds/made
+	@$(INSTALL) build sanitizers
+	cmake --preset fuzz
+	cmake --build build/fuzz --parallel $(JOBS) --target $(FUZZ:%=fuzz_%)
+	printf '%s\n' $(FUZZ) | xargs -P $(JOBS) -I TARGET $(FIXED_ADDRESSES) fuzz/run.sh TARGET $(FUZZ_SECONDS)
+
+build/fuzz/seeds/made: $(VENV)/installed fuzz/graph_seeds.py $(wildcard tests/tensorflow/*.py)
+	THAW_SEEDS=$(@D)/graph PYTHONPATH=fuzz:tests/tensorflow $(VENV)/bin/pytest -q -p graph_seeds -m seed -k "not keras"
+	touch $@
+
 lint: lint-python lint-cxx
 
 lint-python: $(VENV)/installed

@@ -1,0 +1,9 @@
+#include "formats/idx.h"
+
+#include "support.h"
+
+namespace thaw::fuzz {
+
+void try_input(std::string_view input) { formats::read_idx(write_scratch("idx", input)); }
+
+}  // namespace thaw::fuzz

@@ -1,0 +1,20 @@
+// The files that hold inputs: .npy, .npz, images and tables.
+
+#include "formats/npy.h"
+#include "formats/values.h"
+#include "support.h"
+
+namespace thaw::fuzz {
+
+void try_input(std::string_view input) {
+  constexpr DType kTypes[] = {DType::F32, DType::U8, DType::I64, DType::String};
+  const std::string path =
+      write_scratch("value.csv", input);  // The other formats are known by their content.
+  if (input.starts_with("PK")) {
+    formats::read_npz(path);
+  } else {
+    formats::read_value(path, {kTypes[input.size() % std::size(kTypes)]});
+  }
+}
+
+}  // namespace thaw::fuzz
