@@ -103,9 +103,11 @@ test-hardware: synthesis bench-fpga
 
 .PHONY: test-sanitizers test-threads fuzz
 
-# Unoptimised, the corpus and the kernels' lesser instruction sets would take too long.
-LESSER_KERNELS = */baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
+# Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
+SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
 SANITIZED = api autodiff cli core cpu devices formats harness host import jit plugins safety threads train
+# AddressSanitizer holds on to freed memory.
+MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
 FUZZ ?= graph checkpoint value manifest idx fpga
 FUZZ_SECONDS ?= 600
 
@@ -116,7 +118,8 @@ test-sanitizers:
 	@$(INSTALL) build test sanitizers
 	cmake --preset sanitize
 	cmake --build build/sanitize --parallel $(JOBS) --target $(SANITIZED:%=%_test)
-	GTEST_FILTER='-$(LESSER_KERNELS)' ASAN_OPTIONS=detect_stack_use_after_return=0:malloc_context_size=5 \
+	GTEST_FILTER='-$(SLOW_TESTS):$(MEASURES_MEMORY)' \
+	  ASAN_OPTIONS=detect_stack_use_after_return=0:malloc_context_size=5 \
 	  $(FIXED_ADDRESSES) ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure \
 	  --tests-regex "^($$(echo $(SANITIZED) | tr ' ' '|'))$$"
 
