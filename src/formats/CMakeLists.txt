@@ -8,7 +8,7 @@ find_path(PROTOZERO_FOLDER protozero/pbf_reader.hpp REQUIRED)
 
 thaw_layer(formats USES base
   LIBRARIES PkgConfig::FORMATS GIF::GIF JPEG::JPEG PNG::PNG nlohmann_json::nlohmann_json ${CSV_LIBRARY}
-  ${CMAKE_DL_LIBS} COLD)
+  ${CMAKE_DL_LIBS} COLD UNITY)
 
 # The schema is compiled in as text, so nothing is generated and nothing is registered when a process starts.
 file(READ tensorflow.proto schema)

@@ -2,11 +2,11 @@ pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 find_library(FARMHASH farmhash REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
 
-thaw_layer(host USES formats LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
+thaw_layer(host USES formats UNITY LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
 
 # Complex products are computed in line, without the library call that recovers infinities from NaN.
 set_source_files_properties(fourier.cc linear_algebra.cc PROPERTIES
-  COMPILE_FLAGS -fcx-fortran-rules SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_FLAGS -fcx-fortran-rules)
 
 # Eigen's decompositions are the slowest code here to compile, and rarely what a model spends its time on.
 target_compile_definitions(thaw_host PRIVATE EIGEN_DONT_VECTORIZE)
@@ -14,3 +14,5 @@ set_source_files_properties(linear_algebra.cc PROPERTIES COMPILE_OPTIONS $<$<CON
 
 # At -O2 GCC vectorises no loop of unknown length, such as one over an image's channels.
 set_source_files_properties(fourier.cc images.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+# GCC takes the files of a unity build for headers.
+target_compile_options(thaw_host PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -1,4 +1,4 @@
-thaw_layer(reference USES ir)
+thaw_layer(reference USES ir UNITY)
 
 # At -O2, GCC 12 vectorises no loop whose length is unknown.
 set_source_files_properties(heavy.cc PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")

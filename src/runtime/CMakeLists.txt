@@ -1,1 +1,1 @@
-thaw_layer(runtime USES passes)
+thaw_layer(runtime USES passes UNITY)

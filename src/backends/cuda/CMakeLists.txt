@@ -18,10 +18,8 @@ static constexpr thaw::cuda::Header kHeaders[] = {@entries@};
 std::span<const thaw::cuda::Header> thaw::cuda::kernel_headers() { return kHeaders; }
 ]])
 
-if(NOT THAW_SEPARATE_FILES)
-  set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-endif()
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(thaw_cuda_planner STATIC EXCLUDE_FROM_ALL ${sources} "${CMAKE_CURRENT_BINARY_DIR}/headers.cc")
