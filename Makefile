@@ -146,14 +146,11 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 
-# Where CUDA is missing, so are the headers that these files need.
-UNLINTED = $$(grep -q cuda/toolkit/ build/lint/compile_commands.json && echo '^$$' || echo cuda/toolkit/)
-
 lint-cxx: $(VENV)/installed
 	@$(INSTALL) build test lint
 	cmake --preset lint $(WITH_PYTHON)
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | grep -v "$(UNLINTED)" | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/lint --quiet
+	@scripts/clang-tidy.sh build/lint $(JOBS) $(filter %.cc,$(CXX_FILES))
 
 format: $(VENV)/installed
 	@$(INSTALL) lint
