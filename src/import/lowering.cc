@@ -84,8 +84,6 @@ int64_t OpNode::constant_integer(int position) const {
   return values[0];
 }
 
-bool OpNode::has(std::string_view key) const { return find_attribute(def_, key) != nullptr; }
-
 int64_t OpNode::integer(std::string_view key, std::optional<int64_t> fallback) const {
   const auto* values = values_of(def_, key, &Attribute::integers, fallback.has_value());
   return values ? values->front() : *fallback;

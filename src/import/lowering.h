@@ -46,7 +46,6 @@ class OpNode {
 
   // Attributes. Files leave out those that have TensorFlow's default, so pass it; without one, a missing
   // attribute is an error. A missing list is empty.
-  bool has(std::string_view key) const;
   int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
   float real(std::string_view key, std::optional<float> fallback = {}) const;
   bool flag(std::string_view key, std::optional<bool> fallback = {}) const;

@@ -29,6 +29,7 @@ namespace thaw::import {
   X(example_ops, "Tables, files and tf.Example") \
   X(sparse_ops, "Sparse and ragged tensors") \
   X(ragged_ops, "Sparse and ragged tensors") \
+  X(cross_ops, "Sparse and ragged tensors") \
   X(image_file_ops, "Images") \
   X(image_ops, "Images") \
   X(selection_ops, "Detection and sequence decoding") \

@@ -17,6 +17,7 @@
 #include "host/strings.h"
 #include "host/table.h"
 #include "host/text_values.h"
+#include "host/vocabulary.h"
 
 namespace thaw::host {
 namespace {

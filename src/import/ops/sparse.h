@@ -42,4 +42,9 @@ Value count_into(Value shape, Value indices, Value weights, bool binary);
 // The same as a sparse tensor, for the *CountSparseOutput ops, whose last size follows from the values.
 Values count_sparsely(const OpNode& node, Value leading_shape, Value indices, Value weights);
 
+// The row splits of one axis of a dense tensor.
+inline ir::Value uniform_splits(ir::Value x, int axis) {
+  return ir::iota(count_of(x, 0, axis) + 1) * ir::size_of(x, axis);
+}
+
 }  // namespace thaw::import

@@ -2,6 +2,7 @@
 
 #include "formats/file.h"
 #include "host/table_search.h"
+#include "host/vocabulary.h"
 #include "import/context.h"
 #include "import/ops/host_op.h"
 
