@@ -64,7 +64,7 @@ Tensor resample(const Tensor& tensor, const Tensor& size, TapRule rule) {
   std::vector<Taps> columns;
   for (int64_t x = 0; x < width; ++x) {
     const Taps& taps = columns.emplace_back(rule(1, x, images.width, width));
-    claim_memory(static_cast<double>(sizeof taps + taps.size() * sizeof(Tap)));
+    claim_memory(static_cast<double>(sizeof(std::vector<Tap>) + taps.size() * sizeof(Tap)));
   }
   std::vector<float> row(images.width * images.channels);
   float* pixel = result.data<float>();
