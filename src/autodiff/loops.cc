@@ -13,12 +13,6 @@ std::span<const std::unique_ptr<Node>> computations(const Graph& graph) {
   return std::span(graph.nodes).subspan(graph.params.size());
 }
 
-Values results_of(const Node& node) {
-  Values results;
-  for (int i = 0; i < node.types.size(); ++i) results.push_back(node.result(i));
-  return results;
-}
-
 Values with_captures(const Node& loop, int region, const Values& inputs, const Values& carried) {
   Values arguments = for_region(loop, region, inputs);
   std::copy_n(carried.begin(), loop.types.size(), arguments.begin());

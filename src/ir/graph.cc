@@ -86,6 +86,12 @@ bool Node::is_pure() const {
          !any_inside(*this, [](const Node& inner) { return !inner.is_pure(); });
 }
 
+Values results_of(const Node& node) {
+  Values results;
+  for (int i = 0; i < std::ssize(node.types); ++i) results.push_back(node.result(i));
+  return results;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.value_count);
   for (const auto& node : graph.nodes) {

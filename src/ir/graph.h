@@ -80,6 +80,8 @@ using GraphPtr = std::shared_ptr<const Graph>;
 inline const Type& Value::type() const { return node->types[index]; }
 inline int Value::id() const { return node->first_value_id + index; }
 
+Values results_of(const Node& node);
+
 // For each value id, how many inputs and graph results refer to it.
 std::vector<int> count_uses(const Graph& graph);
 

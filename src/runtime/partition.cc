@@ -88,12 +88,6 @@ class Copier {
   ir::Values copies_;  // By the old value's id.
 };
 
-ir::Values results_of(const ir::Node& node) {
-  ir::Values results;
-  for (int i = 0; i < std::ssize(node.types); ++i) results.push_back(node.result(i));
-  return results;
-}
-
 struct Context {
   const Accelerator& accelerator;
   const std::string& label;

@@ -11,12 +11,6 @@ namespace {
 
 using ir::Kind;
 
-ir::Values results_of(const ir::Node& node) {
-  ir::Values results;
-  for (int i = 0; i < node.types.size(); ++i) results.push_back(node.result(i));
-  return results;
-}
-
 // Adds the region's nodes to the current graph.
 Ports run_region(Frame& outer, const ir::Node& node, int region, std::span<const Port> arguments) {
   const ir::Graph& graph = *node.regions[region];
