@@ -114,7 +114,8 @@ std::vector<std::string> parse_tags(std::string_view meta_graph) {
 void parse_meta_graph(const Bytes& file, std::string_view message, ModelFile& model) {
   model.tags = parse_tags(message);
   model.tensorflow_version = bytes_field(bytes_field(message, 1), 5);
-  model.graph = parse_graph(file, bytes_field(message, 2));
+  model.encoded = {file, bytes_field(message, 2), message};
+  model.graph = parse_graph(file, model.encoded.graph);
 
   const std::string_view saver = bytes_field(message, 3);
   if (const std::string_view restore_op = bytes_field(saver, 3); !restore_op.empty()) {

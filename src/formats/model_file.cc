@@ -149,7 +149,8 @@ void read_meta_graph(const Message& message, const ModelLocation& location, Mode
 }
 
 void read_plain_graph(const Message& message, ModelFile& model) {
-  model.graph = parse_graph(message.bytes, message.bytes.view());
+  model.encoded = {message.bytes, message.bytes.view()};
+  model.graph = parse_graph(message.bytes, model.encoded.graph);
   // A GraphDef has no collections. Keeping this node is the way to freeze a graph that has lookup tables.
   const auto tables = std::ranges::find(model.graph.nodes, "init_all_tables", &NodeDef::name);
   if (tables != model.graph.nodes.end()) model.init_ops.push_back(tables->name);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "formats/checkpoint.h"
+#include "formats/file.h"
 #include "formats/graph_def.h"
 #include "formats/op_library.h"
 
@@ -43,6 +44,13 @@ struct Saver {
   std::string restore_op;
 };
 
+// A model's binary messages, for what is read from them only on demand.
+struct EncodedModel {
+  Bytes file;  // Owns the other two.
+  std::string_view graph;
+  std::string_view meta_graph;  // Empty for a plain GraphDef.
+};
+
 // One graph with all that it takes to bring it to life.
 struct ModelFile {
   std::string format;  // For people: "frozen GraphDef (text)", "SavedModel", "checkpoint (V1)".
@@ -64,6 +72,7 @@ struct ModelFile {
   std::vector<Asset> assets;
   std::vector<std::string> init_ops;  // Nodes to run after restoring: the main op, or the table initialisers.
   CustomOps custom_ops;
+  EncodedModel encoded;
 };
 
 struct ModelLocation {
