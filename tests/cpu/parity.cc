@@ -20,7 +20,7 @@ std::vector<InstructionSet> available_instruction_sets() {
 
 }  // namespace
 
-testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance) {
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, const Tolerance& tolerance) {
   if (ir::type_of(got) != ir::type_of(expected)) {
     return testing::AssertionFailure()
            << to_string(ir::type_of(got)) << " is not " << to_string(ir::type_of(expected));
@@ -28,14 +28,16 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolera
   const std::vector<double> left = to_doubles(got), right = to_doubles(expected);
   const double *a = left.data(), *b = right.data();
   const int64_t size = got.size();
-  if (got.dtype() != DType::F32) tolerance = {0, 0};
+  const float* each = tolerance.each.defined() ? tolerance.each.data<float>() : nullptr;
   double largest = 0;
   for (int64_t i = 0; i < size; ++i)
     largest = __builtin_fabs(b[i]) < 1e38 && __builtin_fabs(b[i]) > largest ? __builtin_fabs(b[i]) : largest;
   for (int64_t i = 0; i < size; ++i) {
     if (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i])) continue;
-    const double allowed = tolerance.relative * __builtin_fabs(b[i]) + tolerance.of_largest * largest + 1e-37;
-    if (__builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed) continue;
+    const double allowed = tolerance.relative * __builtin_fabs(b[i]) + tolerance.of_largest * largest +
+                           (each ? each[i] : 0) + 1e-37;
+    if (got.dtype() == DType::F32 && __builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed)
+      continue;
     return testing::AssertionFailure()
            << "element " << i << " of " << to_string(got.shape()) << " is " << a[i] << ", not " << b[i];
   }
@@ -57,12 +59,12 @@ void Parity::SetUp() { current_instruction_set() = GetParam(); }
 
 void Parity::TearDown() { current_instruction_set() = best_instruction_set(); }
 
-void Parity::expect_parity(const std::vector<Tensor>& arguments, ir::Body body, Tolerance tolerance) {
+void Parity::expect_parity(const std::vector<Tensor>& arguments, ir::Body body, const Tolerance& tolerance) {
   expect_parity(trace_for(arguments, body), arguments, tolerance);
 }
 
 void Parity::expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>& arguments,
-                           Tolerance tolerance) {
+                           const Tolerance& tolerance) {
   const std::vector<Tensor> expected = reference::run(*graph, arguments);
   for (int threads : thread_counts_) {
     const auto device = make_device(threads);

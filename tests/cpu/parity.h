@@ -36,23 +36,25 @@ class Draw {
 struct Tolerance {
   double relative = 0;
   double of_largest = 2e-5;  // Times the largest finite magnitude expected.
+  Tensor each = {};          // If defined, what each element is allowed besides.
 };
 
-testing::AssertionResult close(const Tensor& got, const Tensor& expected, Tolerance tolerance);
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, const Tolerance& tolerance);
 
 // Runs once for each instruction set that the machine has.
 class Parity : public testing::TestWithParam<InstructionSet> {
- protected:
-  void SetUp() override;
-  void TearDown() override;
-
+ public:
   // Runs the graph twice with each of the thread counts. NaNs and infinities must be in the same places.
-  void expect_parity(const std::vector<Tensor>& arguments, ir::Body body, Tolerance tolerance = {});
+  void expect_parity(const std::vector<Tensor>& arguments, ir::Body body, const Tolerance& tolerance = {});
   void expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>& arguments,
-                     Tolerance tolerance = {});
+                     const Tolerance& tolerance = {});
 
   // Whether some step's algorithm has contained the text, so that a test knows that it reached its kernel.
   bool ran(std::string_view algorithm) const;
+
+ protected:
+  void SetUp() override;
+  void TearDown() override;
 
   std::vector<int> thread_counts_ = {1, 3};
 

@@ -9,6 +9,6 @@ target_compile_definitions(thaw_cpu PRIVATE
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
 set_source_files_properties(
-  layers/gemm_convolution.cc layers/panels.cc layers/planar_convolution.cc layers/vector_product.cc
-  layers/winograd_convolution.cc map_kernels.cc steps/gradients.cc steps/strided.cc
+  layers/filter_gradient.cc layers/gemm_convolution.cc layers/panels.cc layers/planar_convolution.cc
+  layers/vector_product.cc map_kernels.cc steps/gradients.cc steps/strided.cc
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

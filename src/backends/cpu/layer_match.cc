@@ -2,6 +2,7 @@
 
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/layers/algorithms.h"
+#include "runtime/filters.h"
 
 namespace thaw::cpu {
 namespace {
@@ -134,11 +135,12 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
   if (how.transpose_a || weights.size() != weights.dim(-1) * weights.dim(-2)) return {};
   Geometry g{.input_channels = node.inputs[0].dim(-1), .output_channels = node.result().dim(-1)};
   g.input[2] = g.output[2] = element_count(node.types[0].shape) / g.output_channels;
-  return bind(node, node.inputs[0],
-              match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights.values<float>())}),
-              uses, [&](Epilogue epilogue) {
-                return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
-              });
+  return bind(
+      node, node.inputs[0],
+      match_epilogue(uses, node.result(), {.scale = !runtime::needs_exact_sums(weights.values<float>())}),
+      uses, [&](Epilogue epilogue) {
+        return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
+      });
 }
 
 ComputedLayers computed_layers(Context& context, const ir::Node& node, Geometry g, const Epilogue& epilogue) {
@@ -169,9 +171,10 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
   if (!g) return {};
   auto* const make = node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
-  return bind(node, node.inputs[0],
-              match_epilogue(uses, node.result(), {.scale = !needs_exact_sums(weights->values<float>())}),
-              uses, [&](Epilogue epilogue) { return make(context, *g, *weights, std::move(epilogue)); });
+  return bind(
+      node, node.inputs[0],
+      match_epilogue(uses, node.result(), {.scale = !runtime::needs_exact_sums(weights->values<float>())}),
+      uses, [&](Epilogue epilogue) { return make(context, *g, *weights, std::move(epilogue)); });
 }
 
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {

@@ -6,10 +6,6 @@
 
 namespace thaw::cpu {
 
-// Whether the weights are all whole or all of one sign, as no trained layer's are. Such a filter counts or
-// averages, often over a mask, and the model relies on its zeros and whole numbers being exact.
-bool needs_exact_sums(std::span<const float> weights);
-
 // The window kernel skips the padding, which is the same as multiplying it only if every weight is finite.
 bool may_skip_padding(std::span<const float> weights);
 

@@ -1,20 +1,13 @@
 // The choice of algorithm.
 
-#include <cmath>
-
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/simd/training.h"
+#include "runtime/filters.h"
 
 namespace thaw::cpu {
 
 bool may_skip_padding(std::span<const float> weights) {
   return all_finite(weights.data(), std::ssize(weights));
-}
-
-bool needs_exact_sums(std::span<const float> weights) {
-  return std::ranges::all_of(weights, [](float w) { return w == std::floor(w); }) ||
-         std::ranges::all_of(weights, [](float w) { return w >= 0; }) ||
-         std::ranges::all_of(weights, [](float w) { return w <= 0; });
 }
 
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
@@ -26,8 +19,11 @@ std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geomet
   }
 
   const double direct = gemm_convolution_cycles(context, geometry);
-  const std::optional<WinogradChoice> winograd =
-      filter.defined() && needs_exact_sums(weights) ? std::nullopt : choose_winograd(context, geometry);
+  std::optional<WinogradChoice> winograd = choose_winograd(context, geometry);
+  if (winograd && filter.defined() &&
+      !runtime::suits_winograd({weights, geometry.input_channels, geometry.output_channels})) {
+    winograd.reset();
+  }
   const double best = winograd ? std::min(direct, winograd->cycles) : direct;
   if (planar_convolution_cycles(context, geometry).value_or(best) < best) {
     return make_planar_convolution(context, geometry, filter, std::move(epilogue));

@@ -198,15 +198,58 @@ class WinogradGradient final : public BlockedGradient {
                     block.channels, block.width, sums + point * sum_stride_, fetchers});
       }
     }
-    const int64_t row = geometry_.output_channels;
     for (int64_t c = 0; c < block.channels; ++c) {
-      kernels_.gather_filter(sums + c * block.width, sum_stride_, block.columns,
-                             task.filter + block.filter_offset + c * row, depth_ * row);
+      float* const taps = task.filter + block.filter_offset + c * geometry_.output_channels;
+      kernels_.gather_filter(sums + c * block.width, sum_stride_, block.columns, taps, tap_stride());
+      if (is_uneven(sums + c * block.width, taps, block.columns))
+        sum_directly(task, {input.data + c, input.stride}, gradient, block.columns, taps);
     }
   }
 
  private:
+  int64_t tap_stride() const { return depth_ * geometry_.output_channels; }
+
+  // One channel's gradients, by runtime/winograd_rule.h. What is not finite is left for the caller to see.
+  bool is_uneven(const float* sums, const float* taps, int64_t columns) const {
+    const float point = energy_.of_matrix(sums, points_, sum_stride_, columns);
+    bool uneven = false;
+    for (int64_t tap = 0; tap < volume(geometry_.kernel) && point != 0; ++tap, taps += tap_stride()) {
+      if (!all_finite(taps, columns)) return false;
+      uneven |= !winograd::is_even(energy_.of_matrix(taps, 1, 0, columns), point / points_);
+    }
+    return uneven;
+  }
+
+  // Zeros are skipped, since the usual uneven channel is one that a ReLU seldom lets through.
+  void sum_directly(const Task& task, const Pixels& channel, const Pixels& gradient, int64_t columns,
+                    float* taps) const {
+    for (int64_t tap = 0; tap < volume(geometry_.kernel); ++tap)
+      std::fill_n(taps + tap * tap_stride(), columns, 0.0F);
+    for (int64_t unit = task.first_unit; unit < task.end_unit; ++unit) {
+      const WinogradTiles::Place place = tiles_.locate(unit);
+      const WinogradTile inputs = tiles_.input_tile(channel, place);
+      const WinogradTile outputs = tiles_.output_tile(gradient, place);
+      for (int y = inputs.first_row; y < inputs.end_row; ++y) {
+        for (int x = inputs.first_column; x < inputs.end_column; ++x) {
+          if (const float value = *pixel_of(inputs, y, x); value != 0)
+            add_terms(value, y, x, outputs, columns, taps);
+        }
+      }
+    }
+  }
+
+  // Those of a tile's input at (y, x).
+  void add_terms(float value, int y, int x, const WinogradTile& outputs, int64_t columns, float* taps) const {
+    for (int ky = 0; ky < geometry_.kernel[1]; ++ky) {
+      for (int kx = 0; kx < geometry_.kernel[2]; ++kx, taps += tap_stride()) {
+        const float* gradient = pixel_of(outputs, y - ky, x - kx);
+        for (int64_t k = 0; gradient && k < columns; ++k) taps[k] += value * gradient[k];
+      }
+    }
+  }
+
   const WinogradKernels& kernels_;
+  EnergyKernels energy_ = energy_kernels();
   WinogradTiles tiles_;
   int64_t points_;
   int64_t pitch_;                                        // From one tile's transformed inputs to the next's.

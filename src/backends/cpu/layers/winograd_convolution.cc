@@ -1,14 +1,22 @@
 // Winograd convolution. A task transforms a block of tiles, and then for each panel of output channels does
-// one matrix product per point and transforms the sums back, all within its core's cache.
+// one matrix product per point and transforms the sums back, all within its core's cache. Outputs that
+// the transforms would round too coarsely, by the rule of runtime/winograd_rule.h, are summed directly.
 
 #include <fmt/core.h>
 
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/panels.h"
+#include "backends/cpu/layers/scattered_convolution.h"
 #include "backends/cpu/layers/winograd_tiles.h"
+#include "backends/cpu/simd/training.h"
+#include "runtime/filters.h"
 
 namespace thaw::cpu {
 namespace {
+
+constexpr int64_t kLargestBlock = 144;  // Of tiles.
+constexpr int kMostPoints = 36;
+constexpr int kMostOutputs = 16;
 
 class WinogradConvolution final : public Layer {
  public:
@@ -20,6 +28,7 @@ class WinogradConvolution final : public Layer {
         points_(point_count(kernels_)),
         layout_(g.output_channels, points_ * g.input_channels),
         depth_stride_(round_up(g.input_channels, layout_.gemm.lanes)),
+        zeros_(std::max(g.input_channels, kMaxPanelWidth)),
         filter_(filter) {
     tiling_ = choice.tiling;
     const int64_t block = ceil_div(tiling_.units, tiling_.unit_blocks);
@@ -33,20 +42,29 @@ class WinogradConvolution final : public Layer {
     if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}:{}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()), scale_key());
-    weights_ = context.weights.get(filter, key, layout_.floats(),
+    weights_ = context.weights.get(filter, key, weight_bytes() / kFloat,
                                    [&](float* packed) { pack(context.team, filter.data<float>(), packed); });
   }
 
-  bool suits(std::span<const float> filter) const override { return !needs_exact_sums(filter); }
+  bool suits(std::span<const float> filter) const override {
+    return runtime::suits_winograd({filter, geometry_.input_channels, geometry_.output_channels});
+  }
 
+  // The panels, and then each input channel's gain.
   void pack(Team& team, const float* filter, float* packed) const override {
-    team.run(ceil_div(geometry_.input_channels, kPackingStrip), [&](int64_t strip, int) {
+    const int64_t depth = geometry_.input_channels, columns = layout_.columns;
+    team.run(ceil_div(depth, kPackingStrip), [&](int64_t strip, int) {
+      const int64_t first = strip * kPackingStrip, end = std::min(depth, first + kPackingStrip);
       for (int64_t panel = 0; panel < layout_.count; ++panel)
-        transform_filters(filter, strip * kPackingStrip, panel, packed);
+        transform_filters(filter, first, end, panel, packed);
+      for (int64_t c = first; c < end; ++c) {
+        packed[layout_.floats() + c] = winograd::gain(
+            energy_.of_matrix(filter + c * columns, volume(geometry_.kernel), depth * columns, columns));
+      }
     });
   }
 
-  int64_t weight_bytes() const override { return layout_.floats() * kFloat; }
+  int64_t weight_bytes() const override { return (layout_.floats() + depth_stride_) * kFloat; }
 
   Lookahead first_weights(const Tile& tile) const override {
     return first_matrix(weights_.get(), tile.first_part);
@@ -57,9 +75,10 @@ class WinogradConvolution final : public Layer {
     float* const sums = inputs + points_ * input_stride_;
     const int64_t count = tile.end_unit - tile.first_unit;
     const float* const weights = weights_ ? weights_.get() : images.computed.packed;
+    winograd::Verdict verdicts[kLargestBlock];
     for (int64_t i = 0; i < count; ++i) {
-      kernels_.transform_input(tiles_.input_tile(images.input, tiles_.locate(tile.first_unit + i)),
-                               geometry_.input_channels, inputs + i * depth_stride_, input_stride_);
+      verdicts[i] = transform_input(images.input, tiles_.locate(tile.first_unit + i),
+                                    weights + layout_.floats(), inputs + i * depth_stride_);
     }
     const WinogradTiles::Band outputs = tiles_.output_band(tile.first_unit, tile.end_unit);
     const Lookahead wanted[] = {
@@ -74,32 +93,61 @@ class WinogradConvolution final : public Layer {
           tile.next_weights.bytes > 0 ? tile.next_weights : first_matrix(weights, tile.first_part);
       multiply(inputs, count, weights, panel,
                panel + 1 < tile.end_part ? first_matrix(weights, panel + 1) : then, ahead, sums);
-      for (int64_t i = 0; i < count; ++i) {
-        store_tile(images, tiles_.locate(tile.first_unit + i), panel, sums + i * layout_.width, scratch);
-      }
+      store_block({images, layout_.first_column(panel), layout_.columns_of(panel), scratch}, tile.first_unit,
+                  std::span(verdicts, count), sums);
     }
   }
 
  private:
   using Place = WinogradTiles::Place;
+  using Pixel = ScatteredConvolution::Pixel;
+
+  // Where one panel's outputs go.
+  struct Target {
+    const Images& images;
+    int64_t first_channel, channels;
+    std::byte* scratch;
+  };
 
   std::string algorithm() const override {
     const auto& [rows, columns] = std::pair(kernels_.vertical, kernels_.horizontal);
     return fmt::format("winograd F({}x{},{}x{})", rows.outputs, columns.outputs, rows.taps, columns.taps);
   }
 
-  size_t work_bytes() const override { return points_ * (input_stride_ + sum_stride_) * kFloat; }
+  int64_t point_floats() const { return points_ * (input_stride_ + sum_stride_); }
+  size_t work_bytes() const override {
+    return (point_floats() + ScatteredConvolution::kScratchFloats) * kFloat;
+  }
 
-  void transform_filters(const float* filter, int64_t first_row, int64_t panel, float* packed) const {
+  void transform_filters(const float* filter, int64_t first_row, int64_t end_row, int64_t panel,
+                         float* packed) const {
     const int64_t depth = geometry_.input_channels;
     const int64_t first = layout_.first_column(panel);
     const int64_t width = layout_.width_of(panel);
-    for (int64_t c = first_row; c < std::min(depth, first_row + kPackingStrip); ++c) {
+    for (int64_t c = first_row; c < end_row; ++c) {
       kernels_.transform_filter(filter + c * layout_.columns + first, depth * layout_.columns,
                                 epilogue_.scale.empty() ? nullptr : &epilogue_.scale[first],
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
                                 depth * width);
     }
+  }
+
+  winograd::Verdict transform_input(const Pixels& input, Place place, const float* gains, float* out) const {
+    const WinogradTile tile = tiles_.input_tile(input, place);
+    const WinogradPatch patch = tiles_.patch(place);
+    const int64_t channels = geometry_.input_channels;
+    if (kernels_.transform_and_screen(tile, channels, out, input_stride_, gains, patch)) return {};
+
+    winograd::Pixel energies[kMostPoints];
+    winograd::Pixel* energy = energies;
+    for (int y = 0; y < kernels_.vertical.points(); ++y) {
+      for (int x = 0; x < kernels_.horizontal.points(); ++x) {
+        const float* pixel = pixel_of(tile, y, x);
+        *energy++ = energy_.of_pixel(pixel ? pixel : zeros_.data(), gains, channels);
+      }
+    }
+    return winograd::judge_tile(energies, {kernels_.vertical.outputs, kernels_.vertical.taps},
+                                {kernels_.horizontal.outputs, kernels_.horizontal.taps});
   }
 
   Lookahead first_matrix(const float* weights, int64_t panel) const {
@@ -125,49 +173,78 @@ class WinogradConvolution final : public Layer {
     }
   }
 
-  void store_tile(const Images& images, Place place, int64_t panel, const float* sums,
-                  std::byte* scratch) const {
-    const int64_t y = tiles_.rows.first_output(place.row);
-    const int64_t x = tiles_.columns.first_output(place.column);
-    const int64_t corner = tiles_.corner(place);
-    const int64_t first = layout_.first_column(panel);
-    const int64_t channels = layout_.columns_of(panel);
-    const int rows = tiles_.rows.outputs(place.row);
-    const int columns = tiles_.columns.outputs(place.column);
-    const int64_t row_step = tiles_.rows.dilation * tiles_.columns.output;
-
-    const int64_t stored =
-        kernels_.transform_output(sums, sum_stride_, channels, store_at(images, corner, first),
-                                  {rows, columns, row_step, tiles_.columns.dilation});
-    if (stored == channels && !epilogue_.activation) return;
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) {
-        const Store store = store_at(images, corner + i * row_step + j * tiles_.columns.dilation, first);
-        convolve_pixel(images, place.image, y + i * tiles_.rows.dilation, x + j * tiles_.columns.dilation,
-                       first + stored, channels - stored, store.from_channel(stored));
-        activate(store, 1, channels, scratch);
+  void store_block(const Target& target, int64_t first_unit, std::span<const winograd::Verdict> verdicts,
+                   const float* sums) const {
+    Pixel direct[ScatteredConvolution::kMostPixels];
+    size_t waiting = 0;
+    for (size_t i = 0; i < verdicts.size(); ++i, sums += layout_.width) {
+      const Place place = tiles_.locate(first_unit + i);
+      if ((verdicts[i].direct | verdicts[i].zero) == 0) {
+        store_even_tile(target, place, sums);
+        continue;
       }
+      if (waiting + kMostOutputs > std::size(direct))
+        store_directly(target, {direct, std::exchange(waiting, 0)});
+      waiting += store_uneven_tile(target, place, verdicts[i], sums, direct + waiting);
+    }
+    if (waiting > 0) store_directly(target, {direct, waiting});
+  }
+
+  void store_even_tile(const Target& target, Place place, const float* sums) const {
+    const WinogradPatch patch = tiles_.patch(place);
+    const Store corner = store_at(target.images, tiles_.corner(place), target.first_channel);
+    kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
+    for (int y = 0; y < patch.rows && epilogue_.activation; ++y) {
+      for (int x = 0; x < patch.columns; ++x)
+        activate(corner.from_row(y * patch.row_step + x * patch.column_step), 1, target.channels,
+                 target.scratch);
     }
   }
 
-  // The direct sum, for tiles with a NaN or an infinity, which must reach only the windows that hold it.
-  void convolve_pixel(const Images& images, int64_t image, int64_t y, int64_t x, int64_t first, int64_t count,
-                      const Store& store) const {
-    if (count == 0) return;
-    const Geometry& g = geometry_;
-    float sums[kMaxPanelWidth] = {};
-    const float* weights = (weights_ ? filter_.data<float>() : images.computed.filter) + first;
-    for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
-      const float* pixel = pixel_under(g, images.input, image, y, x, tap / g.kernel[2], tap % g.kernel[2]);
-      for (int64_t c = 0; c < g.input_channels; ++c, weights += g.output_channels) {
-        const float value = pixel ? pixel[c] : 0;
-        for (int64_t k = 0; k < count; ++k) sums[k] += value * weights[k];
+  // Lists the outputs that need a direct sum, and returns their number. It leaves them untouched, since the
+  // residual may lie there.
+  size_t store_uneven_tile(const Target& target, Place place, winograd::Verdict verdict, const float* sums,
+                           Pixel* direct) const {
+    const WinogradPatch patch = tiles_.patch(place);
+    const int width = kernels_.horizontal.outputs;
+    float outputs[kMostOutputs][kMaxPanelWidth];
+    kernels_.transform_output(sums, sum_stride_, target.channels, {outputs[0], kMaxPanelWidth},
+                              {patch.rows, patch.columns, width, 1});
+    size_t count = 0;
+    for (int y = 0; y < patch.rows; ++y) {
+      for (int x = 0; x < patch.columns; ++x) {
+        const Pixel pixel{place.image, tiles_.rows.first_output(place.row) + y * tiles_.rows.dilation,
+                          tiles_.columns.first_output(place.column) + x * tiles_.columns.dilation};
+        const int i = y * width + x;
+        if (verdict.direct >> i & 1) {
+          direct[count++] = pixel;
+        } else {
+          store_pixel(target, pixel, verdict.zero >> i & 1 ? zeros_.data() : outputs[i]);
+        }
       }
     }
-    store_sums(sums, first, count, store);
+    return count;
+  }
+
+  void store_directly(const Target& target, std::span<const Pixel> pixels) const {
+    const ScatteredConvolution convolution{geometry_, target.images.input, zeros_.data(),
+                                           weights_ ? filter_.data<float>() : target.images.computed.filter,
+                                           epilogue_.scale};
+    const float* sums = convolution.sum(pixels, target.first_channel, target.channels,
+                                        reinterpret_cast<float*>(target.scratch) + point_floats());
+    for (size_t i = 0; i < pixels.size(); ++i) store_pixel(target, pixels[i], sums + i * kMaxPanelWidth);
+  }
+
+  void store_pixel(const Target& target, Pixel pixel, const float* sums) const {
+    const int64_t number = (pixel.image * geometry_.output[1] + pixel.y) * geometry_.output[2] + pixel.x;
+    const Store store = store_at(target.images, number, target.first_channel);
+    sparse_.store_rows(sums, 1, target.channels, store);
+    activate(store, 1, target.channels, target.scratch);
   }
 
   const WinogradKernels& kernels_;
+  EnergyKernels energy_ = energy_kernels();
+  SparseKernels sparse_ = sparse_kernels();
   WinogradTiles tiles_;
   int64_t points_;
   PanelLayout layout_;
@@ -175,6 +252,7 @@ class WinogradConvolution final : public Layer {
   int64_t input_stride_;
   int64_t sum_stride_;
   bool fetches_images_;
+  std::vector<float> zeros_;
   Tensor filter_;
   std::shared_ptr<const float> weights_;
 };
@@ -223,7 +301,7 @@ std::optional<WinogradChoice> choose_winograd(const Context& context, const Geom
     if (kernels.vertical.taps != g.kernel[1] || kernels.horizontal.taps != g.kernel[2]) continue;
     const int64_t tiles = WinogradTiles(g, kernels).count;
     for (int64_t splits = 1; splits <= std::min(panels, threads); splits *= 2) {
-      for (int64_t block : {6, 12, 18, 24, 36, 48, 72, 96, 144}) {
+      for (int64_t block : std::array<int64_t, 9>{6, 12, 18, 24, 36, 48, 72, 96, kLargestBlock}) {
         const int64_t blocks = std::min(round_up(ceil_div(tiles, block), ceil_div(threads, splits)), tiles);
         const Tiling tiling{tiles, panels, blocks, splits, /*parts_outermost=*/true};
         const double cycles = estimate_cycles(context, g, point_count(kernels), tiling);

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "ir/ops.h"
+#include "runtime/winograd_rule.h"
 
 namespace thaw::cpu {
 
@@ -123,15 +124,22 @@ struct WinogradKernels {
   void (*transform_filter)(const float* taps, int64_t tap_stride, const float* scales, int64_t count,
                            float* out, int64_t point_stride);
   void (*transform_input)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
-  // Returns how many channels it has stored. It stops at the first vector of them that is not all finite,
-  // since the transforms spread a NaN over the whole tile.
-  int64_t (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
-                              WinogradPatch patch);
+  // The same, and whether the windows of its first `outputs` are surely even. If not, they may still be.
+  bool (*transform_and_screen)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride,
+                               const float* gains, WinogradPatch outputs);
+  void (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
+                           WinogradPatch patch);
 
   // The adjoints of the output's and the filter's transforms, for the gradient of the filter.
   void (*transform_gradient)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
   void (*gather_filter)(const float* points, int64_t point_stride, int64_t count, float* taps,
                         int64_t tap_stride);
+};
+
+// The energies of runtime/winograd_rule.h: of one pixel, and of x[rows, columns] without gains.
+struct EnergyKernels {
+  winograd::Pixel (*of_pixel)(const float* x, const float* gains, int64_t channels);
+  float (*of_matrix)(const float* x, int64_t rows, int64_t stride, int64_t columns);
 };
 
 // A run of output pixels of one row, each computed from a window of the same channel.
@@ -190,6 +198,7 @@ struct RowKernels {
 GemmKernels gemm_kernels();
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
+EnergyKernels energy_kernels();
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
 RowKernels row_kernels();
 

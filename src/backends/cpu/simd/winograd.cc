@@ -169,6 +169,43 @@ HWY_INLINE void to_points(const V* in, V* out) {
   }
 }
 
+HWY_INLINE float sum_of(V lanes) { return hn::GetLane(hn::SumOfLanes(d, lanes)); }
+
+class Energy {
+ public:
+  HWY_INLINE Energy() : terms_(hn::Zero(d)), largest_(hn::Zero(d)), bits_(hn::Zero(d)) {}
+
+  HWY_INLINE void add(V x, V gain) {
+    const V term = hn::Mul(hn::Mul(gain, x), x);
+    terms_ = hn::Add(terms_, term);
+    largest_ = hn::Max(largest_, term);
+    bits_ = hn::Or(bits_, x);
+  }
+  HWY_INLINE winograd::Pixel total() const {
+    return winograd::pixel(sum_of(terms_), hn::GetLane(hn::MaxOfLanes(d, largest_)),
+                           hn::AllTrue(d, hn::Eq(bits_, hn::Zero(d))));
+  }
+
+ private:
+  V terms_, largest_, bits_;
+};
+
+winograd::Pixel pixel_energy(const float* x, const float* gains, int64_t channels) {
+  Energy energy;
+  for_each_vector(channels, [&](auto lanes, int64_t c)
+                                THAW_INLINE_LAMBDA { energy.add(lanes.load(x + c), lanes.load(gains + c)); });
+  return energy.total();
+}
+
+float matrix_energy(const float* x, int64_t rows, int64_t stride, int64_t columns) {
+  Energy energy;
+  for (int64_t row = 0; row < rows; ++row, x += stride) {
+    for_each_vector(
+        columns, [&](auto lanes, int64_t c) THAW_INLINE_LAMBDA { energy.add(lanes.load(x + c), splat(1)); });
+  }
+  return energy.total().energy;
+}
+
 // Each transform goes down the columns and then along the rows.
 template <int kRows, int kFilterRows, int kColumns, int kFilterColumns>
 struct Transform {
@@ -218,35 +255,80 @@ struct Transform {
     }
   }
 
+  // One vector of channels. Returns at least the sum of the squares of its inputs, even if they underflow.
+  template <int kTileRows, int kTileColumns>
+  static HWY_INLINE V transform_vector(const WinogradTile& tile, int64_t c, const Part& lanes, float* out,
+                                       int64_t point_stride) {
+    V half[kHeight][kTileColumns];
+    V squares = splat(1e-36F);
+    for (int x = 0; x < kTileColumns; ++x) {
+      const bool inside = x >= tile.first_column && x < tile.end_column;
+      int64_t at = (x - tile.first_column) * tile.pixel_stride - tile.first_row * tile.row_stride + c;
+      V column[kTileRows], points[kHeight];
+      THAW_UNROLL for (int y = 0; y < kTileRows; ++y, at = opaque(at + tile.row_stride)) {
+        column[y] =
+            inside && y >= tile.first_row && y < tile.end_row ? lanes.load(tile.origin + at) : hn::Zero(d);
+      }
+      V part = hn::Mul(column[0], column[0]);
+      THAW_UNROLL for (int y = 1; y < kTileRows; ++y) part = hn::MulAdd(column[y], column[y], part);
+      squares = hn::Add(squares, part);
+      to_points<kHeight, kTileRows>(column, points);
+      THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];
+    }
+    float* to = out + c;
+    for (int y = 0; y < kHeight; ++y) {
+      V points[kWidth];
+      to_points<kWidth, kTileColumns>(half[y], points);
+      THAW_UNROLL for (int x = 0; x < kWidth; ++x, to = opaque(to + point_stride))
+          hn::Store(points[x], d, to);
+    }
+    return squares;
+  }
+
   template <int kTileRows, int kTileColumns>
   static void input(const WinogradTile& tile_in_memory, int64_t channels, float* out, int64_t point_stride) {
     const WinogradTile tile = tile_in_memory;
-    for (int64_t c = 0; c < channels; c += kLanes) {
-      const Part lanes(channels - c);
-      V half[kHeight][kTileColumns];
-      for (int x = 0; x < kTileColumns; ++x) {
-        const bool inside = x >= tile.first_column && x < tile.end_column;
-        int64_t at = (x - tile.first_column) * tile.pixel_stride - tile.first_row * tile.row_stride + c;
-        V column[kTileRows], points[kHeight];
-        THAW_UNROLL for (int y = 0; y < kTileRows; ++y, at = opaque(at + tile.row_stride)) {
-          column[y] =
-              inside && y >= tile.first_row && y < tile.end_row ? lanes.load(tile.origin + at) : hn::Zero(d);
-        }
-        to_points<kHeight, kTileRows>(column, points);
-        THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];
-      }
-      float* to = out + c;
-      for (int y = 0; y < kHeight; ++y) {
-        V points[kWidth];
-        to_points<kWidth, kTileColumns>(half[y], points);
-        THAW_UNROLL for (int x = 0; x < kWidth; ++x, to = opaque(to + point_stride))
-            hn::Store(points[x], d, to);
-      }
-    }
+    for (int64_t c = 0; c < channels; c += kLanes)
+      transform_vector<kTileRows, kTileColumns>(tile, c, Part(channels - c), out, point_stride);
   }
 
-  static int64_t output(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
-                        WinogradPatch patch) {
+  // Along an axis, the middle of the first window lies in every window up to there, and the pixel after the
+  // first window in all the others. So no window has less energy than the least of up to four pixels.
+  static bool input_and_screen(const WinogradTile& tile_in_memory, int64_t channels, float* out,
+                               int64_t point_stride, const float* gains, WinogradPatch outputs) {
+    const WinogradTile tile = tile_in_memory;
+    V squares = hn::Zero(d);
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      const Part lanes(channels - c);
+      squares = hn::MulAdd(transform_vector<kHeight, kWidth>(tile, c, lanes, out, point_stride),
+                           lanes.load(gains + c), squares);
+    }
+
+    constexpr int kTop = kFilterRows / 2, kLeft = kFilterColumns / 2;
+    constexpr int kDown = kRows > kTop + 1 ? 2 : 1, kAcross = kColumns > kLeft + 1 ? 2 : 1;
+    const int ys[] = {kTop, outputs.rows > kTop + 1 ? kFilterRows : kTop};
+    const int xs[] = {kLeft, outputs.columns > kLeft + 1 ? kFilterColumns : kLeft};
+    if (kTop < tile.first_row || ys[1] >= tile.end_row || kLeft < tile.first_column ||
+        xs[1] >= tile.end_column)
+      return false;
+    const float* pixels[kDown * kAcross];
+    Energy energies[kDown * kAcross];
+    THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) {
+      pixels[i] = tile.origin + (ys[i / kAcross] - tile.first_row) * tile.row_stride +
+                  (xs[i % kAcross] - tile.first_column) * tile.pixel_stride;
+    }
+    for_each_vector(channels, [&](auto lanes, int64_t c) THAW_INLINE_LAMBDA {
+      const V gain = lanes.load(gains + c);
+      THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) energies[i].add(lanes.load(pixels[i] + c), gain);
+    });
+    float least = kInfinity;
+    THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) least =
+        std::min(least, energies[i].total().sure_energy);
+    return winograd::is_even(least, sum_of(squares));
+  }
+
+  static void output(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
+                     WinogradPatch patch) {
     for (int64_t c = 0; c < channels; c += kLanes) {
       V half[kRows][kWidth];
       for (int x = 0; x < kWidth; ++x) {
@@ -257,28 +339,21 @@ struct Transform {
         points_to_output<kHeight, kRows>(column, values);
         THAW_UNROLL for (int y = 0; y < kRows; ++y) half[y][x] = values[y];
       }
-      V pixels[kRows][kColumns];
-      THAW_UNROLL for (int y = 0; y < kRows; ++y) points_to_output<kWidth, kColumns>(half[y], pixels[y]);
-
-      // Every point reaches a corner.
       const Part lanes(channels - c);
-      const V corners = hn::Add(hn::Add(pixels[0][0], pixels[0][kColumns - 1]),
-                                hn::Add(pixels[kRows - 1][0], pixels[kRows - 1][kColumns - 1]));
-      if (!hn::AllFalse(d, hn::AndNot(hn::Lt(hn::Abs(corners), splat(kInfinity)), lanes.mask()))) return c;
-
       THAW_UNROLL for (int y = 0; y < kRows; ++y) {
-        if (y < patch.rows)
-          store_pixels<kColumns>(pixels[y], patch.columns, store, y * patch.row_step, patch.column_step, c,
-                                 lanes);
+        if (y >= patch.rows) break;
+        V pixels[kColumns];
+        points_to_output<kWidth, kColumns>(half[y], pixels);
+        store_pixels<kColumns>(pixels, patch.columns, store, y * patch.row_step, patch.column_step, c, lanes);
       }
     }
-    return channels;
   }
 
   static constexpr WinogradKernels kKernels = {{kRows, kFilterRows},
                                                {kColumns, kFilterColumns},
                                                filter,
                                                input<kHeight, kWidth>,
+                                               input_and_screen,
                                                output,
                                                input<kRows, kColumns>,
                                                gather_filter};
@@ -294,6 +369,7 @@ constexpr WinogradKernels kTransforms[] = {
 }  // namespace
 
 std::span<const WinogradKernels> get_winograd() { return kTransforms; }
+EnergyKernels get_energy() { return {pixel_energy, matrix_energy}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -302,6 +378,7 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 std::span<const WinogradKernels> winograd_kernels() { return THAW_DISPATCH(get_winograd)(); }
+EnergyKernels energy_kernels() { return THAW_DISPATCH(get_energy)(); }
 
 }  // namespace thaw::cpu
 #endif
