@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 
+#include "base/control_groups.h"
 #include "base/error.h"
 #include "base/limits.h"
 
@@ -32,7 +34,7 @@ double held_bytes() {
 double usable_bytes() {
   static const double available =
       kUsableShare * std::min(static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-                              static_cast<double>(container_memory().value_or(INT64_MAX)));
+                              memory_quota().value_or(INFINITY));
   const char* setting = std::getenv("THAW_MAX_MEMORY_MB");
   if (!setting || !*setting) return available;
   char* end = nullptr;
@@ -55,25 +57,6 @@ void claim_memory(double bytes) {
         "{:.0f} MB",
         held / kMegabyte, bytes / kMegabyte + 0.5, usable / kMegabyte);
   }
-}
-
-std::optional<int64_t> container_memory(const std::string& root) {
-  std::optional<int64_t> least;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  // Each line is "NUMBER:CONTROLLERS:PATH". Version 2 of control groups names no controllers.
-  for (std::string line; std::getline(groups, line);) {
-    const bool is_old = line.find(":memory:") != std::string::npos;
-    if (!is_old && !line.starts_with("0::")) continue;
-    const std::string mount = root + (is_old ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup");
-    for (std::string path = line.substr(line.find(':', line.find(':') + 1) + 1) + '/';
-         path.starts_with('/');) {
-      path.resize(path.rfind('/'));
-      if (int64_t bytes = 0;
-          std::ifstream(mount + path + (is_old ? "/memory.limit_in_bytes" : "/memory.max")) >> bytes)
-        least = std::min(bytes, least.value_or(bytes));
-    }
-  }
-  return least;
 }
 
 }  // namespace thaw

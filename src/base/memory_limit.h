@@ -3,8 +3,6 @@
 // The limit on memory in total. Linux would rather kill a process than refuse it memory, so Thaw refuses
 // first.
 
-#include <cstdint>
-#include <optional>
 #include <string>
 
 namespace thaw {
@@ -20,8 +18,5 @@ inline const std::string& claimed(const std::string& text) {
   claim_memory(static_cast<double>(text.size()));
   return text;
 }
-
-// The least limit of this process's control group and those above it. `root` is for tests.
-std::optional<int64_t> container_memory(const std::string& root = "");
 
 }  // namespace thaw

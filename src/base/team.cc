@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/control_groups.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -49,17 +49,6 @@ int fork_count() {
   return count;
 }
 
-// The processors that the control group's quota pays for, or 0 if there is no quota.
-int quota_threads() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? static_cast<int>(std::max<int64_t>(quota / period, 1)) : 0;
-}
-
 }  // namespace
 
 int available_threads() {
@@ -67,8 +56,8 @@ int available_threads() {
   const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                              ? CPU_COUNT(&allowed)
                              : static_cast<int>(std::thread::hardware_concurrency());
-  const int quota = quota_threads();
-  return std::clamp(quota > 0 ? std::min(quota, processors) : processors, 1, kMaxThreads);
+  const double paid_for = std::min<double>(processors, processor_quota().value_or(processors));
+  return std::clamp(static_cast<int>(paid_for), 1, kMaxThreads);
 }
 
 FlushSubnormals::FlushSubnormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }

@@ -3,6 +3,7 @@
 
 #include <fstream>
 
+#include "base/control_groups.h"
 #include "base/limits.h"
 #include "base/memory_limit.h"
 #include "formats/npy.h"
@@ -87,14 +88,31 @@ TEST_F(Limits, AnArchiveCannotExpandPastTheMemory) {
 TEST_F(Limits, AContainersLimitIsTheLeastOfItsGroups) {
   write("new/proc/self/cgroup", "0::/pods/one\n");
   write("new/sys/fs/cgroup/pods/one/memory.max", "max\n");
-  EXPECT_EQ(container_memory(path("new")), std::nullopt);
+  EXPECT_EQ(memory_quota(path("new")), std::nullopt);
   write("new/sys/fs/cgroup/pods/memory.max", "3000\n");
   write("new/sys/fs/cgroup/memory.max", "4000\n");
-  EXPECT_EQ(container_memory(path("new")), 3000);
+  EXPECT_EQ(memory_quota(path("new")), 3000);
 
   write("old/proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/unseen\n");
   write("old/sys/fs/cgroup/memory/memory.limit_in_bytes", "2000\n");
-  EXPECT_EQ(container_memory(path("old")), 2000);
+  EXPECT_EQ(memory_quota(path("old")), 2000);
+}
+
+TEST_F(Limits, SoIsItsQuotaOfProcessors) {
+  write("new/proc/self/cgroup", "0::/system.slice/scoring.service\n");
+  write("new/sys/fs/cgroup/system.slice/scoring.service/cpu.max", "max 100000\n");
+  EXPECT_EQ(processor_quota(path("new")), std::nullopt);
+  write("new/sys/fs/cgroup/system.slice/cpu.max", "250000 100000\n");
+  write("new/sys/fs/cgroup/cpu.max", "200000 50000\n");
+  EXPECT_EQ(processor_quota(path("new")), 2.5);
+
+  write("old/proc/self/cgroup", "6:cpuset:/other\n5:cpu,cpuacct:/pods/one\n");
+  write("old/sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "1000\n");
+  write("old/sys/fs/cgroup/cpu/pods/one/cpu.cfs_quota_us", "-1\n");
+  write("old/sys/fs/cgroup/cpu/pods/cpu.cfs_quota_us", "300000\n");
+  for (const std::string group : {"other", "pods/one", "pods"})
+    write("old/sys/fs/cgroup/cpu/" + group + "/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(processor_quota(path("old")), 3);
 }
 
 TEST_F(Limits, RecursionAndDeepNestsAreRefused) {
