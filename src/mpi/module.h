@@ -10,10 +10,11 @@ struct ThawMpi {
   int size;
   int ranks_on_machine;
   void (*sum)(float* values, size_t count);
+  void (*sum_on_machine)(int* values, size_t count);
   void (*broadcast)(void* bytes, size_t count);
   void (*leave)();
   void (*abort)(int status);
 };
 
 // Initialises MPI.
-extern "C" __attribute__((visibility("default"))) const ThawMpi* thaw_mpi_v1();
+extern "C" __attribute__((visibility("default"))) const ThawMpi* thaw_mpi_v2();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -8,6 +9,10 @@
 struct ThawMpi;
 
 namespace thaw::train {
+
+// The threads that a rank can keep busy, given how many ranks may run on each processor that it may, and its
+// part of the container's quota.
+int fair_share(std::span<const int> ranks_by_processor, std::optional<double> quota);
 
 // The processes that train together. All of them must make the same calls in the same order.
 class Ranks {
@@ -56,6 +61,7 @@ class Ranks {
   void broadcast_bytes(std::span<std::byte> bytes) const;
 
   const ThawMpi* mpi_ = nullptr;
+  int fair_threads_ = 1;
 };
 
 }  // namespace thaw::train
