@@ -8,16 +8,21 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <clocale>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <thread>
 
 namespace {
 
 constexpr int kRetries = 5;
-constexpr int kFirstPauseMicroseconds = 100'000;  // Doubles with each retry.
+constexpr std::chrono::milliseconds kFirstPause(100);  // Doubles with each retry.
+constexpr std::chrono::seconds kLongestPause(120);     // That a server may ask for.
 constexpr long kPatienceSeconds = 30;
 
 template <class T, class Result>
@@ -39,48 +44,76 @@ int show_progress(void* shown, curl_off_t total, curl_off_t done, curl_off_t /*t
   return 0;
 }
 
-bool may_pass(CURLcode code, long status) {
-  if (code == CURLE_HTTP_RETURNED_ERROR) return status >= 500 || status == 408 || status == 429;
-  return code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR ||
-         code == CURLE_GOT_NOTHING || code == CURLE_OPERATION_TIMEDOUT || code == CURLE_COULDNT_CONNECT ||
-         code == CURLE_HTTP2_STREAM;
+struct Failure {
+  std::string reason;
+  bool may_pass;
+};
+
+// libcurl takes any whole reply for a success, but only a 200 holds the file.
+std::optional<Failure> failure_of(CURL* curl, CURLcode code, const char* detail, long size) {
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  if (code != CURLE_OK && code != CURLE_HTTP_RETURNED_ERROR) {
+    return Failure{*detail ? detail : curl_easy_strerror(code),
+                   code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR ||
+                       code == CURLE_GOT_NOTHING || code == CURLE_OPERATION_TIMEDOUT ||
+                       code == CURLE_COULDNT_CONNECT || code == CURLE_HTTP2_STREAM};
+  }
+  if (status != 200) {
+    return Failure{"the server answered with status " + std::to_string(status) + " instead of the file",
+                   status >= 500 || status == 202 || status == 408 || status == 429};
+  }
+  if (size == 0) return Failure{"the server sent an empty file", true};
+  return std::nullopt;
+}
+
+std::chrono::seconds requested_pause(CURL* curl) {
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  return std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
 void fetch(const char* url, const std::string& path) {
   const auto handle = owned(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
+  // The system's libcurl may be older than the one that this was built with.
+  const auto set = [&](CURLoption option, auto value) {
+    if (const CURLcode code = curl_easy_setopt(curl, option, value); code != CURLE_OK)
+      throw std::runtime_error(std::string("libcurl 7.85 or later is needed: ") + curl_easy_strerror(code));
+  };
   char detail[CURL_ERROR_SIZE] = "";
   curl_off_t shown = 0;
   const bool on_terminal = isatty(STDERR_FILENO);
-  curl_easy_setopt(curl, CURLOPT_URL, url);
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "thaw");
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, on_terminal ? 0L : 1L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &shown);
+  set(CURLOPT_URL, url);
+  set(CURLOPT_PROTOCOLS_STR, "http,https");
+  set(CURLOPT_FOLLOWLOCATION, 1L);
+  set(CURLOPT_MAXREDIRS, 10L);
+  set(CURLOPT_FAILONERROR, 1L);
+  set(CURLOPT_USERAGENT, "thaw");
+  set(CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  set(CURLOPT_ERRORBUFFER, detail);
+  set(CURLOPT_NOPROGRESS, on_terminal ? 0L : 1L);
+  set(CURLOPT_XFERINFOFUNCTION, show_progress);
+  set(CURLOPT_XFERINFODATA, &shown);
 
   for (int attempt = 0;; ++attempt) {
     const auto file = owned(std::fopen(path.c_str(), "wbe"), std::fclose);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, file.get());
+    set(CURLOPT_WRITEDATA, file.get());
     const CURLcode code = curl_easy_perform(curl);
     if (on_terminal) std::fputs("\r\033[K", stderr);
     if (std::fflush(file.get()) != 0)
       throw std::runtime_error("the cache cannot be written; is the disk full?");
-    if (code == CURLE_OK) return;
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    const std::string reason = *detail ? detail : curl_easy_strerror(code);
-    if (!may_pass(code, status)) throw std::runtime_error(reason);
+    const std::optional<Failure> failure = failure_of(curl, code, detail, std::ftell(file.get()));
+    if (!failure) return;
+    if (!failure->may_pass) throw std::runtime_error(failure->reason);
     if (attempt == kRetries)
-      throw std::runtime_error(reason + ", after " + std::to_string(kRetries) + " retries");
-    usleep(kFirstPauseMicroseconds << attempt);
+      throw std::runtime_error(failure->reason + ", after " + std::to_string(kRetries) + " retries");
+    const std::chrono::seconds pause = requested_pause(curl);
+    if (pause > kLongestPause)
+      throw std::runtime_error(failure->reason + "; it asks to wait " + std::to_string(pause.count()) + " s");
+    std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(pause, kFirstPause * (1 << attempt)));
   }
 }
 
@@ -123,8 +156,25 @@ void expect_room(const std::string& folder, la_int64_t bytes) {
   }
 }
 
+// libarchive spells names as the thread's locale does, and the default one has no accents.
+class Utf8Names {
+ public:
+  Utf8Names() = default;
+  Utf8Names(const Utf8Names&) = delete;
+  Utf8Names& operator=(const Utf8Names&) = delete;
+  ~Utf8Names() {
+    uselocale(previous_);
+    if (utf8_) freelocale(utf8_);
+  }
+
+ private:
+  locale_t utf8_ = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  locale_t previous_ = uselocale(utf8_);
+};
+
 // False if the file is no archive.
 bool unpack(const std::string& path, const std::string& folder) {
+  const Utf8Names names;
   const auto reader = owned(archive_read_new(), archive_read_free);
   archive* source = reader.get();
   for (auto support :

@@ -9,6 +9,7 @@ import pathlib
 import subprocess
 import tarfile
 import threading
+import time
 import zipfile
 
 import pytest
@@ -47,17 +48,31 @@ MODEL = tar_of(("net/m.pbtxt", GRAPH))
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    """A path has a list of answers, of which the last repeats: bytes, a status, a path to go to, or "cut"."""
+    """A path has a list of answers, of which the last repeats.
+
+    Each is bytes, a status, a status with its Retry-After, a path to go to, or "cut".
+    """
 
     def do_GET(self):
         answers = self.server.answers[self.path]
         answer = answers[min(self.server.requests[self.path], len(answers) - 1)]
         self.server.requests[self.path] += 1
-        body = MODEL if answer == "cut" else answer if isinstance(answer, bytes) else b""
-        self.send_response(answer if isinstance(answer, int) else 200 if body else 302)
-        if isinstance(answer, str) and not body:
-            self.send_header("Location", answer)
-        self.send_header("Content-Length", str(len(body)))
+        self.server.times.append(time.monotonic())
+        status, headers, body = 200, {}, b""
+        match answer:
+            case bytes():
+                body = answer
+            case "cut":
+                body = MODEL
+            case str():
+                status, headers = 302, {"Location": answer}
+            case int():
+                status, body = answer, b"" if answer == 204 else b"Not the file"
+            case (status, pause):
+                headers = {"Retry-After": pause}
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if answer == "cut" else body)
 
@@ -68,7 +83,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers, server.requests = {}, collections.Counter()
+        server.answers, server.requests, server.times = {}, collections.Counter(), []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -96,14 +111,15 @@ def files_in(folder):
     ("path", "answers", "model"),
     [
         ("/m.tar.gz", [MODEL], "net/m.pbtxt"),
-        ("/m.tar.gz", [503, "cut", 500, MODEL], "net/m.pbtxt"),
+        ("/m.tar.gz", [503, "cut", 202, b"", MODEL], "net/m.pbtxt"),
         ("/m.tar.gz", ["/moved"], "net/m.pbtxt"),
         ("/m.zip", [zip_of("net/m.pbtxt")], "net/m.pbtxt"),
         ("/1?format=compressed", [MODEL], "net/m.pbtxt"),
         ("/m.pbtxt?raw=true", [GRAPH], "m.pbtxt"),
         ("/m.tgz", [tar_of(("m\u00e9.pbtxt", GRAPH))], "m\u00e9.pbtxt"),
+        ("/m.zip", [zip_of("r\u00e9seau/\u6a21.pbtxt")], "r\u00e9seau/\u6a21.pbtxt"),
     ],
-    ids=["plain", "retried", "redirected", "zip", "nameless", "no-archive", "accented"],
+    ids=["plain", "retried", "redirected", "zip", "nameless", "no-archive", "accented", "accented-zip"],
 )
 def test_downloads_once(server, check, path, answers, model):
     server.answers = {path: answers, "/moved": [MODEL]}
@@ -129,6 +145,50 @@ def test_a_failure_leaves_nothing_in_the_cache(server, check, tmp_path, answer, 
     assert message in check("/m.tar.gz")
     assert server.requests["/m.tar.gz"] == requests
     assert files_in(tmp_path / "cache") == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "message", "requests"),
+    [
+        (b"", "an empty file, after 5 retries", 6),
+        (202, "status 202", 6),
+        (204, "status 204", 1),
+        (206, "status 206", 1),
+        (302, "status 302", 1),
+        ((429, 3600), "asks to wait 3600 s", 1),
+    ],
+    ids=["empty", "accepted", "no-content", "part", "bare-redirect", "come-back-later"],
+)
+def test_a_reply_that_is_not_the_file_is_not_cached(server, check, tmp_path, answer, message, requests):
+    server.answers["/m.pbtxt"] = [answer]
+    assert message in check("/m.pbtxt", model="m.pbtxt")
+    assert server.requests["/m.pbtxt"] == requests
+    assert files_in(tmp_path / "cache") == []
+
+
+def test_a_retry_waits_as_long_as_the_server_asks(server, check):
+    server.answers["/m.tgz"] = [(429, 1), MODEL]
+    assert "1 ran, unchecked" in check("/m.tgz")
+    first, second = server.times
+    assert second - first >= 1
+
+
+def test_a_redirect_cannot_lead_to_a_local_file(server, check, tmp_path):
+    (tmp_path / "local.tgz").write_bytes(MODEL)
+    server.answers["/m.tgz"] = [(tmp_path / "local.tgz").as_uri()]
+    assert "not supported or disabled" in check("/m.tgz")
+
+
+def test_a_libcurl_that_cannot_restrict_protocols_is_not_used(server, check, tmp_path, monkeypatch):
+    old_libcurl = """
+        #include <curl/curl.h>
+        CURLcode (curl_easy_setopt)(CURL* curl, CURLoption option, ...) {
+          return option == CURLOPT_PROTOCOLS_STR ? CURLE_UNKNOWN_OPTION : CURLE_OK;
+        }"""
+    build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "old.so"]
+    subprocess.run(build, input=old_libcurl, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "old.so"))
+    assert "libcurl 7.85 or later is needed" in check("/m.tgz")
 
 
 def test_checksum(server, check):
