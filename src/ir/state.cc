@@ -1,10 +1,22 @@
 #include "ir/state.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
 namespace thaw::ir {
+namespace {
+
+// A forked child inherits every generator, so it draws another of these before it does anything else.
+uint64_t process_salt() {
+  static uint64_t salt = 0;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { std::ignore = getentropy(&salt, sizeof salt); });
+  return salt;
+}
+
+}  // namespace
 
 bool Variable::is_initialized() const {
   const std::lock_guard lock(mutex_);
@@ -26,11 +38,15 @@ void Variable::write(Tensor value) {
   value_ = std::move(value);
 }
 
-RandomGenerator::RandomGenerator(uint64_t seed, uint64_t seed2) : seed_(seed), seed2_(seed2) {
-  if (seed != 0 || seed2 != 0) return;
+RandomGenerator::RandomGenerator(uint64_t seed, uint64_t seed2)
+    : is_seeded_(seed != 0 || seed2 != 0), seed_(seed), seed2_(seed2) {
+  if (is_seeded_) return;
+  process_salt();  // Watches for forks from now on.
   if (getentropy(&seed_, sizeof seed_) != 0 || getentropy(&seed2_, sizeof seed2_) != 0) {
     unsupported("the system gives no random seed");
   }
 }
+
+uint64_t RandomGenerator::seed() const { return is_seeded_ ? seed_ : seed_ ^ process_salt(); }
 
 }  // namespace thaw::ir

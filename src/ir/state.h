@@ -32,16 +32,17 @@ class Variable {
 // A position in a counter-based stream of random numbers.
 class RandomGenerator {
  public:
-  // Two zero seeds ask for a different stream each time, as in TensorFlow.
+  // Two zero seeds ask for a different stream each time, as in TensorFlow, and in each forked process.
   RandomGenerator(uint64_t seed, uint64_t seed2);
 
-  uint64_t seed() const { return seed_; }
+  uint64_t seed() const;
   uint64_t seed2() const { return seed2_; }
 
   // Reserves `count` positions and returns the first.
   uint64_t advance(uint64_t count) { return position_.fetch_add(count); }
 
  private:
+  bool is_seeded_;
   uint64_t seed_;
   uint64_t seed2_;
   std::atomic<uint64_t> position_ = 0;

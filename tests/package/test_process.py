@@ -92,6 +92,31 @@ print("done")
     assert python(program, DEMO) == "done\n"
 
 
+def test_forked_workers_share_a_random_stream_only_if_it_is_seeded(tmp_path):
+    size = "tensor { dtype: DT_INT32 tensor_shape { dim { size: 1 } } int_val: 8 }"
+    graph = write_graph(
+        tmp_path,
+        node("shape", "Const", dtype="type: DT_INT32", value=size),
+        node("unseeded", "RandomUniform", "shape", dtype="type: DT_FLOAT"),
+        node("seeded", "RandomUniform", "shape", dtype="type: DT_FLOAT", seed="i: 1"),
+    )
+    program = """
+import os, sys, thaw
+model = thaw.load(sys.argv[1])
+def draw():
+    print(*(model.run({}, name)[name].tobytes().hex() for name in ("unseeded", "seeded")), flush=True)
+draw()
+for _ in range(3):
+    if os.fork() == 0:
+        draw()
+        os._exit(0)
+    os.wait()
+draw()
+"""
+    unseeded, seeded = zip(*map(str.split, python(program, graph).splitlines()[1:]), strict=True)
+    assert (len(set(unseeded)), len(set(seeded))) == (4, 1)
+
+
 # Between them, these use each one's own protobuf, RE2 and libjpeg.
 USES = {
     "thaw": """
