@@ -15,6 +15,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
+constexpr int kAxesOfAnyNumPy = 32;
+
 using Code = nb::dlpack::dtype_code;
 
 // The dtypes that NumPy has, with their formats in the buffer protocol. The size of "l" depends on its
@@ -102,6 +104,10 @@ Tensor Lender::lend(nb::handle value, const TensorSpec& input) {
 }
 
 nb::object to_array(Tensor tensor) {
+  if (tensor.rank() > kAxesOfAnyNumPy) {
+    if (const int most = nb::cast<int>(helper("MOST_AXES")); tensor.rank() > most)
+      unsupported("an output has {} axes, but NumPy has at most {}", tensor.rank(), most);
+  }
   if (tensor.dtype() == DType::String) {
     nb::list items;
     for (const std::string& item : tensor.values<std::string>())

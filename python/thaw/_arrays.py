@@ -9,6 +9,8 @@ from thaw._errors import InputError
 
 Array = NDArray[Any]
 
+MOST_AXES = 32 if np.__version__.startswith("1.") else 64
+
 
 def of_strings(items: list[bytes], shape: list[int] | tuple[int, ...]) -> Array:
     # Objects, because dtype S drops trailing zero bytes.

@@ -30,6 +30,16 @@ def test_reads_every_layout(load, dtype):
         np.testing.assert_array_equal(model(value)["y:0"], np.asarray(value, DTYPES[dtype]), strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["FLOAT", "STRING"])
+def test_an_output_has_at_most_numpys_axes(load, dtype):
+    model = load(placeholder("x", dtype), placeholder("shape", "INT32"), node("y", "Reshape", "x", "shape"))
+    x = b"a" if dtype == "STRING" else 1
+    np.testing.assert_array_equal(model(x=x, shape=[1] * 64)["y:0"].shape, [1] * 64)
+    for rank in (65, 129):
+        with pytest.raises(thaw.UnsupportedError, match=f"{rank} axes, but NumPy has at most 64"):
+            model(x=x, shape=[1] * rank)
+
+
 def test_any_byte_but_zero_is_true(load):
     model = load(placeholder("x", "BOOL"), node("y", "Cast", "x", DstT="type: DT_INT32"))
     assert model(np.uint8([0, 1, 2, 255]).view(bool))["y:0"].tolist() == [0, 1, 1, 1]
