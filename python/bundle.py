@@ -18,7 +18,7 @@ from pathlib import Path
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z))\.so")
 
 # Under the LGPL, so their symbols stay as they are and a user can put another build in their place.
-REPLACEABLE = re.compile(r"lib(csv|unistring)\.so")
+REPLACEABLE = re.compile(r"lib(csv|exif|unistring)\.so")
 
 # The Debian packages whose headers put code into Thaw's own files.
 COMPILED_IN = [
@@ -34,7 +34,8 @@ NOTICE = """\
 Thaw includes the software below, and each one's licence is in the file of its name.
 The source of a Debian package is at https://snapshot.debian.org/package/SOURCE/VERSION/.
 
-libcsv and libunistring are under the LGPL. To use another build of either, copy it over its file in ../libs.
+libcsv, libexif and libunistring are under the LGPL. To use another build of one, copy it over its file in
+../libs.
 
 """
 

@@ -29,7 +29,8 @@ void check_size(int64_t height, int64_t width) {
 
 class JpegReader {
  public:
-  JpegReader(std::string_view bytes, bool recover_truncated) : recover_truncated_(recover_truncated) {
+  JpegReader(std::string_view bytes, bool recover_truncated, bool keep_exif = false)
+      : recover_truncated_(recover_truncated) {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = throw_message;
     errors_.emit_message = [](j_common_ptr info, int) {
@@ -40,6 +41,7 @@ class JpegReader {
     jpeg_create_decompress(&info_);
     cleanup_.reset(&info_);
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    if (keep_exif) jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(&info_, TRUE);
   }
 
@@ -144,6 +146,19 @@ int request_png_layout(png_structp png, png_infop info, int channels, DType dtyp
   return channels;
 }
 
+// The chunk may follow the pixels, so they must have been read.
+std::string read_png_exif(const PngReader& reader) {
+  try {
+    png_read_end(reader.png, reader.info);
+  } catch (const Error&) {
+    // A picture whose pixels are whole is of use, whatever is wrong after them.
+  }
+  png_uint_32 size = 0;
+  png_bytep data = nullptr;
+  if (!png_get_eXIf_1(reader.png, reader.info, &size, &data)) return "";
+  return {reinterpret_cast<const char*>(data), size};
+}
+
 Tensor widen(const Tensor& narrow) {
   Tensor wide(DType::U16, narrow.shape());
   std::ranges::transform(narrow.values<uint8_t>(), wide.data<uint16_t>(),
@@ -198,7 +213,22 @@ Shape jpeg_shape(std::string_view bytes) {
   return {reader.info().image_height, reader.info().image_width, reader.info().num_components};
 }
 
-Tensor decode_png(std::string_view bytes, int channels, DType dtype) {
+std::string jpeg_exif(std::string_view bytes) {
+  JpegReader reader(bytes, false, true);
+  for (jpeg_saved_marker_ptr marker = reader.info().marker_list; marker; marker = marker->next) {
+    const std::string_view segment(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (segment.starts_with(kExifHeader)) return std::string(segment.substr(kExifHeader.size()));
+  }
+  return "";
+}
+
+int png_bit_depth(std::string_view bytes) {
+  const PngReader reader(bytes);
+  png_read_info(reader.png, reader.info);
+  return png_get_bit_depth(reader.png, reader.info);
+}
+
+Tensor decode_png(std::string_view bytes, int channels, DType dtype, std::string* exif) {
   if (channels < 0 || channels > 4) fail("a PNG decodes to at most 4 channels, not {}", channels);
   if (dtype != DType::U8 && dtype != DType::U16)
     fail("a PNG decodes to uint8 or uint16, not {}", name_of(dtype));
@@ -219,6 +249,7 @@ Tensor decode_png(std::string_view bytes, int channels, DType dtype) {
   for (int64_t row = 0; row < passes * height; ++row) {
     png_read_row(png, reinterpret_cast<png_bytep>(image.bytes() + row % height * row_size), nullptr);
   }
+  if (exif) *exif = read_png_exif(reader);
   return image.dtype() == dtype ? image : widen(image);
 }
 

@@ -2,11 +2,15 @@
 
 // Images are [height, width, channels] tensors. The decoders give what TensorFlow's ops give.
 
+#include <string>
 #include <string_view>
 
 #include "thaw/tensor.h"
 
 namespace thaw::formats {
+
+// What precedes Exif's TIFF structure in a JPEG.
+inline constexpr std::string_view kExifHeader{"Exif\0\0", 6};
 
 enum class ImageFormat { Unknown, Jpeg, Png, Gif, Bmp, Webp };
 
@@ -29,8 +33,16 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options = {});
 // From the header alone.
 Shape jpeg_shape(std::string_view bytes);
 
-// `channels` is 1 to 4, or 0 for as many as the file has. `dtype` is U8 or U16.
-Tensor decode_png(std::string_view bytes, int channels = 0, DType dtype = DType::U8);
+// The TIFF structure in a JPEG's Exif segment, or nothing.
+std::string jpeg_exif(std::string_view bytes);
+
+// `channels` is 1 to 4, or 0 for as many as the file has. `dtype` is U8 or U16. `exif` receives the TIFF
+// structure of the Exif chunk, if there is one.
+Tensor decode_png(std::string_view bytes, int channels = 0, DType dtype = DType::U8,
+                  std::string* exif = nullptr);
+
+// Of each channel, from the header alone.
+int png_bit_depth(std::string_view bytes);
 
 // uint8[frames, height, width, 3]. Each frame is drawn over the one before, and the first over black.
 Tensor decode_gif(std::string_view bytes);

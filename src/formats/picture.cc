@@ -1,6 +1,9 @@
 // Photographs as Pillow prepares them, since that is what most models were trained and tested on.
 
+#include <libexif/exif-data.h>
+
 #include <cmath>
+#include <memory>
 #include <numbers>
 
 #include "base/error.h"
@@ -9,27 +12,18 @@
 namespace thaw::formats {
 namespace {
 
-// Exif's orientation, from 1 (upright) to 8. Its block is a TIFF header and a directory of 12-byte entries.
-int exif_orientation(std::string_view jpeg) {
-  using namespace std::string_view_literals;
-  constexpr std::string_view kMarker = "Exif\0\0"sv;
-  constexpr uint32_t kOrientationTag = 0x0112;
-  const size_t start = jpeg.substr(0, UINT16_MAX).find(kMarker);
-  if (start == std::string_view::npos) return 1;
-  const std::string_view tiff = jpeg.substr(start + kMarker.size());
-  const auto number_at = [&](size_t offset, size_t size) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < size && offset + size <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(tiff[offset + (tiff[0] == 'M' ? i : size - 1 - i)]);
-    }
-    return value;
-  };
-  const size_t directory = number_at(4, 4);
-  for (size_t index = 0; index < number_at(directory, 2); ++index) {
-    const size_t entry = directory + 2 + 12 * index;
-    if (number_at(entry, 2) == kOrientationTag) return static_cast<int>(number_at(entry + 8, 2));
-  }
-  return 1;
+// From 1 (upright) to 8.
+int exif_orientation(const std::string& tiff) {
+  if (tiff.empty()) return 1;
+  const std::string segment = std::string(kExifHeader) + tiff;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(segment.data()), segment.size()),
+      exif_data_unref);
+  if (!exif) throw std::bad_alloc();
+  // The other directories describe the thumbnail and the camera.
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (!entry || entry->format != EXIF_FORMAT_SHORT || entry->size < sizeof(ExifShort)) return 1;
+  return exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
 }
 
 Tensor turn_upright(const Tensor& image, int orientation) {
@@ -127,13 +121,17 @@ Tensor resize_axis(const Tensor& image, int axis, int64_t size) {
 }  // namespace
 
 Tensor decode_picture(std::string_view bytes, int channels) {
+  Tensor stored;
+  std::string exif;
   switch (image_format(bytes)) {
     case ImageFormat::Jpeg:
-      return with_channels(turn_upright(decode_jpeg(bytes, {.accurate_dct = true}), exif_orientation(bytes)),
-                           channels);
-    case ImageFormat::Png: return with_channels(decode_png(bytes), channels);
+      stored = decode_jpeg(bytes, {.accurate_dct = true});
+      exif = jpeg_exif(bytes);
+      break;
+    case ImageFormat::Png: stored = decode_png(bytes, 0, DType::U8, &exif); break;
     default: fail("the image is neither a JPEG nor a PNG\nconvert it to PNG");
   }
+  return with_channels(turn_upright(stored, exif_orientation(exif)), channels);
 }
 
 Tensor resize_lanczos(const Tensor& image, int64_t height, int64_t width) {

@@ -1,6 +1,4 @@
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 find_library(FARMHASH farmhash REQUIRED)
-find_library(UNISTRING unistring REQUIRED)
 
 thaw_layer(host USES formats UNITY LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
 
