@@ -97,7 +97,7 @@ class Check : public Command {
 
     const ResultTable table(cases);
     std::vector<CheckResult> results;
-    bool failed = false, ran = false;
+    bool failed = false, passed = false, ran = false;
     for (Case one : cases) {
       apply_model_options(model_, one);
       tolerance_.apply_to(one.tolerance);
@@ -106,6 +106,7 @@ class Check : public Command {
       const CheckResult& result = results.emplace_back(checker.check(one));
       if (!quiet_ || result.fails_the_run()) table.print(result);
       failed |= result.fails_the_run();
+      passed |= result.status == Status::Passed;
       ran |= result.status != Status::Skipped && result.status != Status::Unsupported;
     }
     fmt::print("{}\n", tally(results));
@@ -117,7 +118,7 @@ class Check : public Command {
     if (peers_.against.empty() && std::any_of(results.begin(), results.end(), is_unchecked)) {
       print_note("to check the unchecked, add --against tensorflow, or record them once with `thaw record`");
     }
-    return failed || !ran ? kCheckFailed : kDone;
+    return failed || !passed ? kCheckFailed : kDone;
   }
 
  private:

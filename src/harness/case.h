@@ -54,6 +54,7 @@ struct Case {
   StoredTensors feeds;
   std::vector<DescribedInput> inputs;
   std::function<NamedTensors(const Model&)> given_feeds;  // Optional. They take precedence.
+  bool has_made_up_feeds = false;
   std::vector<std::string> outputs;  // By default those that are expected, or else the model's.
   StoredTensors expected;
   StoredTensors intermediates;

@@ -25,7 +25,8 @@ constexpr const char* kTfOpTestsModel = "frozen_model.pb";
 constexpr std::string_view kSlash = "____";
 
 // Eight decimals call for an absolute tolerance.
-constexpr Tolerance kTextTolerance{.rtol = 1e-4, .atol = 1e-5, .scaled_atol = 1e-5, .untyped = true};
+constexpr Tolerance kTextTolerance{
+    .rtol = 1e-4, .atol = 1e-5, .scaled_atol = 1e-5, .outliers_count = true, .untyped = true};
 
 bool is_there(const fs::path& path) {
   std::error_code ignored;

@@ -57,7 +57,7 @@ void conclude(CheckResult& result) {
     }
     result.status = Status::Passed;
   }
-  if (result.status == Status::Unchecked) result.reason = "nothing to compare against";
+  if (result.status == Status::Unchecked) result.reason = "nothing was compared";
 }
 
 }  // namespace
@@ -157,6 +157,9 @@ void Checker::run(const Case& source, CheckResult& result) {
   const NamedTensors got = run_engine(backend_, job, result);
   if (!expected.empty()) result.verdicts.push_back({kExpected, "", compare(got, expected, source.tolerance)});
 
+  const auto is_generated = [](const DescribedInput& input) { return !input.generator.empty(); };
+  const bool made_up =
+      !job.feeds.empty() && (source.has_made_up_feeds || std::ranges::any_of(source.inputs, is_generated));
   for (Engine& peer : peers_) {
     if (source.skip_tensorflow && (peer.name() == kTensorFlow || peer.name() == "xla")) {
       result.notes.push_back(fmt::format("{} is not run, because of skip_tensorflow", peer.name()));
@@ -165,10 +168,15 @@ void Checker::run(const Case& source, CheckResult& result) {
     Verdict& verdict = result.verdicts.emplace_back(Verdict{peer.name()});
     try {
       verdict.comparison = compare(got, run_engine(peer, job, result), source.tolerance);
+      if (got.empty())
+        verdict.problem = "the fetched nodes have no values; fetch a tensor with -o";
+      else if (made_up && verdict.comparison.is_vacuous())
+        verdict.problem = kVacuousComparison;
     } catch (const Error& error) {
       verdict.problem = error.what();
     }
   }
+  result.waived = !peers_.empty() && result.verdicts.empty();
   conclude(result);
   if (result.status != Status::Failed || backend_.name() != kThaw) return;
   try {

@@ -42,11 +42,9 @@ struct CheckResult {
   std::vector<std::string> notes;
   std::map<std::string, double> call_seconds;  // By engine, if timed.
   double seconds = 0;
+  bool waived = false;  // The case itself rules out every peer that it was to be compared with.
 
-  // A comparison that was asked for and could not be made is no success either.
-  bool fails_the_run() const {
-    return status == Status::Failed || (status == Status::Unchecked && !verdicts.empty());
-  }
+  bool fails_the_run() const { return status == Status::Failed || (status == Status::Unchecked && !waived); }
 };
 
 // The cases that match a pattern: a name, a folder of cases, or a name with * and ?. Several patterns may be

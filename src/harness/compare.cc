@@ -1,5 +1,6 @@
 #include "harness/compare.h"
 
+#include <bit>
 #include <cmath>
 #include <complex>
 #include <cstring>
@@ -36,26 +37,62 @@ double distance(Number a, Number b) {
   return is_finite(a) && is_finite(b) ? magnitude(a - b) : kInfinity;
 }
 
-double largest_finite_magnitude(const Tensor& tensor) {
-  double largest = 0;
-  for (int64_t first = 0; first < tensor.size(); first += kPiece) {
-    Tensor piece = widened(tensor, first, std::min(kPiece, tensor.size() - first));
-    for (Number x : std::span(numbers(piece), piece.size())) {
-      if (is_finite(x)) largest = std::max(largest, magnitude(x));
+// A tensor's finite magnitudes, in classes that span a factor of two each.
+class Magnitudes {
+ public:
+  explicit Magnitudes(const Tensor& tensor) : classes_(kExponents) {
+    for (int64_t first = 0; first < tensor.size(); first += kPiece) {
+      const Tensor piece = widened(tensor, first, std::min(kPiece, tensor.size() - first));
+      for (const Number x : std::span(numbers(piece), piece.size())) {
+        has_zeros_ |= x == 0.0;
+        if (x == 0.0 || !std::isfinite(magnitude(x))) continue;
+        Class& its = classes_[std::bit_cast<uint64_t>(magnitude(x)) >> kFractionBits];
+        its = {its.count + 1, std::max(its.largest, magnitude(x))};
+      }
     }
+    std::erase_if(classes_, [](const Class& one) { return one.count == 0; });
   }
-  return largest;
-}
+
+  double largest() const { return classes_.empty() ? 0 : classes_.back().largest; }
+
+  // Outliers are what lies above a gap. No quantile would do, since a mask may cover nearly all of a tensor.
+  double largest_without_outliers() const {
+    if (has_zeros_ && classes_.size() == 1 && largest() >= kLeastOdds) return 1;
+    // Small values may be the rounding errors of large ones, unless those would have errors above 1.
+    const double least = largest() < 0x1p24 ? 1 : 0;
+    int64_t below = 0;
+    for (size_t i = 0; i + 1 < classes_.size(); ++i) {
+      below += classes_[i].count;
+      const double scale = std::max(classes_[i].largest, least), gap = classes_[i + 1].largest / scale;
+      // By chance, n values all lie a factor of `gap` below the others once in gap^n tensors.
+      if (gap >= kLeastGap && std::pow(gap, below) >= kLeastOdds) return scale;
+    }
+    return largest();
+  }
+
+ private:
+  static constexpr int kFractionBits = 52, kExponents = 2048;
+  static constexpr double kLeastGap = 16, kLeastOdds = 1000;
+
+  struct Class {
+    int64_t count = 0;
+    double largest = 0;
+  };
+
+  std::vector<Class> classes_;  // Ascending.
+  bool has_zeros_ = false;
+};
 
 struct Differences {
   int64_t count = 0;
   int64_t worst = 0;
   double worst_distance = 0;
   double relative_error = 0;
+  bool has_values = false;
 };
 
 Differences string_differences(const Tensor& got, const Tensor& expected) {
-  Differences found;
+  Differences found{.has_values = got.size() > 0};
   for (int64_t i = 0; i < got.size(); ++i) {
     if (got.data<std::string>()[i] != expected.data<std::string>()[i] && found.count++ == 0) found.worst = i;
   }
@@ -67,9 +104,10 @@ Differences number_differences(const Tensor& got, const Tensor& expected, const 
   // Two 64-bit integers can differ and still be the same double.
   const bool by_bytes = exact && got.dtype() == expected.dtype();
   const size_t width = size_of(got.dtype());
-  const double largest = largest_finite_magnitude(expected);
-  const double atol = std::max(tolerance.atol, tolerance.scaled_atol * largest);
-  const double scale = largest > 0 ? largest : 1;  // Keeps the squares finite.
+  const Magnitudes magnitudes(expected);
+  const double scale =
+      tolerance.outliers_count ? magnitudes.largest() : magnitudes.largest_without_outliers();
+  const double atol = std::max(tolerance.atol, tolerance.scaled_atol * scale);
 
   Differences found;
   double worst_excess = -1, error_squares = 0, expected_squares = 0;
@@ -80,8 +118,11 @@ Differences number_differences(const Tensor& got, const Tensor& expected, const 
       const Number wanted = numbers(expected_piece)[i];
       const double size = is_finite(wanted) ? magnitude(wanted) : 0;
       const double error = distance(numbers(got_piece)[i], wanted);
-      error_squares += (error / scale) * (error / scale);
-      expected_squares += (size / scale) * (size / scale);
+      found.has_values |= !is_nan(wanted);
+      // This keeps the squares finite, and an outlier from outweighing the rest.
+      const double unit = scale > 0 ? std::max(scale, size) : 1;
+      error_squares += (error / unit) * (error / unit);
+      expected_squares += (size / unit) * (size / unit);
 
       const double allowed = exact ? 0 : atol + tolerance.rtol * size;
       const size_t offset = (first + i) * width;
@@ -141,7 +182,8 @@ Comparison compare(const Tensor& got, const Tensor& expected, const Tolerance& t
   const bool strings = got.dtype() == DType::String;
   const Differences found =
       strings ? string_differences(got, expected) : number_differences(got, expected, tolerance);
-  Comparison result{.relative_error = found.relative_error};
+  Comparison result{.relative_error = found.relative_error,
+                    .has_values = found.has_values || tolerance.only_shape};
   if (tolerance.only_shape || found.count <= tolerance.ptol * got.size()) return result;
 
   result.mismatch = fmt::format("{} of {} elements of {} differ; at {} got {}, expected {}", found.count,
@@ -159,6 +201,7 @@ Comparison compare(const NamedTensors& got, const NamedTensors& expected, const 
                                ? Comparison{.mismatch = "was not computed", .relative_error = kInfinity}
                                : compare(found->second, wanted, tolerance);
     all.relative_error = std::max(all.relative_error, one.relative_error);
+    all.has_values |= one.has_values;
     if (all.matches() && !one.matches()) {
       all.mismatch = fmt::format("{}: {}", quote(name), one.mismatch);
       all.output = name;

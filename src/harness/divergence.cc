@@ -128,6 +128,7 @@ class Search {
     return {.rtol = relative,
             .atol = oracle_.untyped ? tolerance_.atol : 0,
             .scaled_atol = relative,
+            .outliers_count = tolerance_.outliers_count,
             .untyped = oracle_.untyped};
   }
 

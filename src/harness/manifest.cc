@@ -303,6 +303,7 @@ class EntryReader {
     for (const auto& [name, target] : numbers) {
       if (key != name) continue;
       *target = tolerance_of(value, key);
+      if (case_.tolerance.ptol >= 1) malformed(value, "ptol must be below 1, or any answer would pass");
       return true;
     }
     for (const auto& [name, target] : flags) {

@@ -40,7 +40,9 @@ class Fpga : public testing::Test {
     Profile profile;
     const Tensor got = device_->compile(graph)->run(subject.arguments, &profile)[0];
     const Tensor expected = reference::run(*graph, subject.arguments)[0];
-    EXPECT_EQ(harness::compare(got, expected, {.rtol = 0, .scaled_atol = 1e-6}).mismatch, "");
+    EXPECT_EQ(
+        harness::compare(got, expected, {.rtol = 0, .scaled_atol = 1e-6, .outliers_count = true}).mismatch,
+        "");
     return profile.at(0).algorithm;
   }
 

@@ -31,7 +31,10 @@ Tensors with_floats_reversed(Tensors tensors) {
 void expect_match(const Tensors& got, const Tensors& expected, double tolerance) {
   ASSERT_EQ(got.size(), expected.size());
   for (size_t i = 0; i < got.size(); ++i)
-    EXPECT_EQ(harness::compare(got[i], expected[i], {.rtol = 0, .scaled_atol = tolerance}).mismatch, "")
+    EXPECT_EQ(
+        harness::compare(got[i], expected[i], {.rtol = 0, .scaled_atol = tolerance, .outliers_count = true})
+            .mismatch,
+        "")
         << "result " << i;
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <cmath>
+
 #include "base/error.h"
 #include "formats/npy.h"
 #include "harness/case_folder.h"
@@ -70,7 +72,7 @@ lite: {model: m.tflite, model_type: tflite}
   EXPECT_TRUE(holds(table, "at [0,1] got 8, expected 9"));
   EXPECT_TRUE(holds(table, "no input \"gone\""));
   EXPECT_TRUE(holds(read("r.json"), "\"status\": \"ran, unchecked\""));
-  EXPECT_TRUE(holds(read("r.xml"), R"(tests="8" failures="2" errors="0" skipped="3")"));
+  EXPECT_TRUE(holds(read("r.xml"), R"(tests="8" failures="3" errors="0" skipped="2")"));
 
   EXPECT_TRUE(holds(thaw("check --config m.yaml --tests idle,right", 0), "2 passed\n"));
   EXPECT_TRUE(holds(thaw("check m.yaml --tests 'idl?' --include-disabled", 0), "1 passed\n"));
@@ -82,6 +84,39 @@ lite: {model: m.tflite, model_type: tflite}
   EXPECT_TRUE(holds(thaw("check m.yaml --json m.yaml", 2), "would overwrite"));
   EXPECT_TRUE(holds(thaw("check m.yaml --against caffe2", 2), "no engine \"caffe2\""));
   EXPECT_TRUE(holds(thaw("check m.yaml --onnx-file out", 2), "add --backend onnxruntime"));
+}
+
+TEST_F(Commands, ComparingNothingIsNoPass) {
+  write("m.yaml", R"(
+right: {model: case/model.pbtxt, feeds: case/feeds.npz, expected: case/expected.npz}
+unchecked: {model: case/model.pbtxt, feeds: case/feeds.npz, outputs: [y:0]}
+waived: {model: case/model.pbtxt, feeds: case/feeds.npz, outputs: [y:0], skip_tensorflow: true}
+)");
+  EXPECT_TRUE(holds(thaw("check case/model.pbtxt", 1), "nothing was compared"));
+  thaw("check m.yaml --tests right,unchecked", 1);
+  thaw("check m.yaml --tests waived --against tensorflow", 1);
+  fake_python("exit 127");
+  thaw("check m.yaml --tests right,waived --against tensorflow --python ./python", 0);
+  write("any.yaml", "any: {model: case/model.pbtxt, expected: case/expected.npz, ptol: 1}");
+  EXPECT_TRUE(holds(thaw("check any.yaml", 2), "ptol must be below 1"));
+}
+
+TEST_F(Commands, AStoredExpectationMayBeEmptyOrNaN) {
+  for (const Tensor& value : {row(NAN, NAN), Tensor(DType::F32, {0, 2})}) {
+    write_case(path("case"),
+               {.model = {.path = "model.pbtxt"}, .feeds = {{"x:0", value}}, .expected = {{"y:0", value}}});
+    EXPECT_TRUE(holds(thaw("check case", 0), "1 passed"));
+  }
+}
+
+TEST_F(Commands, AMaskDoesNotWidenARecordedCasesTolerance) {
+  write_case(path("case"), {.model = {.path = "model.pbtxt"},
+                            .feeds = {{"x:0", row(1, -1e9)}},
+                            .expected = {{"y:0", row(4, -1e9)}}});
+  thaw("check case", 0);
+  write("case/model.pbtxt", replace_all(kGraph, "float_val: 3", "float_val: 3.01"));
+  EXPECT_TRUE(holds(thaw("check case", 1), "expected 4 "));
+  thaw("check case --atol 0.1", 0);
 }
 
 TEST_F(Commands, CheckTracesAMismatchToItsNode) {

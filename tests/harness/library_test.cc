@@ -1,6 +1,7 @@
 // The parts of the harness that run no model.
 
 #include <cmath>
+#include <random>
 
 #include "harness/baseline.h"
 #include "harness/bench.h"
@@ -33,7 +34,12 @@ TEST(Compare, FollowsTheRule) {
       {floats({1}), floats({NAN}), loose, "expected nan"},
       {floats({1e30}), floats({INFINITY}), loose, "expected inf"},
       {floats({-INFINITY}), floats({INFINITY}), loose, "got -inf"},
-      {floats({100, 0.9}), floats({100, 0}), {.rtol = 0, .scaled_atol = 0.01}, ""},
+      {floats({100, 0.9}), floats({100, 0}), {.rtol = 0, .scaled_atol = 0.01, .outliers_count = true}, ""},
+      {floats({100, 20, 0.9}), floats({100, 20, 0}), {.rtol = 0, .scaled_atol = 0.01}, ""},
+      {floats({-1e9, 0.9}), floats({-1e9, 0}), {}, "got 0.89"},
+      // The rounding errors of a transform's peak, and of a probability near 1.
+      {floats({512, 2e-5, 0}), floats({512, -1e-5, 3e-6}), {}, ""},
+      {floats({1, 2e-9}), floats({1, 1e-9}), {}, ""},
       {floats({INFINITY, 0.9}), floats({INFINITY, 0}), {.scaled_atol = 0.01}, "1 of 2 elements"},
       {floats({1, 1}), floats({1, 1}).reshaped({2, 1}), loose, "got float32[2], expected float32[2,1]"},
       {floats({1}), Tensor::vector<double>({1}), loose, "expected float64[1]"},
@@ -64,6 +70,47 @@ TEST(Compare, FindsOneElementOfMany) {
   const Comparison comparison = compare(got, expected, {});
   EXPECT_TRUE(holds(comparison.mismatch, "at [2,49998]"));
   EXPECT_EQ(comparison.relative_error, 0.25);
+}
+
+std::vector<float> normal_values(int count, float deviation, std::mt19937& random) {
+  std::vector<float> values(count);
+  for (float& value : values) value = std::normal_distribution<float>(0, deviation)(random);
+  return values;
+}
+
+TEST(Compare, OutliersHideNoError) {
+  std::mt19937 random(0);
+  for (const float mask : {-1e3F, -1e4F, -1e9F, 9.97e36F, std::numeric_limits<float>::lowest()}) {
+    for (const int masked : {1, 500, 995}) {
+      for (const float deviation : {std::abs(mask) < 1e9 ? 0.1F : 1e-6F, 5.0F}) {
+        std::vector<float> expected = normal_values(1000, deviation, random);
+        for (int i = 0; i < masked; ++i) expected[i] += mask;
+        std::vector<float> got = expected;
+        got.back() += deviation * 1e-5F;
+        EXPECT_EQ(compare(floats(got), floats(expected), {}).mismatch, "");
+        got.back() += deviation * 1e-2F;
+        const Comparison comparison = compare(floats(got), floats(expected), {});
+        EXPECT_FALSE(comparison.matches()) << masked << " of " << mask << " beside " << deviation;
+        EXPECT_GT(comparison.relative_error, 1e-5);
+      }
+    }
+  }
+}
+
+TEST(Compare, OrdinaryTensorsKeepTheirScale) {
+  std::mt19937 random(0);
+  for (const float deviation : {1e-20F, 1e-3F, 1.0F, 1e3F, 1e6F, 1e20F}) {
+    for (const int count : {3, 10, 1000}) {
+      std::vector<float> expected = normal_values(count, deviation, random);
+      for (const bool is_rectified : {false, true}) {
+        if (is_rectified && count < 1000) continue;
+        for (float& value : expected) value = is_rectified ? std::max(value, 0.0F) : value;
+        std::vector<float> got = expected;
+        for (float& value : got) value += deviation * 1e-5F;
+        EXPECT_EQ(compare(floats(got), floats(expected), {}).mismatch, "");
+      }
+    }
+  }
 }
 
 TEST(Generators, GiveWhatNumPyAndPythonGive) {
