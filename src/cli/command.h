@@ -17,8 +17,8 @@ enum ExitStatus { kDone = 0, kCheckFailed = 1, kBadInput = 2 };
 
 struct Option {
   // A bool is a flag. An int must not be negative. A list takes repeated options, or several words after one.
-  using Target = std::variant<bool*, int*, double*, std::string*, std::optional<std::string>*,
-                              std::vector<std::string>*>;
+  using Target = std::variant<bool*, int*, std::optional<int>*, double*, std::string*,
+                              std::optional<std::string>*, std::vector<std::string>*>;
 
   std::string names;       // "-o,--output". Without a dash it is the one positional argument, a string.
   std::string value_name;  // For the help: "FILE".

@@ -148,6 +148,7 @@ class Convert : public Exporter {
     options.push_back(
         {"-i", "NAME=VALUE", "A feed for --check, as in `thaw run`; by default random", &feeds_.inputs});
     options.push_back({"--feeds", "IN.npz", "Feeds for --check", &feeds_.archive});
+    feeds_.declare_formats(options);
     tolerance_.declare(options);
     peers_.declare(options);
   }
@@ -160,9 +161,11 @@ class Convert : public Exporter {
     for (Words* list :
          {&options_.inputs_as_nchw, &options_.outputs_as_nchw, &options_.input_names, &options_.output_names})
       *list = split_lists(*list);
+    constants_.pixels = feeds_.pixels;
+    constants_.table = feeds_.table;
     if (!constants_.inputs.empty()) options_.constants = constants_.read(harness::load_to_describe(source));
     if (!feeds_.inputs.empty() || !feeds_.archive.empty())
-      options_.examples = feeds_.read(harness::load_to_describe(source));
+      options_.examples = feeds_.for_comparison().read(harness::load_to_describe(source));
 
     const Converted converted = convert_to_onnx(chosen, options_);
     for (const std::string& note : converted.result.notes) print_note(note);
@@ -207,6 +210,13 @@ class Convert : public Exporter {
     const NamedTensors feeds = feeds_for(converted, harness::load_to_describe(source));
     const harness::Comparison comparison =
         harness::check_export(converted, source, feeds, peers_.engine_options(), tolerance);
+    const bool made_up =
+        feeds_.are_made_up() || feeds.size() > options_.examples.size() + options_.constants.size();
+    if (comparison.is_vacuous() && made_up) {
+      print_error(fmt::format("nothing was compared: {}\n{} was not written", harness::kVacuousComparison,
+                              quote(output_)));
+      return false;
+    }
     if (comparison.matches()) {
       fmt::print("ONNX Runtime agrees with Thaw, to a relative error of {:.1e}\n", comparison.relative_error);
     } else {

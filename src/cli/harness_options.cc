@@ -102,7 +102,8 @@ void apply_model_options(const ModelOptions& model, harness::Case& target) {
 
 void apply_feed_options(const FeedOptions& feeds, harness::Case& target) {
   if (feeds.inputs.empty() && feeds.archive.empty()) return;
-  target.given_feeds = [feeds](const Model& model) { return feeds.read(model); };
+  target.given_feeds = [feeds](const Model& model) { return feeds.for_comparison().read(model); };
+  target.has_made_up_feeds |= feeds.are_made_up();
 }
 
 harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
@@ -116,8 +117,10 @@ harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
     print_note("with other feeds or outputs, what the case expects no longer applies");
     result.expected = result.intermediates = {};
   }
-  if (!result.given_feeds && result.feeds.empty() && result.expected.empty())
+  if (!result.given_feeds && result.feeds.empty() && result.expected.empty()) {
     result.given_feeds = random_feeds;
+    result.has_made_up_feeds = true;
+  }
   result.outputs = feeds.outputs;
   return result;
 }

@@ -7,9 +7,9 @@
 #include <csignal>
 #include <set>
 
+#include "api/pixel_range.h"
 #include "base/error.h"
 #include "formats/npy.h"
-#include "formats/values.h"
 #include "thaw/devices.h"
 
 namespace thaw::cli {
@@ -20,10 +20,16 @@ struct Assignment {
   std::string value;
 };
 
-// A model with a single input needs no NAME. A literal may hold "=", but no name holds a quote.
-Assignment split_assignment(const std::string& text, const Model& model) {
+// After NAME=, if there is that. A literal may hold "=", but no name holds a quote.
+size_t start_of_value(const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals < text.find('"')) return {text.substr(0, equals), text.substr(equals + 1)};
+  return equals < text.find('"') ? equals + 1 : 0;
+}
+
+// A model with a single input needs no NAME.
+Assignment split_assignment(const std::string& text, const Model& model) {
+  if (const size_t start = start_of_value(text); start > 0)
+    return {text.substr(0, start - 1), text.substr(start)};
   std::string names;
   for (const TensorSpec& input : model.inputs()) names += (names.empty() ? "" : ", ") + quote(input.name);
   if (model.inputs().size() != 1) {
@@ -109,17 +115,27 @@ void FeedOptions::declare(Options& options) {
                      "Feed a .npy, .csv or image file, a JSON literal, @FILE, ramp, random or zeros",
                      &inputs});
   options.push_back({"--feeds", "IN.npz", "Feed each array to the input of its name", &archive});
-  options.push_back({"--pixels", "RANGE",
-                     "How images become floats: 0..1 (default), 0..255, -1..1, imagenet, caffe", &pixels});
+  declare_formats(options);
   declare_outputs(options);
+}
+
+void FeedOptions::declare_formats(Options& options) {
+  options.insert(
+      options.end(),
+      {{"--pixels", "RANGE", "How images become floats: 0..1, 0..255, -1..1, imagenet or caffe", &pixels},
+       {"--header-lines", "N", "How many lines lie above a table's data", &table.header_lines},
+       {"--footer-lines", "N", "How many lie below it", &table.footer_lines},
+       {"--separator", "CHARACTER", "What separates a table's cells, such as , or tab", &table.separator},
+       {"--decimal", "CHARACTER", "A table's decimal mark: . or ,", &table.decimal}});
 }
 
 void FeedOptions::declare_outputs(Options& options) {
   options.push_back({"-o", "NAME", "Fetch this tensor instead of the model's outputs", &outputs});
 }
 
-NamedTensors FeedOptions::read(const Model& model) const {
+NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) const {
   NamedTensors feeds;
+  std::map<std::string, formats::UnscaledImage> images;
   std::map<std::string, std::string> names_by_tensor;
   std::vector<std::string> notes;
   for (const std::string& text : inputs) {
@@ -128,9 +144,12 @@ NamedTensors FeedOptions::read(const Model& model) const {
     if (!names_by_tensor.emplace(spec.tensor, assignment.name).second) {
       fail("input {} is given twice\ngive it once", quote(assignment.name));
     }
+    formats::UnscaledImage image;
     feeds[assignment.name] = for_input(assignment.name, [&] {
-      return formats::read_value(assignment.value, {spec.dtype, spec.shape}, {pixels, &notes});
+      return formats::read_value(assignment.value, {spec.dtype, spec.shape, assignment.name},
+                                 {pixels, &notes, table, source ? &image : nullptr});
     });
+    if (image) images[assignment.name] = image;
   }
   for (const auto& array : archive.empty() ? NamedTensors() : formats::read_npz(archive)) {
     const TensorSpec spec = model.describe(array.first);
@@ -139,8 +158,25 @@ NamedTensors FeedOptions::read(const Model& model) const {
       return formats::convert_losslessly(array.second, spec.dtype.value_or(array.second.dtype()));
     });
   }
+  if (!images.empty()) {
+    const auto ranges = api::pixel_ranges(source->path, source->load_options(), feeds, outputs);
+    for (const auto& image : images)
+      feeds[image.first] = for_input(image.first, [&] { return image.second(ranges.at(image.first)); });
+  }
   for (const std::string& note : notes) print_note(note);
   return feeds;
+}
+
+FeedOptions FeedOptions::for_comparison() const {
+  FeedOptions options = *this;
+  if (pixels.empty()) options.pixels = "0..1";
+  return options;
+}
+
+bool FeedOptions::are_made_up() const {
+  return std::ranges::any_of(inputs, [](const std::string& text) {
+    return formats::names_generator(text.substr(start_of_value(text)));
+  });
 }
 
 std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {

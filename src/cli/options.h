@@ -3,6 +3,7 @@
 // The groups of options that commands share.
 
 #include "cli/command.h"
+#include "formats/values.h"
 #include "thaw/model.h"
 
 namespace thaw::cli {
@@ -34,17 +35,26 @@ struct ModelOptions {
   double timeout_seconds = 0;
 };
 
-// -i, --feeds, --pixels and -o.
+// -i, --feeds, how to read images and tables, and -o.
 struct FeedOptions {
   void declare(Options& options);
+  void declare_formats(Options& options);  // --pixels and the options for tables alone.
   void declare_outputs(Options& options);  // -o alone.
 
   // Keyed by the names that the user gave, and in the model's dtypes. Choices made on the way are printed.
-  NamedTensors read(const Model& model) const;
+  // Without --pixels, an image for a float input takes the range that `source` shows, or else is refused.
+  NamedTensors read(const Model& model, const ModelOptions* source = nullptr) const;
+
+  // For engines that are all given the same feeds, where any range of pixels will do.
+  FeedOptions for_comparison() const;
+
+  // Whether any is ramp, random or zeros.
+  bool are_made_up() const;
 
   std::vector<std::string> inputs;
   std::string archive;
   std::string pixels;
+  formats::TableFormat table;
   std::vector<std::string> outputs;
 };
 

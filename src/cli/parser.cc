@@ -32,6 +32,7 @@ void store(const Option& option, const std::string& text) {
 
     void operator()(bool* flag) const { *flag = text != "false" && text != "0"; }
     void operator()(int* count) const { *count = parse_number<int>(text, option, "a whole number"); }
+    void operator()(std::optional<int>* count) const { (*this)(&count->emplace()); }
     void operator()(double* number) const { *number = parse_number<double>(text, option, "a number"); }
     void operator()(std::string* word) const { *word = text; }
     void operator()(std::optional<std::string>* word) const { *word = text; }

@@ -33,7 +33,7 @@ class Run : public Command {
     const std::vector<std::string> labels =
         labels_.empty() ? std::vector<std::string>() : read_labels(labels_);
 
-    const NamedTensors results = model.run(feeds_.read(model), feeds_.outputs);
+    const NamedTensors results = model.run(feeds_.read(model, &model_), feeds_.outputs);
     // A node such as an initialiser is run only for its effects.
     std::erase_if(names, [&](const std::string& name) { return !results.contains(name); });
     if (save_.ends_with(".npy")) {

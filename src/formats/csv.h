@@ -1,15 +1,24 @@
 #pragma once
 
-#include <string>
-#include <vector>
+// Delimited text as rows of cells. What they mean is for table.h to say.
 
-#include "thaw/tensor.h"
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace thaw::formats {
 
-// A table as a [rows, columns] tensor. Commas, semicolons or tabs separate the cells; so may spaces, between
-// numbers. Blank lines do not count. Above numbers, lines that hold none are a heading: they are skipped, and
-// `notes` is told. Booleans are true, false, 1 or 0, in any case; floats include nan and inf.
-Tensor read_csv(const std::string& path, DType dtype, std::vector<std::string>* notes = nullptr);
+struct CsvRow {
+  int64_t line = 1;
+  std::vector<std::string> cells;  // A blank line has none.
+  int64_t first_column = 1;        // Of those cells, in the file.
+};
+
+// The first of the candidates that the last line has outside quotes, or else a comma.
+char find_separator(std::string_view text, std::string_view candidates);
+
+// With `trim`, a cell loses the spaces around it. Spaces as separators may come several at a time.
+std::vector<CsvRow> split_csv(std::string_view text, char separator, bool trim, const std::string& path);
 
 }  // namespace thaw::formats

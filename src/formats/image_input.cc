@@ -28,12 +28,12 @@ constexpr PixelScale kScales[] = {
     {"caffe", 1, {103.939, 116.779, 123.68}, {1, 1, 1}, true, true},
 };
 
-const PixelScale& scale_named(std::string_view name) {
+const PixelScale& scale_named(std::string_view name, const std::string& path) {
   const auto* scale = std::ranges::find(kScales, name, &PixelScale::name);
-  if (scale == std::end(kScales)) {
-    fail("{} is not a pixel range\nuse 0..1, 0..255, -1..1, imagenet or caffe", quote(name));
-  }
-  return *scale;
+  if (scale != std::end(kScales)) return *scale;
+  fail("{}\ngive the one that it was trained on: --pixels 0..1, 0..255, -1..1, imagenet or caffe",
+       name.empty() ? fmt::format("{} is an image, and the model's range of pixels is not known", quote(path))
+                    : fmt::format("{} is not a pixel range that a model may have", quote(name)));
 }
 
 bool is_channel_count(int64_t size) { return size == 1 || size == 3 || size == 4; }
@@ -96,6 +96,12 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
     return has(axis) && shape[layout.find(axis)] != kUnknown ? shape[layout.find(axis)] : otherwise;
   };
 
+  if (is_integer(dtype) && size_of(dtype) > 1 && image_format(bytes) == ImageFormat::Png &&
+      png_bit_depth(bytes) > 8) {
+    fail("{} has 16 bits a channel, and {} may take them all or only 8\ngive a .npy file, or an 8-bit PNG",
+         quote(path), name_of(dtype));
+  }
+
   Tensor image = decode_picture(bytes, static_cast<int>(size_or('C', has('C') || has('P') ? 0 : 1)));
   const int64_t height = image.dim(0), width = image.dim(1);
   if (const int64_t values = size_or('P', image.size()); values != image.size()) {
@@ -123,16 +129,19 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
   for (size_t axis = 0; axis < shape.size(); ++axis)
     shape[axis] = sizes[std::string_view("NHWCP").find(layout[axis])];
 
-  const bool by_default = options.pixels.empty() || !is_float(dtype);
-  const PixelScale& scale = scale_named(!is_float(dtype) ? "0..255" : by_default ? "0..1" : options.pixels);
-  if (options.notes) {
-    const bool resized = image.dim(0) != height || image.dim(1) != width;
-    options.notes->push_back(fmt::format("{} ({}x{}) {} {}{}, pixels {}{}", quote(path), width, height,
-                                         resized ? "is resized to" : "is read as", name_of(dtype),
-                                         to_string(shape), scale.name,
-                                         by_default && is_float(dtype) ? " (see --pixels)" : ""));
-  }
-  return convert_losslessly(scaled(image, scale, layout.ends_with("CHW"), batch).reshaped(shape), dtype);
+  const bool resized = image.dim(0) != height || image.dim(1) != width;
+  const std::string reading =
+      fmt::format("{} ({}x{}) {} {}{}", quote(path), width, height, resized ? "is resized to" : "is read as",
+                  name_of(dtype), to_string(shape));
+  const UnscaledImage in_range = [=, notes = options.notes](std::string_view range) {
+    const PixelScale& scale = scale_named(range, path);
+    if (notes) notes->push_back(fmt::format("{}, pixels {}", reading, scale.name));
+    return convert_losslessly(scaled(image, scale, layout.ends_with("CHW"), batch).reshaped(shape), dtype);
+  };
+  if (!is_float(dtype)) return in_range("0..255");
+  if (!options.pixels.empty() || !options.unscaled) return in_range(options.pixels);
+  *options.unscaled = in_range;
+  return Tensor::zeros(dtype, shape);
 }
 
 }  // namespace thaw::formats

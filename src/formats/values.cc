@@ -11,13 +11,13 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/limits.h"
-#include "formats/csv.h"
 #include "formats/file.h"
 #include "formats/foreign_files.h"
 #include "formats/generators.h"
 #include "formats/image.h"
 #include "formats/image_input.h"
 #include "formats/npy.h"
+#include "formats/table.h"
 
 namespace thaw::formats {
 namespace {
@@ -51,9 +51,10 @@ Shape generated_shape(std::string_view generator, std::string_view text, const E
   }
 }
 
-std::optional<Tensor> generate(std::string_view text, const ExpectedValue& expected) {
-  const std::string_view name = text.substr(0, text.find_first_of("[(:"));
-  if (name != "ramp" && name != "random" && name != "zeros") return std::nullopt;
+std::string_view before_shape(std::string_view text) { return text.substr(0, text.find_first_of("[(:")); }
+
+Tensor generate(std::string_view text, const ExpectedValue& expected) {
+  const std::string_view name = before_shape(text);
   const Shape shape = generated_shape(name, text.substr(name.size()), expected);
   const DType dtype = expected.dtype.value_or(DType::F32);
   if (name == "zeros") return Tensor::zeros(dtype, shape);
@@ -112,45 +113,8 @@ Tensor from_json(const Json& literal, const ExpectedValue& expected) {
                             wanted);
 }
 
-// A table has two axes whatever it stands for: a row for each example, or all the values in one line.
-Tensor fit_table(const Tensor& table, const PartialShape& expected) {
-  const bool is_line = table.dim(0) == 1 || table.dim(1) == 1;
-  if (!expected)
-    return table.size() == 1 ? table.reshaped({}) : is_line ? table.reshaped({table.size()}) : table;
-  Shape shape = *expected;
-  if (shape.size() > 1 && shape[0] == kUnknown &&
-      element_count(std::span(shape).subspan(1)) == table.dim(1)) {
-    shape[0] = table.dim(0);
-  } else if (shape.size() > 2 && shape[0] == kUnknown) {
-    shape[0] = 1;
-  }
-  if (std::ranges::count(shape, kUnknown) == 1 && (is_line || shape.size() > 2)) {
-    int64_t& open = *std::ranges::find(shape, kUnknown);
-    open = 1;
-    // Only one example is taken from a line, so that a table of the wrong width is never cut into rows.
-    if (shape.size() == 1 || &open != &shape[0])
-      open = table.size() / std::max<int64_t>(element_count(shape), 1);
-  }
-  if (element_count(shape) != table.size()) return table;
-  // The table's columns must be whole trailing axes.
-  bool keeps_rows = is_line;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    keeps_rows |= element_count(std::span(shape).subspan(axis)) == table.dim(1);
-  }
-  return keeps_rows ? table.reshaped(shape) : table;
-}
-
-bool has_extension(const std::string& path, std::string_view extension) {
-  return path.size() > extension.size() &&
-         strcasecmp(path.c_str() + path.size() - extension.size(), extension.data()) == 0;
-}
-
 Tensor from_file(const std::string& path, const ExpectedValue& expected, const ValueOptions& options) {
-  if (has_extension(path, ".csv") || has_extension(path, ".tsv")) {
-    const Tensor table = read_csv(path, expected.dtype.value_or(DType::F32), options.notes);
-    if (table.size() == 0) fail("{} holds no values", quote(path));
-    return fit_table(table, expected.shape);
-  }
+  if (is_table_name(path)) return read_table(path, expected, options);
   const Bytes file = Bytes::of_file(path);
   if (is_npy(file.view())) return parse_npy(file, path);
   if (image_format(file.view()) != ImageFormat::Unknown) {
@@ -168,7 +132,7 @@ Tensor read_untyped(std::string_view text, const ExpectedValue& expected, const 
   if (const Json literal = Json::parse(text, nullptr, false); !literal.is_discarded()) {
     return from_json(literal, expected);
   }
-  if (std::optional<Tensor> generated = generate(text, expected)) return *generated;
+  if (names_generator(text)) return generate(text, expected);
   const std::string path(text);
   if (access(path.c_str(), F_OK) == 0) return from_file(path, expected, options);
   if (text.starts_with('['))
@@ -186,6 +150,11 @@ Tensor read_untyped(std::string_view text, const ExpectedValue& expected, const 
 Tensor read_value(std::string_view text, const ExpectedValue& expected, const ValueOptions& options) {
   const Tensor value = read_untyped(text, expected, options);
   return expected.dtype ? convert_losslessly(value, *expected.dtype) : value;
+}
+
+bool names_generator(std::string_view text) {
+  const std::string_view name = before_shape(text);
+  return name == "ramp" || name == "random" || name == "zeros";
 }
 
 Tensor convert_losslessly(const Tensor& tensor, DType dtype) {
@@ -214,6 +183,11 @@ Tensor convert_losslessly(const Tensor& tensor, DType dtype) {
     }
   }
   return result;
+}
+
+bool has_extension(const std::string& path, std::string_view extension) {
+  return path.size() > extension.size() &&
+         strncasecmp(path.c_str() + path.size() - extension.size(), extension.data(), extension.size()) == 0;
 }
 
 }  // namespace thaw::formats

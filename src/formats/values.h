@@ -2,6 +2,7 @@
 
 // Turns what a user types for an input into a tensor. Nothing is ever evaluated as code.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,14 +17,32 @@ namespace thaw::formats {
 struct ExpectedValue {
   std::optional<DType> dtype;
   PartialShape shape;
+  std::string name;
 };
 
+// What is left out here is found from the table, if the table leaves no doubt.
+struct TableFormat {
+  std::optional<int> header_lines;
+  std::optional<int> footer_lines;
+  std::string separator;  // One character, or "tab". A space after it trims the cells of strings.
+  std::string decimal;    // "." or ",".
+};
+
+// Gives an image's floats for a range of pixels.
+using UnscaledImage = std::function<Tensor(std::string_view range)>;
+
 struct ValueOptions {
-  // How an image's pixels become floats: "0..1", "0..255", "-1..1", "imagenet" or "caffe". Empty is "0..1".
+  // How an image's pixels become floats: "0..1", "0..255", "-1..1", "imagenet" or "caffe".
   std::string pixels;
 
   // Receives a line for each choice made on the user's behalf, such as resizing an image.
   std::vector<std::string>* notes = nullptr;
+
+  TableFormat table;
+
+  // An image that needs `pixels` and has none is refused, unless it can be left here. The value that is
+  // returned then has only the right type.
+  UnscaledImage* unscaled = nullptr;
 };
 
 // `text` is one of:
@@ -34,7 +53,13 @@ struct ValueOptions {
 // The result has the expected dtype. Checking its shape is left to the model.
 Tensor read_value(std::string_view text, const ExpectedValue& expected, const ValueOptions& options = {});
 
+// Whether `text` asks for made-up values.
+bool names_generator(std::string_view text);
+
 // Converts only where nothing is lost but a float's last digits, and otherwise throws, naming an element.
 Tensor convert_losslessly(const Tensor& tensor, DType dtype);
+
+// In any case of letters.
+bool has_extension(const std::string& path, std::string_view extension);
 
 }  // namespace thaw::formats

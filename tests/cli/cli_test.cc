@@ -53,7 +53,7 @@ class Cli : public Scratch {
 
 TEST_F(Cli, TheDemoGivesTensorFlowsAnswer) {
   const Outcome outcome =
-      thaw("run " + kDemo + " -i image=demo/ankle-boot.png --labels demo/labels.txt --top 2");
+      thaw("run " + kDemo + " -i image=demo/ankle-boot.png --pixels 0..1 --labels demo/labels.txt --top 2");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out,
             "probabilities:0  float32[1,10]\n      0.9171  ankle boot (9)\n      0.0717  sneaker (7)\n");
@@ -89,6 +89,13 @@ TEST_F(Cli, LabelsAreReadAsEditorsSaveThem) {
   const Outcome outcome = thaw(command + write("labels", "a\nb\n"));
   EXPECT_EQ(outcome.status, 2);
   EXPECT_HOLDS(outcome.err, "2 labels, which fit no output; \"y\" has 3 classes");
+}
+
+TEST_F(Cli, OptionsSettleWhatATableLeavesOpen) {
+  const std::string command = "run " + fixture("tf2") + " -i " + write("x.csv", "0\n1,500\nTotal\n");
+  expect_refusal(command, {"line 1 may be a header or data", "--header-lines 1"});
+  EXPECT_EQ(output_of(command + " --header-lines 1 --footer-lines 1 --separator tab --decimal ,"),
+            "y  float32[1]\n  [103]\n");
 }
 
 TEST_F(Cli, OutputsAreSummarised) {
@@ -234,6 +241,8 @@ TEST_F(Cli, BadArgumentsAreExplained) {
       {run + " -i 'image=\"text\"'", {"strings", "float32"}},
       {run + " -i image=" + fixture("pickled.npy"), {"pickled"}},
       {run + " -i image=demo/ankle-boot.png --pixels 0-1", {"not a pixel range"}},
+      {run + " -i image=demo/ankle-boot.png", {"is not known", "--pixels 0..1, 0..255, -1..1"}},
+      {"convert " + kDemo + " --constant image=demo/ankle-boot.png --output " + path("m.onnx"), {"--pixels"}},
       {run + " --feeds " + fixture("counting.npy"), {"not a .npz"}},
       {"run " + fixture("tf2") + " --signature absent", {"absent", "serving_default"}},
       {"run " + fixture("tf2") + " --signature ordered -i [1]", {"which input", "\"alpha\", \"zed\""}},

@@ -89,7 +89,7 @@ TEST_F(Values, AnImageTakesTheInputsLayout) {
       {Shape{8, 6}, {8, 6}},
   };
   for (const auto& [declared, shape] : cases)
-    EXPECT_EQ(read_value(image, {DType::F32, declared}).shape(), shape);
+    EXPECT_EQ(read_value(image, {DType::F32, declared}, {"0..1"}).shape(), shape);
   EXPECT_ERROR(read_value(image, {DType::F32, Shape{kAny, 784}}), "13x10 pixels");
   EXPECT_EQ(read_value(image, {DType::String, Shape{kAny}}).item<std::string>(), formats::read_file(image));
 
@@ -97,7 +97,7 @@ TEST_F(Values, AnImageTakesTheInputsLayout) {
   EXPECT_EQ(to_doubles(read_value(image, {DType::U8})), raw);
   EXPECT_EQ(to_doubles(read_value(image, {DType::U8, Shape{3, 10, 13}}))[130], raw[1]);
   const std::pair<std::string, double> first_values[] = {
-      {"", raw[0] / 255},
+      {"0..1", raw[0] / 255},
       {"0..255", raw[0]},
       {"-1..1", raw[0] / 127.5 - 1},
       {"caffe", raw[2] - 103.939},
@@ -106,8 +106,10 @@ TEST_F(Values, AnImageTakesTheInputsLayout) {
   for (const auto& [pixels, value] : first_values) {
     Strings notes;
     EXPECT_NEAR(to_doubles(read_value(image, {DType::F32}, {pixels, &notes}))[0], value, 1e-5);
-    EXPECT_HOLDS(notes.at(0), "pixels " + (pixels.empty() ? "0..1" : pixels));
+    EXPECT_HOLDS(notes.at(0), "pixels " + pixels);
   }
+  EXPECT_ERROR(read_value(image, {DType::F32}), "--pixels 0..1, 0..255, -1..1, imagenet or caffe");
+  EXPECT_ERROR(read_value(fixture("grey16.png"), {DType::U16}), "16 bits a channel");
 }
 
 TEST_F(Values, APictureIsTheSameHoweverItWasSaved) {
@@ -124,6 +126,34 @@ TEST_F(Values, APictureIsTheSameHoweverItWasSaved) {
   expect_same(jpeg(true), jpeg(false));
   const std::string drawing = formats::encode_png(Tensor::of<uint8_t>({1, 2, 2}, {0, 255, 0, 0}));
   EXPECT_ERROR(read_value(write("drawing.png", drawing), one_row), "transparency alone");
+}
+
+TEST_F(Values, ExifIsFoundWhereverAFileKeepsIt) {
+  const auto picture = [](const std::string& bytes) { return formats::decode_picture(bytes); };
+  const std::string jpeg = formats::read_file(fixture("turned6.jpg"));
+  const auto with_segments = [](std::string bytes, char marker, std::string contents) {
+    contents.resize(0xF000 - 2);
+    for (int copy = 0; copy < 2; ++copy) bytes.insert(2, "\xFF"s + marker + "\xF0\x00"s + contents);
+    return bytes;
+  };
+  ASSERT_EQ(picture(jpeg).shape(), (Shape{13, 10, 3}));
+  expect_same(picture(with_segments(jpeg, '\xE2', "ICC_PROFILE")), picture(jpeg));
+  expect_same(picture(with_segments(jpeg, '\xE1', "http://ns.adobe.com/xap/1.0/")), picture(jpeg));
+  // A thumbnail's orientation is not the picture's.
+  const std::string upright = formats::read_file(fixture("rgb.jpg"));
+  expect_same(picture(with_segments(upright, '\xED', jpeg)), picture(upright));
+
+  // A quarter turn clockwise, with the chunk's length and checksum.
+  const std::string chunk =
+      "\0\0\0\x1A"
+      "eXIfMM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"
+      "\xD6\x67\x4B\x69"s;
+  const std::string png = formats::encode_png(Tensor::of<uint8_t>({2, 3, 1}, {1, 2, 3, 4, 5, 6}));
+  for (const char* next : {"IDAT", "IEND"}) {
+    expect_same(picture(std::string(png).insert(png.find(next) - 4, chunk)),
+                Tensor::of<uint8_t>({3, 2, 1}, {4, 1, 5, 2, 6, 3}));
+  }
+  expect_same(picture(png.substr(0, png.find("IEND"))), picture(png));
 }
 
 TEST_F(Values, LiteralsTakeTheInputsType) {
@@ -168,58 +198,6 @@ TEST_F(Values, GeneratorsFollowNumPy) {
   expect_same(read_value("random[2]", {DType::F64}),
               Tensor::vector<double>({0.3745401188473625, 0.9507143064099162}));
   EXPECT_EQ(to_doubles(formats::random_integers({5}, 1, 100)), (Numbers{52, 93, 15, 72, 61}));
-}
-
-TEST_F(Values, TablesAreReadAsPeopleSaveThem) {
-  const ExpectedValue pairs{DType::F32, Shape{kAny, 2}};
-  for (const char* text : {
-           "1.5,-2\n3,4\n",
-           "\uFEFF1.5,-2\r\n3,4",
-           "1.5,-2\r3,4\r",
-           "Readings, spring 2024\n\nx1,x2\n1.5, -2\n\n\"3\",+4\n,\n",
-           "a;b\n1,5;-2\n3;4\n",
-           "\"1,5\",-2\n3,4\n",
-           "1.5\t-2\t\n3\t4\t\n",
-           "# a b\n  1.5e+00  -2\n  3        4\n",
-       }) {
-    SCOPED_TRACE(text);
-    expect_same(read_value(write("table.CSV", text), pairs), Tensor::of<float>({2, 2}, {1.5, -2, 3, 4}));
-  }
-  const std::pair<std::string, const char*> refused[] = {
-      {"1,2\n3\n", "line 2 has 1 cell(s)"},
-      {"1,2\n,4\n", "line 2, column 1"},
-      {"1,500;2\n3;4\n", R"("1,500" is not a plain number)"},
-      {"$1,$2\n3,4\n", R"("$1" is not)"},
-      {"#DIV/0!,2\n3,4\n", "line 1, column 1"},
-      {"n/a\n3\n", "line 1, column 1"},
-      {"1,2\n\"3,4\n", "never closed"},
-      {"\xFF\xFE"
-       "1\0"s,
-       "UTF-16"},
-      {"", "no values"},
-  };
-  for (const auto& item : refused) EXPECT_ERROR(read_value(write("bad.csv", item.first), pairs), item.second);
-  expect_same(read_value(write("words.csv", "one; two \n\"a,\"\"b\"\"\"\n"), {DType::String, Shape{kAny}}),
-              Tensor::vector(Strings{"one; two ", "a,\"b\""}));
-}
-
-TEST_F(Values, ATableTakesTheInputsShapeOnlyWhereThatIsPlain) {
-  const std::string column = write("column.csv", "1\n2\n3\n4\n");
-  const std::string wide = write("wide.csv", "1,2,3,4\n5,6,7,8\n");
-  const std::tuple<std::string, PartialShape, Shape> cases[] = {
-      {column, std::nullopt, {4}},
-      {column, Shape{kAny}, {4}},
-      {column, Shape{kAny, 1}, {4, 1}},
-      {column, Shape{kAny, 4}, {1, 4}},
-      {column, Shape{kAny, 2, 2, 1}, {1, 2, 2, 1}},
-      {column, Shape{kAny, 2}, {4, 1}},  // For the model to refuse.
-      {wide, Shape{kAny, 2, 2}, {2, 2, 2}},
-      {wide, Shape{kAny, 2, 4, 1}, {1, 2, 4, 1}},
-      {wide, Shape{4, 2}, {2, 4}},
-      {wide, Shape{kAny, 8}, {2, 4}},
-  };
-  for (const auto& [file, declared, shape] : cases)
-    EXPECT_EQ(read_value(file, {DType::I32, declared}).shape(), shape);
 }
 
 }  // namespace
