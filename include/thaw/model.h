@@ -12,6 +12,10 @@
 
 namespace thaw {
 
+namespace api {
+class Interface;
+}
+
 // An input or output of a model.
 struct TensorSpec {
   std::string name;    // The signature's key, or else the tensor's name.
@@ -43,6 +47,8 @@ class THAW_PUBLIC Model {
                    const RunOptions& options = {}) const;
 
  private:
+  friend const api::Interface& interface_of(const Model& model);  // For Thaw's own bindings.
+
   class Impl;
   explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 

@@ -12,6 +12,8 @@
 #include "api/interface.h"
 #include "arrays.h"
 #include "base/error.h"
+#include "formats/argument_order.h"
+#include "formats/own_files.h"
 #include "formats/values.h"
 #include "interpreter.h"
 #include "thaw/devices.h"
@@ -45,10 +47,6 @@ struct Source {
             .allowed_paths = Names(allowed_paths.begin(), allowed_paths.end()),
             .fold_constants = fold_constants} {}
 
-  formats::ModelFile read() const {
-    return in_engine([&] { return api::read_file(path, options); });
-  }
-
   std::string path;
   LoadOptions options;
 };
@@ -65,24 +63,6 @@ nb::list list_specs(const Items& items, ToSpec to_spec = {}) {
   return list;
 }
 
-nb::list signatures_of(const Source& source) {
-  const formats::ModelFile file = source.read();
-  nb::list list;
-  for (const formats::Signature& signature : file.signatures) {
-    list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, api::spec_of),
-                               list_specs(signature.outputs, api::spec_of)));
-  }
-  return list;
-}
-
-nb::tuple files_of(const Source& source) {
-  const formats::ModelFile file = source.read();
-  std::vector<Path> files = {file.path};
-  for (const formats::Asset& asset : file.assets) files.emplace_back(asset.path);
-  return nb::make_tuple(files,
-                        file.checkpoint ? std::optional<Path>(file.checkpoint->prefix()) : std::nullopt);
-}
-
 // The interpreter's lock guards the members.
 class LoadedModel {
  public:
@@ -97,6 +77,29 @@ class LoadedModel {
   }
   nb::tuple describe(const std::string& name) { return fields_of(spec_of(name)); }
   bool has_changed() const { return has_changed_; }
+
+  nb::list signatures() const {
+    nb::list list;
+    for (const formats::Signature& signature : file().signatures) {
+      list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, api::spec_of),
+                                 list_specs(signature.outputs, api::spec_of)));
+    }
+    return list;
+  }
+
+  Names argument_order() const {
+    const formats::Signature* signature = interface_of(model_).signature();
+    return signature ? formats::argument_order(file().graph, *signature) : Names();
+  }
+
+  nb::tuple files() const {
+    std::vector<Path> files = {file().path};
+    for (const formats::Asset& asset : file().assets) files.emplace_back(asset.path);
+    const auto& checkpoint = file().checkpoint;
+    return nb::make_tuple(files, checkpoint ? std::optional<Path>(checkpoint->prefix()) : std::nullopt);
+  }
+
+  void expect_unchanged_files() const { file().own_files->expect_unchanged(); }
 
   nb::dict run(const nb::dict& values, const std::optional<Names>& outputs, std::optional<double> timeout,
                nb::handle cancelled) {
@@ -136,6 +139,8 @@ class LoadedModel {
     bool& has_changed;
     const uint64_t before = api::changing_calls;
   };
+
+  const formats::ModelFile& file() const { return interface_of(model_).file(); }
 
   static Model load(const Source& source, std::optional<double> timeout, nb::handle cancelled) {
     LoadOptions options = source.options;
@@ -224,9 +229,7 @@ void define(nb::module_& module) {
                     const std::vector<Path>&, bool>(),
            "path"_a, "signature"_a, "tags"_a.none(), "checkpoint"_a.none(), "device"_a, "threads"_a,
            "precision"_a, "boards"_a, "strict"_a, "report"_a.none(), "op_libraries"_a, "allowed_paths"_a,
-           "fold_constants"_a)
-      .def("signatures", signatures_of)
-      .def("files", files_of);
+           "fold_constants"_a);
   nb::class_<LoadedModel>(module, "Model")
       .def(nb::init<const Source&, std::optional<double>, nb::handle>(), "source"_a, "timeout"_a.none(),
            "cancelled"_a.none())
@@ -234,6 +237,10 @@ void define(nb::module_& module) {
       .def("outputs", &LoadedModel::outputs)
       .def("describe", &LoadedModel::describe)
       .def("has_changed", &LoadedModel::has_changed)
+      .def("signatures", &LoadedModel::signatures)
+      .def("argument_order", &LoadedModel::argument_order)
+      .def("files", &LoadedModel::files)
+      .def("expect_unchanged_files", &LoadedModel::expect_unchanged_files)
       .def("run", &LoadedModel::run, "feeds"_a, "outputs"_a.none(), "timeout"_a.none(), "cancelled"_a.none());
 }
 

@@ -1,12 +1,13 @@
 """Loading and running a model."""
 
 import glob
+import keyword
 import pickle
-import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from thaw import _native
 from thaw._arguments import Names, StrPath, model_path, names, paths
 from thaw._arrays import Array
+from thaw._errors import InputError
 
 _PICKLE_VERSION = 1
 
@@ -78,9 +80,7 @@ class Model:
         if not isinstance(options, dict):
             raise TypeError("open a model with thaw.load(path)")
         self._options = options
-        self._loaded_at = time.time_ns()
-        self._source = _native.Source(**options)
-        self._engine = _native.Model(self._source, timeout, cancelled)
+        self._engine = _native.Model(_native.Source(**options), timeout, cancelled)
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -95,7 +95,7 @@ class Model:
     @cached_property
     def signatures(self) -> dict[str, Signature]:
         """All that the file has, by the keys that `load` takes."""
-        listed = self._source.signatures()
+        listed = self._engine.signatures()
         return {key: Signature(_specs(inputs), _specs(outputs)) for key, inputs, outputs in listed}
 
     def describe(self, name: str) -> TensorSpec:
@@ -125,17 +125,46 @@ class Model:
         return self._engine.run(feeds, [outputs] if isinstance(outputs, str) else outputs, timeout, cancelled)
 
     def __call__(self, /, *by_position: ArrayLike, **by_name: ArrayLike) -> dict[str, Array]:
-        """Like `run`, with the feeds as arguments. Positions are those in `inputs`."""
+        """Like `run`, with the feeds as arguments.
+
+        Positions are those in `inputs`. Where they matter, they are taken only if the file shows that they
+        are also those of the function that was saved.
+        """
         inputs = self.inputs
         if len(by_position) > len(inputs):
             expected = [spec.name for spec in inputs]
             raise TypeError(f"{len(by_position)} inputs were given, but the model takes {expected}")
+        if len(by_position) > self._evident_positions:
+            self._expect_only_choice(len(by_position), by_name)
         for position, value in enumerate(by_position):
             name = inputs[position].name
             if name in by_name:
                 raise TypeError(f'input "{name}" is given both by position and by name')
             by_name[name] = value
         return self._engine.run(by_name, None, None, None)
+
+    @cached_property
+    def _evident_positions(self) -> int:
+        """How many of the first inputs are in the places where the saved function takes them."""
+        if len(self.inputs) == 1:
+            return 1
+        pairs = zip(self.inputs, self._engine.argument_order(), strict=False)
+        return len(list(takewhile(lambda pair: pair[0].name == pair[1], pairs)))
+
+    def _expect_only_choice(self, count: int, by_name: Mapping[str, ArrayLike]) -> None:
+        """Raises unless there is one value by position, and it can only be meant for the first input."""
+        named = {self.describe(name).tensor for name in by_name}
+        unnamed = [spec for spec in self.inputs if spec.tensor not in named]
+        wanted = [spec for spec in unnamed if not spec.optional] or unnamed
+        if count == 1 and wanted == [self.inputs[0]]:
+            return
+        keys, order = [spec.name for spec in self.inputs], self._engine.argument_order()
+        cause = (
+            f"the saved function takes {order}, but the model's inputs are sorted as {keys}"
+            if order
+            else f"the model's file does not show the order of its inputs {keys}"
+        )
+        raise InputError(f"{cause}\ngive them by name: {_call_by_name(order or keys)}")
 
     def __repr__(self) -> str:
         return f"<thaw.Model {str(self._options['path'])!r} on {self._options['device']}>"
@@ -150,16 +179,24 @@ class Model:
 
     @cached_property
     def _checksum(self) -> int:
-        files = _files_of(self._source)
-        for file in files:
-            if file.stat().st_ctime_ns > self._loaded_at:
-                raise pickle.PicklingError(f'"{file}" has changed since the model was loaded\nload it again')
-        return _checksum_of(files)
+        checksum = _checksum_of(_files_of(self._engine))
+        try:
+            self._engine.expect_unchanged_files()
+        except InputError as error:
+            raise pickle.PicklingError(str(error)) from None
+        return checksum
 
 
-def _files_of(source: _native.Source) -> list[Path]:
+def _call_by_name(keys: list[str]) -> str:
+    keywords = [key.removesuffix(":0") for key in keys]
+    if all(word.isidentifier() and not keyword.iskeyword(word) for word in keywords):
+        return "model(" + ", ".join(f"{word}=..." for word in keywords) + ")"
+    return "model.run({" + ", ".join(f"{key!r}: ..." for key in keys) + "})"
+
+
+def _files_of(engine: _native.Model) -> list[Path]:
     """Those that decide the model's answers. A checkpoint's index holds the checksums of its data."""
-    files, prefix = source.files()
+    files, prefix = engine.files()
     if prefix:
         patterns = (glob.escape(str(prefix)) + suffix for suffix in (".index", "", "-?????-of-?????"))
         files += sorted(Path(found) for pattern in patterns for found in glob.glob(pattern))
@@ -180,7 +217,7 @@ def _unpickle(version: int, options: dict[str, Any], checksum: int) -> Model:
     if version > _PICKLE_VERSION:
         raise pickle.UnpicklingError("this model was pickled by a later release of Thaw")
     model = load(**options)
-    if _checksum_of(_files_of(model._source)) != checksum:
+    if _checksum_of(_files_of(model._engine)) != checksum:
         raise pickle.UnpicklingError(f'"{options["path"]}" no longer holds the model that was pickled')
     model.__dict__["_checksum"] = checksum
     return model

@@ -20,6 +20,8 @@ class Interface {
  public:
   Interface(const formats::ModelFile& file, const import::NodeIndex& index, const std::string& signature);
 
+  const formats::ModelFile& file() const { return file_; }
+
   // Null if the model has none.
   const formats::Signature* signature() const { return signature_; }
 

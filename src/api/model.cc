@@ -18,6 +18,7 @@ class Model::Impl {
         importer_(file_, folding_),
         interface_(file_, importer_.index(), options.signature),
         programs_(importer_, interface_, *device_, folding_) {
+    formats::preload_constants(file_.graph);
     importer_.load();
   }
 
@@ -76,6 +77,8 @@ Model Model::load(const std::string& path, const LoadOptions& options) {
   run_stoppably(options.stop, [&] { impl = std::make_shared<Impl>(path, options); });
   return Model(std::move(impl));
 }
+
+const api::Interface& interface_of(const Model& model) { return model.impl_->interface(); }
 
 const std::vector<TensorSpec>& Model::inputs() const { return impl_->interface().inputs(); }
 

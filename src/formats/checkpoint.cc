@@ -1,5 +1,6 @@
 #include "formats/checkpoint.h"
 
+#include "base/convert.h"
 #include "base/error.h"
 #include "formats/foreign_files.h"
 #include "formats/locate.h"
@@ -50,8 +51,7 @@ class SlicedCheckpoint : public Checkpoint {
   virtual void describe(const TableRow& row) = 0;
   virtual Tensor decode(const TableRow& row, TfType type, const Shape& shape) const = 0;
 
-  void read_table(const std::string& path) {
-    const Bytes file = Bytes::of_file(path);
+  void read_table(const std::string& path, const Bytes& file) {
     if (!is_sorted_table(file.view())) reject_stand_in(path, file.view());
     try {
       for (const TableRow& row : read_sorted_table(file)) {
@@ -95,11 +95,13 @@ class SlicedCheckpoint : public Checkpoint {
 class CheckpointV1 final : public SlicedCheckpoint {
  public:
   CheckpointV1(const std::string& prefix, const std::vector<std::string>& files) : SlicedCheckpoint(prefix) {
-    for (const std::string& path : files) read_table(path);
+    for (const std::string& path : files) read_table(path, Bytes::of_file(path));
   }
 
  private:
   void describe(const TableRow& row) override {
+    checksums_[row.key] = Checksum().add(row.value).masked();
+    row.owner.evict(row.value);
     if (!row.key.empty()) return;
     for (std::string_view variable : repeated_field(bytes_field(row.value, 1), 1)) {
       add_variable({std::string(bytes_field(variable, 1)), type_from(integer_field(variable, 3)),
@@ -109,10 +111,12 @@ class CheckpointV1 final : public SlicedCheckpoint {
   }
 
   Tensor decode(const TableRow& row, TfType type, const Shape& shape) const override {
-    Tensor tensor = decode_tensor(row.owner, bytes_field(bytes_field(row.value, 2), 3), type, shape);
-    row.owner.evict(row.value);
-    return tensor;
+    const Bytes slice = row.owner.copy(row.value);
+    if (!Checksum().add(slice.view()).matches(checksums_.at(row.key))) fail_as_changed(prefix());
+    return decode_tensor(slice, bytes_field(bytes_field(slice.view(), 2), 3), type, shape);
   }
+
+  std::map<std::string, uint32_t> checksums_;  // Of each row, as it was when the file was opened.
 };
 
 // The index's first row is a BundleHeaderProto; each of the others is a BundleEntryProto, which points into
@@ -120,9 +124,9 @@ class CheckpointV1 final : public SlicedCheckpoint {
 class CheckpointV2 final : public SlicedCheckpoint {
  public:
   explicit CheckpointV2(const std::string& prefix) : SlicedCheckpoint(prefix) {
-    read_table(prefix + ".index");
-    // Opened now, so that a later save or a change of directory does not matter. A missing shard is an
-    // error only once it is needed.
+    read_table(prefix + ".index", Bytes(read_file(prefix + ".index")));
+    // Opened now, so that a later save or a change of directory does not matter. The index's checksums
+    // notice a shard that is rewritten in place. A missing one is an error only once it is needed.
     for (const std::string& path : shard_files(prefix + ".data")) shards_.emplace(path, Bytes::of_file(path));
   }
 
@@ -151,6 +155,7 @@ class CheckpointV2 final : public SlicedCheckpoint {
     const Bytes& file = shards_.at(path);
     const auto verify = [&](bool holds, std::string_view otherwise) {
       if (holds) return;
+      file.expect_unchanged();
       reject_stand_in(path, file.view());
       fail_as_damaged(path, otherwise);
     };
@@ -162,11 +167,13 @@ class CheckpointV2 final : public SlicedCheckpoint {
     Checksum checksum;
     Tensor tensor;
     if (dtype == DType::String) {
-      tensor = decode_strings(data, shape, checksum);
+      tensor = decode_strings(file.copy(data).view(), shape, checksum);
     } else {
       expect_byte_size(size, dtype, shape);
-      checksum.add(data);
-      tensor = file.tensor(data, dtype, shape);
+      // Booleans are checked as they are stored, where any byte but 0 is true.
+      tensor = file.tensor(data, dtype == DType::Bool ? DType::U8 : dtype, shape);
+      checksum.add({reinterpret_cast<const char*>(tensor.bytes()), size});
+      if (dtype == DType::Bool) tensor = convert(tensor, dtype);
     }
     verify(tensor.defined() && checksum.matches(stored_checksum), "the variable has a bad checksum");
     return tensor;

@@ -9,10 +9,12 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
 #include "base/memory_limit.h"
+#include "formats/overwrite_guard.h"
 
 namespace thaw::formats {
 namespace {
@@ -22,19 +24,17 @@ namespace fs = std::filesystem;
 // Below this, reading is quicker than mapping.
 constexpr size_t kSmallestMapping = 256 << 10;
 
-// A tensor is copied out of a mapping in pieces, each evicted at once, so that it is never resident twice.
-constexpr size_t kCopyPiece = 4 << 20;
-
 [[noreturn]] void fail_to(std::string_view action, const std::string& path) {
   const int cause = errno;
   fail("cannot {} {}: {}", action, quote(path), std::strerror(cause));
 }
 
+}  // namespace
+
 class Descriptor {
  public:
   Descriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   ~Descriptor() {
     if (number_ >= 0) close(number_);
   }
@@ -45,7 +45,33 @@ class Descriptor {
   int number_;
 };
 
-std::string read_to_end(int file, const std::string& path, size_t expected_size) {
+struct InputFile {
+  explicit InputFile(const std::string& name) : path(name), descriptor(name, O_RDONLY) {
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) fail_to("read", path);
+    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail("{} is a device, not a file", quote(path));
+    note_input(path);
+  }
+
+  std::string path;
+  Descriptor descriptor;
+  struct stat status;
+};
+
+namespace {
+
+FileStamp stamp_from(const struct stat& status) {
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<int64_t>(time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec);
+  };
+  return {{status.st_dev, status.st_ino},
+          status.st_size,
+          nanoseconds(status.st_mtim),
+          nanoseconds(status.st_ctim)};
+}
+
+std::string read_to_end(const InputFile& file) {
+  const size_t expected_size = file.status.st_size;
+  claim_memory(static_cast<double>(expected_size));
   std::string contents(expected_size + 1, '\0');
   size_t size = 0;
   while (true) {
@@ -53,9 +79,9 @@ std::string read_to_end(int file, const std::string& path, size_t expected_size)
       claim_memory(2.0 * size);
       contents.resize(2 * size + 4096);
     }
-    const ssize_t count = read(file, contents.data() + size, contents.size() - size);
+    const ssize_t count = read(file.descriptor, contents.data() + size, contents.size() - size);
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_to("read", path);
+    if (count < 0 && errno != EINTR) fail_to("read", file.path);
     if (count > 0) size += count;
   }
   contents.resize(size);
@@ -90,59 +116,87 @@ void discard(const std::string& temporary) {
   }
 }
 
-fs::path resolved(const fs::path& path) {
-  std::error_code error;
-  fs::path result = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error) fail("cannot follow the path {}: {}", quote(path.string()), error.message());
-  return result;
-}
-
-bool is_under(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 }  // namespace
 
-Bytes::Bytes(std::string contents) {
-  auto owner = std::make_shared<std::string>(std::move(contents));
-  view_ = *owner;
-  owner_ = std::move(owner);
+std::optional<FileStamp> stamp_of(const std::string& path) {
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return stamp_from(status);
 }
 
-Bytes Bytes::of_file(const std::string& path) {
-  const Descriptor file(path, O_RDONLY);
-  struct stat status;
-  if (file < 0 || fstat(file, &status) != 0) fail_to("read", path);
-  if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail("{} is a device, not a file", quote(path));
-  const size_t size = status.st_size;
-  if (!S_ISREG(status.st_mode) || size < kSmallestMapping) return Bytes(read_to_end(file, path, size));
+void fail_as_changed(const std::string& path) {
+  fail("{} has changed since it was loaded\nload it again", quote(path));
+}
 
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (address == MAP_FAILED) fail_to("map", path);
+struct Bytes::Mapping {
+  explicit Mapping(InputFile opened)
+      : file(std::move(opened)),
+        start(static_cast<char*>(
+            mmap(nullptr, file.status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0))) {
+    if (start == MAP_FAILED) fail_to("map", file.path);
+  }
+  ~Mapping() { munmap(start, file.status.st_size); }
+
+  InputFile file;
+  char* start;
+};
+
+Bytes::Bytes(std::string contents)
+    : string_(std::make_shared<std::string>(std::move(contents))), view_(*string_) {}
+
+Bytes Bytes::of_file(const std::string& path) {
+  InputFile file(path);
+  const size_t size = file.status.st_size;
+  if (!S_ISREG(file.status.st_mode) || size < kSmallestMapping) return Bytes(read_to_end(file));
   Bytes bytes;
-  bytes.owner_ = std::shared_ptr<void>(address, [size](void* start) { munmap(start, size); });
-  bytes.view_ = {static_cast<const char*>(address), size};
-  bytes.mapped_ = true;
+  bytes.mapping_ = std::make_shared<Mapping>(std::move(file));
+  bytes.view_ = {bytes.mapping_->start, size};
   return bytes;
 }
 
+// Not through the mapping, where a page that the file no longer has would end the process with SIGBUS.
+void Bytes::read(std::string_view part, void* target) const {
+  auto* next = static_cast<char*>(target);
+  if (!mapping_) part.remove_prefix(part.copy(next, part.size()));
+  while (!part.empty()) {
+    const ssize_t count = pread(mapping_->file.descriptor, next, part.size(), part.data() - mapping_->start);
+    if (count == 0) fail_as_changed(mapping_->file.path);
+    if (count < 0 && errno != EINTR) fail_to("read", mapping_->file.path);
+    if (count < 0) continue;
+    next += count;
+    part.remove_prefix(count);
+  }
+}
+
+Bytes Bytes::copy(std::string_view part) const {
+  if (!mapping_) {
+    Bytes shared = *this;
+    shared.view_ = part;
+    return shared;
+  }
+  claim_memory(static_cast<double>(part.size()));
+  std::string contents(part.size(), '\0');
+  read(part, contents.data());
+  return Bytes(std::move(contents));
+}
+
 Tensor Bytes::tensor(std::string_view part, DType dtype, Shape shape) const {
-  const bool aligned = reinterpret_cast<uintptr_t>(part.data()) % size_of(dtype) == 0;
-  if (mapped_ && aligned && dtype != DType::Bool) {
-    return Tensor(dtype, std::move(shape), std::shared_ptr<void>(owner_, const_cast<char*>(part.data())));
-  }
-  Tensor copy(dtype, std::move(shape));
+  Tensor tensor(dtype, std::move(shape));
+  read(part, tensor.bytes());
   if (dtype == DType::Bool) {
-    std::ranges::transform(part, copy.data<bool>(), [](char byte) { return byte != 0; });
-    return copy;
+    for (std::byte& value : std::span(tensor.bytes(), part.size())) value = std::byte{value != std::byte{0}};
   }
-  for (size_t start = 0; start < part.size(); start += kCopyPiece) {
-    const std::string_view piece = part.substr(start, kCopyPiece);
-    std::memcpy(copy.bytes() + start, piece.data(), piece.size());
-    evict(piece);
-  }
-  return copy;
+  return tensor;
+}
+
+void Bytes::expect_unchanged() const {
+  if (!mapping_) return;
+  const InputFile& file = mapping_->file;
+  struct stat status;
+  if (fstat(file.descriptor, &status) != 0) fail_to("read", file.path);
+  // To be removed, or replaced by a rename, leaves an open file's bytes as they are.
+  if (status.st_nlink < file.status.st_nlink) status.st_ctim = file.status.st_ctim;
+  if (stamp_from(status) != stamp_from(file.status)) fail_as_changed(file.path);
 }
 
 void Bytes::evict(std::string_view part) const {
@@ -150,14 +204,10 @@ void Bytes::evict(std::string_view part) const {
   const auto address = reinterpret_cast<uintptr_t>(part.data());
   const uintptr_t start = (address + page - 1) / page * page;
   const uintptr_t end = (address + part.size()) / page * page;
-  if (mapped_ && start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
+  if (mapping_ && start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
 }
 
-std::string read_file(const std::string& path) {
-  const Bytes bytes = Bytes::of_file(path);
-  claim_memory(static_cast<double>(bytes.view().size()));
-  return std::string(bytes.view());
-}
+std::string read_file(const std::string& path) { return read_to_end(InputFile(path)); }
 
 std::string_view without_byte_order_mark(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
@@ -175,6 +225,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   std::error_code ignored;
   if (fs::is_directory(path_, ignored)) fail("cannot write {}: it is a folder", quote(path_));
   if (is_special(path_)) fail("cannot write {}: it is not an ordinary file", quote(path_));
+  expect_no_input(path_);
   // A link is written through, not replaced.
   if (fs::is_symlink(path_, ignored)) path_ = resolved(path_);
 
@@ -221,6 +272,29 @@ void write_file(const std::string& path, std::string_view contents) {
   file.commit();
 }
 
+std::vector<std::string> files_at(const std::string& path) {
+  std::error_code error, ignored;
+  if (!fs::is_directory(path, ignored)) return {path};
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(path, fs::directory_options::skip_permission_denied, error);
+       !error && entry != end(entry); entry.increment(error)) {
+    if (!fs::is_directory(entry->symlink_status(ignored))) files.push_back(entry->path());
+  }
+  return files;
+}
+
+std::string resolved(const std::string& path) {
+  std::error_code error;
+  const fs::path result = fs::weakly_canonical(fs::absolute(path, error), error);
+  if (error) fail("cannot follow the path {}: {}", quote(path), error.message());
+  return result;
+}
+
+bool is_under(const std::string& path, const std::string& folder) {
+  const fs::path relative = fs::path(path).lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
 std::string path_inside(const std::string& folder, const std::string& path,
                         const std::vector<std::string>& allowed) {
   if (path.find('\0') != std::string::npos) fail("the file name {} holds a zero byte", quote(path));
@@ -238,13 +312,13 @@ std::string path_inside(const std::string& folder, const std::string& path,
   if (is_under(resolved(named.parent_path()), root)) {
     for (fs::path above = root.parent_path(); above.has_relative_path(); above = above.parent_path()) {
       if (above.filename() == "snapshots" && target.parent_path() == above.parent_path() / "blobs") {
-        return resolved(named.parent_path()) / named.filename();
+        return fs::path(resolved(named.parent_path())) / named.filename();
       }
     }
   }
   fail(
       "the model asks for the file {}, which {} outside its folder {}\n"
-      "put the file itself in that folder or, if the model may read it, add --allow-path",
+      "replace any link by the file itself or, if the model may read it, add --allow-path",
       quote(path), target == named ? "is" : "leads to " + quote(target.string()) + ",", quote(root.string()));
 }
 

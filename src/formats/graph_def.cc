@@ -70,12 +70,13 @@ struct LazyTensor::State {
   TfType type;
   Shape shape;
   std::function<Tensor()> decode;
+  Source source;
   std::mutex mutex;
   Tensor value;
 };
 
-LazyTensor::LazyTensor(TfType type, Shape shape, std::function<Tensor()> decode)
-    : state_(new State{type, std::move(shape), std::move(decode)}) {}
+LazyTensor::LazyTensor(TfType type, Shape shape, std::function<Tensor()> decode, Source source)
+    : state_(new State{type, std::move(shape), std::move(decode), source}) {}
 
 TfType LazyTensor::type() const { return state_->type; }
 
@@ -88,6 +89,26 @@ const Tensor& LazyTensor::get() const {
     state_->decode = nullptr;
   }
   return state_->value;
+}
+
+void LazyTensor::preload() const {
+  try {
+    if (state_->source == Source::File) get();
+  } catch (const Error&) {
+    // Perhaps no call will need this one.
+  }
+}
+
+void preload_constants(const GraphDef& graph) {
+  const auto preload = [](const std::vector<NodeDef>& nodes) {
+    for (const NodeDef& node : nodes) {
+      for (const auto& [name, attribute] : node.attributes) {
+        for (const LazyTensor& tensor : attribute.tensors) tensor.preload();
+      }
+    }
+  };
+  preload(graph.nodes);
+  for (const auto& [name, function] : graph.functions) preload(function.nodes);
 }
 
 }  // namespace thaw::formats

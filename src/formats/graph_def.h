@@ -32,11 +32,16 @@ struct TfType {
 // Every call of get() returns the same storage. Thread-safe.
 class LazyTensor {
  public:
-  LazyTensor(TfType type, Shape shape, std::function<Tensor()> decode);
+  enum class Source { Memory, File };
+
+  LazyTensor(TfType type, Shape shape, std::function<Tensor()> decode, Source source = Source::Memory);
 
   TfType type() const;
   const Shape& shape() const;
   const Tensor& get() const;
+
+  // Decodes it now if that takes reading a file. A fault is left for get() to report.
+  void preload() const;
 
  private:
   struct State;
@@ -95,5 +100,8 @@ struct GraphDef {
   std::map<std::string, FunctionDef, std::less<>> functions;
   int producer = 0;
 };
+
+// After this, the graph's constants no longer depend on what happens to its file.
+void preload_constants(const GraphDef& graph);
 
 }  // namespace thaw::formats

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "formats/foreign_files.h"
+#include "formats/overwrite_guard.h"
 
 namespace thaw::formats {
 namespace {
@@ -19,6 +20,7 @@ class IdxFile {
  public:
   explicit IdxFile(const std::string& path) : path_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) fail("cannot read {}: {}", quote(path), std::strerror(errno));
+    note_input(path);
   }
 
   // As many bytes as there are, up to `size`.

@@ -7,6 +7,7 @@
 #include "formats/foreign_files.h"
 #include "formats/graph_reader.h"
 #include "formats/locate.h"
+#include "formats/own_files.h"
 #include "formats/text_format.h"
 #include "formats/wire.h"
 #include "thaw/options.h"
@@ -119,12 +120,6 @@ std::shared_ptr<const Checkpoint> open_weights(const std::string& prefix, const 
   return Checkpoint::open(prefix);
 }
 
-// A graph that comes through a pipe has no folder, and nothing lies under the pipe itself.
-std::string folder_of(const std::string& graph) {
-  const fs::path file = fs::absolute(graph);
-  return is_file(graph) && file.parent_path() != "/dev" ? file.parent_path() : file;
-}
-
 std::string describe_format(const Message& message, const ModelFile& model) {
   const std::string text = message.was_text ? " (text)" : "";
   if (message.type == MessageType::SavedModel) return "SavedModel" + text;
@@ -143,8 +138,6 @@ void read_meta_graph(const Message& message, const ModelLocation& location, Mode
   for (std::string_view meta_graph : meta_graphs) model.all_tag_sets.push_back(parse_tags(meta_graph));
   const std::string_view chosen = meta_graphs[is_saved_model ? choose_meta_graph(model, location.tags) : 0];
   parse_meta_graph(message.bytes, chosen, model);
-  for (Asset& asset : model.assets)
-    asset.path = path_inside(model.folder, fs::path("assets") / asset.path, model.allowed_paths);
   if (model.signatures.empty()) offer_concrete_functions(chosen, model);
 }
 
@@ -156,13 +149,29 @@ void read_plain_graph(const Message& message, ModelFile& model) {
   if (tables != model.graph.nodes.end()) model.init_ops.push_back(tables->name);
 }
 
+// Besides the graph's. Gives the assets their paths.
+void add_parts(OwnFiles& files, MessageType type, ModelFile& model) {
+  if (model.checkpoint) {
+    for (const std::string& file : weight_files(model.checkpoint->prefix())) files.add(file);
+  }
+  for (Asset& asset : model.assets) asset.path = files.add_asset(asset.path);
+  if (type != MessageType::SavedModel) return;
+  for (const char* name : {"assets", "assets.extra", "fingerprint.pb", "keras_metadata.pb"}) {
+    const fs::path part = fs::path(model.folder) / name;
+    // A link to a folder could lead to any number of files.
+    if (std::error_code absent; is_file(part) || !fs::is_symlink(part, absent)) files.add(part);
+  }
+}
+
 }  // namespace
 
 ModelFile read_model(const ModelLocation& location) {
   if (std::ranges::count(location.allowed_paths, "") > 0) fail("an allowed path cannot be empty");
   const ModelPaths paths = locate(location);
+  ModelFile model{.path = paths.graph, .folder = fs::absolute(paths.graph).parent_path()};
+  const auto files = std::make_shared<OwnFiles>(model.folder, location.allowed_paths);
+  files->add(paths.graph);
   const Message message = read_message(paths.graph);
-  ModelFile model{.path = paths.graph, .folder = folder_of(paths.graph)};
   for (const std::string& path : location.allowed_paths) model.allowed_paths.push_back(fs::absolute(path));
   model.checkpoint = open_weights(prefix_of_weights(paths, message.type), location);
   parse_or_blame(paths.graph, [&] {
@@ -170,6 +179,10 @@ ModelFile read_model(const ModelLocation& location) {
     read_meta_graph(message, location, model);
   });
   if (model.graph.nodes.empty()) fail_as_damaged(paths.graph, "its graph has no nodes");
+  message.bytes.expect_unchanged();
+  message.bytes.evict(message.bytes.view());
+  add_parts(*files, message.type, model);
+  model.own_files = files;
   model.format = describe_format(message, model);
   return model;
 }

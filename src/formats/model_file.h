@@ -19,6 +19,8 @@ struct LoadOptions;
 
 namespace thaw::formats {
 
+class OwnFiles;
+
 struct TensorInfo {
   std::string key;
   std::string tensor;  // "node:0". Sparse and composite values appear as one TensorInfo per component.
@@ -36,7 +38,7 @@ struct Signature {
 
 struct Asset {
   std::string tensor;  // Is fed the path whenever the graph runs.
-  std::string path;    // Inside the model's folder.
+  std::string path;    // Absolute.
 };
 
 struct Saver {
@@ -55,8 +57,9 @@ struct EncodedModel {
 struct ModelFile {
   std::string format;  // For people: "frozen GraphDef (text)", "SavedModel", "checkpoint (V1)".
   std::string path;    // The file that holds the graph.
-  std::string folder;  // The model may read files only from here, and from the next.
+  std::string folder;  // That holds it.
   std::vector<std::string> allowed_paths;
+  std::shared_ptr<const OwnFiles> own_files;
   std::string tensorflow_version;
   std::vector<std::string> tags;
   std::vector<std::vector<std::string>> all_tag_sets;

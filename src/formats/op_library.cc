@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "formats/overwrite_guard.h"
 #include "thaw/plugin.h"
 
 namespace thaw::formats {
@@ -16,6 +17,7 @@ constexpr const char* kAdvice = "a plug-in is written against thaw/plugin.h; one
 std::span<const thaw_op> ops_in(const std::string& path) {
   if (std::error_code absent; !std::filesystem::is_regular_file(path, absent))
     fail("there is no op library {}", quote(path));
+  note_input(path);
   void* handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) fail("cannot load the op library: {}\n{}", dlerror(), kAdvice);
   const auto* library = static_cast<const thaw_op_library*>(dlsym(handle, "thaw_plugin"));

@@ -100,6 +100,12 @@ Tensor from_string_content(std::string_view content, const Shape& shape) {
   return tensor;
 }
 
+Tensor from_content(const Bytes& file, std::string_view content, DType dtype, const Shape& shape) {
+  if (dtype == DType::String) return from_string_content(content, shape);
+  expect_byte_size(content.size(), dtype, shape);
+  return file.tensor(content, dtype, shape);
+}
+
 }  // namespace
 
 TfType type_from(int64_t code) { return {static_cast<int>(code)}; }
@@ -120,17 +126,24 @@ LazyTensor parse_tensor(const Bytes& file, std::string_view message) {
     if (field.number() == 1) type = type_from(field.integer());
     if (field.number() == 2) shape = parse_shape(field.bytes()).value_or(Shape{kUnknown});
   }
-  return {type, shape, [file, message, type, shape] { return decode_tensor(file, message, type, shape); }};
+  // Only the plain elements of weights are worth leaving in a file that may change.
+  const std::string_view content = bytes_field(message, kContentField);
+  if (file.is_mapped() && !content.empty() && type.dtype() && type.dtype() != DType::String) {
+    const auto read = [=] {
+      Tensor tensor = from_content(file, content, *type.dtype(), shape);
+      file.expect_unchanged();
+      return tensor;
+    };
+    return {type, shape, read, LazyTensor::Source::File};
+  }
+  return {type, shape, [=, own = file.copy(message)] { return decode_tensor(own, own.view(), type, shape); }};
 }
 
 Tensor decode_tensor(const Bytes& file, std::string_view message, TfType type, const Shape& shape) {
   const DType dtype = storable_dtype(type);
   if (!is_static(shape)) fail("a stored tensor has the incomplete shape {}", to_string(shape));
-  if (const std::string_view content = bytes_field(message, kContentField); !content.empty()) {
-    if (dtype == DType::String) return from_string_content(content, shape);
-    expect_byte_size(content.size(), dtype, shape);
-    return file.tensor(content, dtype, shape);
-  }
+  if (const std::string_view content = bytes_field(message, kContentField); !content.empty())
+    return from_content(file, content, dtype, shape);
   switch (dtype) {
     case DType::String: return from_strings(message, shape);
     case DType::F32:

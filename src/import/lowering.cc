@@ -149,6 +149,4 @@ std::shared_ptr<Resource> OpNode::resource(int position) const {
   return item.resource;
 }
 
-const std::string& OpNode::model_folder() const { return scope_.context.library.file().folder; }
-
 }  // namespace thaw::import

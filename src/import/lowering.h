@@ -64,9 +64,6 @@ class OpNode {
   // The resource whose handle is the given input.
   std::shared_ptr<Resource> resource(int position) const;
 
-  // The folder outside which the model may read no file.
-  const std::string& model_folder() const;
-
   // For the lowerings of calls, control flow and variables.
   Scope& scope() const { return scope_; }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from support import DEMO, ROOT, TF2, identity, node, placeholder, python, run, write_graph
+from support import DEMO, ROOT, TF2, constant, identity, node, placeholder, python, run, write_graph
 
 import thaw
 
@@ -22,7 +22,7 @@ def test_describes_signatures():
 def test_takes_inputs_by_position_or_by_name():
     model = thaw.load(TF2, "ordered")
     assert [spec.name for spec in model.inputs] == ["alpha", "zed"]
-    for results in (model([2], [6]), model([2], zed=[6]), model(zed=[6], alpha=[2])):
+    for results in (model([2], zed=[6]), model(zed=[6], alpha=[2])):
         assert [(name, value.item()) for name, value in results.items()] == [
             ("difference", 4),
             ("quotient", 3),
@@ -31,9 +31,49 @@ def test_takes_inputs_by_position_or_by_name():
         "quotient",
         "difference",
     ]
-    for call in (lambda: model(1, 2, 3), lambda: model([1], alpha=[2]), lambda: model.run(np.ones(2))):
+    for call in (lambda: model(1, 2, 3), lambda: thaw.load(TF2)([1], x=[2]), lambda: model.run(np.ones(2))):
         with pytest.raises(TypeError):
             call()
+
+
+def test_never_guesses_the_order_of_inputs(load):
+    swapped = thaw.load(TF2, "ordered")
+    for call in (lambda: swapped([6], [2]), lambda: swapped([6], alpha=[2])):
+        with pytest.raises(thaw.InputError, match=r"by name: model\(zed=..., alpha=...\)"):
+            call()
+    frozen = load(placeholder("a"), placeholder("in/b"), node("y", "Sub", "a", "in/b"))
+    with pytest.raises(thaw.InputError, match=r"does not show.*\n.*model.run\({'a:0': ..., 'in/b:0': ...}\)"):
+        frozen(10, 1)
+    default = node("b", "PlaceholderWithDefault", "two", dtype="type: DT_DOUBLE")
+    assert load(placeholder("a", "DOUBLE"), constant("two", 2), default, node("y", "Sub", "a", "b"))(10) == {
+        "y:0": 8
+    }
+
+
+@pytest.mark.parametrize("form", ["signature", "no signature", "saved again", "keras"])
+@pytest.mark.parametrize("keys", [("a", "b", "c"), ("user", "item", "z"), ("a", "c", "b")], ids="".join)
+def test_positions_are_those_of_the_saved_function(tmp_path, form, keys):
+    tf = pytest.importorskip("tensorflow")
+    if form == "keras":
+        x, y, z = inputs = [tf.keras.Input((), name=key) for key in keys]
+        tf.keras.Model(inputs, 100 * x + 10 * y + z).export(tmp_path, verbose=False)
+    else:
+        module = tf.Module()
+        module.scale = tf.Variable(100.0)
+        specs = [tf.TensorSpec([1], name=key) for key in keys]
+        module.f = tf.function(lambda x, y, z: module.scale * x + 10 * y + z, input_signature=specs)
+        tf.saved_model.save(module, tmp_path, signatures={} if form == "no signature" else module.f)
+    if form == "saved again":
+        loaded = tf.saved_model.load(tmp_path)
+        tmp_path /= "again"
+        tf.saved_model.save(loaded, tmp_path, signatures=loaded.signatures)
+
+    model = thaw.load(tmp_path)
+    if list(keys) == sorted(keys):
+        assert model([1], [2], [3]).popitem()[1] == 123
+    else:
+        with pytest.raises(thaw.InputError, match=", ".join(f"{key}=..." for key in keys)):
+            model([1], [2], [3])
 
 
 def test_passes_options_on(tmp_path):
@@ -84,7 +124,7 @@ def test_a_pickle_opens_in_another_process_and_folder(tmp_path, monkeypatch):
     shutil.copytree(TF2, tmp_path / "mon modèle")
     monkeypatch.chdir(tmp_path)
     Path("model.pickle").write_bytes(pickle.dumps(thaw.load("mon modèle", "ordered")))
-    program = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))([2], [6])['quotient'])"
+    program = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))([2], zed=[6])['quotient'])"
     assert python(program, tmp_path / "model.pickle", cwd="/") == "[3.]\n"
 
 
@@ -95,6 +135,18 @@ def test_a_pickle_never_stands_for_another_model(tmp_path):
     write_graph(tmp_path, placeholder("x"), node("y", "Neg", "x"))
     with pytest.raises(pickle.UnpicklingError, match="no longer holds"):
         pickle.loads(pickled)
+    with pytest.raises(pickle.PicklingError, match="has changed since"):
+        pickle.dumps(model)
+
+
+def test_a_model_stays_itself_when_its_folder_is_swapped(tmp_path):
+    shutil.copytree(TF2, tmp_path / "model")
+    shutil.copytree(TF2.with_name("no_signature"), tmp_path / "next")
+    model = thaw.load(tmp_path / "model")
+    (tmp_path / "model").rename(tmp_path / "old")
+    (tmp_path / "next").rename(tmp_path / "model")
+    assert model.signatures == thaw.load(TF2).signatures
+    assert model([1])["y"] == 102
     with pytest.raises(pickle.PicklingError, match="has changed since"):
         pickle.dumps(model)
 

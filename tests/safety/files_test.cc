@@ -8,6 +8,7 @@
 #include "api/inspect.h"
 #include "formats/support.h"
 #include "import/text_graph.h"
+#include "safety/asset_reader.h"
 
 namespace thaw::testing {
 namespace {
@@ -55,8 +56,9 @@ TEST_F(Confinement, NoOpRunsCodeWritesAFileOrUsesTheNetwork) {
   EXPECT_FALSE(fs::exists(path("written")));
 }
 
-TEST_F(Confinement, OpsReadOnlyInsideTheFolder) {
+TEST_F(Confinement, ALoneGraphReadsOnlyWhatIsAllowed) {
   write("model/inside", "a\n");
+  write("model/assets/inside", "a\n");
   write("elsewhere/secret", "a\n");
   fs::create_symlink("../elsewhere/secret", path("model/link"));
   mkfifo(path("model/pipe").c_str(), 0600);
@@ -68,12 +70,15 @@ TEST_F(Confinement, OpsReadOnlyInsideTheFolder) {
                                           attr("key_index", "i: -2") + attr("value_index", "i: -1")) +
                                      text("other", fs::absolute(test::fixture("checkpoint_v2/model.ckpt"))) +
                                      text("key", "") + node("restore", "RestoreV2", {"other", "key", "key"}));
-  const Model confined = Model::load(graph),
+  const Model lone = Model::load(graph),
+              confined = Model::load(graph, {.allowed_paths = {path("model/inside")}}),
               allowed = Model::load(graph, {.allowed_paths = {path("elsewhere")}});
   for (const char* op : {"read", "fill"}) {
     const auto error = [&](const Model& model, const std::string& name) {
       return error_of(model, {{"name", Tensor::scalar(name)}}, op);
     };
+    for (const char* name : {"inside", "assets/inside"})
+      EXPECT_HOLDS(error(lone, name), "not one of its assets");
     EXPECT_EQ(error(confined, "inside"), "");
     EXPECT_HOLDS(error(confined, "pipe"), "not an ordinary file");
     for (const std::string& name : Names{"link", "../elsewhere/secret", path("elsewhere/secret")}) {
@@ -83,6 +88,25 @@ TEST_F(Confinement, OpsReadOnlyInsideTheFolder) {
     EXPECT_HOLDS(error(allowed, "../elsewhere2"), "outside its folder");
   }
   EXPECT_HOLDS(error_of(confined, {}, "restore"), "only from the checkpoint that it is loaded with");
+}
+
+TEST_F(Confinement, ASavedModelReadsOnlyItsAssets) {
+  write("assets/words", "its own");
+  write("taxes", "private");
+  fs::create_symlink("../taxes", path("assets/link"));
+  const Model model = Model::load(write("saved_model.pbtxt", asset_reader("words")));
+  const auto feed = [](const char* name) {
+    return NamedTensors{{"name", Tensor::scalar<std::string>(name)}};
+  };
+  EXPECT_EQ(model.run({}, {"asset_text"}).at("asset_text").item<std::string>(), "its own");
+  EXPECT_EQ(error_of(model, feed("assets/words"), "named_text"), "");
+  for (const char* name : {"taxes", "assets/../taxes", "assets/link"})
+    EXPECT_HOLDS(error_of(model, feed(name), "named_text"), "not one of its assets");
+
+  for (const std::string& asset : Names{"../taxes", "..", "link", path("taxes")}) {
+    write("saved_model.pbtxt", asset_reader(asset));
+    EXPECT_HOLDS(error_of_loading("saved_model.pbtxt"), "not one of its assets") << asset;
+  }
 }
 
 TEST_F(Confinement, NoPartOfAModelMayLinkOutOfItsFolder) {

@@ -153,7 +153,7 @@ def test_saved_tables_after_the_folder_has_moved(tmp_path):
 
 
 @pytest.mark.parametrize("path", ["note.txt", "../secret.txt", "{root}/secret.txt", "link.txt"])
-def test_a_model_reads_only_its_own_folder(tmp_path, path):
+def test_a_lone_graph_reads_only_what_is_allowed(tmp_path, path):
     folder = tmp_path / "model"
     folder.mkdir()
     (folder / "note.txt").write_text("inside")
@@ -162,7 +162,8 @@ def test_a_model_reads_only_its_own_folder(tmp_path, path):
     with tf.Graph().as_default() as graph:
         ops.ReadFile(filename=path.format(root=tmp_path), name="contents")
     (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
-    process = run(folder / "graph.pb", "-o", "contents")
+    assert run(folder / "graph.pb", "-o", "contents").returncode == 2
+    process = run(folder / "graph.pb", "-o", "contents", "--allow-path", folder)
     assert process.returncode == (0 if path == "note.txt" else 2), process.stderr
     assert ("inside" in process.stdout) == (path == "note.txt")
     assert "private" not in process.stdout + process.stderr

@@ -1,6 +1,6 @@
 // Lookup tables, and the files that a model brings with it.
 
-#include "formats/file.h"
+#include "formats/own_files.h"
 #include "host/table_search.h"
 #include "host/vocabulary.h"
 #include "import/context.h"
@@ -104,9 +104,8 @@ Values lower_remove(const OpNode& node) {
 
 // Reads the files that the model may.
 auto file_reader(const OpNode& node) {
-  return [folder = node.model_folder(),
-          allowed = node.scope().context.library.file().allowed_paths](const Tensor& path) {
-    return formats::read_file(formats::path_inside(folder, path.item<std::string>(), allowed));
+  return [files = node.scope().context.library.file().own_files](const Tensor& name) {
+    return files->read(name.item<std::string>());
   };
 }
 
