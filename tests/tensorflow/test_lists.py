@@ -158,3 +158,45 @@ def test_misuse(d, version):
     yield array().write(three, x).stack()
     yield array().write(0, x).write(1, x).write(2, x[: three - 1]).stack()
     yield array().split(x, [1, 1, three]).concat()
+
+
+@in_both_forms
+@agrees(rounds=3)
+@versioned
+def test_the_gradient_of_a_scan(d, version):
+    x = tf.transpose(d.floats([d.cycle(1, 3, 1), d.integer(2, 4)]))
+    x = tf.compat.v1.placeholder_with_default(x, [None, None])
+    for step in (tf.add, tf.multiply):
+        yield tf.gradients(tf.scan(step, x), x)
+
+
+@pytest.mark.parametrize("version", [1])
+@agrees(rounds=2)
+@versioned
+def test_the_gradient_of_a_split_array(d, version):
+    x, lengths = d.floats([6, 2]), d.input(d.cycle([1, 3, 2], [4, 0, 2]), tf.int64, fixed=[0])
+
+    def split():
+        handle, flow = raw.TensorArrayV3(size=3, dtype=tf.float32, dynamic_size=True, clear_after_read=False)
+        return handle, raw.TensorArraySplitV3(handle=handle, value=x, lengths=lengths, flow_in=flow)
+
+    handle, flow = split()
+    flow = raw.TensorArrayWriteV3(handle=handle, index=3, value=d.floats([2, 2]), flow_in=flow)
+    yield tf.gradients(raw.TensorArrayConcatV3(handle=handle, flow_in=flow, dtype=tf.float32)[0] ** 2, x)
+    handle, flow = split()
+    yield tf.gradients(raw.TensorArrayReadV3(handle=handle, index=2, flow_in=flow, dtype=tf.float32) ** 2, x)
+
+
+@agrees(rounds=1)
+def test_a_sum_of_lists_with_items_that_are_not_set(d):
+    def partly_set(*items):
+        handle = raw.TensorListReserve(element_shape=[-1], num_elements=3, element_dtype=tf.float32)
+        for index, size in items:
+            handle = raw.TensorListSetItem(input_handle=handle, index=index, item=d.floats([size]))
+        return handle
+
+    total = tf.add_n([partly_set((0, 1)), partly_set((1, 3)), partly_set((0, 1))])
+    for index in range(3):
+        yield raw.TensorListGetItem(
+            input_handle=total, index=index, element_shape=[(1, 3, 2)[index]], element_dtype=tf.float32
+        )

@@ -13,6 +13,14 @@ Value counts_up(Value positions) {
   return ir::reduce_all(ir::ReduceFn::Min, ir::equal(positions, ir::iota(ir::size_of(positions, 0))));
 }
 
+// An item that is not set has whatever sizes its reader asks for.
+Value is_set(Value list, Value index) {
+  const auto shape_if_asked = [&](int64_t size) {
+    return ir::shape_of(get(list, index, ir::indices(Shape(list.rank(), size))));
+  };
+  return ir::reduce_all(ir::ReduceFn::Min, ir::equal(shape_if_asked(0), shape_if_asked(1)));
+}
+
 }  // namespace
 
 Value to_int64(Value x) { return ir::cast(x, DType::I64); }
@@ -50,6 +58,19 @@ Value repeat(Value count, Value list, FunctionRef<Value(Value, Value)> step) {
   return ir::while_loop(
       {ir::index(0), list}, [&](const Values& state) { return state[0] < count; },
       [&](const Values& state) { return Values{state[0] + 1, step(state[1], state[0])}; })[1];
+}
+
+Value for_each_set(Value items, Value list, FunctionRef<Value(Value, Value, Value)> step) {
+  if (items.type().form == ir::Type::Form::BlankList) return list;
+  return repeat(length_of(items), list, [&](Value so_far, Value i) {
+    return ir::if_else(
+        is_set(items, i), [&] { return Values{step(so_far, i, get(items, i))}; },
+        [&] { return Values{so_far}; })[0];
+  });
+}
+
+Value add_to_item(Value list, Value index, Value term) {
+  return set(list, index, term + get(list, index, ir::shape_of(term)), false);
 }
 
 Value index_vector(Value positions) {

@@ -25,6 +25,12 @@ Values pop(Value list, Value item_shape = {});  // The shorter list, and the ite
 // `step` takes the list and a position in [0, count), and gives the next list.
 Value repeat(Value count, Value list, FunctionRef<Value(Value, Value)> step);
 
+// The same for the positions of `items` that are set. `step` takes that item too.
+Value for_each_set(Value items, Value list, FunctionRef<Value(Value, Value, Value)> step);
+
+// Adds to an item, which takes the term's shape if it is not set.
+Value add_to_item(Value list, Value index, Value term);
+
 Value stack(Value list, Value item_shape);
 Value gather(Value list, Value positions, Value item_shape);
 Value scatter(Value list, Value positions, Value rows, bool grow);

@@ -150,8 +150,8 @@ Values variant_zeros(const OpNode& node) {
   const Value blank = new_list(x.dtype(), item_shape_of(x), length_of(x));
   if (x.type().form == ir::Type::Form::BlankList || is_static(x.shape()))
     return give_changed_list(node, blank);
-  return {repeat(length_of(x), blank,
-                 [&](Value list, Value i) { return set(list, i, ir::zeros_like(get(x, i)), false); })};
+  return {for_each_set(
+      x, blank, [](Value list, Value i, Value item) { return set(list, i, ir::zeros_like(item), false); })};
 }
 
 Value add_variants(Value a, Value b) {
@@ -159,8 +159,7 @@ Value add_variants(Value a, Value b) {
   if (b.type().form == ir::Type::Form::BlankList) return a;
   if (!a.type().is_list()) return a + b;
   ir::check(ir::equal(length_of(a), length_of(b)), "the lists must have one length");
-  return repeat(length_of(a), a,
-                [&](Value sum, Value i) { return set(sum, i, get(sum, i) + get(b, i), false); });
+  return for_each_set(b, a, &add_to_item);
 }
 
 Values variant_sum(const OpNode& node) {

@@ -10,29 +10,51 @@ using namespace lists;
 
 class TensorArray final : public Cell {
  public:
-  TensorArray(Context& context, bool grows) : Cell(context), grows_(grows) {}
-  TensorArray(CellId id) : Cell(id), grows_(true), is_gradient_(true) {}
+  TensorArray(Context& context, bool grows) : Cell(context), filled_(context), grows_(grows) {
+    filled_.write(context, ir::index(-1));
+  }
+  TensorArray(const TensorArray& forward, int number)
+      : Cell(CellId(forward.id().first, number)),
+        forward_(Cell(forward.id())),
+        filled_(forward.filled_),
+        grows_(true) {}
 
   bool grows() const { return grows_; }
-  bool is_gradient() const { return is_gradient_; }
+  bool is_gradient() const { return forward_.has_value(); }
 
   // Writing twice to one place is what sums a gradient.
   Value write_item(Value list, Value index, Value item) const {
-    if (!is_gradient_) return set(list, index, item, grows_);
-    return set(list, index, item + get(list, index, ir::shape_of(item)), false);
+    return is_gradient() ? add_to_item(list, index, item) : set(list, index, item, grows_);
+  }
+
+  // Notes that one tensor was split or unpacked into so many items.
+  void mark_filled(Context& context, Value count) {
+    if (!is_gradient()) filled_.write(context, count);
+  }
+
+  // What makes one tensor again. For a gradient, that leaves out what the forward array has gained since it
+  // was filled, and an item that nothing has read is zeros like the forward one.
+  Value items_to_join(Context& context) {
+    Value list = read(context);
+    if (!forward_) return list;
+    list = for_each_set(forward_->read(context), list, [](Value sums, Value i, Value item) {
+      return add_to_item(sums, i, ir::zeros_like(item));
+    });
+    const Value count = filled_.read(context);
+    return resize(list, ir::where(count < 0, length_of(list), count));
   }
 
   // One for each call of tf.gradients.
   std::shared_ptr<TensorArray> gradient(const std::string& source) {
     std::shared_ptr<TensorArray>& array = gradients_[source];
-    if (!array)
-      array = std::make_shared<TensorArray>(CellId(id().first, static_cast<int>(gradients_.size())));
+    if (!array) array = std::make_shared<TensorArray>(*this, static_cast<int>(gradients_.size()));
     return array;
   }
 
  private:
+  std::optional<Cell> forward_;  // Of a gradient.
+  Cell filled_;                  // The count that was marked, or -1.
   bool grows_;
-  bool is_gradient_ = false;
   std::map<std::string, std::shared_ptr<TensorArray>> gradients_;
 };
 
@@ -88,8 +110,9 @@ Values array_scatter_rows(const OpNode& node, Value positions, Value rows) {
 }
 
 Values array_split(const OpNode& node) {
-  const TensorArray& array = array_of(node);
+  TensorArray& array = array_of(node);
   const Value list = contents(node);
+  array.mark_filled(node.scope().context, ir::size_of(node[2]));
   if (!array.grows()) {
     ir::check(ir::equal(ir::size_of(node[2]), length_of(list)),
               "there must be as many lengths as the array has items");
@@ -99,8 +122,18 @@ Values array_split(const OpNode& node) {
                }));
 }
 
+Values array_unpack(const OpNode& node) {
+  const Value count = ir::size_of(node[1], 0);
+  array_of(node).mark_filled(node.scope().context, count);
+  return array_scatter_rows(node, ir::iota(count), node[1]);
+}
+
+Values array_pack(const OpNode& node) {
+  return {stack(array_of(node).items_to_join(node.scope().context), shape_attribute(node))};
+}
+
 Values array_concat(const OpNode& node) {
-  const Value list = contents(node);
+  const Value list = array_of(node).items_to_join(node.scope().context);
   PartialShape item_shape = node.shape("element_shape_except0");
   if (item_shape_of(list) || !item_shape) return ir::emit(ir::ListConcat{}, {list});
   item_shape->insert(item_shape->begin(), kUnknown);
@@ -138,11 +171,10 @@ constexpr OpEntry kOps[] = {
      [](const OpNode& n) { return store(n, array_of(n).write_item(contents(n), n[1], n[2])); }},
     {"TensorArrayGather TensorArrayGatherV2 TensorArrayGatherV3",
      [](const OpNode& n) { return Values{gather(contents(n), n[1], shape_attribute(n))}; }},
-    {"TensorArrayPack", [](const OpNode& n) { return Values{stack(contents(n), shape_attribute(n))}; }},
+    {"TensorArrayPack", array_pack},
     {"TensorArrayScatter TensorArrayScatterV2 TensorArrayScatterV3",
      [](const OpNode& n) { return array_scatter_rows(n, n[1], n[2]); }},
-    {"TensorArrayUnpack",
-     [](const OpNode& n) { return array_scatter_rows(n, ir::iota(ir::size_of(n[1], 0)), n[1]); }},
+    {"TensorArrayUnpack", array_unpack},
     {"TensorArraySplit TensorArraySplitV2 TensorArraySplitV3", array_split},
     {"TensorArrayConcat TensorArrayConcatV2 TensorArrayConcatV3", array_concat, "value lengths"},
 
