@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/composites.h"
+#include "ir/custom_gradient.h"
 #include "ir/lstm.h"
 #include "ir/stop_gradient.h"
 
@@ -31,7 +32,10 @@ bool has_zero_gradient(const Node& node) {
 }
 
 std::vector<bool> active_results(const Node& node, const std::vector<bool>& inputs) {
-  const bool is_reached = std::ranges::count(inputs, true) > 0 && !has_zero_gradient(node);
+  const CustomGradient* custom = custom_gradient_of(node);
+  const auto first = inputs.begin() + (custom ? custom->result_count : 0);
+  const auto last = custom ? first + custom->source_count : inputs.end();
+  const bool is_reached = std::count(first, last, true) > 0 && !has_zero_gradient(node);
   if (!is_reached || node.regions.empty()) return std::vector<bool>(node.types.size(), is_reached);
   if (node.kind() == Kind::While) return flags_of(active_in_loop(node, inputs), node.regions[1]->params);
   std::vector<bool> results(node.types.size());
@@ -53,12 +57,25 @@ Value input_gradient(const Step& step, int input) {
   no_gradient(step.node);
 }
 
+void apply_custom_gradient(const Step& step, const CustomGradient& custom, Values gradients) {
+  if (!custom.rule) no_gradient(step.node, custom.why_not);
+  for (int i = 0; i < custom.result_count; ++i) {
+    if (!gradients[i]) gradients[i] = zeros_like(step.in[i]);
+  }
+  const Values found = custom.rule({step.in.begin() + custom.result_count, step.in.end()}, gradients);
+  for (int i = 0, input = custom.result_count; i < found.size(); ++i, ++input) {
+    if (found[i]) step.tape.add(step.node.inputs[input], sum_to(found[i], step.in[input]));
+  }
+}
+
 }  // namespace
 
 void no_gradient(const Node& node, std::string_view why) {
   const auto* host = node.op.get_if<Host>();
-  const Error error(Error::Kind::Unsupported, fmt::format("cannot differentiate {}: {}",
-                                                          host ? host->name : name_of(node.kind()), why));
+  const std::string_view what = custom_gradient_of(node) ? "this node"
+                                : host                   ? std::string_view(host->name)
+                                                         : name_of(node.kind());
+  const Error error(Error::Kind::Unsupported, fmt::format("cannot differentiate {}: {}", what, why));
   throw node.origin ? error.at_node(node.origin->name, node.origin->op, "") : Error(error);
 }
 
@@ -209,6 +226,8 @@ void Tape::step_back(const Node& node, int skipped) {
 
   const Step step{*this, node, values(node.inputs), value(node.result()), gradients[0]};
   if (node.kind() == Kind::While) return differentiate_loop(*this, node, gradients);
+  if (const CustomGradient* custom = custom_gradient_of(node))
+    return apply_custom_gradient(step, *custom, gradients);
   if (is_composite(node, kLstm)) return differentiate_lstm(step);
   if (!node.regions.empty()) {
     if (const Value direct = composite_gradient(step)) return add(node.inputs[0], direct);

@@ -26,6 +26,7 @@ struct Context {
   Library& library;
   Mode mode;
   bool can_learn_feed_shapes = false;  // Whether NeedsStatic would bring an import that knows more of them.
+  bool is_for_training = false;
 
   Obstacles obstacles;
   // While this is set, nodes are only searched for more obstacles.

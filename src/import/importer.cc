@@ -142,6 +142,7 @@ Imported Importer::import(const Request& request) {
   for (;;) {
     Context context{*library_, Mode::Run};
     context.can_learn_feed_shapes = has_open_shapes(request);
+    context.is_for_training = request.is_for_training;
     std::optional<Traced> traced;
     try {
       traced = trace(context, request, folding_);

@@ -26,7 +26,9 @@ struct Request {
   std::vector<Endpoint> fetches;
   Aliases aliases;  // For messages.
 
-  // For training: the constants and variables that share these tensors' storage become the last parameters.
+  // The graph then has TensorFlow's gradients, where those are not the derivatives of its core ops.
+  bool is_for_training = false;
+  // The constants and variables that share these tensors' storage become the last parameters.
   std::vector<Tensor> weights;
 };
 

@@ -112,6 +112,7 @@ Endpoint NodeIndex::resolve_in_function(std::string_view input) const {
     return {argument == arguments_.end() ? find(name) : argument->second, 0};
   }
   const NodeDef* node = find(name);
+  if (const auto output = parse_position(rest)) return {node, *output};
   const size_t second_colon = rest.find(':');
   const auto position = second_colon == std::string_view::npos
                             ? std::optional(0)

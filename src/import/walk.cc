@@ -4,6 +4,7 @@
 #include "base/memory_limit.h"
 #include "base/stop.h"
 #include "import/custom_op.h"
+#include "import/gradients.h"
 #include "import/ops/lists.h"
 #include "import/regions.h"
 #include "import/registry.h"
@@ -167,9 +168,9 @@ class Walk {
     if (!obstacle || has_body) {
       const Override searching(context_.ambient, obstacle);
       try {
-        for (const Value value : lowering(OpNode(node, scope))) {
-          scope.outputs.push_back(value ? Item::tensor(value) : Item());
-        }
+        const OpNode op(node, scope);
+        for (const Value value : lowering(op)) scope.outputs.push_back(value ? Item::tensor(value) : Item());
+        if (context_.is_for_training && !obstacle && !scope.obstacle) attach_gradient(op);
       } catch (const Error& error) {
         scope.obstacle = obstacles.add(error, node, describe_inputs(scope.inputs));
       }

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "ir/composites.h"
+#include "ir/custom_gradient.h"
 #include "ir/lstm.h"
 #include "ir/text.h"
 #include "ir/training.h"
@@ -56,6 +57,7 @@ class LocalRules {
     Sweep& sweep = sweeps_.at(old.graph);
 
     if (old.kind() == Kind::Composite) return rewrite_composite(old, inputs);
+    if (custom_gradient_of(old)) return Values(inputs.begin(), inputs.begin() + std::ssize(old.types));
     if (!old.regions.empty() || std::ranges::all_of(inputs, &Value::constant)) return std::nullopt;
     Value result = simplify_plumbing(sweep, old, inputs);
     if (!result) result = fold_padding(old, inputs);

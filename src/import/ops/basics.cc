@@ -39,7 +39,7 @@ Values identity(const OpNode& node) {
 
 Values stop_gradient(const OpNode& node) {
   Scope& scope = node.scope();
-  if (scope.context.weights.empty()) return identity(node);
+  if (!scope.context.is_for_training) return identity(node);
   const Item x = scope.context.dereference(scope.input(0));
   const bool is_differentiable = x.is_tensor() && !x.value.type().is_list() && is_float(x.value.dtype());
   return is_differentiable ? Values{ir::stop_gradient(x.value)} : identity(node);

@@ -96,8 +96,25 @@ Values lower_quantize(const OpNode& node) {
               : Values{quantized, range.min, range.max};
 }
 
+Range range_to_fake(const OpNode& node) {
+  if (node.op().ends_with("PerChannel")) return range_along(node, normalize_axis(-1, node[0].rank()));
+  if (node.op().ends_with("Vars")) return range_of(node, 1);
+  const float min = node.real("min", -6);
+  const float max = node.real("max", 6);
+  if (!(min < max)) fail("the range [{}, {}] is empty", min, max);
+  return {scalar(DType::F32, min), scalar(DType::F32, max)};
+}
+
+struct Grid {
+  Range range;
+  Value step;
+  Value scale;  // Steps in a unit.
+  Value is_empty;
+};
+
 // The range is nudged so that zero falls on a code.
-Value fake_quantize(const OpNode& node, const Range& range) {
+Grid nudged_grid(const OpNode& node) {
+  const Range range = range_to_fake(node);
   const int64_t bits = node.integer("num_bits", 8);
   if (bits < 2 || bits > 16) fail("num_bits must lie between 2 and 16, but is {}", bits);
   const double lowest = node.flag("narrow_range", false) ? 1 : 0;
@@ -108,19 +125,13 @@ Value fake_quantize(const OpNode& node, const Range& range) {
   const Value step = where(is_empty, 0.0, width / (highest - lowest));
   const Value scale = (highest - lowest) / width;
   const Value zero = round_half_away(clamp(lowest - where(is_empty, 0.0, range.min / step), lowest, highest));
-  const Value low = (lowest - zero) * step;
-  const Value shifted = clamp(node[0], low, (highest - zero) * step) - low;
-  return floor(shifted * scale - floor(-low * scale + 0.5) + 0.5) * step;
+  return {{(lowest - zero) * step, (highest - zero) * step}, step, scale, is_empty};
 }
 
 Values lower_fake_quant(const OpNode& node) {
-  if (node.op().ends_with("PerChannel"))
-    return {fake_quantize(node, range_along(node, normalize_axis(-1, node[0].rank())))};
-  if (node.op().ends_with("Vars")) return {fake_quantize(node, range_of(node, 1))};
-  const float min = node.real("min", -6);
-  const float max = node.real("max", 6);
-  if (!(min < max)) fail("the range [{}, {}] is empty", min, max);
-  return {fake_quantize(node, {scalar(DType::F32, min), scalar(DType::F32, max)})};
+  const Grid grid = nudged_grid(node);
+  const Value low = grid.range.min, shifted = clamp(node[0], low, grid.range.max) - low;
+  return {floor(shifted * grid.scale - floor(-low * grid.scale + 0.5) + 0.5) * grid.step};
 }
 
 Range range_to_imitate(const OpNode& node, Value x, bool is_given) {
@@ -175,6 +186,12 @@ constexpr OpEntry kOps[] = {
 
 Range range_of(const OpNode& node, int first) {
   return {reshape(node[first], indices({})), reshape(node[first + 1], indices({}))};
+}
+
+Range passed_range(const OpNode& node) {
+  if (!node.op().starts_with("FakeQuant")) return range_along(node, axis_of(node));
+  const Grid grid = nudged_grid(node);
+  return {where(grid.is_empty, -INFINITY, grid.range.min), where(grid.is_empty, INFINITY, grid.range.max)};
 }
 
 Codes::Codes(DType dtype) : dtype(dtype) {

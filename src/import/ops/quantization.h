@@ -16,6 +16,9 @@ struct Range {
 // From two inputs in a row, of one element each.
 Range range_of(const OpNode& node, int first);
 
+// For FakeQuant and QuantizeAndDequantizeV4: where the input's gradient passes.
+Range passed_range(const OpNode& node);
+
 // The codes of an integer dtype.
 struct Codes {
   explicit Codes(DType dtype);
