@@ -82,7 +82,7 @@ class Train : public Command {
         fail("a comparison cannot use --save, --html or MPI");
       return race_.run(training_, json_);
     }
-    TrainingTask task = training_.prepare();
+    TrainingTask task = training_.prepare(ranks_);
     if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
     if (!ranks_.leads()) task.options.device.report = [](const std::string&) {};
     train::Trainer trainer(*task.classifier, task.data, task.options, ranks_);

@@ -51,7 +51,6 @@ train::TrainOptions settings_of(const TrainingOptions& given) {
 train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>& notes) {
   // A model has its own classes, and the data may use few of them.
   const int64_t classes = given.net ? given.classes : train::kMostClasses;
-  const train::PixelScale pixels = parse_pixel_scale(given.pixels);
   const train::DataOptions options{
       given.validation < 0 ? std::nullopt : std::optional<int64_t>(given.validation), classes, &notes};
   std::error_code unreadable;
@@ -61,27 +60,16 @@ train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>&
     fail("there is no data at {}\ngive --data a folder of IDX files, a .npz, mnist or fashion-mnist",
          quote(given.data));
   }
-  train::Dataset data =
-      is_here ? train::read_dataset(given.data, options)
-              : train::read_published_data(
-                    *published, given.cache.empty() ? harness::default_cache() : given.cache, options);
-  data.pixels = pixels;
-  return data;
+  return is_here ? train::read_dataset(given.data, options)
+                 : train::read_published_data(
+                       *published, given.cache.empty() ? harness::default_cache() : given.cache, options);
 }
 
-// By what the model holds, since its path may change between a run and its resumption.
-std::string identify(const train::LoadedClassifier& loaded, const train::FineTuning& what) {
-  std::vector<Tensor> parts = loaded.frozen_weights();
-  parts.push_back(Tensor::vector<std::string>({what.load.signature, what.input, what.output}));
-  for (const auto& [name, value] : loaded.initial_weights())
-    parts.insert(parts.end(), {Tensor::scalar(name), value});
-  for (const auto& [name, value] : what.feeds) parts.insert(parts.end(), {Tensor::scalar(name), value});
-  return "the model and layers with fingerprint " + train::fingerprint(parts);
-}
-
-void load_model(const TrainingOptions& given, TrainingTask& task) {
+void load_model(const TrainingOptions& given, const std::optional<train::EarlierChoices>& earlier,
+                TrainingTask& task) {
   train::FineTuning what{given.model.path, given.model.load_options(), given.layers, given.examples_input,
                          given.logits_output};
+  if (earlier) what.resumed_weights = earlier->weights;
   what.load.device = {.threads = given.model.threads};
   if (!given.other_inputs.empty())
     what.feeds = FeedOptions{.inputs = given.other_inputs}.read(Model::load(what.path, what.load));
@@ -96,7 +84,8 @@ void load_model(const TrainingOptions& given, TrainingTask& task) {
   task.notes.insert(task.notes.end(), loaded->notes().begin(), loaded->notes().end());
 
   task.title = given.model.path.empty() ? given.model.checkpoint : given.model.path;
-  if (!task.options.checkpoint.empty()) task.options.subject = identify(*loaded, what);
+  if (!task.options.checkpoint.empty()) task.options.subject = loaded->identity();
+  if (earlier) task.options.subject_in_version_1 = loaded->identity_in_version_1();
   task.classifier = std::move(loaded);
 }
 
@@ -132,7 +121,7 @@ void TrainingOptions::declare(Options& options) {
   model.declare_engine(options);
 }
 
-TrainingTask TrainingOptions::prepare() const {
+TrainingTask TrainingOptions::prepare(train::Ranks ranks) const {
   const bool has_model = !model.path.empty() || !model.checkpoint.empty();
   if (net && !model.checkpoint.empty())
     fail("--checkpoint names a model's weights\nto keep a checkpoint of training, use --resume FILE");
@@ -147,13 +136,18 @@ TrainingTask TrainingOptions::prepare() const {
     fail("there is no data\ngive --data a folder of IDX files, a .npz, mnist or fashion-mnist");
 
   TrainingTask task{.options = settings_of(*this)};
+  const std::optional<train::EarlierChoices> earlier = train::earlier_choices(settings.checkpoint, ranks);
+  const train::PixelScale scale = pixels    ? parse_pixel_scale(*pixels)
+                                  : earlier ? earlier->pixels
+                                            : train::PixelScale();
   task.data = read_data(*this, task.notes);
+  task.data.pixels = scale;
   if (net) {
     train::Net parsed = train::parse_net(*net, task.data.example(), task.data.classes);
     task.title = task.options.subject = train::to_string(parsed);
     task.classifier = train::make_classifier(std::move(parsed), task.options.seed);
   } else {
-    load_model(*this, task);
+    load_model(*this, earlier, task);
   }
   return task;
 }

@@ -4,6 +4,7 @@
 #include "train/classifier.h"
 #include "train/dataset.h"
 #include "train/options.h"
+#include "train/ranks.h"
 
 namespace thaw::cli {
 
@@ -20,15 +21,15 @@ struct TrainingTask {
 struct TrainingOptions {
   void declare(Options& options);
 
-  // Reads the data and the model.
-  TrainingTask prepare() const;
+  // Reads the data and the model. All ranks must call it.
+  TrainingTask prepare(train::Ranks ranks = {}) const;
 
   ModelOptions model;
   std::optional<std::string> net;
   std::string data;
   std::string cache;
   std::string save;
-  std::string pixels = "0..1";
+  std::optional<std::string> pixels;
   int validation = -1;  // Here and below, a negative count is one that was not given.
   int classes = 0;
   int epochs = -1;

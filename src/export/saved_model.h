@@ -3,6 +3,7 @@
 // Writing TensorFlow's checkpoints (V2) and SavedModels.
 
 #include <map>
+#include <set>
 
 #include "formats/file.h"
 #include "formats/model_file.h"
@@ -30,8 +31,10 @@ struct SavedModel {
 SavedModel copy_saved_model(const formats::ModelFile& file);
 
 // A SavedModel for serving, from the file's signatures, assets and init ops, and the part of its graph that
-// they need. `variables` are keyed by their nodes' names, and get a saver.
-SavedModel make_saved_model(formats::ModelFile file, Bundle variables);
+// they need. `variables` are keyed by their nodes' names, and get a saver. All but the `frozen` are
+// trainable.
+SavedModel make_saved_model(formats::ModelFile file, Bundle variables,
+                            const std::set<std::string>& frozen = {});
 
 // Whole or not at all. Replaces a folder only if it holds nothing but a SavedModel.
 void write_saved_model(const SavedModel& model, const std::string& folder);

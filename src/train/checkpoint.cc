@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include <farmhash.h>
+#include <re2/re2.h>
 
 #include <filesystem>
 #include <set>
@@ -14,7 +15,7 @@
 namespace thaw::train {
 namespace {
 
-constexpr int64_t kCheckpointVersion = 1;
+constexpr int64_t kCheckpointVersion = 2;
 constexpr const char* kVersionKey = "thaw_checkpoint_version";
 constexpr int64_t kEpochColumns = 8;
 
@@ -40,12 +41,16 @@ class CheckpointReader {
   explicit CheckpointReader(const std::string& path) : path_(path), arrays_(formats::read_npz(path)) {
     if (!arrays_.contains(kVersionKey))
       fail("{} is not a checkpoint of `thaw train`\ngive --resume another name", quote(path));
-    if (const auto version = array(kVersionKey, {DType::I64, {}}).item<int64_t>();
-        version > kCheckpointVersion) {
-      fail("{} has version {}, and this release reads up to {}\nupgrade Thaw", quote(path), version,
+    version_ = array(kVersionKey, {DType::I64, {}}).item<int64_t>();
+    if (version_ > kCheckpointVersion) {
+      fail("{} has version {}, and this release reads up to {}\nupgrade Thaw", quote(path), version_,
            kCheckpointVersion);
     }
+    if (version_ > 1) return;
+    for (const char* name : {"loss_excess", "correct_excess"}) arrays_[name] = Tensor::scalar(0.0F);
   }
+
+  int64_t version() const { return version_; }
 
   const Tensor& array(const std::string& name, const ir::Type& type) const {
     const auto found = arrays_.find(name);
@@ -54,10 +59,28 @@ class CheckpointReader {
     return found->second;
   }
 
-  void expect_settings(const Settings& wanted) const {
+  Settings settings() const {
     const auto cells = array("settings", {DType::String, {kUnknown, 2}}).values<std::string>();
     Settings stored;
     for (size_t i = 0; i < cells.size(); i += 2) stored[cells[i]] = cells[i + 1];
+    return stored;
+  }
+
+  EarlierChoices choices() const {
+    constexpr std::string_view kPrefix = "weight/";
+    EarlierChoices choices;
+    for (const auto& [name, value] : arrays_) {
+      if (name.starts_with(kPrefix)) choices.weights.push_back(name.substr(kPrefix.size()));
+    }
+    if (!RE2::FullMatch(settings()["pixels"], R"(x / (\S+) \+ (\S+))", &choices.pixels.divisor,
+                        &choices.pixels.offset)) {
+      formats::fail_as_damaged(path_, "it lacks the range of its pixels");
+    }
+    return choices;
+  }
+
+  void expect_settings(const Settings& wanted) const {
+    Settings stored = settings();
     std::string differences;
     for (const auto& [name, value] : wanted) {
       if (stored[name] != value)
@@ -87,6 +110,7 @@ class CheckpointReader {
  private:
   std::string path_;
   std::map<std::string, Tensor> arrays_;
+  int64_t version_ = 0;
 };
 
 }  // namespace
@@ -129,7 +153,7 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   formats::write_npz(path, arrays);
 }
 
-void resume(const std::string& path, Checkpoint& run) {
+void resume(const std::string& path, Checkpoint& run, const std::string& subject_in_version_1) {
   // What would stop the writing does so now, not after the first epoch.
   const formats::AtomicFile trial(path);
   for (std::set<std::string_view> names; const Weight& part : run.state) {
@@ -140,9 +164,25 @@ void resume(const std::string& path, Checkpoint& run) {
   if (!std::filesystem::exists(path)) return;
 
   const CheckpointReader file(path);
-  file.expect_settings(run.settings);
+  Settings wanted = run.settings;
+  if (file.version() == 1 && !subject_in_version_1.empty()) wanted["net"] = subject_in_version_1;
+  file.expect_settings(wanted);
   run.epochs = file.epochs();
   for (Weight& part : run.state) part.value = file.array(part.name, ir::type_of(part.value));
+}
+
+std::optional<EarlierChoices> earlier_choices(const std::string& path, Ranks ranks) {
+  std::error_code unreadable;  // resume() says why.
+  bool exists = ranks.leads() && std::filesystem::exists(path, unreadable);
+  ranks.broadcast(std::span(&exists, 1));
+  if (!exists) return {};
+  EarlierChoices choices = ranks.leads() ? CheckpointReader(path).choices() : EarlierChoices();
+  size_t count = choices.weights.size();
+  ranks.broadcast(std::span(&count, 1));
+  choices.weights.resize(count);
+  for (std::string& name : choices.weights) ranks.adopt_leaders(name);
+  ranks.broadcast(std::span(&choices.pixels, 1));
+  return choices;
 }
 
 }  // namespace thaw::train

@@ -47,6 +47,20 @@ ir::Value correct_count(ir::Value logits, ir::Value labels) {
   return reduce_all(ReduceFn::Sum, cast(equal(guesses, labels), DType::F32));
 }
 
+// The start of the next state. This is Kahan's summation, since a plain float32 sum loses digits with every
+// step, and stops counting at 2^24.
+ir::Values add_to_sums(const ir::Values& state, ir::Value loss, ir::Value correct) {
+  ir::Values next(kFirstWeight);
+  const auto add = [&](StatePart sum, StatePart excess, ir::Value term) {
+    const ir::Value corrected = term - state[excess];
+    next[sum] = state[sum] + corrected;
+    next[excess] = (next[sum] - state[sum]) - corrected;
+  };
+  add(kLossSum, kLossExcess, loss);
+  add(kCorrectCount, kCorrectExcess, correct);
+  return next;
+}
+
 // One message carries them all, and the results are views of it.
 std::vector<Tensor> sum_over_ranks(std::span<const Tensor> parts, Ranks ranks) {
   constexpr int64_t kCacheLine = 64 / sizeof(float);
@@ -103,7 +117,9 @@ ir::Values gradients_and_sums(const Classifier& classifier, const ir::Values& we
 }  // namespace
 
 std::vector<Weight> initial_state(std::vector<Weight> weights, const std::vector<std::string>& slots) {
-  std::vector<Weight> state = {{"loss_sum", Tensor::scalar(0.0F)}, {"correct_count", Tensor::scalar(0.0F)}};
+  std::vector<Weight> state;
+  for (const char* name : {"loss_sum", "correct_count", "loss_excess", "correct_excess"})
+    state.push_back({name, Tensor::scalar(0.0F)});
   for (Weight& weight : weights) {
     const Shape shape = weight.value.shape();
     state.push_back({"weight/" + weight.name, std::move(weight.value)});
@@ -130,9 +146,7 @@ ir::GraphPtr training_graph(const Classifier& classifier, const std::vector<Tens
         all_reduce(gradients_and_sums(classifier, weights, inputs, batches.share_start(), pixels), ranks);
 
     const ir::OriginScope origin = named("update", name_of(optimizer.kind));
-    ir::Values next;
-    for (const StatePart sum : {kLossSum, kCorrectCount})
-      next.push_back(params[sum] + found[weights.size() + sum]);
+    ir::Values next = add_to_sums(params, found[weights.size()], found.back());
     for (size_t i = 0; i < weights.size(); ++i) {
       const ir::Values updated =
           update(optimizer, {&params[next.size()], stride}, found[i], inputs[StepInputs::kStepSize]);
@@ -146,11 +160,10 @@ ir::GraphPtr scoring_graph(const Classifier& classifier, const std::vector<Tenso
                            const Batches& batches, PixelScale pixels) {
   return optimized_trace(state, {batches.inputs, batches.labels}, [&](const ir::Values& params) {
     const ir::Value examples = params[state.size()], labels = params.back();
-    ir::Values next(params.begin(), params.end() - 2);
-    const ir::Value logits = classifier.logits({next.begin() + kFirstWeight, next.end()},
-                                               scaled_examples(examples, pixels), nullptr);
-    next[kLossSum] = next[kLossSum] + loss_sum(logits, labels);
-    next[kCorrectCount] = next[kCorrectCount] + correct_count(logits, labels);
+    const ir::Values weights(params.begin() + kFirstWeight, params.end() - 2);
+    const ir::Value logits = classifier.logits(weights, scaled_examples(examples, pixels), nullptr);
+    ir::Values next = add_to_sums(params, loss_sum(logits, labels), correct_count(logits, labels));
+    next.insert(next.end(), weights.begin(), weights.end());
     return next;
   });
 }

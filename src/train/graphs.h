@@ -9,9 +9,10 @@
 
 namespace thaw::train {
 
-enum StatePart : uint8_t { kLossSum, kCorrectCount, kFirstWeight };
+// An excess is what rounding has added to its sum, and the next term takes off again.
+enum StatePart : uint8_t { kLossSum, kCorrectCount, kLossExcess, kCorrectExcess, kFirstWeight };
 
-// The sums, and then each weight followed by a tensor of zeros for each of the `slots`.
+// The sums and their excesses, and then each weight followed by a tensor of zeros for each of the `slots`.
 std::vector<Weight> initial_state(std::vector<Weight> weights, const std::vector<std::string>& slots);
 
 // What follows the state among the parameters of the training step.

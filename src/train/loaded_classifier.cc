@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
+#include "train/checkpoint.h"
 #include "train/tuning/saving.h"
 
 namespace thaw::train {
@@ -19,41 +20,56 @@ std::string names_of(const std::vector<StoredWeight>& weights) {
   return names;
 }
 
-std::vector<StoredWeight> matching(const std::vector<StoredWeight>& weights, const std::string& layers) {
-  const RE2 pattern(layers, RE2::Quiet);
-  if (!pattern.ok()) {
-    fail("--layers {} is no regular expression: {}\nwrite .* for any text, and | between alternatives",
-         quote(layers), pattern.error());
-  }
-  std::vector<StoredWeight> chosen = weights;
-  std::erase_if(chosen, [&](const StoredWeight& weight) { return !RE2::PartialMatch(weight.name, pattern); });
-  if (chosen.empty())
-    fail("--layers {} matches no weight\nthe weights are {}", quote(layers), names_of(weights));
-  return chosen;
+std::vector<StoredWeight> filtered(std::vector<StoredWeight> weights,
+                                   FunctionRef<bool(const StoredWeight&)> keep) {
+  std::erase_if(weights, [&](const StoredWeight& weight) { return !keep(weight); });
+  return weights;
 }
 
 class TunedModel final : public LoadedClassifier {
  public:
   TunedModel(const FineTuning& what, const Shape& example)
-      : subject_(what, example), notes_(subject_.call().notes) {
-    const std::vector<StoredWeight> all = find_weights(subject_);
-    if (all.empty()) {
-      fail(
-          "{} depends on no float weights, so there is nothing to train\n"
-          "if the model is quantised, use the one that it was made from",
-          quote(subject_.output()));
+      : what_(what),
+        layers_(what.layers, RE2::Quiet),
+        subject_(what, example),
+        notes_(subject_.call().notes),
+        all_(find_weights(subject_)),
+        weights_(resumed_weights()) {
+    if (!layers_.ok()) {
+      fail("--layers {} is no regular expression: {}\nwrite .* for any text, and | between alternatives",
+           quote(what.layers), layers_.error());
     }
-    weights_ = matching(all, what.layers);
-    for (const StoredWeight& weight : all) {
-      if (std::ranges::count(weights_, weight.name, &StoredWeight::name) == 0)
-        frozen_.push_back(weight.value);
+    if (weights_.empty()) {
+      weights_ = chosen_weights();
+      drop_weights_without_gradient();
+    } else {
+      trace_gradients();
     }
-    drop_weights_without_gradient();
   }
 
   int64_t classes() const override { return subject_.probe().results[0].dim(1); }
-  const std::vector<Tensor>& frozen_weights() const override { return frozen_; }
   const std::vector<std::string>& notes() const override { return notes_; }
+
+  std::string identity() const override {
+    std::vector<Weight> weights;
+    for (const StoredWeight& weight : all_) {
+      // Whether an op reads a scalar setting may change with the release.
+      const bool is_setting = !weight.is_variable && weight.role == Role::Fixed && weight.value.rank() == 0;
+      if (!is_setting) weights.push_back({weight.name, weight.value});
+    }
+    std::ranges::stable_sort(weights, {}, &Weight::name);
+    return fmt::format("the model with fingerprint {}{}", fingerprint_with({}, weights),
+                       what_.layers.empty() ? "" : ", and --layers " + what_.layers);
+  }
+
+  // Only the plain tensors counted as weights then, and all were trained unless --layers left them out.
+  std::string identity_in_version_1() const override {
+    std::vector<Tensor> left_out;
+    for (const StoredWeight& weight : all_) {
+      if (weight.is_plain && !RE2::PartialMatch(weight.name, layers_)) left_out.push_back(weight.value);
+    }
+    return "the model and layers with fingerprint " + fingerprint_with(left_out, initial_weights());
+  }
 
   std::vector<Weight> initial_weights() const override {
     std::vector<Weight> weights;
@@ -66,13 +82,47 @@ class TunedModel final : public LoadedClassifier {
     return subject_.logits(examples, stored(), weights);
   }
 
-  void check_saving() const override { with_weights(subject_, weights_, stored()); }
+  void check_saving() const override { with_weights(subject_, all_, weights_, stored()); }
 
   void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
-    graph_def::write_saved_model(with_weights(subject_, weights_, weights), folder);
+    graph_def::write_saved_model(with_weights(subject_, all_, weights_, weights), folder);
   }
 
  private:
+  // None, unless the model has them all.
+  std::vector<StoredWeight> resumed_weights() const {
+    const std::vector<StoredWeight> found = filtered(all_, [&](const StoredWeight& weight) {
+      return (weight.role != Role::Fixed || weight.is_plain) &&
+             std::ranges::count(what_.resumed_weights, weight.name) > 0;
+    });
+    return found.size() == what_.resumed_weights.size() ? found : std::vector<StoredWeight>();
+  }
+
+  std::vector<StoredWeight> chosen_weights() const {
+    const auto learned =
+        filtered(all_, [](const StoredWeight& weight) { return weight.role != Role::Fixed; });
+    if (learned.empty()) {
+      fail(
+          "{} depends on no float weights, so there is nothing to train\n"
+          "if the model is quantised, use the one that it was made from",
+          quote(subject_.output()));
+    }
+    std::vector<StoredWeight> chosen = filtered(learned, [&](const StoredWeight& weight) {
+      return what_.layers.empty() ? weight.role == Role::Trainable : RE2::PartialMatch(weight.name, layers_);
+    });
+    if (!chosen.empty()) return chosen;
+    if (what_.layers.empty())
+      fail("the file marks no weight as trainable\nchoose with --layers among {}", names_of(learned));
+    fail("--layers {} matches no weight\nthe weights are {}", quote(what_.layers), names_of(learned));
+  }
+
+  std::string fingerprint_with(std::vector<Tensor> parts, const std::vector<Weight>& weights) const {
+    parts.push_back(Tensor::vector<std::string>({what_.load.signature, what_.input, what_.output}));
+    for (const auto& [name, value] : weights) parts.insert(parts.end(), {Tensor::scalar(name), value});
+    for (const auto& [name, value] : what_.feeds) parts.insert(parts.end(), {Tensor::scalar(name), value});
+    return fingerprint(parts);
+  }
+
   std::vector<Tensor> stored() const {
     std::vector<Tensor> tensors;
     for (const StoredWeight& weight : weights_) tensors.push_back(weight.value);
@@ -112,10 +162,12 @@ class TunedModel final : public LoadedClassifier {
     weights_ = std::move(reached);
   }
 
+  FineTuning what_;
+  RE2 layers_;
   mutable Subject subject_;  // Its importer caches.
   std::vector<std::string> notes_;
-  std::vector<StoredWeight> weights_;
-  std::vector<Tensor> frozen_;
+  std::vector<StoredWeight> all_;
+  std::vector<StoredWeight> weights_;  // Those that are trained.
 };
 
 }  // namespace

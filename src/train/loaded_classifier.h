@@ -13,10 +13,12 @@ namespace thaw::train {
 struct FineTuning {
   std::string path;
   LoadOptions load;
-  std::string layers;  // A regular expression. Only the weights with a match in their names are trained.
-  std::string input;   // The tensor that takes the examples. By default the model's evident one.
+  std::string
+      layers;         // A regular expression for the names of the weights to train. By default the trainable.
+  std::string input;  // The tensor that takes the examples. By default the model's evident one.
   std::string output;  // The logits, or their softmax. By default the model's evident one.
   NamedTensors feeds;  // Values for other inputs, such as keep_prob.
+  std::vector<std::string> resumed_weights;  // Those of a checkpoint, which stand if the model has them.
 };
 
 class LoadedClassifier : public Classifier {
@@ -26,8 +28,10 @@ class LoadedClassifier : public Classifier {
   // Throws now what would keep save() from copying the model.
   virtual void check_saving() const = 0;
 
-  // The weights that `layers` leaves out.
-  virtual const std::vector<Tensor>& frozen_weights() const = 0;
+  // For a checkpoint: what the model holds, and how it is called. Not its path, which may change.
+  virtual std::string identity() const = 0;
+  // As checkpoints of version 1 have it.
+  virtual std::string identity_in_version_1() const = 0;
 
   // The choices that were made on the user's behalf, a sentence each.
   virtual const std::vector<std::string>& notes() const = 0;

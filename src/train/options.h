@@ -28,8 +28,9 @@ struct TrainOptions {
 
   // If not empty, the run continues from this file if it exists, and keeps its state there.
   std::string checkpoint;
-  double checkpoint_seconds = 60;  // It is also written after each epoch.
-  std::string subject;             // Says what is trained, so that another's checkpoint is refused.
+  double checkpoint_seconds = 60;    // It is also written after each epoch.
+  std::string subject;               // Says what is trained, so that another's checkpoint is refused.
+  std::string subject_in_version_1;  // Of the checkpoint's format, if that said it otherwise.
 };
 
 // Throws for a value that is out of range.

@@ -38,7 +38,7 @@ std::span<const int32_t> nth_batch(std::span<const int32_t> positions, int64_t n
 }
 
 void clear_sums(runtime::Iteration& iteration) {
-  for (const StatePart sum : {kLossSum, kCorrectCount}) iteration.write(sum, Tensor::scalar(0.0F));
+  for (size_t part = 0; part < kFirstWeight; ++part) iteration.write(part, Tensor::scalar(0.0F));
 }
 
 // The sums are of the iteration on each of `ranks`.
@@ -82,7 +82,7 @@ class Trainer::Run {
     Checkpoint start{.state = initial_state(classifier.initial_weights(), slot_names(options.optimizer))};
     if (!options.checkpoint.empty() || ranks.size() > 1) start.settings = settings_of(data, options);
     if (ranks.size() > 1) expect_one_task(start);
-    if (keeps_checkpoint()) resume(options.checkpoint, start);
+    if (keeps_checkpoint()) resume(options.checkpoint, start, options.subject_in_version_1);
     if (ranks.size() > 1) follow_leader(start);
     take_up(start);
 

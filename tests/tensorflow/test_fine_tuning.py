@@ -1,63 +1,25 @@
 """`thaw train MODEL` against the same steps in TensorFlow. What it saves must run in both."""
 
-import subprocess
-
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from differential import DEVICE, THAW
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tuning import (
+    BATCHES,
+    CLASSES,
+    IMAGES,
+    LABELS,
+    RATE,
+    assert_tuned_gives,
+    descend,
+    stored,
+    thaw,
+    train,
+    tune,
+)
 
 v1 = tf.compat.v1
-
-BATCH, STEPS, RATE, CLASSES = 5, 3, 0.1, 3
-RANDOM = np.random.default_rng(0)
-IMAGES = RANDOM.uniform(0, 1, (BATCH * STEPS, 6, 4)).astype(np.float32)
-LABELS = np.arange(BATCH * STEPS) % CLASSES
-BATCHES = [slice(step * BATCH, (step + 1) * BATCH) for step in range(STEPS)]
-
-
-def thaw(folder, *arguments):
-    return subprocess.run([THAW, *arguments, "--device", DEVICE], cwd=folder, capture_output=True, text=True)
-
-
-def train(folder, model, *options, x=IMAGES, y=LABELS):
-    np.savez(folder / "data.npz", x_train=x, y_train=y)
-    method = f"--batch {BATCH} --steps {STEPS} --optimizer sgd --lr {RATE} --no-shuffle --validation 0"
-    return thaw(folder, "train", model, "--data", "data.npz", "--save", "tuned", *method.split(), *options)
-
-
-def tune(folder, model, *options, **data):
-    process = train(folder, model, *options, **data)
-    assert process.returncode == 0, process.stderr
-    return process.stderr
-
-
-def assert_tuned_gives(folder, feeds, key, expected):
-    loaded = tf.saved_model.load(str(folder / "tuned"))
-    results = loaded.signatures["serving_default"](
-        **{name: tf.constant(value) for name, value in feeds.items()}
-    )
-    np.testing.assert_allclose(results[key], expected, atol=2e-5, rtol=0)
-    np.savez(folder / "in.npz", **feeds)
-    process = thaw(folder, "run", "tuned", "--feeds", "in.npz", "--save", "out.npz")
-    assert process.returncode == 0, process.stderr
-    np.testing.assert_allclose(np.load(folder / "out.npz")[key], expected, atol=2e-5, rtol=0)
-    return results
-
-
-def descend(probabilities, variables, x=IMAGES, y=LABELS):
-    """Returns the probabilities after the steps."""
-    before = probabilities(x).numpy()
-    for batch in BATCHES:
-        with tf.GradientTape() as tape:
-            loss = -tf.reduce_mean(tf.math.log(tf.gather(probabilities(x[batch]), y[batch], batch_dims=1)))
-        for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
-            variable.assign_sub(RATE * tf.convert_to_tensor(gradient))
-    after = probabilities(x).numpy()
-    assert abs(after - before).max() > 1e-3
-    return after
 
 
 def build(layers, stack, shape, dtype="float32"):
@@ -98,11 +60,6 @@ def export(folder, model, spec):
     module.kept = [weight if isinstance(weight, tf.Variable) else weight.value for weight in model.weights]
     serve = tf.function(lambda x: {"p": model(x)}, input_signature=[spec])
     tf.saved_model.save(module, str(folder / "model"), signatures=serve)
-
-
-def stored(folder):
-    reader = tf.train.load_checkpoint(str(folder / "variables" / "variables"))
-    return {key: reader.get_tensor(key) for key in reader.get_variable_to_shape_map()}
 
 
 def test_saved_model(tmp_path, layers):
@@ -163,6 +120,7 @@ def test_recurrent_layers(tmp_path, layers):
     tune(tmp_path, "model", x=words)
     assert_tuned_gives(tmp_path, {"x": words}, "p", descend(model, model.trainable_variables, words))
     assert "not whole numbers" in train(tmp_path, "model", x=words + 0.5).stderr
+    assert "below 16777216" in train(tmp_path, "model", x=words + 2**24).stderr
 
 
 def test_one_sigmoid_and_a_stopped_gradient(tmp_path):

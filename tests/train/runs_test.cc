@@ -162,12 +162,39 @@ TEST_F(Runs, ResumeExactlyAfterAKillAtAnyMoment) {
   EXPECT_EQ(difference("killed", "whole"), 0);
 }
 
-TEST_F(Runs, ACheckpointOfVersion1GoesOnAsItWouldHave) {
-  fs::copy("tests/train/fixtures/checkpoint_v1.npz", path("old.npz"));
-  const Json resumed = run("old", kSmall, "--epochs 3");
-  EXPECT_HOLDS(read("err"), "after step 10");
-  expect_same_scores(resumed, run("new", kSmall, "--epochs 3"), 1e-5);
-  EXPECT_LT(difference("old", "new"), 1e-5);
+TEST_F(Runs, ACheckpointOfAnyVersionGoesOnAsItWouldHave) {
+  const Json whole = run("new", kSmall, "--epochs 3");
+  for (const std::string name : {"checkpoint_v1", "checkpoint_v2"}) {
+    fs::copy("tests/train/fixtures/" + name + ".npz", path(name + ".npz"));
+    expect_same_scores(run(name, kSmall, "--epochs 3"), whole, 1e-5);
+    EXPECT_HOLDS(read("err"), "after step 10");
+    EXPECT_LT(difference(name, "new"), 1e-5);
+  }
+}
+
+// The fixtures leave out the temperature, which a new run would train, and have pixels of -1..1.
+TEST_F(Runs, AResumedRunKeepsItsWeightsAndItsPixels) {
+  const auto tune = [&](const std::string& name, const std::string& options) {
+    return status_of(
+        fmt::format("{} train tests/train/fixtures/tempered.pbtxt --data {} --batch 16 --resume {} {}",
+                    THAW_PROGRAM, kBars, path(name + ".npz"), options));
+  };
+  const std::tuple<std::string, std::string, std::string> cases[] = {
+      {"tuning_v1", "", "'kernel|bias'"}, {"tuning_layers_v1", "--layers 'bias|temperature'", "bias"}};
+  for (const auto& [name, options, trained] : cases) {
+    fs::copy("tests/train/fixtures/" + name + ".npz", path(name + ".npz"));
+    EXPECT_EQ(tune(name, "--layers kernel"), 2);
+    EXPECT_HOLDS(read("err"), "checkpoint of another run");
+    // The first brings it to the current version.
+    for (const char* length : {" --epochs 2", " --epochs 3"}) {
+      ASSERT_EQ(tune(name, options + length), 0) << read("err");
+      EXPECT_HOLDS(read("err"), "resuming");
+    }
+    ASSERT_EQ(tune(name + "_anew", "--epochs 3 --pixels=-1..1 --layers " + trained), 0) << read("err");
+    EXPECT_LT(difference(name, name + "_anew"), 1e-5);
+  }
+  ASSERT_EQ(tune("fresh", "--steps 1 --pixels=-1..1"), 0) << read("err");
+  EXPECT_TRUE(formats::read_npz(path("fresh.npz")).contains("weight/temperature"));
 }
 
 TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
@@ -193,7 +220,7 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
 
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("other.npz")), "is not a checkpoint");
   EXPECT_HOLDS(refusal(kSmall, "--resume " + write("cut.npz", stored.substr(0, 999))), "damaged");
-  formats::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(2)}});
+  formats::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(3)}});
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("future.npz")), "upgrade Thaw");
 }
 
@@ -304,6 +331,25 @@ TEST_F(MpiRuns, ARankWithAnotherTaskEndsThemAll) {
     ASSERT_EQ(status_of(fmt::format("{0} {1} : {1} {2}", launcher_, rank, change)), 2) << change;
     EXPECT_HOLDS(read("err"), message);
   }
+}
+
+TEST_F(MpiRuns, EveryRankKeepsTheChoicesOfTheLeadersCheckpoint) {
+  const std::string options = "--optimizer sgd --lr 0.1 --epochs ";
+  run("one", kSmall, options + "2 --pixels=-1..1");
+  run("many", kSmall, options + "1 --pixels=-1..1");
+  run("many", kSmall, options + "2", launcher_ + " -n 2");
+  EXPECT_LT(difference("one", "many"), 1e-5);
+}
+
+TEST(Trainer, TheMeanOfALongEpochLosesNoDigits) {
+  constexpr int64_t kCount = 50'000;
+  const Dataset data{.train = {Tensor::zeros(DType::F32, {kCount, 1}), Tensor::zeros(DType::I32, {kCount})},
+                     .classes = 3};
+  const auto classifier = make_classifier(parse_net("INPUT + OUTPUT", data.example(), data.classes), 0);
+  const OptimizerOptions standing_still{.kind = OptimizerOptions::Kind::Sgd, .learning_rate = 1e-30};
+  Trainer trainer(*classifier, data,
+                  {.epochs = 1, .batch = 1, .optimizer = standing_still, .device = {.threads = 1}});
+  EXPECT_NEAR(trainer.run_epoch().training.loss, std::log(3), 1e-6);
 }
 
 TEST(Trainer, MemoryDoesNotGrowWithEpochs) {

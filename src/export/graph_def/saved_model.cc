@@ -44,14 +44,15 @@ std::string free_scope(const formats::GraphDef& graph, std::string name) {
 }
 
 // Adds the nodes that save and restore the variables, and tells the MetaGraphDef of them.
-void add_saver(formats::GraphDef& graph, const Bundle& variables, Message& meta_graph) {
+void add_saver(formats::GraphDef& graph, const Bundle& variables, const std::set<std::string>& frozen,
+               Message& meta_graph) {
   const std::string scope = free_scope(graph, "save") + "/";
   const formats::TfType text = stored_type(DType::String);
   const std::vector<std::string> header = {scope + "Const", scope + "names", scope + "slices"};
   NodeDef restore{scope + "RestoreV2", "RestoreV2", header}, restore_all{scope + "restore_all", "NoOp"};
   std::vector<std::string> names, saved = header;
   std::vector<NodeDef> added;
-  Message definitions;
+  Message definitions, trainable;
   for (const import::NodeIndex index(graph); const auto& [name, stored] : variables) {
     const bool is_resource = index.find(name)->op == "VarHandleOp";
     const formats::Attributes typed = {{is_resource ? "dtype" : "T", of_type(stored.type)}};
@@ -67,7 +68,8 @@ void add_saver(formats::GraphDef& graph, const Bundle& variables, Message& meta_
     saved.push_back(read);
     Message definition;
     definition.text(1, name + ":0").text(2, assign).text(3, read + ":0").integer(5, is_resource);
-    definitions.nested(1, definition.integer(7, 1));
+    definitions.nested(1, definition.integer(7, !frozen.contains(name)));
+    if (!frozen.contains(name)) trainable.nested(1, definition);
   }
   formats::mark_as_list(restore.attributes, "dtypes");
   graph.nodes.insert(
@@ -86,6 +88,7 @@ void add_saver(formats::GraphDef& graph, const Bundle& variables, Message& meta_
   saver.text(1, header[0] + ":0").text(2, scope + "saved:0").text(3, restore_all.name);
   meta_graph.nested(3, saver.integer(7, kCheckpointV2));
   meta_graph.nested(4, map_entry("variables", Message().nested(2, definitions)));
+  meta_graph.nested(4, map_entry("trainable_variables", Message().nested(2, trainable)));
 }
 
 // Returns the signature that names it.
@@ -141,7 +144,7 @@ SavedModel copy_saved_model(const formats::ModelFile& file) {
   return model;
 }
 
-SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
+SavedModel make_saved_model(formats::ModelFile file, Bundle variables, const std::set<std::string>& frozen) {
   if (!file.init_ops.empty()) file.signatures.push_back(add_init_op(file));
   keep_needed_nodes(file.graph, named_tensors(file));
   expect_no_stored_table(file);
@@ -152,7 +155,7 @@ SavedModel make_saved_model(formats::ModelFile file, Bundle variables) {
   SavedModel model{.variables = std::move(variables)};
   Message meta_graph;
   meta_graph.nested(1, Message().text(4, "serve"));
-  if (!model.variables.empty()) add_saver(file.graph, model.variables, meta_graph);
+  if (!model.variables.empty()) add_saver(file.graph, model.variables, frozen, meta_graph);
   meta_graph.nested(2, encode(file.graph));
   for (const formats::Signature& signature : file.signatures)
     meta_graph.nested(5, map_entry(signature.key, encode_signature_def(signature)));

@@ -5,11 +5,14 @@
 #include "base/error.h"
 #include "ir/build.h"
 #include "ir/composites.h"
+#include "ir/custom_gradient.h"
 #include "ir/stop_gradient.h"
 #include "train/tuning/subject.h"
 
 namespace thaw::train::tuning {
 namespace {
+
+constexpr double kLeastProbability = 1e-7;  // Keras's.
 
 bool applies(const ir::Node& node, ir::UnaryFn fn) {
   return node.kind() == ir::Kind::Unary && node.op.get<ir::Unary>().fn == fn;
@@ -35,8 +38,9 @@ bool follows_softmax(ir::Value x) {
     const ir::Node& node = *pending.back();
     pending.pop_back();
     if (softmax_operand(node) && !is_composite(node, ir::kLogSoftmax)) return true;
-    if (node.kind() > ir::Kind::Reduce || node.kind() == ir::Kind::Unary || !seen.insert(&node).second)
-      continue;
+    const bool mixes = node.kind() <= ir::Kind::Reduce && node.kind() != ir::Kind::Unary;
+    const bool only_steers = custom_gradient_of(node) || is_composite(node, ir::kStopGradient);
+    if (!(mixes || only_steers) || !seen.insert(&node).second) continue;
     // A product of two computed values is attention or a gate.
     const auto* op = node.op.get_if<ir::Binary>();
     if (op && op->fn == ir::BinaryFn::Mul && std::ranges::none_of(node.inputs, &ir::Value::constant))
@@ -52,6 +56,11 @@ Logits strip_head(ir::Value output) {
     const ir::Node& node = *x.node;
     if (const ir::Value operand = softmax_operand(node)) return {operand, Head::Softmax};
     if (applies(node, ir::UnaryFn::Sigmoid)) return {node.inputs[0], Head::Sigmoid};
+    if (custom_gradient_of(node) && strip_head(node.inputs[x.index]).head == Head::Sigmoid) {
+      // The sigmoid is undone, since to skip it would be to skip that gradient.
+      const ir::Value p = ir::minimum(ir::maximum(x, kLeastProbability), 1 - kLeastProbability);
+      return {ir::log(p / (1 - p)), Head::Sigmoid};
+    }
     if (node.kind() == ir::Kind::ArgReduce || node.kind() == ir::Kind::Sort) {
       const bool is_largest = node.kind() == ir::Kind::Sort ? node.op.get<ir::Sort>().descending
                                                             : node.op.get<ir::ArgReduce>().largest;
@@ -85,7 +94,6 @@ Logits logits_behind(ir::Value output, int64_t count, const std::string& name) {
   logits.node = x.node->origin ? x.node->origin->name : name;
 
   x = ir::cast(ir::reshape(logits.value, ir::indices({count, size / count})), DType::F32);
-  constexpr double kLeastProbability = 1e-7;  // Keras's.
   if (logits.head == Head::Probabilities) x = ir::log(ir::maximum(x, kLeastProbability));
   // The softmax of [0, x] is the sigmoid of x.
   logits.value = size == count ? ir::concat({ir::zeros_like(x), x}, 1) : x;

@@ -78,7 +78,8 @@ formats::Signature signature_for(const Subject& subject) {
 
 }  // namespace
 
-graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& weights,
+graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& all,
+                                   const std::vector<StoredWeight>& weights,
                                    const std::vector<Tensor>& values) {
   Updates updates;
   std::set<Shape> shapes;
@@ -102,13 +103,16 @@ graph_def::SavedModel with_weights(const Subject& subject, const std::vector<Sto
   for (auto& [name, function] : file.graph.functions) replace_constants(function.nodes, updates, shapes);
   if (file.signatures.empty()) file.signatures.push_back(signature_for(subject));
   graph_def::Bundle variables;
+  std::set<std::string> frozen;
   for (const import::RestoredVariable& variable : restored) {
+    const auto weight = std::ranges::find(all, variable.node, &StoredWeight::name);
+    if (weight == all.end() || weight->role != Role::Trainable) frozen.insert(variable.node);
     const Tensor value = update_of(updates, variable.value);
     variables[variable.node] = {
         original.checkpoint->find(variable.key)->type,
         value.defined() ? value : original.checkpoint->read(variable.key, variable.slice)};
   }
-  return graph_def::make_saved_model(std::move(file), std::move(variables));
+  return graph_def::make_saved_model(std::move(file), std::move(variables), frozen);
 }
 
 }  // namespace thaw::train::tuning

@@ -7,8 +7,9 @@ namespace thaw::train::tuning {
 
 // The model with new values, of any float type, for some weights. A SavedModel in which only variables change
 // keeps its graph byte for byte. Anything else keeps the part that its signatures need, and gains a signature
-// if it has none.
-graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& weights,
+// if it has none. `all` are the model's weights, of which it records the roles.
+graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& all,
+                                   const std::vector<StoredWeight>& weights,
                                    const std::vector<Tensor>& values);
 
 }  // namespace thaw::train::tuning

@@ -1,6 +1,7 @@
 #include "train/tuning/subject.h"
 
 #include "base/error.h"
+#include "formats/training_record.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 
@@ -52,8 +53,9 @@ std::vector<std::string> inner_outputs(const formats::GraphDef& graph) {
 
 Subject::Subject(const FineTuning& what, const Shape& example)
     : file_(api::read_file(what.path, what.load)),
-      importer_(file_, reference::folding(true)),
-      interface_(file_, importer_.index(), what.load.signature) {
+      linked_(formats::link_custom_gradients(file_)),
+      importer_(linked_, reference::folding(true)),
+      interface_(linked_, importer_.index(), what.load.signature) {
   importer_.load();
   chosen_ = what.output.empty() ? choose_output(what, example) : try_output(what, example, what.output);
   output_ = chosen_.call.output;
@@ -80,7 +82,9 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   const int64_t count = examples.dim(0);
   const ir::Type type{call.examples.dtype.value_or(DType::F32),
                       call.layout.has_batch_axis ? batch_shape(count, call.layout.item) : call.layout.item};
-  import::Request request{.feeds = {{interface_.find_feed(call.examples.name), type}}, .weights = stored};
+  import::Request request{.feeds = {{interface_.find_feed(call.examples.name), type}},
+                          .is_for_training = true,
+                          .weights = stored};
   for (const auto& [input, value] : call.settings)
     request.feeds.push_back({interface_.find_feed(input.name), {}, value});
   interface_.complete(request, {call.output});
@@ -95,11 +99,14 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   expect_no_failed_check(*imported.graph);
 
   if (is_integer(type.dtype)) {
+    // Beyond it, float32 may have made one id of two.
+    constexpr double kExactBelow = 0x1p24;
     ir::check(
-        ir::equal(ir::cast(ir::cast(examples, type.dtype), DType::F32), examples),
-        fmt::format("the input {} is {}, but the examples are not whole numbers in its range\ngive them as "
-                    "float32 in a .npz, with the values that the model expects",
-                    quote(call.examples.name), name_of(type.dtype)));
+        ir::equal(ir::cast(ir::cast(examples, type.dtype), DType::F32), examples) &
+            (ir::abs(examples) < kExactBelow),
+        fmt::format("the input {} is {}, but the examples are not whole numbers in its range, and below "
+                    "{:.0f}\ngive them as float32 in a .npz, with the values that the model expects",
+                    quote(call.examples.name), name_of(type.dtype), kExactBelow));
   }
   ir::Values arguments{ir::cast(ir::reshape(examples, ir::indices(type.shape)), type.dtype)};
   for (size_t i = 0; i < stored.size(); ++i) arguments.push_back(ir::cast(weights[i], stored[i].dtype()));

@@ -73,6 +73,7 @@ class Subject {
   void avoid_fixed_batch(const FineTuning& what, const Shape& example);
 
   formats::ModelFile file_;
+  formats::ModelFile linked_;  // The same, with its custom gradients. This is what is imported.
   import::Importer importer_;
   api::Interface interface_;
   Trial chosen_;
