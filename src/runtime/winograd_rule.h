@@ -38,11 +38,11 @@ THAW_ANY_DEVICE constexpr float energy(float squares, bool is_all_zero) {
 
 struct Pixel {
   float energy;
-  float sure_energy;  // Without its largest term, which a filter's weight may happen to all but ignore.
+  float largest_term;
 };
 
 THAW_ANY_DEVICE constexpr Pixel pixel(float terms, float largest_term, bool is_all_zero) {
-  return {energy(terms, is_all_zero), terms - largest_term};
+  return {energy(terms, is_all_zero), largest_term};
 }
 
 // An even tile has four times the energy of a window. At the limit, rounding errors are 32 times as large
@@ -78,10 +78,13 @@ THAW_ANY_DEVICE constexpr Verdict judge_tile(const Pixel* pixels, Axis rows, Axi
       for (int i = 0; i < rows.taps; ++i) {
         for (int j = 0; j < columns.taps; ++j) {
           const Pixel& part = pixels[(y + i) * width + x + j];
-          window = {window.energy + part.energy, window.sure_energy + part.sure_energy};
+          window.energy += part.energy;
+          window.largest_term =
+              part.largest_term > window.largest_term ? part.largest_term : window.largest_term;
         }
       }
-      if (!is_even(window.sure_energy, tile))
+      // One term is nothing to rely on: some filter's weight for it will happen to be near zero.
+      if (!is_even(window.energy - window.largest_term, tile))
         (window.energy == 0 ? verdict.zero : verdict.direct) |= 1U << (y * columns.outputs + x);
     }
   }

@@ -211,11 +211,11 @@ class WinogradGradient final : public BlockedGradient {
 
   // One channel's gradients, by runtime/winograd_rule.h. What is not finite is left for the caller to see.
   bool is_uneven(const float* sums, const float* taps, int64_t columns) const {
-    const float point = energy_.of_matrix(sums, points_, sum_stride_, columns);
+    const float point = energy_of(sums, points_, sum_stride_, columns);
     bool uneven = false;
     for (int64_t tap = 0; tap < volume(geometry_.kernel) && point != 0; ++tap, taps += tap_stride()) {
       if (!all_finite(taps, columns)) return false;
-      uneven |= !winograd::is_even(energy_.of_matrix(taps, 1, 0, columns), point / points_);
+      uneven |= !winograd::is_even(energy_of(taps, 1, 0, columns), point / points_);
     }
     return uneven;
   }
@@ -231,7 +231,7 @@ class WinogradGradient final : public BlockedGradient {
       const WinogradTile outputs = tiles_.output_tile(gradient, place);
       for (int y = inputs.first_row; y < inputs.end_row; ++y) {
         for (int x = inputs.first_column; x < inputs.end_column; ++x) {
-          if (const float value = *pixel_of(inputs, y, x); value != 0)
+          if (const float value = *inputs.at(y, x); value != 0)
             add_terms(value, y, x, outputs, columns, taps);
         }
       }
@@ -242,14 +242,13 @@ class WinogradGradient final : public BlockedGradient {
   void add_terms(float value, int y, int x, const WinogradTile& outputs, int64_t columns, float* taps) const {
     for (int ky = 0; ky < geometry_.kernel[1]; ++ky) {
       for (int kx = 0; kx < geometry_.kernel[2]; ++kx, taps += tap_stride()) {
-        const float* gradient = pixel_of(outputs, y - ky, x - kx);
+        const float* gradient = outputs.at(y - ky, x - kx);
         for (int64_t k = 0; gradient && k < columns; ++k) taps[k] += value * gradient[k];
       }
     }
   }
 
   const WinogradKernels& kernels_;
-  EnergyKernels energy_ = energy_kernels();
   WinogradTiles tiles_;
   int64_t points_;
   int64_t pitch_;                                        // From one tile's transformed inputs to the next's.

@@ -15,7 +15,6 @@ namespace thaw::cpu {
 namespace {
 
 constexpr int64_t kLargestBlock = 144;  // Of tiles.
-constexpr int kMostPoints = 36;
 constexpr int kMostOutputs = 16;
 
 class WinogradConvolution final : public Layer {
@@ -59,7 +58,7 @@ class WinogradConvolution final : public Layer {
         transform_filters(filter, first, end, panel, packed);
       for (int64_t c = first; c < end; ++c) {
         packed[layout_.floats() + c] = winograd::gain(
-            energy_.of_matrix(filter + c * columns, volume(geometry_.kernel), depth * columns, columns));
+            energy_of(filter + c * columns, volume(geometry_.kernel), depth * columns, columns));
       }
     });
   }
@@ -77,8 +76,10 @@ class WinogradConvolution final : public Layer {
     const float* const weights = weights_ ? weights_.get() : images.computed.packed;
     winograd::Verdict verdicts[kLargestBlock];
     for (int64_t i = 0; i < count; ++i) {
-      verdicts[i] = transform_input(images.input, tiles_.locate(tile.first_unit + i),
-                                    weights + layout_.floats(), inputs + i * depth_stride_);
+      const Place place = tiles_.locate(tile.first_unit + i);
+      verdicts[i] = kernels_.transform_and_judge(
+          tiles_.input_tile(images.input, place), geometry_.input_channels, inputs + i * depth_stride_,
+          input_stride_, weights + layout_.floats(), tiles_.patch(place));
     }
     const WinogradTiles::Band outputs = tiles_.output_band(tile.first_unit, tile.end_unit);
     const Lookahead wanted[] = {
@@ -130,24 +131,6 @@ class WinogradConvolution final : public Layer {
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
                                 depth * width);
     }
-  }
-
-  winograd::Verdict transform_input(const Pixels& input, Place place, const float* gains, float* out) const {
-    const WinogradTile tile = tiles_.input_tile(input, place);
-    const WinogradPatch patch = tiles_.patch(place);
-    const int64_t channels = geometry_.input_channels;
-    if (kernels_.transform_and_screen(tile, channels, out, input_stride_, gains, patch)) return {};
-
-    winograd::Pixel energies[kMostPoints];
-    winograd::Pixel* energy = energies;
-    for (int y = 0; y < kernels_.vertical.points(); ++y) {
-      for (int x = 0; x < kernels_.horizontal.points(); ++x) {
-        const float* pixel = pixel_of(tile, y, x);
-        *energy++ = energy_.of_pixel(pixel ? pixel : zeros_.data(), gains, channels);
-      }
-    }
-    return winograd::judge_tile(energies, {kernels_.vertical.outputs, kernels_.vertical.taps},
-                                {kernels_.horizontal.outputs, kernels_.horizontal.taps});
   }
 
   Lookahead first_matrix(const float* weights, int64_t panel) const {
@@ -243,7 +226,6 @@ class WinogradConvolution final : public Layer {
   }
 
   const WinogradKernels& kernels_;
-  EnergyKernels energy_ = energy_kernels();
   SparseKernels sparse_ = sparse_kernels();
   WinogradTiles tiles_;
   int64_t points_;

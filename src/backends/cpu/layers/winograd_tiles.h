@@ -14,13 +14,6 @@ inline int64_t point_count(const WinogradKernels& kernels) {
   return int64_t{kernels.vertical.points()} * kernels.horizontal.points();
 }
 
-// Null in the padding.
-inline const float* pixel_of(const WinogradTile& tile, int y, int x) {
-  if (y < tile.first_row || y >= tile.end_row || x < tile.first_column || x >= tile.end_column)
-    return nullptr;
-  return tile.origin + (y - tile.first_row) * tile.row_stride + (x - tile.first_column) * tile.pixel_stride;
-}
-
 // One axis of the tiles. A dilated convolution is an ordinary one on each of several interleaved grids.
 struct AxisTiles {
   AxisTiles(const Geometry& g, int axis, WinogradAxis transform)

@@ -108,6 +108,12 @@ struct WinogradTile {
   int64_t pixel_stride;
   int first_row, end_row;
   int first_column, end_column;
+
+  // Null in the padding.
+  const float* at(int y, int x) const {
+    if (y < first_row || y >= end_row || x < first_column || x >= end_column) return nullptr;
+    return origin + (y - first_row) * row_stride + (x - first_column) * pixel_stride;
+  }
 };
 
 // The part of a tile's output that lies inside the image. Steps count pixels.
@@ -124,9 +130,9 @@ struct WinogradKernels {
   void (*transform_filter)(const float* taps, int64_t tap_stride, const float* scales, int64_t count,
                            float* out, int64_t point_stride);
   void (*transform_input)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
-  // The same, and whether the windows of its first `outputs` are surely even. If not, they may still be.
-  bool (*transform_and_screen)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride,
-                               const float* gains, WinogradPatch outputs);
+  // The same, and which of the tile's `outputs` must not come from the transforms.
+  winograd::Verdict (*transform_and_judge)(const WinogradTile& tile, int64_t channels, float* out,
+                                           int64_t point_stride, const float* gains, WinogradPatch outputs);
   void (*transform_output)(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
                            WinogradPatch patch);
 
@@ -134,12 +140,6 @@ struct WinogradKernels {
   void (*transform_gradient)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
   void (*gather_filter)(const float* points, int64_t point_stride, int64_t count, float* taps,
                         int64_t tap_stride);
-};
-
-// The energies of runtime/winograd_rule.h: of one pixel, and of x[rows, columns] without gains.
-struct EnergyKernels {
-  winograd::Pixel (*of_pixel)(const float* x, const float* gains, int64_t channels);
-  float (*of_matrix)(const float* x, int64_t rows, int64_t stride, int64_t columns);
 };
 
 // A run of output pixels of one row, each computed from a window of the same channel.
@@ -198,9 +198,11 @@ struct RowKernels {
 GemmKernels gemm_kernels();
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
-EnergyKernels energy_kernels();
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
 RowKernels row_kernels();
+
+// Of x[rows, columns], as runtime/winograd_rule.h defines it.
+float energy_of(const float* x, int64_t rows, int64_t stride, int64_t columns);
 
 // For float32. Null if there is no SIMD kernel.
 MapKernel float_kernel(ir::UnaryFn fn);

@@ -190,10 +190,12 @@ class Energy {
   V terms_, largest_, bits_;
 };
 
-winograd::Pixel pixel_energy(const float* x, const float* gains, int64_t channels) {
+// The padding, where `x` is null, has no energy unless a gain is infinite.
+HWY_NOINLINE winograd::Pixel pixel_energy(const float* x, const float* gains, int64_t channels) {
   Energy energy;
-  for_each_vector(channels, [&](auto lanes, int64_t c)
-                                THAW_INLINE_LAMBDA { energy.add(lanes.load(x + c), lanes.load(gains + c)); });
+  for_each_vector(channels, [&](auto lanes, int64_t c) THAW_INLINE_LAMBDA {
+    energy.add(x ? lanes.load(x + c) : hn::Zero(d), lanes.load(gains + c));
+  });
   return energy.total();
 }
 
@@ -292,10 +294,41 @@ struct Transform {
       transform_vector<kTileRows, kTileColumns>(tile, c, Part(channels - c), out, point_stride);
   }
 
+  // At most the energy of any window without its largest term, from a few pixels that pass nearly all tiles.
   // Along an axis, the middle of the first window lies in every window up to there, and the pixel after the
-  // first window in all the others. So no window has less energy than the least of up to four pixels.
-  static bool input_and_screen(const WinogradTile& tile_in_memory, int64_t channels, float* out,
-                               int64_t point_stride, const float* gains, WinogradPatch outputs) {
+  // first window in all the others. So do their next neighbours, and one of the two lacks the largest term.
+  static HWY_INLINE float least_energy(const WinogradTile& tile, int64_t channels, const float* gains,
+                                       WinogradPatch outputs) {
+    constexpr int kTop = kFilterRows / 2, kLeft = kFilterColumns / 2;
+    constexpr int kAcross = kColumns > kLeft + 1 ? 2 : 1, kPairs = (kRows > kTop + 1 ? 2 : 1) * kAcross;
+    constexpr bool kSideBySide = kFilterColumns > 1;
+    const int ys[] = {kTop, outputs.rows > kTop + 1 ? kFilterRows : kTop};
+    const int xs[] = {kLeft, outputs.columns > kLeft + 1 ? kFilterColumns : kLeft};
+    const float* const first = tile.at(kTop, kLeft);
+    if (!first || !tile.at(ys[1] + !kSideBySide, xs[1] + kSideBySide)) return 0;
+
+    const float* pixels[2 * kPairs];
+    V energies[2 * kPairs];
+    THAW_UNROLL for (int i = 0; i < 2 * kPairs; ++i) {
+      pixels[i] = first + (ys[i / 2 / kAcross] - kTop) * tile.row_stride +
+                  (xs[i / 2 % kAcross] - kLeft) * tile.pixel_stride +
+                  i % 2 * (kSideBySide ? tile.pixel_stride : tile.row_stride);
+      energies[i] = hn::Zero(d);
+    }
+    for_each_vector(channels, [&](auto lanes, int64_t c) THAW_INLINE_LAMBDA {
+      const V gain = lanes.load(gains + c);
+      THAW_UNROLL for (int i = 0; i < 2 * kPairs; ++i) {
+        const V x = lanes.load(pixels[i] + c);
+        energies[i] = hn::MulAdd(hn::Mul(gain, x), x, energies[i]);
+      }
+    });
+    V least = hn::SumOfLanes(d, energies[0]);
+    THAW_UNROLL for (int i = 1; i < 2 * kPairs; ++i) least = hn::Min(least, hn::SumOfLanes(d, energies[i]));
+    return hn::GetLane(least);
+  }
+
+  static winograd::Verdict input_and_judge(const WinogradTile& tile_in_memory, int64_t channels, float* out,
+                                           int64_t point_stride, const float* gains, WinogradPatch outputs) {
     const WinogradTile tile = tile_in_memory;
     V squares = hn::Zero(d);
     for (int64_t c = 0; c < channels; c += kLanes) {
@@ -303,28 +336,13 @@ struct Transform {
       squares = hn::MulAdd(transform_vector<kHeight, kWidth>(tile, c, lanes, out, point_stride),
                            lanes.load(gains + c), squares);
     }
+    if (winograd::is_even(least_energy(tile, channels, gains, outputs), sum_of(squares))) return {};
 
-    constexpr int kTop = kFilterRows / 2, kLeft = kFilterColumns / 2;
-    constexpr int kDown = kRows > kTop + 1 ? 2 : 1, kAcross = kColumns > kLeft + 1 ? 2 : 1;
-    const int ys[] = {kTop, outputs.rows > kTop + 1 ? kFilterRows : kTop};
-    const int xs[] = {kLeft, outputs.columns > kLeft + 1 ? kFilterColumns : kLeft};
-    if (kTop < tile.first_row || ys[1] >= tile.end_row || kLeft < tile.first_column ||
-        xs[1] >= tile.end_column)
-      return false;
-    const float* pixels[kDown * kAcross];
-    Energy energies[kDown * kAcross];
-    THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) {
-      pixels[i] = tile.origin + (ys[i / kAcross] - tile.first_row) * tile.row_stride +
-                  (xs[i % kAcross] - tile.first_column) * tile.pixel_stride;
+    winograd::Pixel pixels[kHeight * kWidth];
+    for (int y = 0; y < kHeight; ++y) {
+      for (int x = 0; x < kWidth; ++x) pixels[y * kWidth + x] = pixel_energy(tile.at(y, x), gains, channels);
     }
-    for_each_vector(channels, [&](auto lanes, int64_t c) THAW_INLINE_LAMBDA {
-      const V gain = lanes.load(gains + c);
-      THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) energies[i].add(lanes.load(pixels[i] + c), gain);
-    });
-    float least = kInfinity;
-    THAW_UNROLL for (int i = 0; i < kDown * kAcross; ++i) least =
-        std::min(least, energies[i].total().sure_energy);
-    return winograd::is_even(least, sum_of(squares));
+    return winograd::judge_tile(pixels, {kRows, kFilterRows}, {kColumns, kFilterColumns});
   }
 
   static void output(const float* sums, int64_t point_stride, int64_t channels, const Store& store,
@@ -353,7 +371,7 @@ struct Transform {
                                                {kColumns, kFilterColumns},
                                                filter,
                                                input<kHeight, kWidth>,
-                                               input_and_screen,
+                                               input_and_judge,
                                                output,
                                                input<kRows, kColumns>,
                                                gather_filter};
@@ -369,7 +387,6 @@ constexpr WinogradKernels kTransforms[] = {
 }  // namespace
 
 std::span<const WinogradKernels> get_winograd() { return kTransforms; }
-EnergyKernels get_energy() { return {pixel_energy, matrix_energy}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -378,7 +395,10 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 std::span<const WinogradKernels> winograd_kernels() { return THAW_DISPATCH(get_winograd)(); }
-EnergyKernels energy_kernels() { return THAW_DISPATCH(get_energy)(); }
+
+float energy_of(const float* x, int64_t rows, int64_t stride, int64_t columns) {
+  return THAW_DISPATCH(matrix_energy)(x, rows, stride, columns);
+}
 
 }  // namespace thaw::cpu
 #endif
