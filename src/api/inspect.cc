@@ -13,12 +13,18 @@ namespace {
 using formats::NodeDef;
 using import::Cause;
 
+// Looking at a signature commits the user to nothing, so without a default the first will do.
+std::string signature_to_show(const formats::ModelFile& file, const std::string& key) {
+  const formats::Signature* signature = api::choose_signature(file, key);
+  return signature ? signature->key : "";
+}
+
 // A model, and what it would take to compute some of its tensors.
 struct Subject {
   Subject(const std::string& path, const LoadOptions& options, const std::vector<std::string>& outputs)
       : file(api::read_file(path, options)),
         index(file.graph, &file.custom_ops),
-        interface(file, index, options.signature),
+        interface(file, index, signature_to_show(file, options.signature)),
         fetches(outputs.empty() ? interface.default_fetches() : outputs),
         inputs(interface.inputs_for(fetches)) {}
 

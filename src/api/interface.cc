@@ -67,17 +67,17 @@ std::vector<std::string> near_names(std::string_view name, const std::vector<std
   return names;
 }
 
-const formats::Signature* choose_signature(const formats::ModelFile& file, const std::string& key) {
-  const auto& signatures = file.signatures;
-  const auto found =
-      std::ranges::find(signatures, key.empty() ? "serving_default" : key, &formats::Signature::key);
-  if (found != signatures.end()) return &*found;
-  if (key.empty()) return signatures.empty() ? nullptr : &signatures[0];
-  if (signatures.empty())
-    fail("{} has no signatures\nleave out --signature, and name tensors with -i and -o", quote(file.path));
+// Those that could take the same feeds and would give other results. Traces of one function are NAME.1 and so
+// on.
+std::vector<std::string> rivals_of(const formats::Signature& first, const formats::ModelFile& file) {
   std::vector<std::string> keys;
-  for (const formats::Signature& signature : signatures) keys.push_back(signature.key);
-  fail("the model has no signature {}\nuse --signature {}", quote(key), quoted_list(keys, " or "));
+  if (first.key == "serving_default" || first.key == "__call__") return keys;
+  for (const formats::Signature& other : file.signatures) {
+    if (other.inputs.size() == first.inputs.size() && !other.key.starts_with(first.key + ".") &&
+        !std::ranges::equal(other.outputs, first.outputs, {}, &TensorInfo::tensor, &TensorInfo::tensor))
+      keys.push_back(other.key);
+  }
+  return keys;
 }
 
 std::optional<DType> dtype_attribute(const NodeDef& node, std::string_view key, int output = 0) {
@@ -111,13 +111,28 @@ formats::ModelFile read_file(const std::string& path, const LoadOptions& options
   return file;
 }
 
+const formats::Signature* choose_signature(const formats::ModelFile& file, const std::string& key) {
+  const auto& signatures = file.signatures;
+  const auto found =
+      std::ranges::find(signatures, key.empty() ? "serving_default" : key, &formats::Signature::key);
+  if (found != signatures.end()) return &*found;
+  if (key.empty()) return signatures.empty() ? nullptr : &signatures[0];
+  if (signatures.empty())
+    fail("{} has no signatures\nleave out --signature, and name tensors with -i and -o", quote(file.path));
+  std::vector<std::string> keys;
+  for (const formats::Signature& signature : signatures) keys.push_back(signature.key);
+  fail("the model has no signature {}\nuse --signature {}", quote(key), quoted_list(keys, " or "));
+}
+
 TensorSpec spec_of(const TensorInfo& info) {
   return {info.key, info.tensor, info.type.dtype(), info.shape, info.default_value.has_value()};
 }
 
 Interface::Interface(const formats::ModelFile& file, const import::NodeIndex& index,
                      const std::string& signature)
-    : file_(file), index_(index), signature_(choose_signature(file, signature)) {}
+    : file_(file), index_(index), signature_(choose_signature(file, signature)) {
+  if (signature_ && signature.empty()) rivals_ = rivals_of(*signature_, file);
+}
 
 const TensorInfo* Interface::find_key(const std::string& name, bool is_feed) const {
   if (!signature_) return nullptr;
@@ -281,6 +296,11 @@ TensorSpec Interface::requirement_for(const std::string& name) const {
 void Interface::complete(import::Request& request, const std::vector<std::string>& fetches) const {
   for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
   if (!signature_) return;
+  const auto is_key = [&](const std::string& fetch) { return find_key(fetch, false) != nullptr; };
+  if (!rivals_.empty() && std::ranges::any_of(fetches, is_key)) {
+    fail("the model has several signatures, and none is the default\nuse --signature {} or {}",
+         quote(signature_->key), quoted_list(rivals_, " or "));
+  }
   for (const TensorInfo& output : signature_->outputs) request.aliases[output.tensor] = output.key;
   for (const TensorInfo& input : signature_->inputs) {
     request.aliases[input.tensor] = input.key;

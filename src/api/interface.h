@@ -13,6 +13,9 @@ namespace thaw::api {
 
 formats::ModelFile read_file(const std::string& path, const LoadOptions& options);
 
+// With no key, serving_default or else the first. Null if the model has none.
+const formats::Signature* choose_signature(const formats::ModelFile& file, const std::string& key);
+
 TensorSpec spec_of(const formats::TensorInfo& info);
 
 // Thread-safe. The file and the index must outlive it.
@@ -49,6 +52,7 @@ class Interface {
   TensorSpec requirement_for(const std::string& name) const;
 
   // Adds the fetches, the signature's keys, and its defaults for the inputs that are not among the feeds.
+  // Throws if it fetches the outputs of a signature that was only the first of several alike.
   void complete(import::Request& request, const std::vector<std::string>& fetches) const;
 
  private:
@@ -61,6 +65,7 @@ class Interface {
   const formats::ModelFile& file_;
   const import::NodeIndex& index_;
   const formats::Signature* signature_;
+  std::vector<std::string> rivals_;  // Signatures that the user may mean just as well, having named none.
 
   // Found on first use, since most callers name their tensors.
   mutable std::once_flag fetches_once_, inputs_once_, outputs_once_;

@@ -199,7 +199,8 @@ class Inspect : public Command {
     if (!model_.path.empty()) add("", model_.path);
     if (!model_.checkpoint.empty()) add(" --checkpoint", model_.checkpoint);
     if (model_.tags) add(" --tag", *model_.tags);
-    if (!model_.signature.empty()) add(" --signature", model_.signature);
+    if (report.signatures.size() > 1 && report.signature != "serving_default")
+      add(" --signature", report.signature);
     for (const std::string& library : model_.op_libraries) add(" --op-library", library);
     for (const TensorSpec& input : report.inputs) {
       if (!input.optional) add(" -i", input.name + "=" + sample_value(input));

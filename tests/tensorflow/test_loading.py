@@ -147,3 +147,17 @@ def test_signatures_have_defaults_and_share_keys_between_inputs_and_outputs(tmp_
     np.testing.assert_allclose(run(tmp_path, tmp_path / "model")["x"], X * 3 + 5, 1e-6)
     np.testing.assert_allclose(run(tmp_path, tmp_path / "model", "-i", "shift=1")["x"], X * 3 + 1, 1e-6)
     assert '--signature "serving_default"' in refusal(tmp_path / "model", "--signature", "predict")
+
+
+def test_the_first_of_several_signatures_alike_is_no_default(tmp_path):
+    module, rows = tf.Module(), [tf.TensorSpec([None, 3], name="x")]
+    module.decode = tf.function(lambda x: {"y": x / 2}, input_signature=rows)
+    module.encode = tf.function(lambda x: {"y": x * 2}, input_signature=rows)
+    module.train = tf.function(lambda x, y: {"y": x - y}, input_signature=[*rows, tf.TensorSpec([])])
+    tf.saved_model.save(module, str(tmp_path / "alike"), {"decode": module.decode, "encode": module.encode})
+    assert '--signature "decode" or "encode"' in refusal(tmp_path / "alike")
+    np.testing.assert_array_equal(run(tmp_path, tmp_path / "alike", "--signature", "encode")["y"], X * 2)
+    assert "--signature decode" in thaw("inspect", tmp_path / "alike").stdout
+
+    tf.saved_model.save(module, str(tmp_path / "unlike"), {"decode": module.decode, "train": module.train})
+    np.testing.assert_array_equal(run(tmp_path, tmp_path / "unlike")["y"], X / 2)
