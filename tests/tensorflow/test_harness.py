@@ -102,6 +102,18 @@ def test_a_recorded_saved_model_replays_anywhere(thaw, tmp_path, form):
     assert "1 passed" in thaw("check", "moved", python="/nonexistent")
 
 
+@pytest.mark.parametrize("form", [lambda x: tf.math.log(x - 2), lambda x: x[x > 2]], ids=["nan", "empty"])
+def test_made_up_feeds_that_give_no_values_prove_nothing(thaw, tmp_path, form):
+    with tf.Graph().as_default() as graph:
+        tf.identity(form(v1.placeholder(tf.float32, [2], "x")), "y")
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    for command in ["check m.pb --against onnxruntime", "convert m.pb --output m.onnx --check"]:
+        for feeds in ["", "-i x=zeros"]:
+            assert "only NaNs or empty" in thaw(*command.split(), *feeds.split(), status=1)
+        assert not (tmp_path / "m.onnx").exists()
+        thaw(*command.split(), "-i", "x=[1,3]")
+
+
 def test_bench_against_every_peer(thaw, tmp_path):
     save_model(tmp_path / "saved")
     peers = ["tensorflow", "xla", "onnxruntime", "tf2onnx", "openvino"]
