@@ -13,7 +13,10 @@ void try_input(std::string_view input) {
   if (input.starts_with("PK")) {
     formats::read_npz(path);
   } else {
-    formats::read_value(path, {kTypes[input.size() % std::size(kTypes)]});
+    const DType dtype = kTypes[input.size() % std::size(kTypes)];
+    formats::ValueOptions options{.pixels = "0..1"};
+    if (dtype == DType::String) options.table.header_lines = 0;
+    formats::read_value(path, {dtype}, options);
   }
 }
 
