@@ -12,6 +12,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/composites.h"
+#include "ir/custom_gradient.h"
 #include "ir/stop_gradient.h"
 #include "reference/interpreter.h"
 
@@ -35,7 +36,10 @@ bool only_moves(const ir::Node& node) {
     case Kind::Resample: return true;
     case Kind::Cast: return is_float(node.types[0].dtype);
     case Kind::Pool: return node.op.get<ir::Pool>().fn != ir::ReduceFn::Sum;
-    case Kind::Host: return node.op.get<ir::Host>().name.find("resize") != std::string::npos;
+    case Kind::Host: {
+      const std::string& name = node.op.get<ir::Host>().name;
+      return name == "resize_area" || name == "resize_bicubic" || name == "crop_and_resize";
+    }
     default: return ir::is_composite(node, ir::kStopGradient);
   }
 }
@@ -86,8 +90,8 @@ std::string_view range_for(Scaling scaling) {
 
 // Nothing if the node does more than to move, clip, shift or scale that input.
 std::optional<Scaling> scaling_after(const ir::Node& node, size_t input, Scaling before) {
-  if (node.kind() == Kind::Concat || (input == 0 && (only_moves(node) || node.kind() == Kind::Pad)))
-    return before;
+  const bool joins = node.kind() == Kind::Concat || node.kind() == Kind::Select || node.kind() == Kind::Pad;
+  if (joins || (input == 0 && only_moves(node))) return before;
   const auto* binary = node.op.get_if<ir::Binary>();
   const std::optional<double> other = binary ? typical_value(node.inputs[1 - input]) : std::nullopt;
   if (!other) return std::nullopt;
@@ -103,11 +107,20 @@ std::optional<Scaling> scaling_after(const ir::Node& node, size_t input, Scaling
   }
 }
 
+// A node that only carries a gradient gives its first inputs as they are. Returns whether it is one.
+template <class Fact>
+bool pass_through(const ir::Node& node, std::vector<Fact>& facts) {
+  if (!ir::custom_gradient_of(node)) return false;
+  for (size_t i = 0; i < node.types.size(); ++i) facts[node.first_value_id + i] = facts[node.inputs[i].id()];
+  return true;
+}
+
 std::set<std::string_view> ranges_scaled_for(const ir::Graph& graph, ir::Value pixels) {
   std::set<std::string_view> ranges;
   std::vector<std::optional<Scaling>> scalings(graph.value_count);
   scalings[pixels.id()].emplace();
   for (const auto& node : graph.nodes) {
+    if (pass_through(*node, scalings)) continue;
     for (size_t input = 0; input < node->inputs.size(); ++input) {
       const std::optional<Scaling> before = scalings[node->inputs[input].id()];
       if (!before) continue;
@@ -171,7 +184,7 @@ bool takes_any_range(const ir::Graph& graph, ir::Value pixels) {
   std::vector<Response> responses(graph.value_count);
   responses[pixels.id()] = {1, true};
   for (const auto& node : graph.nodes) {
-    if (node->inputs.empty()) continue;
+    if (node->inputs.empty() || pass_through(*node, responses)) continue;
     std::vector<Response> inputs;
     for (const ir::Value input : node->inputs) inputs.push_back(responses[input.id()]);
     const std::optional<Response> response = response_of(*node, inputs);

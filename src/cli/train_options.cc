@@ -9,17 +9,11 @@
 #include "train/labels.h"
 #include "train/loaded_classifier.h"
 #include "train/net_classifier.h"
+#include "train/pixels.h"
 #include "train/published_data.h"
 
 namespace thaw::cli {
 namespace {
-
-train::PixelScale parse_pixel_scale(const std::string& range) {
-  if (range == "0..1") return {255, 0};
-  if (range == "0..255") return {1, 0};
-  if (range == "-1..1") return {127.5, -1};
-  fail("--pixels takes 0..1, 0..255 or -1..1, not {}", quote(range));
-}
 
 train::TrainOptions settings_of(const TrainingOptions& given) {
   using Kind = train::OptimizerOptions::Kind;
@@ -65,16 +59,40 @@ train::Dataset read_data(const TrainingOptions& given, std::vector<std::string>&
                        *published, given.cache.empty() ? harness::default_cache() : given.cache, options);
 }
 
+void adopt_pixel_range(const train::LoadedClassifier& model, TrainingTask& task) {
+  std::string range = model.recorded_pixel_range();
+  if (range.empty()) range = model.evident_pixel_range();
+  if (range.empty()) {
+    fail(
+        "the examples are uint8 pixels, and the model's range of pixels is not known\n"
+        "give the one that it was trained on: --pixels 0..1, 0..255 or -1..1");
+  }
+  task.data.pixels = train::scale_for(range);
+  task.notes.push_back(fmt::format("the examples are read as pixels {}, as the model shows", range));
+}
+
+// The saved graph keeps the record, which must stay true.
+void expect_recorded_range(const train::LoadedClassifier& model, const train::Dataset& data) {
+  const std::string recorded = model.recorded_pixel_range(), range = train::pixel_range_of(data);
+  if (!recorded.empty() && !range.empty() && recorded != range)
+    fail("the model records that it takes pixels {}, not {}\nleave out --pixels", recorded, range);
+}
+
 void load_model(const TrainingOptions& given, const std::optional<train::EarlierChoices>& earlier,
                 TrainingTask& task) {
   train::FineTuning what{given.model.path, given.model.load_options(), given.layers, given.examples_input,
                          given.logits_output};
   if (earlier) what.resumed_weights = earlier->weights;
   what.load.device = {.threads = given.model.threads};
-  if (!given.other_inputs.empty())
-    what.feeds = FeedOptions{.inputs = given.other_inputs}.read(Model::load(what.path, what.load));
+  const FeedOptions others{.inputs = given.other_inputs, .pixels = given.pixels.value_or("")};
+  if (!others.inputs.empty()) what.feeds = others.read(Model::load(what.path, what.load));
   std::unique_ptr<train::LoadedClassifier> loaded = train::load_classifier(what, task.data.example());
-  if (!given.save.empty()) loaded->check_saving();
+  if (task.data.train.inputs.dtype() == DType::U8 && !given.pixels && !earlier)
+    adopt_pixel_range(*loaded, task);
+  if (!given.save.empty()) {
+    loaded->check_saving();
+    expect_recorded_range(*loaded, task.data);
+  }
   task.data.classes = loaded->classes();
   train::expect_classes(task.data.train.labels, "the training part", task.data.classes);
   if (task.data.validation.count() > 0)
@@ -93,31 +111,32 @@ void load_model(const TrainingOptions& given, const std::optional<train::Earlier
 
 void TrainingOptions::declare(Options& options) {
   model.declare(options, "A classifier to fine-tune, instead of --net");
-  options.insert(options.end(),
-                 {{"--net", "SPEC", "Such as \"INPUT + FC-800 + DP + FC-800 + DP + OUTPUT\"", &net},
-                  {"--data", "DATA", "A folder of IDX files, a .npz, mnist or fashion-mnist", &data},
-                  {"--epochs", "N", "By default 5", &epochs},
-                  {"--steps", "N", "Stop after so many steps, even within an epoch", &steps},
-                  {"--batch", "N", "Examples in a step, of all MPI ranks together; by default 100", &batch},
-                  {"--optimizer", "NAME", "adam (default) or sgd", &optimizer},
-                  {"--learning-rate,--lr", "X", "By default 0.001 for Adam and 0.01 for SGD", &learning_rate},
-                  {"--momentum", "X", "Of SGD; by default 0", &settings.optimizer.momentum},
-                  {"--seed", "N", "Of the first weights, the shuffling and dropout; by default 0", &seed},
-                  {"--no-shuffle", "", "Take the examples in their stored order", &in_order},
-                  {"--validation", "N", "Validate on the last N examples; by default a sixth", &validation},
-                  {"--classes", "N", "By default the labels tell", &classes},
-                  {"--pixels", "RANGE", "What uint8 becomes: 0..1 (default), 0..255 or -1..1", &pixels},
-                  {"--resume", "FILE", "Keep a checkpoint in this file, and go on from it if it exists",
-                   &settings.checkpoint},
-                  {"--every", "SECONDS", "Between checkpoints within an epoch; by default 60",
-                   &settings.checkpoint_seconds},
-                  {"--layers", "PATTERN",
-                   "Train only MODEL's weights whose names match this regular expression", &layers},
-                  {"--examples", "NAME", "MODEL's tensor that takes the examples", &examples_input},
-                  {"-o", "NAME", "MODEL's logits or probabilities", &logits_output},
-                  {"-i,--input", "NAME=VALUE", "Feed another of MODEL's inputs", &other_inputs},
-                  {"--save", "FOLDER", "Write the result as a SavedModel", &save},
-                  {"--profile", "", "Show the median time of each part of a step", &settings.profile}});
+  options.insert(
+      options.end(),
+      {{"--net", "SPEC", "Such as \"INPUT + FC-800 + DP + FC-800 + DP + OUTPUT\"", &net},
+       {"--data", "DATA", "A folder of IDX files, a .npz, mnist or fashion-mnist", &data},
+       {"--epochs", "N", "By default 5", &epochs},
+       {"--steps", "N", "Stop after so many steps, even within an epoch", &steps},
+       {"--batch", "N", "Examples in a step, of all MPI ranks together; by default 100", &batch},
+       {"--optimizer", "NAME", "adam (default) or sgd", &optimizer},
+       {"--learning-rate,--lr", "X", "By default 0.001 for Adam and 0.01 for SGD", &learning_rate},
+       {"--momentum", "X", "Of SGD; by default 0", &settings.optimizer.momentum},
+       {"--seed", "N", "Of the first weights, the shuffling and dropout; by default 0", &seed},
+       {"--no-shuffle", "", "Take the examples in their stored order", &in_order},
+       {"--validation", "N", "Validate on the last N examples; by default a sixth", &validation},
+       {"--classes", "N", "By default the labels tell", &classes},
+       {"--pixels", "RANGE", "What uint8 becomes: 0..1 (default for --net), 0..255 or -1..1", &pixels},
+       {"--resume", "FILE", "Keep a checkpoint in this file, and go on from it if it exists",
+        &settings.checkpoint},
+       {"--every", "SECONDS", "Between checkpoints within an epoch; by default 60",
+        &settings.checkpoint_seconds},
+       {"--layers", "PATTERN", "Train only MODEL's weights whose names match this regular expression",
+        &layers},
+       {"--examples", "NAME", "MODEL's tensor that takes the examples", &examples_input},
+       {"-o", "NAME", "MODEL's logits or probabilities", &logits_output},
+       {"-i,--input", "NAME=VALUE", "Feed another of MODEL's inputs", &other_inputs},
+       {"--save", "FOLDER", "Write the result as a SavedModel", &save},
+       {"--profile", "", "Show the median time of each part of a step", &settings.profile}});
   model.declare_engine(options);
 }
 
@@ -137,13 +156,15 @@ TrainingTask TrainingOptions::prepare(train::Ranks ranks) const {
 
   TrainingTask task{.options = settings_of(*this)};
   const std::optional<train::EarlierChoices> earlier = train::earlier_choices(settings.checkpoint, ranks);
-  const train::PixelScale scale = pixels    ? parse_pixel_scale(*pixels)
+  const train::PixelScale scale = pixels    ? train::scale_for(*pixels)
                                   : earlier ? earlier->pixels
                                             : train::PixelScale();
   task.data = read_data(*this, task.notes);
   task.data.pixels = scale;
+  if (pixels) train::expect_scalable(task.data, *pixels);
   if (net) {
     train::Net parsed = train::parse_net(*net, task.data.example(), task.data.classes);
+    parsed.pixels = train::pixel_range_of(task.data);
     task.title = task.options.subject = train::to_string(parsed);
     task.classifier = train::make_classifier(std::move(parsed), task.options.seed);
   } else {

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "api/pixel_range.h"
 #include "autodiff/gradient.h"
 #include "base/convert.h"
 #include "base/error.h"
@@ -49,6 +50,15 @@ class TunedModel final : public LoadedClassifier {
 
   int64_t classes() const override { return subject_.probe().results[0].dim(1); }
   const std::vector<std::string>& notes() const override { return notes_; }
+
+  std::string recorded_pixel_range() const override {
+    return api::recorded_pixel_range(subject_.importer().index(),
+                                     subject_.interface().find_feed(subject_.call().examples.name));
+  }
+
+  std::string evident_pixel_range() const override {
+    return api::evident_pixel_range(subject_.probe(), subject_.probe().params[0]);
+  }
 
   std::string identity() const override {
     std::vector<Weight> weights;

@@ -25,6 +25,11 @@ class LoadedClassifier : public Classifier {
  public:
   virtual int64_t classes() const = 0;
 
+  // The range of pixels that the model records, as a net of Thaw's does, and that its graph shows. Empty if
+  // none.
+  virtual std::string recorded_pixel_range() const = 0;
+  virtual std::string evident_pixel_range() const = 0;
+
   // Throws now what would keep save() from copying the model.
   virtual void check_saving() const = 0;
 

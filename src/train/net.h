@@ -34,6 +34,7 @@ struct NetLayer {
 struct Net {
   Shape example;
   std::vector<NetLayer> layers;  // The last is the Output.
+  std::string pixels;            // The range that its examples have, if they are pixels.
 };
 
 Net parse_net(std::string_view text, const Shape& example, int64_t classes);

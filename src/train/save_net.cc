@@ -1,5 +1,6 @@
 #include "train/save_net.h"
 
+#include "api/pixel_range.h"
 #include "base/error.h"
 #include "export/graph_def.h"
 #include "export/saved_model.h"
@@ -19,6 +20,8 @@ class NetGraph {
                                  {},
                                  {{"dtype", float_type()}, {"shape", {.shapes = {examples.shape}}}}});
     std::string x = examples.key;
+    if (!net.pixels.empty())
+      x = add_node({std::string(api::kPixelRangeNode) + net.pixels, "Identity", {x}, {{"T", float_type()}}});
     Shape shape = net.example;
     for (size_t position = 0; position < net.layers.size(); ++position) {
       const NetLayer& layer = net.layers[position];

@@ -28,6 +28,7 @@ TEST(PixelRange, IsTakenOnlyFromAStepThatIsMadeForIt) {
       {[](Value x) { return (x / 255 - 0.5) * 2; }, "0..255"},
       {[](Value x) { return cast(cast(maximum(x, 0), DType::U8), DType::F32); }, "0..255"},
       {[](Value x) { return (x - mean_of_image(x)) / maximum(deviation_of_image(x), 0.07); }, "0..255"},
+      {[](Value x) { return select(mean_of_image(x) > 0, reverse(x, 2), x) / 255; }, "0..255"},
       {[](Value x) { return x * 2 - 1; }, "0..1"},
       {[](Value x) { return 255 * x / 127.5 - 1; }, "0..1"},
       {[](Value x) { return (x - channels({0.485, 0.456, 0.406})) / channels({0.229, 0.224, 0.225}); },
