@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/harness_options.h"
+#include "cli/results.h"
 #include "cli/tables.h"
 #include "formats/file.h"
 #include "harness/baseline.h"
@@ -87,12 +88,12 @@ class Bench : public Command {
   }
 
   ExitStatus run() override {
+    reserve_results({{json_, {".json"}}, {html_, {".html", ".htm"}}, {trace_, {".json"}}});
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const harness::BenchOptions options = bench_options();
     const std::optional<harness::BenchReport> baseline =
         baseline_.empty() ? std::nullopt : std::optional(harness::read_bench_json(baseline_));
     const harness::Case source = case_of(model_, feeds_);
-    check_destinations({json_, html_, trace_}, model_.path);
     const NamedTensors expected = harness::read_stored(source.expected);
     std::vector<std::string> notes;
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/harness_options.h"
+#include "cli/results.h"
 #include "formats/file.h"
 #include "harness/case_folder.h"
 #include "harness/job.h"
@@ -89,11 +90,11 @@ class Check : public Command {
   }
 
   ExitStatus run() override {
+    reserve_results({{perf_, {".csv"}}, {json_, {".json"}}, {junit_, {".xml"}}});
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const std::vector<Case> cases = harness::select_cases(read_cases(), tests_);
     if (list_) return list(cases);
     harness::Checker checker(check_options());
-    check_destinations({perf_, json_, junit_}, model_.path);
 
     const ResultTable table(cases);
     std::vector<CheckResult> results;

@@ -1,15 +1,12 @@
 // `thaw convert` and `thaw freeze`. Both take the model as tf2onnx does, too.
 
-#include <sys/stat.h>
-
 #include <charconv>
 #include <utility>
 
 #include "base/error.h"
 #include "base/limits.h"
 #include "cli/harness_options.h"
-#include "formats/file.h"
-#include "formats/model_file.h"
+#include "cli/results.h"
 #include "formats/values.h"
 #include "harness/job.h"
 #include "harness/onnx_export.h"
@@ -62,12 +59,6 @@ std::string terminal_type(const TensorSpec& spec, bool as_nchw = false) {
   return std::string(spec.dtype ? name_of(*spec.dtype) : "") + (shape ? to_string(*shape) : "");
 }
 
-bool are_one_file(const std::string& a, const std::string& b) {
-  struct stat first, second;
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
-}
-
 // What the two commands share.
 class Exporter : public Command {
  public:
@@ -92,19 +83,8 @@ class Exporter : public Command {
     if (model_.path.empty() && model_.checkpoint.empty())
       fail("no model was given\nsee `thaw {} --help`", name);
     if (output_.empty()) fail("there is nowhere to write the result\nname a file with --output");
-    const formats::AtomicFile trial(output_);
     Selection chosen{model_.path, model_.load_options(), {}, split_lists(outputs_)};
     for (const std::string& text : split_lists(inputs_)) chosen.inputs.push_back(parse_input(text));
-
-    const formats::ModelFile file = formats::read_model(chosen.path, chosen.load);
-    const std::string weights = file.checkpoint ? file.checkpoint->prefix() : file.path;
-    const size_t shard = output_.rfind(".data-");
-    if (are_one_file(output_, file.path) || are_one_file(output_, weights) ||
-        are_one_file(output_, weights + ".index") ||
-        (shard != std::string::npos &&
-         are_one_file(output_.substr(0, shard) + ".index", weights + ".index"))) {
-      fail("the result would overwrite {}, which is part of the model\ngive it another name", quote(output_));
-    }
     return chosen;
   }
 
@@ -157,6 +137,7 @@ class Convert : public Exporter {
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     inputs_.insert(inputs_.end(), ignored_defaults_.begin(), ignored_defaults_.end());
     const Selection chosen = selection();
+    reserve_results({{output_, {".onnx"}}, {output_ + ".data"}});
     const harness::ModelSource source{chosen.path, chosen.load};
     for (Words* list :
          {&options_.inputs_as_nchw, &options_.outputs_as_nchw, &options_.input_names, &options_.output_names})
@@ -249,7 +230,9 @@ class Freeze : public Exporter {
 
   ExitStatus run() override {
     model_.start_timer();
-    const FrozenFile frozen = freeze_model(selection(), output_, as_text_ || output_.ends_with(".pbtxt"));
+    const Selection chosen = selection();
+    reserve_results({{output_, {".pb", ".pbtxt"}}});
+    const FrozenFile frozen = freeze_model(chosen, output_, as_text_ || output_.ends_with(".pbtxt"));
     for (const std::string& note : frozen.notes) print_note(note);
     fmt::print("wrote {}: {} nodes, of which {} were variables\n", printable(output_), frozen.node_count,
                frozen.variable_count);

@@ -3,10 +3,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
-#include <filesystem>
 
 #include "base/error.h"
-#include "formats/file.h"
 #include "formats/values.h"
 #include "harness/case_folder.h"
 
@@ -123,15 +121,6 @@ harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
   }
   result.outputs = feeds.outputs;
   return result;
-}
-
-void check_destinations(const std::vector<std::string>& paths, const std::string& source) {
-  for (const std::string& path : paths) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, source, absent))
-      fail("a report would overwrite {}\ngive it another name", quote(source));
-    if (!path.empty() && !std::filesystem::is_other(path, absent)) const formats::AtomicFile trial(path);
-  }
 }
 
 }  // namespace thaw::cli

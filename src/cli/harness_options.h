@@ -36,7 +36,4 @@ harness::Case case_of(const ModelOptions& model, const FeedOptions& feeds);
 void apply_model_options(const ModelOptions& model, harness::Case& target);
 void apply_feed_options(const FeedOptions& feeds, harness::Case& target);
 
-// Throws before a long run if one of these files could not be written after it. Empty names are passed over.
-void check_destinations(const std::vector<std::string>& paths, const std::string& source);
-
 }  // namespace thaw::cli

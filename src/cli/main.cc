@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -37,6 +38,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
 }  // namespace thaw::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then an error, like a full disk.
   try {
     return thaw::cli::dispatch(argc, argv);
   } catch (const std::bad_alloc&) {

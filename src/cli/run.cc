@@ -1,10 +1,8 @@
-#include <filesystem>
-
 #include "base/error.h"
 #include "base/shape.h"
 #include "cli/options.h"
+#include "cli/results.h"
 #include "cli/summary.h"
-#include "formats/file.h"
 #include "formats/npy.h"
 
 namespace thaw::cli {
@@ -27,9 +25,14 @@ class Run : public Command {
 
   ExitStatus run() override {
     model_.start_timer();
+    reserve_results({{save_, {".npz", ".npy"}, ResultFile::Kind::Arrays}});
     const Model model = model_.load();
     std::vector<std::string> names = output_names(model);
-    if (!save_.empty()) check_destination(names.size());
+    if (save_.ends_with(".npy") && names.size() != 1) {
+      fail(
+          "a .npy file holds one array, but there are {} outputs\nsave to a .npz file, or choose one with -o",
+          names.size());
+    }
     const std::vector<std::string> labels =
         labels_.empty() ? std::vector<std::string>() : read_labels(labels_);
 
@@ -52,21 +55,6 @@ class Run : public Command {
     std::vector<std::string> names;
     for (const TensorSpec& output : model.outputs()) names.push_back(output.name);
     return names;
-  }
-
-  // Before the run, which may be long.
-  void check_destination(size_t output_count) const {
-    const formats::AtomicFile trial(save_);
-    if (save_.ends_with(".npy") && output_count != 1) {
-      fail(
-          "a .npy file holds one array, but there are {} outputs\nsave to a .npz file, or choose one with -o",
-          output_count);
-    }
-    std::error_code absent;
-    const bool has_contents = std::filesystem::file_size(save_, absent) > 0 && !absent;
-    if (has_contents && !save_.ends_with(".npz") && !save_.ends_with(".npy")) {
-      fail("--save would overwrite {}, which is not a .npz file\ngive another name", quote(save_));
-    }
   }
 
   void print(const std::vector<std::string>& names, const NamedTensors& results,

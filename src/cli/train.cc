@@ -2,15 +2,14 @@
 
 #include <cmath>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/error.h"
 #include "cli/harness_options.h"
+#include "cli/results.h"
 #include "cli/tables.h"
 #include "cli/train_options.h"
 #include "cli/train_race.h"
 #include "formats/file.h"
-#include "formats/saved_model_folder.h"
 #include "train/report.h"
 #include "train/trainer.h"
 
@@ -114,29 +113,10 @@ class Train : public Command {
 
   // Before a long run, not after it.
   void check_outputs() const {
-    namespace fs = std::filesystem;
-    const std::vector<std::string> files = {json_, html_, training_.settings.checkpoint};
-    check_destinations(files, training_.data);
-    if (!training_.save.empty()) formats::check_saved_model_folder(training_.save);
-
-    const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)) / ""; };
-    std::vector<std::string> written;
-    const auto protect = [&](const std::string& path) {
-      if (std::error_code absent; path.empty() || fs::is_other(path, absent)) return false;
-      const std::string wanted = place(path);
-      if (std::ranges::any_of(written, [&](const std::string& other) { return wanted.starts_with(other); })) {
-        fail(
-            "{} would be overwritten by a result\ngive each result a name of its own, outside --save's "
-            "folder",
-            quote(path));
-      }
-      return true;
-    };
-    for (const std::string& path : {training_.save, json_, html_, training_.settings.checkpoint}) {
-      if (protect(path)) written.push_back(place(path));
-    }
-    protect(training_.model.path);
-    protect(training_.model.checkpoint);
+    reserve_results({{training_.save, {}, ResultFile::Kind::SavedModel},
+                     {json_, {".json"}},
+                     {html_, {".html", ".htm"}},
+                     {training_.settings.checkpoint, {".npz"}, ResultFile::Kind::Resumed}});
   }
 
   void introduce(const train::Report& report, const std::vector<std::string>& notes,

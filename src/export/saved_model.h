@@ -27,8 +27,8 @@ struct SavedModel {
   Bundle variables;
 };
 
-// For a file that was read from a SavedModel: all of it, as it is.
-SavedModel copy_saved_model(const formats::ModelFile& file);
+// For a file that was read from a SavedModel: all of it but the variables, safe from later changes.
+SavedModel copy_saved_model_files(const formats::ModelFile& file);
 
 // A SavedModel for serving, from the file's signatures, assets and init ops, and the part of its graph that
 // they need. `variables` are keyed by their nodes' names, and get a saver. All but the `frozen` are
@@ -36,7 +36,7 @@ SavedModel copy_saved_model(const formats::ModelFile& file);
 SavedModel make_saved_model(formats::ModelFile file, Bundle variables,
                             const std::set<std::string>& frozen = {});
 
-// Whole or not at all. Replaces a folder only if it holds nothing but a SavedModel.
+// Whole or not at all. Replaces a folder only if it is as an earlier call left it.
 void write_saved_model(const SavedModel& model, const std::string& folder);
 
 }  // namespace thaw::graph_def

@@ -1,48 +1,56 @@
 #include "formats/saved_model_folder.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
+#include "base/error.h"
 #include "formats/atomic_folder.h"
+#include "formats/file.h"
+#include "formats/locate.h"
+#include "formats/sorted_table.h"
 
 namespace thaw::formats {
 namespace {
 
 namespace fs = std::filesystem;
 
-// All that TensorFlow puts in a SavedModel. A folder's name ends in a slash.
-constexpr const char* kParts[] = {"saved_model.pb",
-                                  "saved_model.pbtxt",
-                                  "fingerprint.pb",
-                                  "keras_metadata.pb",
-                                  "assets/*",
-                                  "assets.extra/*",
-                                  "debug/",
-                                  "debug/saved_model_debug_info.pb",
-                                  "variables/",
-                                  "variables/variables.index",
-                                  "variables/variables.data-*-of-[0-9][0-9][0-9][0-9][0-9]"};
+constexpr const char* kSealName = ".thaw-seal";
+
+// Not through Bytes, which would take the file for one of the command's inputs.
+uint32_t checksum_of(const std::string& path) {
+  Checksum checksum;
+  if (!is_file(path)) return checksum.masked();
+  std::string piece(1 << 20, '\0');
+  for (std::ifstream file(path); file.read(piece.data(), std::ssize(piece)).gcount() > 0;)
+    checksum.add(std::string_view(piece).substr(0, file.gcount()));
+  return checksum.masked();
+}
+
+std::string seal_for(const std::string& folder) {
+  std::vector<std::string> files = files_at(folder);
+  std::ranges::sort(files);
+  std::string seal = "version 1\n";
+  for (const std::string& file : files) {
+    const std::string name = fs::path(file).lexically_relative(folder);
+    if (name != kSealName) seal += fmt::format("{:08x} {}\n", checksum_of(file), name);
+  }
+  return seal;
+}
 
 }  // namespace
 
-bool is_only_saved_model(const std::string& folder) {
-  std::error_code error, ignored;
-  bool has_graph = false;
-  for (fs::recursive_directory_iterator entry(folder, error); !error && entry != end(entry);
-       entry.increment(error)) {
-    const std::string name =
-        entry->path().lexically_relative(folder).string() + (entry->is_directory(ignored) ? "/" : "");
-    if (std::ranges::none_of(kParts, [&](const char* part) { return fnmatch(part, name.c_str(), 0) == 0; }))
-      return false;
-    has_graph |= name.starts_with("saved_model.");
-  }
-  return has_graph && !error;
+void seal_saved_model(const std::string& folder) {
+  write_file(fs::path(folder) / kSealName, seal_for(folder));
+}
+
+bool is_sealed_saved_model(const std::string& folder) {
+  const std::string seal = fs::path(folder) / kSealName;
+  return is_file(seal) && Checksum().add(seal_for(folder)).masked() == checksum_of(seal);
 }
 
 void check_saved_model_folder(const std::string& folder) {
-  const AtomicFolder trial(folder, is_only_saved_model);
+  const AtomicFolder trial(folder, is_sealed_saved_model);
 }
 
 }  // namespace thaw::formats

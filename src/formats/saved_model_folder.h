@@ -6,10 +6,13 @@
 
 namespace thaw::formats {
 
-// Whether the folder holds a SavedModel and nothing else, so that a new one may replace it.
-bool is_only_saved_model(const std::string& folder);
+// Adds a hidden file that lists the others with their checksums. Call it last.
+void seal_saved_model(const std::string& folder);
 
-// Throws unless a SavedModel can be written there: the folder must be new, empty, or hold only a SavedModel.
+// Whether the folder is just as Thaw sealed it, so that a new model may replace it and lose nobody's work.
+bool is_sealed_saved_model(const std::string& folder);
+
+// Throws unless a SavedModel can be written there: the folder must be new, empty or sealed.
 void check_saved_model_folder(const std::string& folder);
 
 }  // namespace thaw::formats

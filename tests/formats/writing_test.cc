@@ -39,11 +39,8 @@ TEST_F(Writing, ABundleReadsBack) {
 }
 
 TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
-  save("model", "first");
-  for (const char* name : {"assets/old.txt", "variables/variables.index",
-                           "variables/variables.data-00001-of-00002", "debug/saved_model_debug_info.pb"}) {
-    write(fs::path("model") / name, "");
-  }
+  graph_def::write_saved_model(
+      {{{"saved_model.pb", formats::Bytes("first")}, {"assets/old.txt", formats::Bytes("")}}}, path("model"));
   save("model/", "second");
   EXPECT_EQ(read("model/saved_model.pb"), "second");
   EXPECT_FALSE(fs::exists(path("model/assets")));
@@ -52,13 +49,12 @@ TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
 
 TEST_F(Writing, NothingElseIsReplaced) {
   write("file", "mine");
-  write("no_graph/assets/mine.txt", "mine");
-  for (const char* name : {"notes/notes.txt", "inner/variables/notes.txt", "backup/variables/variables.bak",
-                           "logs/debug/run.log", "log/debug"}) {
-    write(name, "mine");
-    write(*fs::path(name).begin() / "saved_model.pb", "old");
+  write("foreign/saved_model.pb", "old");
+  for (const char* name : {"notes/notes.txt", "warmed/assets.extra/warmup", "edited/saved_model.pb"}) {
+    save(*fs::path(name).begin(), "old");
+    write(name, "own");
   }
-  for (const char* name : {"file", "no_graph", "notes", "inner", "backup", "logs", "log"}) {
+  for (const char* name : {"file", "foreign", "notes", "warmed", "edited"}) {
     EXPECT_ERROR(formats::check_saved_model_folder(path(name)), "exists already");
     // A file may turn up there during the hours of training that lie between the two.
     EXPECT_ERROR(save(name, "new"), "its contents are kept in");
@@ -66,7 +62,7 @@ TEST_F(Writing, NothingElseIsReplaced) {
   }
   EXPECT_EQ(read("notes/saved_model.pb"), "old");
   formats::check_saved_model_folder(path("new"));
-  EXPECT_EQ(entries(), 14);
+  EXPECT_EQ(entries(), 10);
 }
 
 TEST_F(Writing, AFailureLeavesTheOldModel) {

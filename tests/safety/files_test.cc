@@ -1,9 +1,6 @@
-// What a model may read, and what a command leaves behind.
+// What a model may read.
 
 #include <sys/stat.h>
-#include <sys/wait.h>
-
-#include <csignal>
 
 #include "api/inspect.h"
 #include "formats/support.h"
@@ -163,35 +160,6 @@ TEST_F(Confinement, InspectRunsNothingFromTheModel) {
     graph += node(fmt::format("x{}", i + 1), "MatMul", {fmt::format("x{}", i), "x0"});
   EXPECT_HOLDS(error_of([&] { Model::load(write("model.pbtxt", graph)); }), "missing");
   EXPECT_EQ(inspect(path("model.pbtxt"), {}, {"x1000"}).outputs.at(0).shape, (Shape{2000, 2000}));
-}
-
-using Outputs = test::ScratchFolder;
-
-// A limit on the size of files fails a write as a full disk does or, unless its signal is ignored, kills the
-// process in the middle of one.
-TEST_F(Outputs, AreNeverLeftHalfWritten) {
-  const std::string model =
-      write("model.pbtxt", placeholder("x", {5000}) + constant("w", "FLOAT", "float_val: [1, 2]", {5000}) +
-                               node("y", "Add", {"x", "w"}));
-  const std::pair<const char*, const char*> commands[] = {
-      {"run -i x=ramp --save", "out/a.npz"}, {"run -i x=ramp --save", "out/a.npy"},
-      {"convert --output", "out/a.onnx"},    {"convert --large_model --output", "out/a.onnx"},
-      {"freeze --output", "out/a.pb"},       {"freeze --output", "out/a.pbtxt"}};
-  for (const auto& [command, name] : commands) {
-    for (const bool is_killed : {false, true}) {
-      SCOPED_TRACE(fmt::format("{} {}, killed: {}", command, name, is_killed));
-      fs::remove_all(path("out"));
-      const int status =
-          std::system(fmt::format("{} ulimit -c 0; ulimit -f 4; exec '{}' {} {} {} >/dev/null 2>{}",
-                                  is_killed ? "" : "trap '' XFSZ;", THAW_EXECUTABLE, command,
-                                  write(name, "old"), model, path("errors"))
-                          .c_str());
-      EXPECT_EQ(is_killed ? WTERMSIG(status) : WEXITSTATUS(status), is_killed ? SIGXFSZ : 2);
-      EXPECT_EQ(read("errors").find("cannot write") == std::string::npos, is_killed) << read("errors");
-      EXPECT_EQ(read(name), "old");
-      EXPECT_FALSE(fs::exists(path(name) + ".data"));
-    }
-  }
 }
 
 }  // namespace

@@ -280,7 +280,7 @@ TEST_F(Runs, FineTuneOnlyTheChosenLayersOfASavedNet) {
     EXPECT_HOLDS(read("err"), "checkpoint of another run");
   }
   EXPECT_EQ(tune("model", "--layers output --save " + path("model/")), 2);
-  EXPECT_HOLDS(read("err"), "would be overwritten");
+  EXPECT_HOLDS(read("err"), "would overwrite");
 }
 
 TEST_F(Runs, ALauncherWithoutTheMpiModuleIsAnError) {

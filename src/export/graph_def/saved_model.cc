@@ -8,6 +8,7 @@
 #include "export/graph_def.h"
 #include "formats/atomic_folder.h"
 #include "formats/attribute_lists.h"
+#include "formats/own_files.h"
 #include "formats/saved_model_folder.h"
 
 namespace thaw::graph_def {
@@ -125,7 +126,8 @@ void add_files(SavedModel& model, const formats::ModelFile& file, const fs::path
   std::error_code ignored;
   const fs::path path = fs::path(file.folder) / name;
   if (fs::is_regular_file(path, ignored)) {
-    model.files[name] = formats::Bytes::of_file(formats::path_inside(file.folder, name, file.allowed_paths));
+    model.files[name] =
+        formats::Bytes(formats::read_file(formats::path_inside(file.folder, name, file.allowed_paths)));
   } else if (!fs::is_symlink(path, ignored) || !name.has_parent_path()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored))
       add_files(model, file, name / entry.path().filename());
@@ -134,13 +136,13 @@ void add_files(SavedModel& model, const formats::ModelFile& file, const fs::path
 
 }  // namespace
 
-SavedModel copy_saved_model(const formats::ModelFile& file) {
+SavedModel copy_saved_model_files(const formats::ModelFile& file) {
   SavedModel model;
   model.files[file.format.ends_with("(text)") ? "saved_model.pbtxt" : "saved_model.pb"] =
-      formats::Bytes::of_file(file.path);
+      formats::Bytes(formats::read_file(file.path));
   // Not fingerprint.pb, which would identify other weights.
   for (const char* name : {"keras_metadata.pb", "assets", "assets.extra"}) add_files(model, file, name);
-  if (file.checkpoint) model.variables = read_bundle(*file.checkpoint);
+  file.own_files->expect_unchanged();
   return model;
 }
 
@@ -163,7 +165,7 @@ SavedModel make_saved_model(formats::ModelFile file, Bundle variables, const std
     // Assets in different folders may share a name.
     std::string name = fs::path(asset.path).filename();
     while (model.files.contains("assets/" + name)) name.insert(0, "_");
-    model.files["assets/" + name] = formats::Bytes::of_file(asset.path);
+    model.files["assets/" + name] = formats::Bytes(file.own_files->read(asset.path));
     meta_graph.nested(6, Message().nested(1, Message().text(1, asset.tensor)).text(2, name));
   }
   const Message whole = Message().integer(1, 1).nested(2, meta_graph);
@@ -174,7 +176,8 @@ SavedModel make_saved_model(formats::ModelFile file, Bundle variables, const std
 }
 
 void write_saved_model(const SavedModel& model, const std::string& folder) {
-  formats::AtomicFolder target(folder, formats::is_only_saved_model, formats::AtomicFolder::Refuse::AtCommit);
+  formats::AtomicFolder target(folder, formats::is_sealed_saved_model,
+                               formats::AtomicFolder::Refuse::AtCommit);
   const auto place = [&](const std::string& name) {
     const fs::path path = fs::path(target.temporary_path()) / name;
     std::error_code ignored;  // Writing the file will say why.
@@ -184,6 +187,7 @@ void write_saved_model(const SavedModel& model, const std::string& folder) {
   for (const auto& [name, bytes] : model.files) formats::write_file(place(name), bytes.view());
   const std::string prefix = place("variables/variables");
   if (!model.variables.empty()) write_bundle(model.variables, prefix);
+  formats::seal_saved_model(target.temporary_path());
   target.commit();
 }
 

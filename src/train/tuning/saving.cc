@@ -89,8 +89,9 @@ graph_def::SavedModel with_weights(const Subject& subject, const std::vector<Sto
   }
   const formats::ModelFile& original = subject.file();
   const std::vector<import::RestoredVariable> restored = subject.importer().restored_variables();
-  if (original.format.starts_with("SavedModel") && std::ranges::all_of(weights, &StoredWeight::is_variable)) {
-    graph_def::SavedModel model = graph_def::copy_saved_model(original);
+  if (subject.original_files() && std::ranges::all_of(weights, &StoredWeight::is_variable)) {
+    graph_def::SavedModel model = *subject.original_files();
+    model.variables = graph_def::read_bundle(*original.checkpoint);
     for (const import::RestoredVariable& variable : restored) {
       if (const Tensor value = update_of(updates, variable.value); value.defined())
         store(model.variables.at(variable.key).value, variable.slice, value);

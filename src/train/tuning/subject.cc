@@ -56,6 +56,10 @@ Subject::Subject(const FineTuning& what, const Shape& example)
       linked_(formats::link_custom_gradients(file_)),
       importer_(linked_, reference::folding(true)),
       interface_(linked_, importer_.index(), what.load.signature) {
+  // The files may change in the hours before the result is saved.
+  formats::preload_constants(file_.graph);
+  if (file_.format.starts_with("SavedModel") && file_.checkpoint)
+    original_files_ = graph_def::copy_saved_model_files(file_);
   importer_.load();
   chosen_ = what.output.empty() ? choose_output(what, example) : try_output(what, example, what.output);
   output_ = chosen_.call.output;

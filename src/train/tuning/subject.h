@@ -3,6 +3,7 @@
 // A loaded model as a function from examples to logits.
 
 #include "api/interface.h"
+#include "export/saved_model.h"
 #include "train/loaded_classifier.h"
 
 namespace thaw::train::tuning {
@@ -47,6 +48,8 @@ class Subject {
   Subject(const FineTuning& what, const Shape& example);
 
   const formats::ModelFile& file() const { return file_; }
+  // If the model is a SavedModel with variables: its other files, as they were at the start.
+  const std::optional<graph_def::SavedModel>& original_files() const { return original_files_; }
   const import::Importer& importer() const { return importer_; }
   const api::Interface& interface() const { return interface_; }
   const std::string& output() const { return output_; }  // As the user knows it.
@@ -73,6 +76,7 @@ class Subject {
   void avoid_fixed_batch(const FineTuning& what, const Shape& example);
 
   formats::ModelFile file_;
+  std::optional<graph_def::SavedModel> original_files_;
   formats::ModelFile linked_;  // The same, with its custom gradients. This is what is imported.
   import::Importer importer_;
   api::Interface interface_;
