@@ -106,7 +106,10 @@ def convert(
     words += ["--large_model"] if large_model else []
     with tempfile.TemporaryDirectory(prefix="thaw-") as folder:
         for number, (name, value) in enumerate((constants or {}).items()):
-            np.save(f"{folder}/{number}.npy", _storable(as_feed(name, value)))
+            array = as_feed(name, value)
+            if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
+                raise InputError(f'the constant "{name}" ends in a zero byte, which cannot be passed on')
+            np.save(f"{folder}/{number}.npy", _storable(array))
             words += ["--constant", f"{name}={folder}/{number}.npy"]
         _warn_of_notes(_run("convert", *words, *_feeds(feeds, folder)))
     return Path(output)

@@ -198,7 +198,9 @@ def test_relays_the_commands_notes_and_errors(tmp_path):
         thaw.convert(path, tmp_path / "m.onnx", inputs="x[1,2],ghost")
     assert [str(note.message) for note in notes] == ['the model has no input "ghost", so it is left out']
     with pytest.raises(thaw.InputError, match="^the result would overwrite .*\ngive it another name$"):
-        thaw.convert(path, path)
+        thaw.freeze(path, path)
+    with pytest.raises(thaw.InputError, match="zero byte"):
+        thaw.convert(TF2, tmp_path / "m.onnx", signature="lookup", constants={"word": [b"a\0"]})
 
 
 def test_checks(tmp_path):
