@@ -35,7 +35,7 @@ struct LoadOptions {
   std::string checkpoint;                        // Weights for a graph that has none.
   DeviceOptions device;
   std::vector<std::string> op_libraries;   // Plug-ins with custom ops. They are code: load only trusted ones.
-  std::vector<std::string> allowed_paths;  // Where the model may read, besides its own folder.
+  std::vector<std::string> allowed_paths;  // Where the model may read, besides its own assets.
   StopCondition stop;                      // Loading runs the model's initialisers.
   bool fold_constants = true;              // Off, kernels also compute what depends on no input.
 };

@@ -121,7 +121,7 @@ typedef struct {
   void* report_context;
 
   const char* const* op_libraries;   // Plug-ins with custom ops. They are code: load only trusted ones.
-  const char* const* allowed_paths;  // Where the model may read, besides its own folder.
+  const char* const* allowed_paths;  // Where the model may read, besides its own assets.
   thaw_stop stop;                    // Loading runs the model's initialisers.
 } thaw_load_options;
 

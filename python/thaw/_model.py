@@ -254,7 +254,7 @@ def load(
         strict: Makes it an error that a node has to leave the device for the CPU.
         report: Is told of such nodes, in place of standard error.
         op_libraries: Plug-ins with custom ops. They are code: load only trusted ones.
-        allowed_paths: Where the model may read, besides its own folder.
+        allowed_paths: Where the model may read, besides its own assets.
         fold_constants: If false, kernels also compute what depends on no input.
         timeout: Seconds after which loading, which runs the model's initialisers, raises StoppedError.
         cancelled: Is asked during a long load, which raises StoppedError once it returns true.

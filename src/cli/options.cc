@@ -64,7 +64,7 @@ void ModelOptions::declare(Options& options, std::string path_help) {
   options.push_back(
       {"--checkpoint", "PREFIX", "Weights for a graph that has none, or the model itself", &checkpoint});
   options.push_back(
-      {"--allow-path", "PATH", "Let the model read this file or folder, besides its own", &allowed_paths});
+      {"--allow-path", "PATH", "Let the model read this file or folder, besides its assets", &allowed_paths});
   options.push_back({"--op-library", "FILE", "A plug-in with custom ops; its code is run", &op_libraries});
 }
 

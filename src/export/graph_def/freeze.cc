@@ -396,7 +396,8 @@ Frozen freeze(const formats::ModelFile& file, const std::vector<Input>& inputs,
       value += 2;
     } else if (asset != file.assets.end()) {
       make_constant(kString, Tensor::scalar(asset->path));
-      frozen.notes.push_back(fmt::format("the graph still reads the file {}", quote(asset->path)));
+      frozen.notes.push_back(fmt::format(
+          "the graph still reads the file {}, for which Thaw needs --allow-path", quote(asset->path)));
     }
   }
   HandleRemover remover(graph);
