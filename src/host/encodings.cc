@@ -1,10 +1,10 @@
 #include "host/encodings.h"
 
 #include <iconv.h>
-#include <strings.h>
 #include <unicase.h>
 #include <unistr.h>
 
+#include <cctype>
 #include <cerrno>
 #include <cstdlib>
 
@@ -34,29 +34,93 @@ void append_utf8(int32_t character, std::string& text) {
   text.append(bytes, bytes + std::max(0, u8_uctomb(bytes, character, sizeof bytes)));
 }
 
+bool is_character(int64_t code) { return code >= 0 && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF); }
+
+// UTF-16 or UTF-32. Unless its name gives the byte order, that is big-endian or as a leading mark says.
+struct WideEncoding {
+  size_t size;  // Of a code unit.
+  bool is_little_endian = false;
+  bool may_have_mark = false;
+
+  static std::optional<WideEncoding> named(std::string_view name) {
+    if (name == "unicode") return WideEncoding{2, false, true};
+    if (name.starts_with("iso10646")) name.remove_prefix(8);
+    const bool is_little = name.ends_with("le"), has_order = is_little || name.ends_with("be");
+    if (has_order) name.remove_suffix(2);
+    if (name == "utf16" || name == "ucs2") return WideEncoding{2, is_little, !has_order};
+    if (name == "utf32" || name == "ucs4") return WideEncoding{4, is_little, !has_order};
+    return {};
+  }
+
+  int64_t first_unit(std::string_view bytes) const {
+    int64_t unit = 0;
+    for (size_t i = 0; i < size; ++i)
+      unit = unit << 8 | static_cast<uint8_t>(bytes[is_little_endian ? size - 1 - i : i]);
+    return unit;
+  }
+
+  void take_mark(std::string_view& rest) {
+    may_have_mark = false;
+    for (const bool is_little : {true, false}) {
+      is_little_endian = is_little;
+      if (rest.size() >= size && first_unit(rest) == 0xFEFF) return rest.remove_prefix(size);
+    }
+  }
+
+  std::optional<int32_t> take(std::string_view& rest) {
+    if (may_have_mark) take_mark(rest);
+    if (rest.empty()) return {};
+    const bool starts_pair = size == 2 && rest.size() >= 2 && first_unit(rest) >> 10 == 0xD800 >> 10;
+    if (rest.size() < (starts_pair ? 4 : size)) {
+      rest.remove_prefix(rest.size());
+      return kNoCharacter;
+    }
+    int64_t code = first_unit(rest);
+    rest.remove_prefix(size);
+    if (starts_pair && first_unit(rest) >> 10 == 0xDC00 >> 10) {
+      code = 0x10000 + ((code & 0x3FF) << 10 | (first_unit(rest) & 0x3FF));
+      rest.remove_prefix(size);
+    }
+    return is_character(code) ? static_cast<int32_t>(code) : kNoCharacter;
+  }
+};
+
+// TensorFlow ignores the case and the punctuation of an encoding's name.
+std::string plain_name(std::string_view encoding) {
+  std::string name;
+  for (const unsigned char c : encoding) {
+    if (std::isalnum(c)) name += static_cast<char>(std::tolower(c));
+  }
+  return name;
+}
+
 // Reads characters in any encoding.
 class Decoder {
  public:
   explicit Decoder(const std::string& encoding) {
-    if (strcasecmp(encoding.c_str(), "UTF-8") == 0 || strcasecmp(encoding.c_str(), "UTF8") == 0) return;
-    // Python, and so TensorFlow, writes UTF-16-BE for UTF-16BE.
-    std::string name = encoding;
-    const bool is_wide =
-        strncasecmp(name.c_str(), "UTF-16", 6) == 0 || strncasecmp(name.c_str(), "UTF-32", 6) == 0;
-    if (is_wide && name.size() == 9) name.erase(6, 1);
-    if (is_wide) unit_ = name[4] == '1' ? 2 : 4;
-    iconv_t converter = iconv_open("WCHAR_T", name.c_str());
-    if (name.empty() || reinterpret_cast<intptr_t>(converter) == -1)
-      fail("{} is not an encoding", quote(encoding));
-    converter_.reset(converter);
+    const std::string name = plain_name(encoding);
+    wide_ = WideEncoding::named(name);
+    if (wide_ || name == "utf8") return;
+    // To TensorFlow, Shift JIS is Windows' variant, which has a backslash and not a yen sign.
+    const bool is_shift_jis = name == "shiftjis" || name == "sjis";
+    for (const char* spelling : {is_shift_jis ? "CP932" : encoding.c_str(), name.c_str()}) {
+      iconv_t converter = iconv_open("WCHAR_T", spelling);
+      if (reinterpret_cast<intptr_t>(converter) == -1) continue;
+      converter_.reset(converter);
+      break;
+    }
+    if (name.empty() || !converter_) fail("{} is not an encoding", quote(encoding));
+    is_windows_ = name.starts_with("cp125") || name.starts_with("windows125");
   }
 
   void start_string() {
+    wide_string_ = wide_;
     if (converter_) iconv(converter_.get(), nullptr, nullptr, nullptr, nullptr);
   }
 
   // Consumes some of `rest`. Gives nothing for a byte order mark or a shift at the end of the text.
   std::optional<int32_t> take(std::string_view& rest) {
+    if (wide_string_) return wide_string_->take(rest);
     if (!converter_) return take_utf8(rest);
     wchar_t character = 0;
     auto* in = const_cast<char*>(rest.data());
@@ -70,13 +134,17 @@ class Decoder {
     rest.remove_prefix(in - rest.data());
     if (out_left == 0) return character;
     if (advanced) return std::nullopt;
-    rest.remove_prefix(std::min(unit_, rest.size()));
-    return kNoCharacter;
+    const auto byte = static_cast<uint8_t>(rest[0]);
+    rest.remove_prefix(1);
+    // Windows fills the gaps in its code pages with control characters.
+    return is_windows_ && byte < 0xA0 ? byte : kNoCharacter;
   }
 
  private:
   std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
-  size_t unit_ = 1;
+  bool is_windows_ = false;
+  std::optional<WideEncoding> wide_;
+  std::optional<WideEncoding> wide_string_;  // With the byte order of the current string.
 };
 
 void append_big_endian(uint32_t unit, int size, std::string& text) {
@@ -90,8 +158,6 @@ void append_utf16(int32_t character, std::string& text) {
 }
 
 void append_utf32(int32_t character, std::string& text) { append_big_endian(character, 4, text); }
-
-bool is_character(int64_t code) { return code >= 0 && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF); }
 
 std::string utf8_in_case(std::string_view text, LetterCase wanted) {
   std::string valid;

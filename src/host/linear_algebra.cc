@@ -316,7 +316,7 @@ Tensors log_determinant(const Tensor& matrices) {
     double logarithm = 0;
     for (int64_t k = 0; k < a.rows(); ++k) {
       const double pivot = lu.matrixLU()(k, k);
-      sign *= pivot == 0 ? 0 : pivot / std::abs(pivot);
+      sign *= pivot > 0 ? 1 : pivot < 0 ? -1 : pivot;
       logarithm += std::log(std::abs(pivot));
     }
     signs.set(i, Matrix::Constant(1, 1, sign));

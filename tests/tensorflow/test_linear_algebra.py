@@ -66,6 +66,22 @@ def test_determinants_and_lu(d):
     yield ops.MatrixDeterminant(input=singular), ops.LogMatrixDeterminant(input=singular)
 
 
+@agrees(rounds=2)
+def test_determinants_that_are_not_finite(d):
+    inf, nan = np.inf, np.nan
+    matrices = [
+        [[inf, 0], [0, 2]],
+        [[inf, 1], [1, -2]],
+        [[1, inf], [1, 2]],
+        [[1, 2], [-inf, 3]],
+        [[inf, 0], [0, 0]],
+        [[inf, inf], [inf, 1]],
+        [[1, 2], [nan, 1]],
+    ]
+    a = d.input(matrices, d.cycle(tf.float32, tf.float64))
+    yield ops.MatrixDeterminant(input=a), ops.LogMatrixDeterminant(input=a)
+
+
 @agrees
 def test_orthogonal_decompositions(d):
     """Small matrices get TensorFlow's signs too."""

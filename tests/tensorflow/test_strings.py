@@ -147,6 +147,39 @@ def test_hashes_match_bit_for_bit(d):
         yield ops.Fingerprint(data=data, method="farmhash64")
 
 
+@agrees(rounds=1)
+def test_byte_order_of_wide_encodings(d):
+    """One string at a time, since TensorFlow sometimes carries a string's byte order on to the next."""
+    for name, codec in (("UTF-16", "utf-16"), ("ucs_2", "utf-16"), ("utf32", "utf-32")):
+        for order in ("-be", "-le"):
+            whole = ["雪a😀".encode(codec + order), "\ufeff雪a😀".encode(codec + order)]
+            broken = [
+                "a\ud800b\udc00\ud800".encode(codec + order, "surrogatepass") + end for end in (b"", b"\0")
+            ]
+            for item in whole + broken:
+                x = binary(d, [item])
+                yield ops.UnicodeDecodeWithOffsets(input=x, input_encoding=name)
+                yield ops.UnicodeTranscode(input=x, input_encoding=codec + order, output_encoding="UTF-8")
+
+
+@agrees(rounds=1)
+def test_legacy_encodings(d):
+    for name, item in (
+        ("utf_8", "\ufeffé".encode()),
+        ("latin-1", bytes(range(1, 256))),
+        ("ISO8859_15", bytes(range(1, 256))),
+        ("cp1252", bytes(range(1, 256))),
+        ("windows-1251", bytes(range(1, 256))),
+        ("KOI8-R", bytes(range(1, 256))),
+        ("Shift_JIS", "a\\~雪解けｱ".encode("cp932")),
+        ("EUC-JP", "a\\~雪解け".encode("euc_jp")),
+        ("EUC-KR", "a눈".encode("euc_kr")),
+        ("GBK", "a雪融".encode("gbk")),
+        ("Big5", "a雪融".encode("big5")),
+    ):
+        yield ops.UnicodeDecodeWithOffsets(input=binary(d, [item]), input_encoding=name)
+
+
 @agrees
 def test_unicode(d):
     options = {"errors": d.cycle("replace", "ignore"), "replacement_char": d.choice(0xFFFD, ord("?"))}
