@@ -62,10 +62,7 @@ TEST_P(Parity, TransposedConvolution) {
     const int64_t in = draw.one_of({1, 3, 20, 67}), out = draw.one_of({1, 5, 18}) * forward.groups;
     const Shape image =
         random_image(draw, kernel, forward.window, in * forward.groups, kernel.size() == 3 ? 3 : 14);
-    Shape gradient = image;
-    for (int axis = 0; axis < std::ssize(kernel); ++axis)
-      gradient[axis + 1] = forward.window.extent(axis, image[axis + 1], kernel[axis]).output;
-    gradient.back() = out;
+    const Shape gradient = output_of(image, kernel, forward.window, out);
     expect_parity({draw.floats(gradient)}, [&](const Values& v) {
       return Values{
           random_epilogue(draw, apply(ConvTranspose{forward},

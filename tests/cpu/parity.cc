@@ -125,6 +125,13 @@ Shape random_image(Draw& draw, const Shape& kernel, const ir::Window& window, in
   return shape;
 }
 
+Shape output_of(Shape image, const Shape& kernel, const ir::Window& window, int64_t channels) {
+  for (int axis = 0; axis < std::ssize(kernel); ++axis)
+    image[axis + 1] = window.extent(axis, image[axis + 1], kernel[axis]).output;
+  image.back() = channels;
+  return image;
+}
+
 Shape with_channels(Shape kernel, int64_t in, int64_t out) {
   kernel.insert(kernel.end(), {in, out});
   return kernel;

@@ -73,6 +73,8 @@ ir::Window random_window(Draw& draw, const Shape& kernel, bool dilate = true);
 Shape random_image(Draw& draw, const Shape& kernel, const ir::Window& window, int64_t channels,
                    int64_t slack);
 
+Shape output_of(Shape image, const Shape& kernel, const ir::Window& window, int64_t channels);
+
 Shape with_channels(Shape kernel, int64_t in, int64_t out);
 
 // A SAME convolution of an image with random weights.

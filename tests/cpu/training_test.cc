@@ -24,13 +24,6 @@ void poison(Draw& draw, Tensor& x) {
   x.data<float>()[draw.between(0, x.size() - 1)] = draw.one_of({NAN, INFINITY, -INFINITY});
 }
 
-Shape output_of(Shape image, const Shape& kernel, const Window& window, int64_t channels) {
-  for (int axis = 0; axis < std::ssize(kernel); ++axis)
-    image[axis + 1] = window.extent(axis, image[axis + 1], kernel[axis]).output;
-  image.back() = channels;
-  return image;
-}
-
 // Appends the operands of computed_epilogue.
 std::vector<Tensor> with_epilogue(Draw& draw, std::vector<Tensor> arguments, const Shape& result) {
   arguments.insert(arguments.end(), {draw.floats({result.back()}), draw.floats(result), draw.floats(result)});

@@ -4,6 +4,8 @@
 
 #include "backends/cpu/map_kernels.h"
 #include "backends/cpu/step.h"
+#include "base/convert.h"
+#include "passes/rules.h"
 
 namespace thaw::cpu {
 namespace {
@@ -23,13 +25,55 @@ std::vector<float> per_channel(ir::Value value, int64_t channels) {
                              : std::vector(numbers.begin(), numbers.end());
 }
 
+// Whether the last bit of an input can change the result by a whole step. Tests against zero are left out:
+// leaky activations have them, and scaling keeps signs.
+bool is_stepwise(const ir::Node& node) {
+  using ir::UnaryFn;
+  if (const auto* unary = node.op.get_if<ir::Unary>())
+    return unary->fn == UnaryFn::Floor || unary->fn == UnaryFn::Ceil || unary->fn == UnaryFn::Round;
+  if (const auto* binary = node.op.get_if<ir::Binary>())
+    return binary->fn == BinaryFn::FloorDiv || binary->fn == BinaryFn::Mod ||
+           binary->fn == BinaryFn::FloorMod;
+  if (node.kind() == ir::Kind::Cast) return is_integer(node.types[0].dtype);
+  return node.kind() == ir::Kind::Compare && std::ranges::none_of(node.inputs, [](ir::Value x) {
+           return is_scalar_constant(x) && to_doubles(*x.constant())[0] == 0;
+         });
+}
+
+// Among the first few nodes that pass its elements on one by one.
+bool feeds_steps(const Uses& uses, ir::Value value) {
+  constexpr size_t kMostNodes = 32;
+  std::vector<ir::Value> reached = {value};
+  for (size_t i = 0; i < std::min(reached.size(), kMostNodes); ++i) {
+    for (const ir::Node* reader : uses.readers(reached[i])) {
+      if (is_stepwise(*reader)) return true;
+      const ir::Kind kind = reader->kind();
+      if (passes::is_pointwise(*reader) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
+          kind == ir::Kind::Slice || kind == ir::Kind::Concat) {
+        reached.push_back(reader->result());
+      }
+    }
+  }
+  return false;
+}
+
+// A larger bias rounds digits of the sum away, and models count on just how: (y + 1.5 * 2^23) - 1.5 * 2^23
+// is y rounded to a whole number, and y - mean is exact where two large products would have cancelled.
+bool is_small_bias(double bias) { return std::abs(bias) <= 128; }
+
+bool is_within(double number, double limit) {
+  return number == 0 || (std::abs(number) <= limit && std::abs(number) >= 1 / limit);
+}
+
 class Matcher {
  public:
   Matcher(const Uses& uses, ir::Value value, Abilities abilities)
-      : uses_(uses), channels_(value.dim(-1)), can_(abilities), match_{.output = value} {}
+      : uses_(uses), channels_(value.dim(-1)), can_(abilities), match_{.output = value} {
+    can_.regroups = can_.regroups && !feeds_steps(uses, value);
+  }
 
-  EpilogueMatch run(const ir::Node* first) && {
-    for (const ir::Node* node = first ? first : uses_.sole_reader(match_.output); node && absorb(*node);
+  EpilogueMatch run() && {
+    for (const ir::Node* node = uses_.sole_reader(match_.output); node && absorb(*node);
          node = uses_.sole_reader(match_.output)) {
       match_.nodes.push_back(node);
       match_.output = node->result();
@@ -40,6 +84,8 @@ class Matcher {
 
  private:
   bool is_clamped() const { return match_.epilogue.low > -kInfinity || match_.epilogue.high < kInfinity; }
+
+  bool is_bare() const { return match_.epilogue.bias.empty() && !match_.bias && !match_.residual; }
 
   bool absorb(const ir::Node& node) {
     if (!suits_kernels(node) || match_.gate) return false;
@@ -68,8 +114,8 @@ class Matcher {
     if (on_left && binary->fn == BinaryFn::Sub)
       std::ranges::transform(numbers, numbers.begin(), std::negate());
     if (binary->fn == BinaryFn::Add || (on_left && binary->fn == BinaryFn::Sub)) return shift(numbers);
-    if (on_left && binary->fn == BinaryFn::Div) std::ranges::for_each(numbers, [](float& x) { x = 1 / x; });
-    return (binary->fn == BinaryFn::Mul || (on_left && binary->fn == BinaryFn::Div)) && scale(numbers);
+    return (binary->fn == BinaryFn::Mul || (on_left && binary->fn == BinaryFn::Div)) &&
+           scale(binary->fn, numbers);
   }
 
   bool clamp(BinaryFn fn, float bound) {
@@ -80,8 +126,8 @@ class Matcher {
   }
 
   bool add_computed_bias(ir::Value bias) {
-    if (!can_.computed_operands || match_.bias || !match_.epilogue.bias.empty() || bias.rank() == 0 ||
-        bias.dim(-1) != channels_ || element_count(bias.shape()) != channels_) {
+    if (!can_.computed_operands || !is_bare() || bias.rank() == 0 || bias.dim(-1) != channels_ ||
+        element_count(bias.shape()) != channels_) {
       return false;
     }
     match_.bias = bias;
@@ -101,26 +147,27 @@ class Matcher {
   }
 
   bool shift(const std::vector<float>& terms) {
-    if (match_.bias) return false;
+    if (!(can_.regroups || is_bare()) || !std::ranges::all_of(terms, is_small_bias)) return false;
     std::vector<float>& bias = match_.epilogue.bias;
     bias.resize(channels_);
     std::ranges::transform(bias, terms, bias.begin(), std::plus());
     return true;
   }
 
-  bool scale(const std::vector<float>& factors) {
-    // Factors go into the weights, which a huge one could make overflow where the sum itself would not.
-    const auto is_moderate = [](float x) { return std::abs(x) <= 1e9F; };
-    if (!can_.scale || match_.residual || !std::ranges::all_of(factors, is_moderate)) return false;
-    // In (x - mean) * factor the difference is exact, but that of two large products has lost its digits.
-    constexpr float kLargestScaledBias = 128;
-    for (size_t c = 0; c < match_.epilogue.bias.size(); ++c) {
-      if (std::abs(match_.epilogue.bias[c] * factors[c]) > kLargestScaledBias) return false;
+  bool scale(BinaryFn fn, const std::vector<float>& numbers) {
+    if (!can_.regroups || match_.residual) return false;
+    std::vector<float> scale = match_.epilogue.scale, bias = match_.epilogue.bias;
+    scale.resize(channels_, 1);
+    for (int64_t c = 0; c < channels_; ++c) {
+      const double factor = fn == BinaryFn::Div ? 1.0 / numbers[c] : numbers[c], merged = scale[c] * factor;
+      // Neither the new factor nor the product that it skips may leave the range of floats.
+      if (merged != numbers[c] && !(is_within(merged, 1e37) && is_within(scale[c], 1e9))) return false;
+      if (!bias.empty() && !is_small_bias(bias[c] * factor)) return false;
+      scale[c] = static_cast<float>(merged);
+      if (!bias.empty()) bias[c] = static_cast<float>(bias[c] * factor);
     }
-    match_.epilogue.scale.resize(channels_, 1);
-    for (std::vector<float>* values : {&match_.epilogue.scale, &match_.epilogue.bias}) {
-      std::ranges::transform(*values, factors, values->begin(), std::multiplies());
-    }
+    match_.epilogue.scale = std::move(scale);
+    match_.epilogue.bias = std::move(bias);
     return true;
   }
 
@@ -175,8 +222,8 @@ class Matcher {
 
 }  // namespace
 
-EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities, const ir::Node* first) {
-  return Matcher(uses, value, abilities).run(first);
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities) {
+  return Matcher(uses, value, abilities).run();
 }
 
 }  // namespace thaw::cpu

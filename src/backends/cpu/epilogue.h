@@ -18,14 +18,14 @@ struct EpilogueMatch {
 
 // What a step can do besides a constant bias, a residual and a clamp.
 struct Abilities {
-  bool scale = false;
+  // Whether its sums are rounded in an order of its own anyway. Then a run of constant factors, divisors and
+  // terms may become one scale and one bias. Otherwise every op rounds just as it would alone.
+  bool regroups = false;
   bool computed_operands = false;  // A computed bias, and a gate.
   bool activation = true;
   bool dense_output = false;  // So that a gate may have another shape, as after a flattening.
 };
 
-// `first` is the node that reads `value`, or null to take its only reader.
-EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities,
-                             const ir::Node* first = nullptr);
+EpilogueMatch match_epilogue(const Uses& uses, ir::Value value, Abilities abilities);
 
 }  // namespace thaw::cpu

@@ -137,25 +137,31 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
   g.input[2] = g.output[2] = element_count(node.types[0].shape) / g.output_channels;
   return bind(
       node, node.inputs[0],
-      match_epilogue(uses, node.result(), {.scale = !runtime::needs_exact_sums(weights.values<float>())}),
+      match_epilogue(uses, node.result(), {.regroups = !runtime::needs_exact_sums(weights.values<float>())}),
       uses, [&](Epilogue epilogue) {
         return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
       });
 }
 
 ComputedLayers computed_layers(Context& context, const ir::Node& node, Geometry g, const Epilogue& epilogue) {
-  const bool transposed = node.kind() == ir::Kind::ConvTranspose;
-  if (transposed) {
+  ComputedLayers layers;
+  if (node.kind() == ir::Kind::ConvTranspose) {
+    layers.unpadded = make_plain_transposed_convolution(context, g, {}, epilogue);
     // With strides of 1 it is an ordinary convolution by the flipped filter, which Winograd can do.
     Spatial pad;
     for (int axis = 0; axis < 3; ++axis)
       pad[axis] = (g.kernel[axis] - 1) * g.dilations[axis] - g.pad_before[axis];
-    if (volume(g.strides) > 1 || std::ranges::min(pad) < 0 || (g.groups > 1 && !g.is_depthwise()))
-      return {make_transposed_convolution(context, g, {}, epilogue)};
+    layers.flips =
+        volume(g.strides) == 1 && std::ranges::min(pad) >= 0 && (g.groups == 1 || g.is_depthwise());
+    if (!layers.flips) {
+      layers.fastest = make_transposed_convolution(context, g, {}, epilogue);
+      return layers;
+    }
     g.pad_before = pad;
   }
-  return {make_convolution(context, g, {}, epilogue), make_gemm_convolution(context, g, {}, epilogue),
-          transposed};
+  layers.fastest = make_convolution(context, g, {}, epilogue);
+  layers.plainest = make_gemm_convolution(context, g, {}, epilogue);
+  return layers;
 }
 
 }  // namespace
@@ -173,18 +179,20 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
   auto* const make = node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
   return bind(
       node, node.inputs[0],
-      match_epilogue(uses, node.result(), {.scale = !runtime::needs_exact_sums(weights->values<float>())}),
+      match_epilogue(uses, node.result(), {.regroups = !runtime::needs_exact_sums(weights->values<float>())}),
       uses, [&](Epilogue epilogue) { return make(context, *g, *weights, std::move(epilogue)); });
 }
 
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {
-  if (node.kind() != ir::Kind::Binary || !suits_layers(node) || node.types[0].rank() != 4) return {};
-  const ir::Value x = node.inputs[node.inputs[0].constant() ? 1 : 0];
-  const Tensor* other = node.inputs[node.inputs[0].constant() ? 0 : 1].constant();
+  const auto* binary = node.op.get_if<ir::Binary>();
+  if (!binary || binary->fn != ir::BinaryFn::Mul || !suits_layers(node) || node.types[0].rank() != 4)
+    return {};
+  const bool on_left = !node.inputs[0].constant();
+  const ir::Value x = node.inputs[on_left ? 0 : 1];
+  const Tensor* factors = node.inputs[on_left ? 1 : 0].constant();
   // With few channels, or a mere scalar, a pointwise step fills its vectors better.
-  if (!other || other->size() < 8 || x.type() != node.types[0]) return {};
-  EpilogueMatch match = match_epilogue(uses, x, {.scale = true}, &node);
-  if (match.nodes.empty() || match.nodes[0] != &node || match.epilogue.scale.empty()) return {};
+  if (!factors || factors->size() < 8 || factors->size() != factors->dim(-1) || x.type() != node.types[0])
+    return {};
 
   const Shape& shape = x.shape();
   const Geometry g{.batch = shape[0],
@@ -193,8 +201,8 @@ std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, U
                    .input_channels = shape[3],
                    .output_channels = shape[3],
                    .groups = shape[3]};
-  return bind(node, x, std::move(match), uses, [&](Epilogue epilogue) {
-    return make_window_layer(context, g, WindowFn::Dot, std::vector<float>(shape[3], 1), std::move(epilogue));
+  return bind(node, x, match_epilogue(uses, node.result(), {}), uses, [&](Epilogue epilogue) {
+    return make_window_layer(context, g, WindowFn::Dot, factors->values<float>(), std::move(epilogue));
   });
 }
 

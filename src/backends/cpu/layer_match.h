@@ -12,7 +12,7 @@ namespace thaw::cpu {
 // A convolution or matrix product with constant weights, a pool or a dilation, with its epilogue.
 std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Uses& uses);
 
-// A batch norm that no layer precedes, with its activation.
+// A factor for each channel that no layer has taken, as in a batch norm, with its epilogue.
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses);
 
 // A convolution or matrix product whose weights are computed, with its epilogue.

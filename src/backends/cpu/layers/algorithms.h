@@ -6,7 +6,7 @@
 
 namespace thaw::cpu {
 
-// The window kernel skips the padding, which is the same as multiplying it only if every weight is finite.
+// Skipping the padding is the same as multiplying it only if every weight is finite.
 bool may_skip_padding(std::span<const float> weights);
 
 // Picks the fastest of the algorithms below.
@@ -31,6 +31,10 @@ std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geome
 std::unique_ptr<Layer> make_transposed_depthwise(Context& context, const Geometry& geometry,
                                                  const Tensor& filter, Epilogue epilogue);
 
+// Slow, but right for weights that are not finite.
+std::unique_ptr<Layer> make_plain_transposed_convolution(Context& context, const Geometry& geometry,
+                                                         const Tensor& filter, Epilogue epilogue);
+
 struct WinogradChoice {
   const WinogradKernels* kernels;
   Tiling tiling;
@@ -48,7 +52,7 @@ std::unique_ptr<Layer> make_planar_convolution(Context& context, const Geometry&
                                                const Tensor& filter, Epilogue epilogue);
 
 // Depthwise convolution, pooling or dilation of flat images. `weights` is [height, width, channels], or empty
-// for a pool. Only Dot takes a scale. With `zero_padded`, a pool's padding is zeros that count.
+// for a pool. With `zero_padded`, a pool's padding is zeros that count.
 std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
                                          std::span<const float> weights, Epilogue epilogue,
                                          bool zero_padded = false);

@@ -78,7 +78,7 @@ class DirectGradient final : public BlockedGradient {
     for (int64_t first = task.first_unit; first < task.end_unit; first += kPixels) {
       const int64_t count = std::min(kPixels, task.end_unit - first);
       const float* const gradient = task.gradient.at(first) + block.output_channel;
-      pack_rows({gradient, task.gradient.stride, 1}, count, block.columns, nullptr, block.width, gradients);
+      pack_rows({gradient, task.gradient.stride, 1}, count, block.columns, block.width, gradients);
       for_each_pixel(geometry_, first, first + count,
                      [&](int64_t pixel, int64_t image, int64_t y, int64_t x) {
                        copy_window(task.input, block, image, y, x, windows + (pixel - first) * spaced(rows));

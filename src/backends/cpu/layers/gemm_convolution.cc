@@ -151,8 +151,7 @@ class GemmConvolution final : public Layer {
             .groups = geometry_.groups,
             .row_stride = transposed ? 1 : channels,
             .column_stride = transposed ? run_depth_ : 1,
-            .group_stride = channels / geometry_.groups,
-            .scales = epilogue_.scale};
+            .group_stride = channels / geometry_.groups};
   }
 
   const float* const* build_table(const Pixels& input, int64_t first, int64_t count,
@@ -281,11 +280,10 @@ class TransposedConvolution final : public Layer {
       offsets.push_back(tap * columns * g.input_channels);
     }
     const int64_t depth = g.input_channels / g.groups;
-    phases_.push_back(
-        {start, std::move(shifts), weight_bytes_ / kFloat,
-         PackedMatrix(context, filter,
-                      {std::move(offsets), depth, columns, g.groups, /*row_stride=*/1,
-                       /*column_stride=*/g.input_channels, /*group_stride=*/depth, epilogue_.scale})});
+    phases_.push_back({start, std::move(shifts), weight_bytes_ / kFloat,
+                       PackedMatrix(context, filter,
+                                    {std::move(offsets), depth, columns, g.groups, /*row_stride=*/1,
+                                     /*column_stride=*/g.input_channels, /*group_stride=*/depth})});
     weight_bytes_ += phases_.back().matrix.bytes();
   }
 
@@ -346,6 +344,8 @@ std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geome
                                                    const Tensor& filter, Epilogue epilogue) {
   if (geometry.is_depthwise() && geometry.is_flat())
     return make_transposed_depthwise(context, geometry, filter, std::move(epilogue));
+  if (filter.defined() && !may_skip_padding(filter.values<float>()))
+    return make_plain_transposed_convolution(context, geometry, filter, std::move(epilogue));
   return std::make_unique<TransposedConvolution>(context, geometry, filter, std::move(epilogue));
 }
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/layers/layer.h"
 
+#include "backends/cpu/simd/training.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
@@ -38,6 +39,7 @@ Store store_for(const Epilogue& epilogue, const Images& images, int64_t pixel, i
   const float* bias = epilogue.bias.empty() ? images.computed.bias : epilogue.bias.data();
   return {.out = at(images.output),
           .out_stride = images.output.stride,
+          .scale = epilogue.scale.empty() ? nullptr : &epilogue.scale[channel],
           .bias = bias ? bias + channel : nullptr,
           .residual = at(images.residual),
           .residual_stride = images.residual.stride,
@@ -46,6 +48,10 @@ Store store_for(const Epilogue& epilogue, const Images& images, int64_t pixel, i
           .gate = at(images.gate),
           .gate_stride = images.gate.stride,
           .in_cache = images.output.in_cache && !images.residual.data};
+}
+
+void store_sums(const float* sums, int64_t count, const Store& store) {
+  sparse_kernels().store_rows(sums, 1, count, store);
 }
 
 void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const {
@@ -58,18 +64,6 @@ void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::
       epilogue_.activation->run(&values, values, std::min(Tape::kBlock, channels - c), scratch);
     }
   }
-}
-
-void Layer::store_sums(const float* sums, int64_t channel, int64_t count, const Store& store) const {
-  for (int64_t k = 0; k < count; ++k) {
-    const float scaled = epilogue_.scale.empty() ? sums[k] : sums[k] * epilogue_.scale[channel + k];
-    const float sum = scaled + (store.bias ? store.bias[k] : 0) + (store.residual ? store.residual[k] : 0);
-    store.out[k] = !store.gate || store.gate[k] > 0 ? std::min(std::max(sum, store.low), store.high) : 0;
-  }
-}
-
-std::string Layer::scale_key() const {
-  return {reinterpret_cast<const char*>(epilogue_.scale.data()), epilogue_.scale.size() * sizeof(float)};
 }
 
 }  // namespace thaw::cpu

@@ -93,6 +93,9 @@ struct Images {
 // For the output from this pixel and channel on.
 Store store_for(const Epilogue& epilogue, const Images& images, int64_t pixel, int64_t channel);
 
+// Stores the sums of one pixel.
+void store_sums(const float* sums, int64_t count, const Store& store);
+
 // A layer's output is a grid of units (usually pixels) by parts (groups of channels).
 struct Tile {
   int64_t first_unit, end_unit;
@@ -147,12 +150,6 @@ class Layer {
 
   // Applies the epilogue's activation to what has been stored.
   void activate(const Store& store, int64_t pixels, int64_t channels, std::byte* scratch) const;
-
-  // The epilogue, up to its activation, for the sums of one pixel from the given channel on.
-  void store_sums(const float* sums, int64_t channel, int64_t count, const Store& store) const;
-
-  // Tells packings with different scales apart.
-  std::string scale_key() const;
 
   Geometry geometry_;
   Epilogue epilogue_;

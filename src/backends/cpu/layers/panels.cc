@@ -17,20 +17,15 @@ PanelLayout::PanelLayout(int64_t columns, int64_t depth)
   width = ceil_div(vectors, count) * gemm.lanes;
 }
 
-void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
-               float* out) {
+void pack_rows(MatrixView source, int64_t rows, int64_t columns, int64_t width, float* out) {
   if (source.column_stride != 1) {
     transpose(source.data, source.column_stride, columns, rows, out, width);
-    if (!scales && columns == width) return;
+    if (columns == width) return;
     source = {out, width, 1};
   }
   for (int64_t row = 0; row < rows; ++row, out += width) {
     const float* from = source.data + row * source.row_stride;
-    if (scales) {
-      std::transform(from, from + columns, scales, out, std::multiplies());
-    } else if (from != out) {
-      std::copy_n(from, columns, out);
-    }
+    if (from != out) std::copy_n(from, columns, out);
     std::fill(out + columns, out + width, 0.0F);
   }
 }
@@ -49,7 +44,6 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
   std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source_.columns,
                                 groups_, source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
-  key.append(reinterpret_cast<const char*>(source_.scales.data()), source_.scales.size_bytes());
   data_ = context.weights.get(tensor, key, groups_ * layout_.floats(),
                               [&](float* packed) { pack(context.team, tensor.data<float>(), packed); });
 }
@@ -65,9 +59,7 @@ void PackedMatrix::pack(Team& team, const float* values, float* packed) const {
         const MatrixView matrix{values + group * source_.group_stride + source_.run_offsets[run],
                                 source_.row_stride, source_.column_stride};
         pack_rows(matrix.from(row, layout_.first_column(panel)), std::min(kPackingStrip, depth_ - row),
-                  layout_.columns_of(panel),
-                  source_.scales.empty() ? nullptr : &source_.scales[first_channel(index)],
-                  layout_.width_of(panel),
+                  layout_.columns_of(panel), layout_.width_of(panel),
                   packed + panel_offset(index) + (run * depth_ + row) * layout_.width_of(panel));
       }
     }
@@ -135,7 +127,7 @@ void PackedMatrix::multiply(const float* packed, std::span<const LeftRows> left,
           product.a = rows.a + column;
         }
         if (&chunk != &chunks_.front()) product.store = product.store.adding_to_output();
-        if (&chunk != &chunks_.back()) product.store = product.store.unclamped();
+        if (&chunk != &chunks_.back()) product.store = product.store.unfinished();
         if (&rows == &left.front())
           product.next_b = &chunk == &chunks_.back() ? next_panel : Lookahead{next, floats * kFloat};
         product.next_a =

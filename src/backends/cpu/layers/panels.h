@@ -37,9 +37,8 @@ struct MatrixView {
   }
 };
 
-// Copies [rows, columns] to rows of `width` floats, padded with zeros, with each column times its scale.
-void pack_rows(MatrixView source, int64_t rows, int64_t columns, const float* scales, int64_t width,
-               float* out);
+// Copies [rows, columns] to rows of `width` floats, padded with zeros.
+void pack_rows(MatrixView source, int64_t rows, int64_t columns, int64_t width, float* out);
 
 // Rows of a left operand, as in Product, and where their results go.
 struct LeftRows {
@@ -62,7 +61,6 @@ class PackedMatrix {
     int64_t row_stride;
     int64_t column_stride;
     int64_t group_stride;
-    std::span<const float> scales;  // For all groups' columns, or empty.
   };
 
   // If the tensor is not defined(), the caller packs the values of each call.

@@ -8,8 +8,9 @@ namespace {
 
 class PlanarConvolution final : public Layer {
  public:
-  PlanarConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue)
+  PlanarConvolution(Context& context, const Geometry& g, Tensor filter, Epilogue epilogue)
       : Layer(g, std::move(epilogue)),
+        filter_(std::move(filter)),
         kernel_(planar_kernel(g.output_channels)),
         row_floats_(round_up(g.output[2], 16)),
         pitch_(round_up(row_floats_ + (g.kernel[2] - 1) * g.dilations[2], 16)) {
@@ -27,17 +28,12 @@ class PlanarConvolution final : public Layer {
       offsets_.push_back(tap % g.input_channels * plane_floats_ + y * g.dilations[1] * pitch_ +
                          x * g.dilations[2]);
     }
-    if (!filter.defined()) return;
-    const float* values = filter.data<float>();
-    for (int64_t i = 0; i < filter.size(); ++i) {
-      weights_.push_back(values[i] * (epilogue_.scale.empty() ? 1 : epilogue_.scale[i % g.output_channels]));
-    }
   }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
     const Geometry& g = geometry_;
     auto* const sums = reinterpret_cast<float*>(scratch);
-    const float* const weights = weights_.empty() ? images.computed.filter : weights_.data();
+    const float* const weights = filter_.defined() ? filter_.data<float>() : images.computed.filter;
     float* const planes = sums + g.output_channels * row_floats_;
     for (int64_t unit = tile.first_unit; unit < tile.end_unit;) {
       const auto [image, first_row] = std::div(unit, g.output[1]);
@@ -84,26 +80,27 @@ class PlanarConvolution final : public Layer {
 
   void store_channel(const float* sums, const Store store) const {
     const int64_t width = geometry_.output[2];
-    if (store.out_stride == 1 && !store.bias && !store.residual && !store.gate && store.low == -kInfinity &&
-        store.high == kInfinity) {
+    if (store.out_stride == 1 && !store.scale && !store.bias && !store.residual && !store.gate &&
+        store.low == -kInfinity && store.high == kInfinity) {
       std::copy_n(sums, width, store.out);
       return;
     }
-    const float bias = store.bias ? *store.bias : 0;
+    const float scale = store.scale ? *store.scale : 1, bias = store.bias ? *store.bias : 0;
     for (int64_t x = 0; x < width; ++x) {
-      const float sum = sums[x] + bias + (store.residual ? store.residual[x * store.residual_stride] : 0);
+      const float sum =
+          sums[x] * scale + bias + (store.residual ? store.residual[x * store.residual_stride] : 0);
       const bool passes = !store.gate || store.gate[x * store.gate_stride] > 0;
       store.out[x * store.out_stride] = passes ? std::min(std::max(sum, store.low), store.high) : 0;
     }
   }
 
+  Tensor filter_;
   PlanarKernel kernel_;
   int64_t row_floats_;
   int64_t pitch_;
   int64_t band_;  // Output rows for each filling of the planes.
   int64_t plane_floats_;
   std::vector<int64_t> offsets_;
-  std::vector<float> weights_;
 };
 
 }  // namespace

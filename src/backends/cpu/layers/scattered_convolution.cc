@@ -27,7 +27,7 @@ const float* ScatteredConvolution::sum(std::span<const Pixel> pixels, int64_t fi
       product.depth = std::min(kDepth, g.input_channels - c);
       const MatrixView weights{filter, g.output_channels, 1};
       pack_rows(weights.from(tap * g.input_channels + c, first), product.depth, count,
-                scales.empty() ? nullptr : &scales[first], round_up(count, gemm.lanes), panel);
+                round_up(count, gemm.lanes), panel);
       gemm.multiply(product);
       product.store = product.store.adding_to_output();
     }

@@ -23,7 +23,6 @@ struct ScatteredConvolution {
   const Pixels& input;
   const float* zeros;  // One pixel of padding.
   const float* filter;
-  std::span<const float> scales;  // For each filter, or empty.
 };
 
 }  // namespace thaw::cpu

@@ -34,8 +34,7 @@ class TransposedDepthwise final : public Layer {
                   sums);
       }
       const Store store = store_at(images, line * g.output[2], 0);
-      for (int64_t x = 0; x < g.output[2]; ++x)
-        store_sums(sums + x * channels, 0, channels, store.from_row(x));
+      for (int64_t x = 0; x < g.output[2]; ++x) store_sums(sums + x * channels, channels, store.from_row(x));
       activate(store, g.output[2], channels, scratch);
     }
   }

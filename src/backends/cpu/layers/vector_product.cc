@@ -57,7 +57,7 @@ class VectorProduct final : public Layer {
     gemm_.add_scaled_rows(rows, factors, count, columns, sums);
 
     const Store store = store_at(images, 0, first);
-    store_sums(sums, first, columns, store);
+    store_sums(sums, columns, store);
     activate(store, 1, columns, scratch);
   }
 

@@ -45,7 +45,7 @@ class WindowLayer final : public Layer {
 
   void pack(Team& /*team*/, const float* filter, float* packed) const override {
     pack_rows({filter, geometry_.output_channels, 1}, volume(geometry_.kernel), geometry_.output_channels,
-              epilogue_.scale.empty() ? nullptr : epilogue_.scale.data(), weight_stride_, packed);
+              weight_stride_, packed);
   }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {

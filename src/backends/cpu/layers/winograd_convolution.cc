@@ -8,7 +8,6 @@
 #include "backends/cpu/layers/panels.h"
 #include "backends/cpu/layers/scattered_convolution.h"
 #include "backends/cpu/layers/winograd_tiles.h"
-#include "backends/cpu/simd/training.h"
 #include "runtime/filters.h"
 
 namespace thaw::cpu {
@@ -40,7 +39,7 @@ class WinogradConvolution final : public Layer {
         points_ * input_stride_ * kFloat <= context.cache_bytes / 2;
     if (!filter.defined()) return;
     const std::string key =
-        fmt::format("{} {} {}:{}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()), scale_key());
+        fmt::format("{} {} {}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()));
     weights_ = context.weights.get(filter, key, weight_bytes() / kFloat,
                                    [&](float* packed) { pack(context.team, filter.data<float>(), packed); });
   }
@@ -127,7 +126,7 @@ class WinogradConvolution final : public Layer {
     const int64_t width = layout_.width_of(panel);
     for (int64_t c = first_row; c < end_row; ++c) {
       kernels_.transform_filter(filter + c * layout_.columns + first, depth * layout_.columns,
-                                epilogue_.scale.empty() ? nullptr : &epilogue_.scale[first],
+
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
                                 depth * width);
     }
@@ -211,8 +210,7 @@ class WinogradConvolution final : public Layer {
 
   void store_directly(const Target& target, std::span<const Pixel> pixels) const {
     const ScatteredConvolution convolution{geometry_, target.images.input, zeros_.data(),
-                                           weights_ ? filter_.data<float>() : target.images.computed.filter,
-                                           epilogue_.scale};
+                                           weights_ ? filter_.data<float>() : target.images.computed.filter};
     const float* sums = convolution.sum(pixels, target.first_channel, target.channels,
                                         reinterpret_cast<float*>(target.scratch) + point_floats());
     for (size_t i = 0; i < pixels.size(); ++i) store_pixel(target, pixels[i], sums + i * kMaxPanelWidth);
@@ -221,12 +219,11 @@ class WinogradConvolution final : public Layer {
   void store_pixel(const Target& target, Pixel pixel, const float* sums) const {
     const int64_t number = (pixel.image * geometry_.output[1] + pixel.y) * geometry_.output[2] + pixel.x;
     const Store store = store_at(target.images, number, target.first_channel);
-    sparse_.store_rows(sums, 1, target.channels, store);
+    store_sums(sums, target.channels, store);
     activate(store, 1, target.channels, target.scratch);
   }
 
   const WinogradKernels& kernels_;
-  SparseKernels sparse_ = sparse_kernels();
   WinogradTiles tiles_;
   int64_t points_;
   PanelLayout layout_;

@@ -83,7 +83,7 @@ void DenseProduct::multiply(const Matrices& matrices, const Block& block, float*
     for (int64_t row = 0; row < depth; row += band) {
       for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
         pack_rows(b.from(k + row, layout_.first_column(panel)), std::min(band, depth - row),
-                  layout_.columns_of(panel), nullptr, layout_.width_of(panel),
+                  layout_.columns_of(panel), layout_.width_of(panel),
                   packed_panel(panel) + row * layout_.width_of(panel));
       }
     }
@@ -92,7 +92,7 @@ void DenseProduct::multiply(const Matrices& matrices, const Block& block, float*
                     rows / kTileRows * panels);
 
     Store pass = chunk == block.first_chunk ? store : store.adding_to_output();
-    if (chunk + 1 < block.end_chunk) pass = pass.unclamped();
+    if (chunk + 1 < block.end_chunk) pass = pass.unfinished();
     pass.in_cache = false;
     for (int64_t strip = 0; strip < strips; ++strip) {
       const int64_t top = block.first_row + strip * kStripRows;
@@ -100,7 +100,7 @@ void DenseProduct::multiply(const Matrices& matrices, const Block& block, float*
       MatrixView left = a.from(top, k);
       if (a.column_stride != 1) {
         float* const copy = scratch + width * depth;
-        pack_rows(left, count, depth, nullptr, round_up(depth, 16), copy);
+        pack_rows(left, count, depth, round_up(depth, 16), copy);
         left = {copy, round_up(depth, 16), 1};
       }
       Fetcher next_strip =

@@ -82,7 +82,7 @@ void SparseLeftProduct::compress(const Workspace& workspace, MatrixView a, int64
     MatrixView part = a.from(top + row, k);
     fetcher_for(part.from(count, 0), std::min(count, rows - row - count), depth, 1).advance();
     if (a.column_stride != 1) {
-      pack_rows(part, count, depth, nullptr, depth, workspace.scratch(worker));
+      pack_rows(part, count, depth, depth, workspace.scratch(worker));
       part = {workspace.scratch(worker), depth, 1};
     }
     kernels_.compress(part.data, part.row_stride, row, count, depth, out);
@@ -102,7 +102,7 @@ bool SparseLeftProduct::multiply(const Workspace& workspace, const Matrices& mat
   Fetcher fetchers[] = {{}, {store.out, rows, store.out_stride, columns, rows * chunks_}};
   for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
     const auto [k, next_k] = share(shape_.depth, chunks_, chunk);
-    pack_rows(matrices.b.from(k, column), next_k - k, columns, nullptr, kernels_.panel_width, packed);
+    pack_rows(matrices.b.from(k, column), next_k - k, columns, kernels_.panel_width, packed);
     if (!all_finite(packed, (next_k - k) * kernels_.panel_width)) return false;
 
     // After the last chunk, this thread is likely to take the next panel.

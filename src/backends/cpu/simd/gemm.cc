@@ -69,13 +69,7 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
   const Store& store = product.store;
   const Part last(product.columns - (kVectors - 1) * kLanes);
   V sums[kRows][kVectors];
-  THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const float* bias = store.bias;
-    sums[0][v] = !bias              ? hn::Zero(d)
-                 : v + 1 < kVectors ? hn::LoadU(d, bias + v * kLanes)
-                                    : last.load(bias + v * kLanes);
-    THAW_UNROLL for (int r = 1; r < kRows; ++r) sums[r][v] = sums[0][v];
-  }
+  THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
 
   // What the store needs arrives while the sums are computed.
   if (!store.in_cache) {
@@ -114,6 +108,17 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
   prefetchers.a.at = ahead.a.at;
   prefetchers.b.at = ahead.b.at;
 
+  if (store.scale || store.bias) {
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const auto load = [&](const float* from, float absent) THAW_INLINE_LAMBDA {
+        return !from              ? splat(absent)
+               : v + 1 < kVectors ? hn::LoadU(d, from + v * kLanes)
+                                  : last.load(from + v * kLanes);
+      };
+      const V scale = load(store.scale, 1), bias = load(store.bias, 0);
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(sums[r][v], scale, bias);
+    }
+  }
   if (store.residual) {
     const float* residual = store.residual + first_row * store.residual_stride;
     for_each_sum(sums, store.residual_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {

@@ -16,11 +16,12 @@ namespace thaw::cpu {
 inline constexpr int64_t kFloat = sizeof(float);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// What happens to a sum on its way to memory: out = clamp(sum + bias + residual), and then the gate. NaN
-// passes the clamp. The residual may be the output itself.
+// What happens to a sum on its way to memory: out = clamp(scale * sum + bias + residual), and then the gate.
+// NaN passes the clamp. The residual may be the output itself.
 struct Store {
   float* out;
   int64_t out_stride;
+  const float* scale = nullptr;  // Not folded into the weights, which a tiny or huge one would spoil.
   const float* bias = nullptr;
   const float* residual = nullptr;
   int64_t residual_stride = 0;
@@ -33,6 +34,7 @@ struct Store {
   Store from_channel(int64_t channel) const {
     Store shifted = *this;
     shifted.out += channel;
+    if (scale) shifted.scale += channel;
     if (bias) shifted.bias += channel;
     if (residual) shifted.residual += channel;
     if (gate) shifted.gate += channel;
@@ -45,12 +47,14 @@ struct Store {
     if (gate) shifted.gate += row * gate_stride;
     return shifted;
   }
-  // For a sum that is made in several passes: all but the first add to the output, and only the last clamps.
+  // For a sum that is made in several passes: all but the first add to the output, and only the last
+  // finishes.
   Store adding_to_output() const {
-    return {out, out_stride, nullptr, out, out_stride, low, high, gate, gate_stride, true};
+    return {out, out_stride, scale, bias, out, out_stride, low, high, gate, gate_stride, true};
   }
-  Store unclamped() const {
-    return {out, out_stride, bias, residual, residual_stride, -kInfinity, kInfinity, nullptr, 0, in_cache};
+  Store unfinished() const {
+    return {out,        out_stride, scale,   nullptr, residual, residual_stride,
+            -kInfinity, kInfinity,  nullptr, 0,       in_cache};
   }
 };
 
@@ -126,9 +130,9 @@ struct WinogradPatch {
 struct WinogradKernels {
   WinogradAxis vertical;
   WinogradAxis horizontal;
-  // From the taps of up to one panel of filters, `tap_stride` apart, each times its scale if there are any.
-  void (*transform_filter)(const float* taps, int64_t tap_stride, const float* scales, int64_t count,
-                           float* out, int64_t point_stride);
+  // From the taps of up to one panel of filters, `tap_stride` apart.
+  void (*transform_filter)(const float* taps, int64_t tap_stride, int64_t count, float* out,
+                           int64_t point_stride);
   void (*transform_input)(const WinogradTile& tile, int64_t channels, float* out, int64_t point_stride);
   // The same, and which of the tile's `outputs` must not come from the transforms.
   winograd::Verdict (*transform_and_judge)(const WinogradTile& tile, int64_t channels, float* out,

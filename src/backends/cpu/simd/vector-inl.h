@@ -116,8 +116,9 @@ template <int kCount>
 HWY_INLINE void store_pixels(const V* sums, int64_t count, const Store& store, int64_t pixel, int64_t step,
                              int64_t channel, const Part& lanes) {
   V values[kCount];
+  const V scale = store.scale ? lanes.load(store.scale + channel) : splat(1);
   const V bias = store.bias ? lanes.load(store.bias + channel) : splat(-0.0F);
-  THAW_UNROLL for (int i = 0; i < kCount; ++i) values[i] = hn::Add(sums[i], bias);
+  THAW_UNROLL for (int i = 0; i < kCount; ++i) values[i] = hn::MulAdd(sums[i], scale, bias);
   if (store.residual) {
     const float* from = store.residual + pixel * store.residual_stride + channel;
     THAW_UNROLL for (int i = 0; i < kCount; ++i, from = opaque(from + step * store.residual_stride)) {

@@ -214,16 +214,14 @@ struct Transform {
   static constexpr int kHeight = kRows + kFilterRows - 1;
   static constexpr int kWidth = kColumns + kFilterColumns - 1;
 
-  static void filter(const float* taps, int64_t tap_stride, const float* scales, int64_t count, float* out,
-                     int64_t point_stride) {
+  static void filter(const float* taps, int64_t tap_stride, int64_t count, float* out, int64_t point_stride) {
     for (int64_t c = 0; c < count; c += kLanes) {
       const Part lanes(count - c);
-      const V scale = scales ? lanes.load(scales + c) : splat(1);
       V half[kHeight][kFilterColumns];
       for (int x = 0; x < kFilterColumns; ++x) {
         V column[kFilterRows], points[kHeight];
         THAW_UNROLL for (int y = 0; y < kFilterRows; ++y) {
-          column[y] = hn::Mul(scale, lanes.load(taps + (y * kFilterColumns + x) * tap_stride + c));
+          column[y] = lanes.load(taps + (y * kFilterColumns + x) * tap_stride + c);
         }
         filter_to_points<kHeight, kFilterRows>(column, points);
         THAW_UNROLL for (int y = 0; y < kHeight; ++y) half[y][x] = points[y];

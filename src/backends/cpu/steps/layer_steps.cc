@@ -1,5 +1,6 @@
 // Steps that spread one layer over the team.
 
+#include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/simd/training.h"
 #include "backends/cpu/steps/steps.h"
 
@@ -63,7 +64,7 @@ class ComputedLayerStep final : public Step {
     flops = layers_.fastest->flops();
     inputs = {{convolution.inputs[0], Access::Rows}, {convolution.inputs[1], Access::Dense}};
     operands_ = EpilogueOperands(*this, match, Access::Rows);
-    for (const Layer* layer : {layers_.fastest.get(), layers_.plainest.get()}) {
+    for (const Layer* layer : {layers_.fastest.get(), layers_.plainest.get(), layers_.unpadded.get()}) {
       if (!layer) continue;
       scratch_bytes = std::max(scratch_bytes, layer->scratch_bytes());
       shared_bytes = std::max<size_t>(shared_bytes, flipped_floats_ * kFloat + layer->weight_bytes());
@@ -72,10 +73,16 @@ class ComputedLayerStep final : public Step {
 
  private:
   void run(Frame& frame) const override {
-    if (layers_.flips) flip(frame.floats(inputs[1]), frame.shared);
-    const std::span<const float> filter(layers_.flips ? frame.shared : frame.floats(inputs[1]), floats_);
+    std::span<const float> filter(frame.floats(inputs[1]), floats_);
+    const bool is_unpadded = layers_.unpadded && !may_skip_padding(filter);
+    if (layers_.flips && !is_unpadded) {
+      flip(filter.data(), frame.shared);
+      filter = {frame.shared, filter.size()};
+    }
     float* const packed = frame.shared + flipped_floats_;
-    const Layer& layer = layers_.fastest->suits(filter) ? *layers_.fastest : *layers_.plainest;
+    const Layer& layer = is_unpadded                      ? *layers_.unpadded
+                         : layers_.fastest->suits(filter) ? *layers_.fastest
+                                                          : *layers_.plainest;
     layer.pack(*frame.team, filter.data(), packed);
     Images images = operands_.images(*this, frame);
     images.input = pixels_of(frame, inputs[0]);

@@ -48,6 +48,7 @@ struct ComputedLayers {
   std::unique_ptr<Layer> fastest;
   std::unique_ptr<Layer> plainest;  // For values that do not suit the fastest, if there can be any.
   bool flips = false;               // Whether they are ordinary convolutions that stand for a transposed one.
+  std::unique_ptr<Layer> unpadded;  // For a transposed one whose weights are not all finite.
 };
 StepPtr make_computed_layer_step(const ir::Node& node, const EpilogueMatch& match, ComputedLayers layers);
 
