@@ -15,8 +15,8 @@ namespace {
 
 using import::Endpoint;
 
-constexpr int kLargestTriedRank = 5;
-constexpr size_t kMostTrials = 256;
+constexpr size_t kTriedRanks = 7;
+constexpr size_t kMostInputsWithoutRank = 3;  // Each multiplies the number of trials.
 
 std::string joined(const std::vector<std::string>& words, std::string_view separator) {
   std::string text;
@@ -148,37 +148,51 @@ import::Request request_for(const Subject& subject) {
   return request;
 }
 
-// ONNX needs every input's rank. Where neither the model nor the user gives one, this finds the lowest that
-// the graph accepts: a scalar for a setting such as keep_prob, and otherwise a vector or more.
-import::Imported import_with_ranks(Subject& subject) {
+[[noreturn]] void ask_for_ranks(const std::vector<TensorSpec*>& inputs) {
+  std::vector<std::string> names;
+  for (const TensorSpec* input : inputs) names.push_back(quote(input->name));
+  fail(
+      "ONNX needs the rank of {0}, which the model neither declares nor implies\n"
+      "give a shape, as in --inputs '{1}[-1,784]' or for a scalar --inputs '{1}[]', or a value with "
+      "--constant",
+      joined(names, " and "), inputs[0]->name);
+}
+
+// Another error leaves it open, as when more must be known.
+bool is_rejected(Subject& subject) {
+  try {
+    subject.importer.import(request_for(subject));
+    return false;
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Stopped) throw;
+    return error.kind() == Error::Kind::BadInput;
+  }
+}
+
+// Gives the inputs that have no rank the only ones that the graph accepts.
+void derive_ranks(Subject& subject) {
   std::vector<TensorSpec*> open;
   for (TensorSpec& input : subject.inputs) {
     if (!input.shape) open.push_back(&input);
   }
-  std::exception_ptr first_error;
-  for (size_t trial = 0; trial < kMostTrials; ++trial) {
-    size_t digits = trial;
+  if (open.empty()) return;
+  if (open.size() > kMostInputsWithoutRank) ask_for_ranks(open);
+  // The digits of a trial's number are the ranks. Returns false after the last.
+  const auto set_ranks = [&](size_t trial) {
     for (TensorSpec* input : open) {
-      const bool is_main =
-          input == open[0] && open.size() == subject.inputs.size() && input->dtype != DType::Bool;
-      input->shape = Shape((digits + is_main) % (kLargestTriedRank + 1), kUnknown);
-      digits /= kLargestTriedRank + 1;
+      input->shape = Shape(trial % kTriedRanks, kUnknown);
+      trial /= kTriedRanks;
     }
-    if (digits > 0) break;
-    try {
-      import::Imported imported = subject.importer.import(request_for(subject));
-      for (const TensorSpec* input : open) {
-        subject.notes.push_back(
-            fmt::format("{} declares no shape, so it is exported as {}\nfor another rank, write it as in "
-                        "--inputs '{}[-1,784]'",
-                        quote(input->name), to_string(input->shape.value_or(Shape())), input->name));
-      }
-      return imported;
-    } catch (const Error&) {
-      if (!first_error) first_error = std::current_exception();
-    }
+    return trial == 0;
+  };
+  std::optional<size_t> accepted;
+  for (size_t trial = 0; set_ranks(trial); ++trial) {
+    if (is_rejected(subject)) continue;
+    if (accepted) ask_for_ranks(open);
+    accepted = trial;
   }
-  std::rethrow_exception(first_error);
+  // If all fail, the import will say why.
+  set_ranks(accepted.value_or(1));
 }
 
 std::vector<Converted::Terminal> terminals_for(const std::vector<TensorSpec>& specs,
@@ -242,7 +256,8 @@ Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
   run_stoppably(subject.stop, [&] { subject.importer.load(); });
   import::Imported imported;
   try {
-    imported = import_with_ranks(subject);
+    derive_ranks(subject);
+    imported = subject.importer.import(request_for(subject));
   } catch (const Error&) {
     // The ops that Thaw itself lacks can be cut off as well.
     Converted unknown;

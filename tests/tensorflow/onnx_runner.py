@@ -16,11 +16,12 @@ def thaw(*arguments, status=0):
     return process.stdout + process.stderr
 
 
-def run_onnx(path, feeds, names=None):
-    onnx.checker.check_model(path, full_check=True)
+def run_onnx(path, feeds, names=None, validates=True):
+    if validates:
+        onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, options)
     return session.run(names, {port.name: feeds[port.name] for port in session.get_inputs()})
 
@@ -37,7 +38,7 @@ def _as_stored(array):
     return np.char.encode(array.astype("U"), "latin-1") if array.dtype == object else array
 
 
-def run_export(graph_def, feeds, names, flags=()):
+def run_export(graph_def, feeds, names, flags=(), validates=True):
     """Stands in for differential.run_thaw."""
     with tempfile.TemporaryDirectory() as folder:
         model, exported = pathlib.Path(folder, "model.pb"), pathlib.Path(folder, "model.onnx")
@@ -47,5 +48,6 @@ def run_export(graph_def, feeds, names, flags=()):
         process = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
         if process.returncode != 0:
             return process, None
-        outputs = run_onnx(exported, {f"{name}:0": _as_fed(array) for name, array in feeds.items()}, names)
+        fed = {f"{name}:0": _as_fed(array) for name, array in feeds.items()}
+        outputs = run_onnx(exported, fed, names, validates)
         return process, [_as_stored(output) for output in outputs]

@@ -193,6 +193,26 @@ def test_what_must_be_known_is_asked_for(tmp_path):
     assert run_onnx("m.onnx", {"x:0": random(1, 1)})[0].shape == ()
 
 
+def test_a_rank_is_derived_or_else_asked_for(tmp_path):
+    def build():
+        x, shape = v1.placeholder(tf.float32, None, "x"), v1.placeholder(tf.int32, None, "shape")
+        product = tf.raw_ops.MatMul(a=x, b=np.eye(3, dtype=np.float32), name="product")
+        tf.reshape(product, shape, "reshaped")
+        tf.multiply(product, v1.placeholder(tf.float32, None, "keep"), "scaled")
+
+    save_graph(build, tmp_path / "m.pb")
+    convert = ["convert", "m.pb", "--output", "m.onnx", "-o"]
+    assert "x:0  float32[?,?]" in thaw(*convert, "product:0")
+    for output, name, shape, value, expected in [
+        ("reshaped:0", "shape:0", "[3]", np.int32([3, 1, 2]), (3, 1, 2)),
+        ("scaled:0", "keep:0", "[]", np.ones([], np.float32), (2, 3)),
+    ]:
+        refusal = thaw(*convert, output, status=2)
+        assert "needs the rank of" in refusal and f'"{name}"' in refusal
+        thaw(*convert, output, "--inputs", name + shape)
+        assert run_onnx("m.onnx", {"x:0": random(2, 3), name: value})[0].shape == expected
+
+
 def test_a_failed_check_writes_nothing(tmp_path):
     save_graph(lambda: v1.placeholder(tf.float32, [9]) + tf.random.normal([9]), tmp_path / "m.pb")
     flags = ["--check", "--python", sys.executable, "--cache", "c"]

@@ -101,6 +101,11 @@ def test_slices_and_pads(d):
     yield tf.pad(d.strings([2], (b"a", b"b")), [[1, 2]], constant_values="-")
 
 
+@differential.agrees(rounds=1, forms=("computed",))
+def test_no_tiles(d):
+    return tf.tile(d.floats([3]), [0])
+
+
 @agrees
 def test_indexing(d):
     x, rows = d.floats([4, 3, 5]), d.integers([6, 1], low=0, high=3)

@@ -20,10 +20,33 @@ Ports run_region(Frame& outer, const ir::Node& node, int region, std::span<const
   return frame.pack(graph.results);
 }
 
+// The verdict is a region's last result. It is dropped again if nothing there has an expectation.
+Ports take_verdict(Emitter& emit, Ports results, bool has_verdict, Port before) {
+  emit.verdict = has_verdict ? results.back() : before;
+  if (has_verdict) results.pop_back();
+  return results;
+}
+
 Ports branch(Frame& frame, const ir::Node& node) {
-  return frame.emit.branch(
-      frame.get(node.inputs[0]), [&] { return run_region(frame, node, 0, {}); },
-      [&] { return run_region(frame, node, 1, {}); });
+  Emitter& emit = frame.emit;
+  const Port condition = frame.get(node.inputs[0]), before = emit.verdict;
+  // Still zero, but no constant: a runtime that folded a certain failure would not even load the model.
+  const Port start = emit("Mul", {before, emit.cast(condition, DType::I64)});
+  bool has_verdict = false;
+  const auto side = [&](int region) {
+    return emit.subgraph({}, [&] {
+      emit.verdict = start;
+      Ports results = run_region(frame, node, region, {});
+      has_verdict |= emit.verdict.id != start.id;
+      results.push_back(emit.verdict);
+      return results;
+    });
+  };
+  const std::shared_ptr<Graph> sides[] = {side(0), side(1)};
+  for (const std::shared_ptr<Graph>& graph : sides) {
+    if (!has_verdict) graph->outputs.pop_back();
+  }
+  return take_verdict(emit, emit.branch(condition, sides[0], sides[1]), has_verdict, before);
 }
 
 // ONNX's loop tests at the end of its body, so the condition appears there and once before.
@@ -38,12 +61,29 @@ Ports loop(Frame& frame, const ir::Node& node) {
   for (const Declaration& param : params) current.push_back(param.port);
   params.insert(params.begin(),
                 {{emit.new_port(DType::I64), Shape()}, {emit.new_port(DType::Bool), Shape()}});
+  const Port before = emit.verdict, start = emit.verdict = emit.new_port(DType::I64);
   const std::shared_ptr<Graph> body = emit.subgraph(params, [&] {
     Ports next = run_region(frame, node, 1, current);
     next.insert(next.begin(), run_region(frame, node, 0, next)[0]);
+    if (emit.verdict.id != start.id) next.push_back(emit.verdict);
     return next;
   });
-  return emit.add("Loop", inputs, {{"body", body}}, current);
+  const bool has_verdict = emit.verdict.id != start.id;
+  if (has_verdict) {
+    inputs.push_back(before);
+    body->inputs.push_back({start, Shape()});
+    current.push_back(start);
+  }
+  return take_verdict(emit, emit.add("Loop", inputs, {{"body", body}}, current), has_verdict, before);
+}
+
+// Most checks of sizes compare the batch with itself.
+bool always_holds(const Frame& frame, Value condition) {
+  const ir::Node& node = *condition.node;
+  const auto* op = node.op.get_if<ir::Compare>();
+  if (!op || op->fn != ir::CompareFn::Equal) return false;
+  const Sizes& elements = frame.elements(node.inputs[0]);
+  return !elements.empty() && elements == frame.elements(node.inputs[1]);
 }
 
 Port append(Emitter& emit, Port items, Port item) {
@@ -149,10 +189,16 @@ Ports named_operator(Frame& frame, const ir::Node& node) {
   if (op->name == "Cast") return {frame.emit.cast(frame.get(node.inputs[0]), node.types[0].dtype)};
   Attributes attributes;
   for (const auto& [name, value] : op->attributes) {
-    attributes.push_back(value.dtype() == DType::String ? Attribute(name, value.values<std::string>())
-                         : value.rank() == 0            ? Attribute(name, to_integers(value)[0])
-                                                        : Attribute(name, to_integers(value)));
+    if (value.dtype() == DType::String) {
+      attributes.push_back(value.rank() == 0 ? Attribute(name, value.item<std::string>().c_str())
+                                             : Attribute(name, value.values<std::string>()));
+    } else {
+      attributes.push_back(value.rank() == 0 ? Attribute(name, to_integers(value)[0])
+                                             : Attribute(name, to_integers(value)));
+    }
   }
+  constexpr int kRegexOpset = 20;
+  if (op->name == "RegexFullMatch") frame.require_opset(kRegexOpset);
   Ports inputs = frame.pack(node.inputs), like;
   constexpr int kSequenceLengths = 4;  // Left out: all sequences are whole.
   if (op->name == "LSTM" || op->name == "GRU") inputs.insert(inputs.begin() + kSequenceLengths, Port());
@@ -171,13 +217,14 @@ void translate_control(Frame& frame, const ir::Node& node) {
   switch (node.kind()) {
     case Kind::If:
     case Kind::While:
-      if (node.types.empty()) {
-        // Only an effect can have kept it, and that is refused where it stands.
-        for (int region = 0; region < 2; ++region) run_region(frame, node, region, {});
-        return;
-      }
       return frame.unpack(results_of(node),
                           node.kind() == Kind::If ? branch(frame, node) : loop(frame, node));
+    case Kind::Check: {
+      const Value condition = node.inputs[0];
+      if (always_holds(frame, condition)) return;
+      return frame.emit.expect(frame.get(condition, frame.order_of(condition)), condition.rank(),
+                               node.op.get<ir::Check>().message);
+    }
     case Kind::Random: return frame.set(node.result(), random(frame, node));
     case Kind::Host: return frame.unpack(results_of(node), named_operator(frame, node));
     case Kind::ReadVar:

@@ -1,6 +1,7 @@
 #include "export/onnx/emitter.h"
 
 #include <numeric>
+#include <utility>
 
 #include "base/convert.h"
 #include "ir/build.h"
@@ -54,7 +55,10 @@ Tensor evaluate(FunctionRef<ir::Value()> build) {
   return reference::run(*graph, {})[0];
 }
 
-Emitter::Emitter(int opset) : scopes_(1) { model_->opset = opset; }
+Emitter::Emitter(int opset) : scopes_(1) {
+  model_->opset = opset;
+  verdict = integer(0);
+}
 
 Port Emitter::new_port(DType dtype, bool is_sequence) {
   model_->origins.push_back(origin_);
@@ -146,18 +150,39 @@ std::shared_ptr<Graph> Emitter::subgraph(std::vector<Declaration> inputs, Body b
 }
 
 Ports Emitter::branch(Port condition, Body then_body, Body else_body) {
-  const std::shared_ptr<Graph> first = subgraph({}, then_body), second = subgraph({}, else_body);
+  const std::shared_ptr<Graph> first = subgraph({}, then_body);
+  return branch(condition, first, subgraph({}, else_body));
+}
+
+Ports Emitter::branch(Port condition, const std::shared_ptr<Graph>& first,
+                      const std::shared_ptr<Graph>& second) {
   Ports like;
   for (const Declaration& output : first->outputs) like.push_back(output.port);
   return add("If", {condition}, {{"then_branch", first}, {"else_branch", second}}, like);
 }
 
+// ONNX has no assertion, but it is an error to gather from beyond the end.
+void Emitter::expect(Port condition, int rank, std::string_view message) {
+  Emitter& emit = *this;
+  const Port faults = emit("Where", {condition, verdict, integer(1)});
+  const Ports operands = {integers({0}), rank == 0 ? faults : emit("ReduceSum", {faults}, {{"keepdims", 0}})};
+  const std::string origin = std::exchange(origin_, origin_ + ": " + std::string(message));
+  verdict = emit("Gather", operands);
+  origin_ = origin;
+}
+
 std::shared_ptr<Model> Emitter::finish(std::vector<Declaration> inputs, std::vector<Declaration> outputs) {
   Graph& graph = *scopes_[0].graph;
   graph.inputs = std::move(inputs);
+  bool needs_verdict = makers_[verdict.id] != nullptr;
   for (Declaration& output : outputs) {
     const auto namesake = std::ranges::find(graph.inputs, output.name, &Declaration::name);
     if (namesake == graph.inputs.end()) {
+      // Nothing may drop the expectations as dead nodes.
+      if (std::exchange(needs_verdict, false)) {
+        Emitter& emit = *this;
+        output.port = emit("Reshape", {output.port, emit("Add", {emit("Shape", {output.port}), verdict})});
+      }
       add_output(std::move(output));
     } else {
       graph.outputs.push_back(*namesake);

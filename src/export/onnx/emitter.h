@@ -61,6 +61,13 @@ class Emitter {
   // The nodes that `body` adds. They may use any port that was made before.
   std::shared_ptr<Graph> subgraph(std::vector<Declaration> inputs, Body body);
   Ports branch(Port condition, Body then_body, Body else_body);
+  Ports branch(Port condition, const std::shared_ptr<Graph>& first, const std::shared_ptr<Graph>& second);
+
+  // Makes the run fail unless all of `condition` is true, at a node that has the message in its name.
+  void expect(Port condition, int rank, std::string_view message);
+
+  // An int64 zero that each expectation so far has passed on, so that whatever reads it needs them all.
+  Port verdict;
 
   // The outputs may be any ports.
   std::shared_ptr<Model> finish(std::vector<Declaration> inputs, std::vector<Declaration> outputs);

@@ -1,6 +1,7 @@
 // Ops that move, select or reduce elements. Most work in whatever order their operand's axes are held in.
 
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "export/onnx/frame.h"
@@ -28,13 +29,26 @@ std::optional<Shape> constant_shape(const Sizes& from, const Sizes& to) {
   Shape shape;
   for (const Size size : to) shape.push_back(size.is_known() ? size.value : -1);
   if (std::ranges::count(shape, 0) > 0) return {};
-  if (std::ranges::count(shape, -1) <= 1) return shape;
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis].is_known()) continue;
-    if (axis >= from.size() || from[axis] != to[axis]) return {};
-    shape[axis] = 0;
+  // A size that is copied makes the runtime check the others, whereas -1 fits whatever it is given.
+  for (size_t axis = 0; axis < std::min(from.size(), to.size()); ++axis) {
+    if (!to[axis].is_known() && from[axis] == to[axis]) shape[axis] = 0;
   }
-  return shape;
+  const auto open = std::ranges::count(shape, -1);
+  // Beside a copied size that is 0, a runtime cannot work one out.
+  return open == 0 || (open == 1 && std::ranges::count(shape, 0) == 0) ? std::optional(shape) : std::nullopt;
+}
+
+// Whether it is made of constants and of tensors' sizes alone, and so is not for a caller to get wrong.
+bool follows_from_sizes(Value shape) {
+  std::set<const ir::Node*> seen;
+  for (ir::Values pending{shape}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (next.constant() || next.node->kind() == Kind::ShapeOf || !seen.insert(next.node).second) continue;
+    if (next.node->inputs.empty()) return false;
+    pending.insert(pending.end(), next.node->inputs.begin(), next.node->inputs.end());
+  }
+  return true;
 }
 
 Port squeeze_and_unsqueeze(Emitter& emit, Port x, const Sizes& from, const Sizes& to) {
@@ -88,9 +102,24 @@ void reshape(Frame& frame, const ir::Node& node) {
   }
   const Port source = frame.get(x);
   if (const Port same = frame.change_unit_axes(source, from, to)) return frame.set(y, same);
-  const std::optional<Shape> shape = constant_shape(from, to);
+  const std::optional<Shape> shape =
+      follows_from_sizes(node.inputs[1]) ? constant_shape(from, to) : std::nullopt;
   frame.set(y, shape ? frame.emit("Reshape", {source, frame.emit.integers(*shape)})
                      : reshape_at_run_time(frame.emit, source, frame.get(node.inputs[1])));
+}
+
+bool is_evidently_inside(std::optional<int64_t> start, int64_t size, int64_t step, int64_t limit) {
+  if (size == 0) return true;
+  if (!start || size == kUnknown) return false;
+  const int64_t last = *start + (size - 1) * step;
+  return std::min(*start, last) >= 0 && std::max(*start, last) < limit;
+}
+
+// ONNX's Slice counts a negative start from the end, and crops what lies outside.
+void expect_slice_inside(Emitter& emit, Port result, const Shape& axes, Port starts, Port sizes) {
+  const Port is_whole = emit("Equal", {emit.pick(emit("Shape", {result}), axes), sizes});
+  const Port starts_inside = emit("GreaterOrEqual", {emit("Mul", {starts, sizes}), emit.integer(0)});
+  emit.expect(emit("And", {is_whole, starts_inside}), 1, "the slice lies outside the tensor");
 }
 
 void slice(Frame& frame, const ir::Node& node) {
@@ -100,6 +129,7 @@ void slice(Frame& frame, const ir::Node& node) {
   const Shape& all_steps = node.op.get<ir::Slice>().steps;
   const auto known_starts = ir::known_elements(node.inputs[1]);
   Shape cut, places, steps, known_ends;
+  bool is_inside = true;
   for (int place = 0; place < order.size(); ++place) {
     const int axis = order[place];
     const std::optional<int64_t> start = known_starts[axis];
@@ -108,6 +138,7 @@ void slice(Frame& frame, const ir::Node& node) {
     cut.push_back(axis);
     places.push_back(place);
     steps.push_back(step);
+    is_inside &= is_evidently_inside(start, size, step, x.dim(axis));
     // An end of -1 would count from the back.
     if (start && size != kUnknown)
       known_ends.push_back(*start + size * step < 0 ? INT64_MIN : *start + size * step);
@@ -127,7 +158,27 @@ void slice(Frame& frame, const ir::Node& node) {
     }
   }
   const Ports inputs = {frame.get(x, order), starts, ends, emit.integers(places), emit.integers(steps)};
-  frame.set(node.result(), emit("Slice", inputs), order);
+  const Port result = emit("Slice", inputs);
+  if (!is_inside) expect_slice_inside(emit, result, places, starts, frame.pick(node.inputs[2], cut));
+  frame.set(node.result(), result, order);
+}
+
+// ONNX's Expand also stretches a size of 1 in the shape to that of the tensor.
+Port broadcast(Frame& frame, const ir::Node& node) {
+  Emitter& emit = frame.emit;
+  const Port shape = frame.get(node.inputs[1]);
+  // ONNX Runtime takes a known stretch from 1 to 0 for none at all.
+  if (std::ranges::count(node.types[0].shape, 0) > 0)
+    return emit("Expand", {emit.scalar(node.types[0].dtype, 0), shape});
+  const Port result = emit("Expand", {frame.get(node.inputs[0]), shape});
+  const Sizes &from = frame.dims(node.inputs[0]), &to = frame.dims(node.result());
+  const auto fits = [](Size size, Size wanted) {
+    return size == Size{1} || size == wanted || (wanted.is_known() && wanted.value != 1);
+  };
+  if (!std::equal(from.rbegin(), from.rend(), to.rbegin(), fits))
+    emit.expect(emit("Equal", {emit("Shape", {result}), shape}), 1,
+                "the tensor does not broadcast to the shape");
+  return result;
 }
 
 void concat(Frame& frame, const ir::Node& node) {
@@ -253,7 +304,7 @@ Ports in_natural_order(Frame& frame, const ir::Node& node) {
   const Port position = {.dtype = DType::I64};
   switch (node.kind()) {
     case Kind::Iota: return {emit("Range", {emit.integer(0), x, emit.integer(1)})};
-    case Kind::Broadcast: return {emit("Expand", {x, frame.get(node.inputs[1])})};
+    case Kind::Broadcast: return {broadcast(frame, node)};
     case Kind::GatherNd: return {emit("GatherND", {x, emit.cast(frame.get(node.inputs[1]), DType::I64)})};
     case Kind::Scatter: return {scatter(frame, node)};
     case Kind::NonZero: return {emit("Transpose", {emit("NonZero", {x})}, {{"perm", Shape{1, 0}}})};

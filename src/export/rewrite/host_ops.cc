@@ -50,6 +50,7 @@ Values non_max_suppression(const Values& in, bool pads) {
 Values suppress_by_class(const Values& in) {
   const Value scores = transpose(in[1], {0, 2, 1}), total = in[2];
   const Value images = size_of(scores, 0), classes = size_of(scores, 1), count = size_of(scores, 2);
+  check((total > 0) & (in[3] > 0), "the numbers of boxes to keep must be positive");
   const bool is_shared = in[0].dim(2) == 1;
   const Value boxes =
       is_shared ? squeeze(in[0], 2)
@@ -78,6 +79,10 @@ Values suppress_by_class(const Values& in) {
 Values crop_and_resize(const Values& in) {
   const bool is_nearest = is_set(in[4]);
   const Value images = in[0], boxes = cast(in[1], DType::F32);
+  check(in[3] > 0, "the crops' size must be positive");
+  check(abs(boxes) < INFINITY, "a box has a coordinate that is not finite");
+  check(equal(size_of(in[2]), size_of(boxes, 0)), "there must be an index for each box");
+  check((in[2] >= 0) & (cast(in[2], DType::I64) < size_of(images, 0)), "a box's image is out of range");
   struct Samples {
     Value is_inside, low, high, fraction;
   };
@@ -184,6 +189,21 @@ Values cast_text(Value x, DType dtype) {
   return emit_operator({"Cast"}, {x}, {{dtype, x.shape()}});
 }
 
+// A runtime's Cast reads what it can from the front of the text, and wraps an integer that is too large.
+Values parse_numbers(Value text, DType dtype) {
+  const std::string number = is_float(dtype)
+                                 ? R"((?i)[-+]?(inf|infinity|nan|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+))"
+                             : is_signed_integer(dtype) ? R"([-+]?\d+)"
+                                                        : R"(\+?\d+)";
+  const Operator matches = {"RegexFullMatch", {{"pattern", Tensor::scalar(R"(\s*)" + number + R"(\s*)")}}};
+  check(emit_operator(matches, {text}, {{DType::Bool, text.shape()}})[0], "the text is not a number");
+  if (is_float(dtype) || size_of(dtype) == 8) return cast_text(text, dtype);
+  const Value wide = cast_text(text, DType::I64)[0];
+  const double lowest = is_signed_integer(dtype) ? INT32_MIN : 0;
+  check((wide >= lowest) & (wide <= lowest + UINT32_MAX), "the number is out of range");
+  return {cast(wide, dtype)};
+}
+
 // Matrices. These work in float64, as the host does.
 
 Value transposed(Value matrices, bool is_wanted) {
@@ -222,10 +242,15 @@ Elimination eliminate(Value matrices, Value right) {
         return Values{select(expand_dims(equal(rows, k), 1), scaled, cleared),
                       select(equal(best, k), sign, -sign), state[2] + log(abs(pivot))};
       });
-  // Where TensorFlow fails because a matrix has no inverse, this gives NaN.
   const Value is_singular = expand_dims(expand_dims(equal(last[1], 0.0), -1), -1);
   return {cast(where(is_singular, NAN, slice_axis(last[0], -1, size, size_of(right, -1))), dtype), last[1],
           last[2]};
+}
+
+Value solve(Value matrices, Value right) {
+  const Elimination result = eliminate(matrices, right);
+  check(not_equal(result.sign, 0.0), "a matrix is not invertible");
+  return result.solution;
 }
 
 Value cholesky(Value matrices) {
@@ -245,8 +270,8 @@ Value cholesky(Value matrices) {
 Values matrix_op(const Host& op, const Values& in) {
   const Value a = in[0];
   if (op.name == "cholesky") return {cholesky(a)};
-  if (op.name == "invert") return {eliminate(transposed(a, is_set(in[1])), identity_like(a)).solution};
-  if (op.name == "solve") return {eliminate(transposed(a, is_set(in[2])), in[1]).solution};
+  if (op.name == "invert") return {solve(transposed(a, is_set(in[1])), identity_like(a))};
+  if (op.name == "solve") return {solve(transposed(a, is_set(in[2])), in[1])};
   if (op.name == "solve_triangular") {
     const Value columns = iota(size_of(a, -1)), rows = expand_dims(columns, 1);
     const Value triangle = where(is_set(in[2]) ? rows >= columns : rows <= columns, a, 0.0);
@@ -271,7 +296,8 @@ Values spell_host_op(const Node& old, const Values& inputs) {
   if (op.name == "resize_bicubic" || op.name == "resize_area" || op.name == "scale_and_translate")
     return resize(old, inputs);
   if (const auto* search = op.run.target<host::TableSearch>()) return table_find(*search->table, inputs);
-  if (op.name == "to_decimal" || op.name == "parse_numbers") return cast_text(inputs[0], old.types[0].dtype);
+  if (op.name == "to_decimal") return cast_text(inputs[0], old.types[0].dtype);
+  if (op.name == "parse_numbers") return parse_numbers(inputs[0], old.types[0].dtype);
   // A graph that changes a table is refused, so a table is what it is now.
   if (op.name == "table_size") return {constant(op.run({})[0])};
   return inputs.empty() ? Values() : matrix_op(op, inputs);

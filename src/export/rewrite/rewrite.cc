@@ -16,18 +16,16 @@ using namespace ir;
 // Each pass spells ops in simpler ones, so a few are enough.
 constexpr int kMaxPasses = 32;
 
-GraphPtr rebuild(const Graph& graph, Rule rule) {
-  std::vector<Type> params;
-  for (const Value param : graph.params) params.push_back(param.type());
-  return trace(params, reference::folding(),
-               [&](const Values& values) { return replay(graph, values, rule); });
-}
-
 // Returns whether the rule applied anywhere.
 bool apply_rule(GraphPtr& graph, FunctionRef<Values(const Node&, const Values&)> rule) {
   bool has_changed = false;
   graph = rebuild(*graph, [&](const Node& old, const Values& inputs) -> std::optional<Values> {
-    Values results = rule(old, inputs);
+    Values results;
+    try {
+      results = rule(old, inputs);
+    } catch (const Error& error) {
+      throw old.origin ? error.at_node(old.origin->name, old.origin->op, "") : Error(error);
+    }
     if (results.empty()) return {};
     has_changed = true;
     return results;
@@ -42,9 +40,10 @@ void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit) {
   }
 }
 
-// ONNX has no assertions, printing or state. Without its writes a model gives the same answers so long as
-// each read follows a write in the same call; a read that does not stays in the graph, and is refused.
-GraphPtr without_effects(const Graph& graph) {
+// ONNX has no printing or state, and a failure there shows no values. Without its writes a model gives the
+// same answers so long as each read follows a write in the same call; a read that does not stays in the
+// graph, and is refused.
+GraphPtr without_state(const Graph& graph) {
   std::set<const Variable*> written_in_regions;
   for_each_node(graph, [&](const Node& node) {
     if (const auto* op = node.op.get_if<WriteVar>(); op && node.graph != &graph)
@@ -56,7 +55,7 @@ GraphPtr without_effects(const Graph& graph) {
       if (old.graph == &graph && number_in(inputs[0]) == 0)
         fail("the model fails whatever it is fed: {}{}", op->message,
              old.origin ? " (at " + quote(old.origin->name) + ")" : "");
-      return Values();
+      return emit(*op, {inputs[0]});
     }
     if (const auto* op = old.op.get_if<Host>(); op && op->name == "print") return Values();
     if (const auto* op = old.op.get_if<WriteVar>()) {
@@ -144,14 +143,22 @@ Values spell(const Node& old, const Values& in, int opset) {
 
 }  // namespace
 
+GraphPtr rebuild(const Graph& graph, Rule rule) {
+  std::vector<Type> params;
+  for (const Value param : graph.params) params.push_back(param.type());
+  return trace(params, reference::folding(),
+               [&](const Values& values) { return replay(graph, values, rule); });
+}
+
 GraphPtr rewrite(const Graph& graph, int opset, std::vector<std::string>& notes) {
-  GraphPtr result = without_effects(graph);
+  GraphPtr result = without_state(graph);
   apply_rule(result, [](const Node& old, const Values& inputs) {
     Values results = read_tensor_for_list(old, inputs);
     if (results.empty()) results = recover_dilation(old, inputs);
     return results.empty() ? recognize_gelu(old, inputs) : results;
   });
   apply_rule(result, &recognize_recurrence);
+  result = with_preconditions(*result);
   for (int pass = 0;
        apply_rule(result, [&](const Node& old, const Values& in) { return spell(old, in, opset); }); ++pass) {
     if (pass == kMaxPasses) throw std::logic_error("the rewrites for ONNX do not settle");

@@ -20,6 +20,12 @@ using ir::Values;
 // `opset` is the newest that the result may need.
 ir::GraphPtr rewrite(const ir::Graph& graph, int opset, std::vector<std::string>& notes);
 
+// Copies the graph by the rule, and folds what that makes constant.
+ir::GraphPtr rebuild(const ir::Graph& graph, ir::Rule rule);
+
+// Adds checks for what makes a core op fail, but not its counterpart in ONNX.
+ir::GraphPtr with_preconditions(const ir::Graph& graph);  // preconditions.cc
+
 // The rules.
 Values recognize_recurrence(const ir::Node& old, const Values& inputs);  // recurrence.cc
 Values spell_arithmetic(const ir::Node& old, const Values& inputs);      // arithmetic.cc
@@ -34,7 +40,7 @@ struct Operator {
   std::vector<Tensor> operator()(std::span<const Tensor>) const;
 
   std::string name;
-  // Each is an integer scalar, or a vector of integers or strings.
+  // Each is a scalar or a vector, of integers or strings.
   std::vector<std::pair<std::string, Tensor>> attributes;
 };
 Values emit_operator(const Operator& op, const Values& operands, std::vector<ir::Type> results);
