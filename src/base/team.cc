@@ -67,7 +67,7 @@ FlushSubnormals::~FlushSubnormals() { set_float_mode(saved_); }
 // The caller waits only for workers that joined its job, so one that is asleep or descheduled delays nobody.
 class Team::Crew {
  public:
-  explicit Crew(int size) : shares_(size) {
+  explicit Crew(int size) : shares_(size), presences_(size) {
     try {
       for (int worker = 1; worker < size; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
     } catch (const std::system_error&) {
@@ -91,11 +91,13 @@ class Team::Crew {
     }
     keep_off(sched_getcpu());
     task_ = &task;
-    members_ |= kOpen;
+    is_open_ = true;
     announce();
     work(0);
-    members_ &= ~kOpen;
-    for (int spins = 0; members_ != 0; ++spins) spins < 100'000 ? relax() : std::this_thread::yield();
+    is_open_ = false;
+    for (const Presence& presence : presences_) {
+      for (int spins = 0; presence.is_inside; ++spins) spins < 100'000 ? relax() : std::this_thread::yield();
+    }
   }
 
  private:
@@ -104,7 +106,10 @@ class Team::Crew {
     int64_t end;
   };
 
-  static constexpr uint32_t kOpen = 1U << 31;
+  // A line for each worker. With one count of them all, each would wait its turn to join and to leave.
+  struct alignas(kCacheLine) Presence {
+    std::atomic<bool> is_inside = false;
+  };
 
   // Linux often starts or wakes a thread on its waker's processor, and can take a second to part two that
   // spin.
@@ -125,8 +130,10 @@ class Team::Crew {
   void work(int worker) {
     for (size_t turn = 0; turn < shares_.size(); ++turn) {
       Share& share = shares_[(worker + turn) % shares_.size()];
-      for (int64_t task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        (*task_)(task, worker);
+      // Most shares are finished by now, and all workers can read a line at once where only one can write it.
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) (*task_)(task, worker);
       }
     }
   }
@@ -147,18 +154,21 @@ class Team::Crew {
   void serve(int worker) {
     const FlushSubnormals flush;
     for (uint32_t job = await_job(0); !stopping_; job = await_job(job)) {
-      if (members_++ & kOpen) work(worker);
-      --members_;
+      // Either the worker sees that the job has closed, or the caller sees that the worker is inside.
+      presences_[worker].is_inside = true;
+      if (is_open_) work(worker);
+      presences_[worker].is_inside.store(false, std::memory_order_release);
     }
   }
 
   std::vector<Share> shares_;
+  std::vector<Presence> presences_;
   std::vector<std::thread> threads_;
   const int forks_ = fork_count();
   int callers_processor_ = -1;
   alignas(kCacheLine) const Task* task_ = nullptr;
   std::atomic<uint32_t> job_ = 0;
-  std::atomic<uint32_t> members_ = 0;  // The workers inside the job, and kOpen while more may join.
+  std::atomic<bool> is_open_ = false;  // While more workers may join the job.
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
 };

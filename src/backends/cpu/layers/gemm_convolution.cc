@@ -61,15 +61,31 @@ int64_t block_pixels(const Context& context, int64_t weight_bytes, int64_t input
   return std::clamp<int64_t>(context.cache_bytes * 2 / 3 / (input_channels * kFloat), 48, 512);
 }
 
-// Threads that share out the pixels find their input in their own caches, but each must read all the weights.
+// Into how many groups the threads fall, each with its own channels. A group's threads share out the pixels:
+// they find their input in their own caches, but each must read all of the group's weights.
+int64_t channel_groups(int64_t threads, int64_t pixels, int64_t panels, int64_t weight_bytes,
+                       int64_t input_bytes) {
+  const auto bytes_read = [&](int64_t groups) {
+    return weight_bytes / groups + input_bytes * groups / threads;
+  };
+  int64_t best = 1;
+  for (int64_t groups = 2; groups <= threads && pixels * best < kPixelsToHideWeights * threads; ++groups) {
+    const bool is_even = panels % groups == 0 || panels >= 4 * groups || pixels * best < 12 * threads;
+    if (threads % groups == 0 && is_even && bytes_read(groups) < bytes_read(best)) best = groups;
+  }
+  return best;
+}
+
 Tiling tile_product(const Context& context, int64_t pixels, int64_t panels, double cycles,
                     int64_t weight_bytes, int64_t input_channels, int64_t block) {
   Tiling tiling{pixels, panels};
   const int64_t threads = context.team.size();
   const int64_t tasks = context.task_count(cycles, ceil_div(pixels, 6) * panels);
-  const bool weights_dominate =
-      pixels < kPixelsToHideWeights * threads && weight_bytes > pixels * input_channels * kFloat;
-  if (weights_dominate && (panels % threads == 0 || panels >= 4 * threads || pixels < 12 * threads)) {
+  const int64_t groups =
+      channel_groups(threads, pixels, panels, weight_bytes, pixels * input_channels * kFloat);
+  if (groups > 1 && groups < threads && tasks >= threads)
+    return {pixels, panels, threads / groups, std::min(groups, panels), /*parts_outermost=*/true};
+  if (groups > 1) {
     tiling.parts_outermost = true;
     tiling.part_blocks = std::min(panels, pixels > block ? threads : tasks);
     tiling.unit_blocks = std::min(ceil_div(std::min(tasks, threads), tiling.part_blocks), pixels);
