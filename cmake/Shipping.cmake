@@ -12,8 +12,9 @@ while(folders)
     get_target_property(type ${target} TYPE)
     if(type STREQUAL MODULE_LIBRARY)
       list(APPEND THAW_MODULES ${target})
-      # A toolkit's libraries are often outside the loader's own folders.
-      set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+      # A toolkit's libraries are often outside the loader's own folders. A path of the build's own would end
+      # in an empty entry, which means the working folder.
+      set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
     endif()
   endforeach()
 endwhile()

@@ -1,5 +1,6 @@
 #include "cuda/cases.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include "autodiff/gradient.h"
@@ -22,6 +23,25 @@ Value columns(Value x, int64_t first, int64_t count) {
 Tensor with(Tensor x, int64_t position, float value) {
   x.data<float>()[position] = value;
   return x;
+}
+
+Value mean_of_rows(Value x) { return reduce(ReduceFn::Mean, x, {-1}, true); }
+
+Value layer_norm(Value x) {
+  const Value centred = x - mean_of_rows(x);
+  return centred / sqrt(mean_of_rows(centred * centred) + 1e-5) * weights({x.dim(-1)});
+}
+
+// Two heads, over a row for each token of each example.
+Value attention(Value x, int64_t tokens) {
+  const int64_t width = x.dim(-1);
+  const auto heads = [&](double bias) {
+    const Value projected = matmul(x, weights({width, width})) + bias;
+    return transpose(reshape(projected, indices({x.dim(0) / tokens, tokens, 2, width / 2})), {0, 2, 1, 3});
+  };
+  const Value mixed = matmul(softmax(matmul(heads(0.1), heads(0.2), {false, true}) * 0.25), heads(0.3));
+  return layer_norm(x +
+                    matmul(reshape(transpose(mixed, {0, 2, 1, 3}), shape_of(x)), weights({width, width})));
 }
 
 // Returns every step's state.
@@ -125,6 +145,29 @@ const std::vector<DeviceCase>& planner_cases() {
                        ir::apply(ArgReduce{true, 0}, {flatten(v[0])}),
                        ir::apply(ArgReduce{false, 0}, {v[1]})};
        }},
+      {"passes_over_rows",
+       kCuda,
+       {numbers({70, 24}), numbers({3, 2, 1501}), numbers({2, 3, 5, 8})},
+       [](V v) {
+         return Values{layer_norm(v[0]), softmax(v[1]), v[2] - reduce(ReduceFn::Max, v[2], {2, 3}, true)};
+       }},
+      {"passes_across_rows",
+       kCuda,
+       {numbers({300, 300})},
+       [](V v) {
+         const auto total = [&](ReduceFn fn, bool keeps_axis) { return reduce(fn, v[0], {1}, keeps_axis); };
+         return Values{v[0] - total(ReduceFn::Max, false), v[0] * reverse(total(ReduceFn::Min, true), 0),
+                       transpose(v[0] + total(ReduceFn::Sum, true), {1, 0}) + 1};
+       }},
+      {"attention", kCuda, {numbers({12, 16})}, [](V v) { return Values{attention(v[0], 6)}; }},
+      {.name = "state_that_moves",
+       .arguments = {numbers({40, 40, 4}), numbers({60, 8})},
+       .body =
+           [](V v) {
+             const Value scaled = v[0] * 0.5;
+             return Values{transpose(scaled + tanh(scaled), {1, 0, 2}), softmax(v[1]) + v[1]};
+           },
+       .state_size = 2},
       {"sort",
        kCuda,
        {with(numbers({3, 20}), 5, NAN), numbers({41}, I32, 0, 9)},
@@ -220,12 +263,37 @@ const std::vector<DeviceCase>& product_cases() {
          kCuda,
          {numbers({140, 200})},
          [](V v) { return Values{relu(matmul(v[0], weights({200, 136})) + weights({136}))}; }},
+        {"dense_not_finite",
+         kCuda,
+         {with(with(with(numbers({20, 200}), 7, INFINITY), 450, NAN), 999, FLT_MAX)},
+         [](V v) { return Values{tanh(matmul(v[0], weights({200, 36})))}; }},
         {"dense_transposed",
          kCuda,
          {numbers({2, 301, 37}), numbers({2, 70, 301})},
          [](V v) { return Values{matmul(v[0], v[1], {true, true})}; }},
         layer("pointwise", numbers({1, 9, 9, 72}), {1, 1, 72, 72}),
         layer("wide", with(with(numbers({2, 9, 7, 32}), 77, NAN), 3000, INFINITY), {3, 3, 32, 32}),
+        {"no_data",
+         kCuda,
+         {with(with(numbers({1, 9, 10, 32}), 32 * 12, 9.97e36), 32 * 76 + 5, -99999)},
+         [](V v) { return Values{tanh(convolve(v[0], {3, 3, 32, 32}))}; }},
+        {"windows_of_zeros",
+         kCuda,
+         {numbers({1, 3, 2, 33})},
+         [](V v) {
+           const Value margins = constant(Tensor::of<int64_t>({4, 2}, {0, 0, 5, 2, 3, 4, 0, 0}));
+           return Values{equal(convolve(pad(v[0], margins, scalar(F32, 0)), {3, 3, 33, 32}), 0)};
+         }},
+        {"transposed_by_infinity",
+         kCuda,
+         {numbers({1, 5, 4, 32}), numbers({1, 3, 2, 32})},
+         [filter = with(numbers({3, 3, 32, 32}, F32, -0.1, 0.1), 40, INFINITY)](V v) {
+           const auto spread = [&](Value x, int64_t stride) {
+             return tanh(
+                 ir::apply(ConvTranspose{{same_window(stride)}}, {x, constant(filter), shape_of(v[0])}));
+           };
+           return Values{spread(v[0], 1), spread(v[1], 2)};
+         }},
         layer("strided", numbers({1, 12, 12, 16}), {3, 3, 16, 40}, same_window(2)),
         layer("stem", numbers({1, 17, 20, 3}), {5, 5, 3, 16}, same_window(2)),
         layer("depthwise", numbers({2, 6, 9, 12}), {3, 3, 1, 12}, same_window(1, 2)),

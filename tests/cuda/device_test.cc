@@ -2,9 +2,12 @@
 
 #include "backends/cuda/device.h"
 
+#include <dlfcn.h>
+
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <set>
 #include <thread>
 
@@ -78,9 +81,7 @@ class Products : public Graphs {
  protected:
   // The emulator is slow, so there one tiling stands for the rest.
   static std::string family_of(const std::string& name) {
-    if (!kIsEmulated) return name;
-    return name.substr(0, std::min(name.find("gemm"), name.find("mma"))) +
-           (name.ends_with("parts") ? "+" : "");
+    return kIsEmulated ? std::regex_replace(name, std::regex(R"( \d+x\d+x\d+/\d+| in \d+)"), "") : name;
   }
 
   void try_algorithms(Precision precision, double tolerance) const {
@@ -141,9 +142,41 @@ TEST(CudaKernels, CompileForOldAndNewGpus) {
     EXPECT_GE(templates.size(), 5);
   }
 }
+
+TEST_F(Cuda, LeavesTheCallersThreadAsItWas) {
+  const auto get_context = reinterpret_cast<int (*)(void**)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuCtxGetCurrent"));
+  std::jthread([&] {
+    expect_parity(*cuda::open_gpu(0, Precision::Float32), named(planner_cases(), "cnn_training"));
+    expect_parity(*device_, named(planner_cases(), "many_parts"));
+    void* context = &context;
+    EXPECT_EQ(get_context(&context), 0);
+    EXPECT_EQ(context, nullptr);
+  });
+}
 #endif
 
 TEST_F(Cuda, ALayerIsOneStep) { EXPECT_EQ(profile_of(named(product_cases(), "pointwise")).size(), 1); }
+
+TEST_F(Cuda, AttentionTakesAStepForEachProductSoftmaxAndNorm) {
+  EXPECT_EQ(profile_of(named(planner_cases(), "attention")).size(), 6 + 2);
+}
+
+// The terms have one sign, so sums that were left to the tensor cores would fall short by some 1e-5.
+TEST_F(Cuda, SplitProductsAreAsAccurateAsFloat32) {
+  const Tensor positive = numbers({2048, 32}, DType::F32, -0.01, 1);
+  const DeviceCase subject{"",
+                           kCuda,
+                           {numbers({16, 2048}, DType::F32, 0, 1)},
+                           [&](V v) { return ir::Values{ir::matmul(v[0], ir::constant(positive))}; },
+                           2e-6};
+  expect_parity(*device_, subject);
+  for_each_candidate(gpu_, Precision::Float32, subject, [&](const cuda::Candidate& candidate) {
+    if (kIsEmulated || !candidate.name.starts_with("3xtf32")) return;
+    setenv("THAW_CUDA_ALGORITHM", candidate.name.c_str(), 1);
+    expect_parity(*device_, subject);
+  });
+}
 
 TEST_F(Cuda, AnLstmTakesThreeStepsForEachOfItsOwn) {
   EXPECT_LE(profile_of(named(planner_cases(), "lstm")).size(), 3 * 40 + 1);

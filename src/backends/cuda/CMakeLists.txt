@@ -5,6 +5,7 @@ file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/backends/cuda" SYMBOLIC)
 
 # The kernels are compiled for the GPU at hand, when a plan is made, so the module carries their text.
 file(GLOB headers CONFIGURE_DEPENDS kernels/*.cuh)
+list(APPEND headers "${PROJECT_SOURCE_DIR}/src/runtime/winograd_rule.h")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
 set(entries "")
 foreach(header ${headers})
@@ -46,6 +47,8 @@ target_compile_options(thaw_cuda_toolkit PRIVATE $<$<CONFIG:Release>:-O1>)
 # Imported files, not CUDA::nvrtc, which would also link the driver.
 target_link_libraries(thaw_cuda_toolkit PUBLIC thaw_cuda_planner CUDA::cudart_static "${CUDA_cublasLt_LIBRARY}"
   "${CUDA_nvrtc_LIBRARY}" "${CUDNN_LIBRARY}")
+# NVRTC opens its builtins library by name. It inherits an RPATH for that, but not a RUNPATH.
+target_link_options(thaw_cuda_toolkit PUBLIC LINKER:--disable-new-dtags)
 
 add_library(thaw_cuda MODULE)
 target_link_libraries(thaw_cuda PRIVATE thaw_cuda_toolkit)

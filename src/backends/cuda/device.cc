@@ -70,7 +70,7 @@ class Plan final : public runtime::Plan {
 
   std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
     expect_types(arguments, schedule_.graph->params);
-    use(context_.gpu);
+    const GpuScope scope(context_.gpu.ordinal);
     std::unique_ptr<Frame> frame = take_frame();
     frame->inputs.send(context_, arguments, frame->stream);
     frame->execution.start(profile);
@@ -138,7 +138,7 @@ class Iteration final : public runtime::Iteration {
 
   void step(std::span<const Tensor> inputs, Profile* profile) override {
     expect_types(inputs, std::span(schedule_.graph->params).subspan(schedule_.output_offsets.size()));
-    use(context_.gpu);
+    const GpuScope scope(context_.gpu.ordinal);
     const Slot& slot = slots_[steps_++ % kStepsAhead];
     await(slot);
     slot.inputs.send(context_, inputs, uploads_);
@@ -150,7 +150,7 @@ class Iteration final : public runtime::Iteration {
   }
 
   Tensor read(size_t part) override {
-    use(context_.gpu);
+    const GpuScope scope(context_.gpu.ordinal);
     for (size_t i = 0; i < slots_.size(); ++i) await(slots_[(steps_ + i) % kStepsAhead]);
     const ir::Value param = schedule_.graph->results.at(part);
     Tensor value(param.dtype(), param.shape());
@@ -161,7 +161,7 @@ class Iteration final : public runtime::Iteration {
 
   void write(size_t part, const Tensor& value) override {
     expect_types({&value, 1}, {&schedule_.graph->results.at(part), 1});
-    use(context_.gpu);
+    const GpuScope scope(context_.gpu.ordinal);
     stream_.copy(state_.get() + schedule_.output_offsets[part], value.bytes(), value.byte_size());
     stream_.finish();
   }
@@ -203,10 +203,12 @@ class Device final : public runtime::Accelerator {
   std::string objection(const ir::Node& node) const override { return cuda::objection(node); }
 
   std::unique_ptr<runtime::Plan> compile(ir::GraphPtr graph) override {
+    const GpuScope scope(context_.gpu.ordinal);
     return std::make_unique<Plan>(context_, *graph);
   }
 
   std::unique_ptr<runtime::Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
+    const GpuScope scope(context_.gpu.ordinal);
     return std::make_unique<Iteration>(context_, *graph, state);
   }
 
@@ -218,7 +220,7 @@ class Device final : public runtime::Accelerator {
 
 std::shared_ptr<runtime::Accelerator> open_gpu(int ordinal, Precision precision) {
   const Gpu gpu = find_gpu(ordinal);
-  use(gpu);
+  const GpuScope scope(gpu.ordinal);
   return std::make_shared<Device>(gpu, precision);
 }
 

@@ -4,7 +4,9 @@
 
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/products.h"
+#include "backends/cuda/tiling.h"
 #include "backends/cuda/writer.h"
+#include "base/convert.h"
 #include "base/error.h"
 
 namespace thaw::cuda {
@@ -48,6 +50,13 @@ std::optional<DnnEpilogue> match_dnn_epilogue(const Job& job) {
     return x.constant() && x.constant()->size() == 1 && x.constant()->item<float>() == 0;
   }));
   return epilogue.bias && value == group.stored[0] ? std::optional(epilogue) : std::nullopt;
+}
+
+// cuDNN does not say whether it multiplies weights by the gaps between a transposed convolution's inputs.
+bool may_be_finite(ir::Value filter) {
+  if (!filter.constant()) return true;
+  const Tensor weights = convert(*filter.constant(), DType::F32);
+  return std::ranges::all_of(weights.values<float>(), [](float w) { return std::isfinite(w); });
 }
 
 void add_transposition(Writer& writer, const Argument& matrix, DType dtype, int64_t rows, int64_t columns,
@@ -96,8 +105,9 @@ void add_dnn_candidates(const Job& job, const Geometry& geometry, std::vector<Ca
   constexpr int kChoices = 3;
   const DType dtype = job.group.head->types[0].dtype;
   if (dtype != DType::F32 && dtype != DType::F16) return;
-  // As matrix products, these multiply mostly zeros.
   const ir::Kind kind = job.group.head->kind();
+  if (kind == ir::Kind::ConvTranspose && !may_be_finite(job.group.head->inputs[1])) return;
+  // As matrix products, these multiply mostly zeros.
   const bool is_likeliest =
       (kind != ir::Kind::Conv && geometry.groups > 1) ||
       (kind == ir::Kind::ConvTranspose && geometry.product(&Geometry::Axis::stride) > 1);

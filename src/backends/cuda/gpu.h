@@ -1,7 +1,7 @@
 #pragma once
 
 // All that the back end asks of CUDA. toolkit/ implements it, and so does the tests' emulator. Functions act
-// on the GPU that the thread last chose with use(), and throw Error::Kind::Device.
+// on the GPU of the thread's innermost GpuScope, and throw Error::Kind::Device.
 
 #include <cstdint>
 #include <memory>
@@ -25,7 +25,18 @@ struct Gpu {
 
 int count_gpus();
 Gpu find_gpu(int ordinal);
-void use(const Gpu& gpu);
+
+// Makes a GPU the thread's own, and then gives the thread back as it was: the caller may use CUDA too.
+class GpuScope {
+ public:
+  explicit GpuScope(int ordinal);
+  ~GpuScope();
+  GpuScope(const GpuScope&) = delete;
+  GpuScope& operator=(const GpuScope&) = delete;
+
+ private:
+  void* callers_context_ = nullptr;
+};
 
 // Aligned to this, and never null.
 inline constexpr size_t kAlignment = 256;

@@ -257,7 +257,6 @@ class Scheduler {
 
 Schedule make_schedule(Context& context, const ir::Graph& graph, size_t state_count) {
   const std::lock_guard lock(context.mutex);
-  use(context.gpu);
   return Scheduler(context, graph, state_count).finish();
 }
 

@@ -81,18 +81,18 @@ class Stopwatch {
 
   std::vector<std::vector<uint64_t>> bind(const Recipe& recipe, std::span<const Launch* const> launches) {
     const auto key_of = [](const Argument& argument) {
-      return std::pair(argument.value.node, argument.number);
+      return std::pair(argument.source, argument.value ? argument.value.id() : argument.number);
     };
-    std::map<std::pair<const ir::Node*, uint64_t>, size_t> offsets;
+    std::map<std::pair<Argument::Source, uint64_t>, size_t> offsets;
     size_t bytes = 0;
     for (const Launch* launch : launches) {
       for (const Argument& argument : launch->arguments) {
         if (argument.source == Argument::Source::Number ||
             !offsets.try_emplace(key_of(argument), bytes).second)
           continue;
-        bytes +=
-            round_up(argument.value ? size_in_bytes(argument.value) : recipe.scratch_bytes[argument.number],
-                     kAlignment);
+        bytes += round_up(
+            argument.value ? size_in_bytes(argument.value) : recipe.scratch_bytes.at(argument.number),
+            kAlignment);
       }
     }
     if (bytes > capacity_) {
@@ -101,7 +101,7 @@ class Stopwatch {
       memory_ = allocate_on_gpu(bytes);
       capacity_ = bytes;
     }
-    stream_.fill(memory_.get(), 0x2c, bytes);  // Small normal numbers in every float type.
+    stream_.fill(memory_.get(), 0x3c, bytes);  // Ordinary numbers in every float type.
 
     std::vector<std::vector<uint64_t>> words;
     for (const Launch* launch : launches) {
@@ -128,10 +128,11 @@ struct Task {
 };
 
 // Algorithms round differently, and timings vary, so training times nothing: it must repeat exactly.
-// Nor does THAW_CUDA_ALGORITHM, which asks for the candidate of that name wherever there is one.
+// THAW_CUDA_ALGORITHM asks for the candidate of that name wherever there is one, or for the "fastest".
 std::optional<Recipe> forced_recipe(const Task& task) {
   const char* wanted = std::getenv("THAW_CUDA_ALGORITHM");
-  if (!wanted && !task.job.is_training && task.candidates.size() > 1) return {};
+  const bool is_timed = wanted ? wanted == std::string_view("fastest") : !task.job.is_training;
+  if (is_timed && task.candidates.size() > 1) return {};
   for (const Candidate& candidate : task.candidates) {
     if (!wanted || candidate.name != wanted) continue;
     if (std::optional<Recipe> recipe = written(candidate)) return recipe;
@@ -145,43 +146,64 @@ std::optional<Recipe> remembered_recipe(const Context& context, const Task& task
   return chosen != task.candidates.end() ? written(*chosen) : std::nullopt;
 }
 
+struct Contest {
+  const Task* task;
+  std::vector<Recipe> rivals;
+};
+
+// What the cost model is fitted to.
+void log_times(const Contest& contest, std::span<const double> seconds) {
+  const ir::Node& node = *contest.task->job.group.head;
+  fmt::print(stderr, "thaw: {} of {} and {} to {}\n", name_of(node.kind()), to_string(node.inputs[0].type()),
+             to_string(node.inputs[1].type()), to_string(node.types[0]));
+  for (size_t i = 0; i < seconds.size(); ++i) {
+    const std::string& name = contest.rivals[i].algorithm;
+    const double guess = std::ranges::find(contest.task->candidates, name, &Candidate::name)->seconds;
+    fmt::print(stderr, "  {:9.2f} us, guessed {:9.2f}: {}\n", 1e6 * seconds[i], 1e6 * guess, name);
+  }
+}
+
+const Recipe& winner_of(const Contest& contest, Stopwatch& stopwatch) {
+  std::vector<double> seconds;
+  for (const Recipe& rival : contest.rivals) {
+    try {
+      seconds.push_back(stopwatch.seconds(rival));
+    } catch (const Error&) {
+      // It may need more memory than is left, or a library may refuse what it offered.
+      if (seconds.empty()) throw;
+      seconds.push_back(INFINITY);
+    }
+  }
+  if (std::getenv("THAW_CUDA_LOG")) log_times(contest, seconds);
+  return contest.rivals[std::ranges::min_element(seconds) - seconds.begin()];
+}
+
 }  // namespace
 
 std::vector<Recipe> choose_recipes(Context& context, const Fusion& fusion, bool is_training) {
   std::deque<Task> tasks;
   std::vector<std::optional<Recipe>> chosen;
-  std::map<std::string, std::vector<Recipe>> contests;
+  std::map<std::string, Contest> contests;
   for (const Group* group : fusion.order()) {
     Task& task = tasks.emplace_back(Job{context.gpu, context.precision, is_training, fusion, *group});
     task.candidates = candidates_for(task.job);
     if (chosen.emplace_back(forced_recipe(task))) continue;
     task.problem = problem_of(task.job, task.candidates);
     if (contests.contains(task.problem) || (chosen.back() = remembered_recipe(context, task))) continue;
+    Contest& contest = contests[task.problem] = {&task};
     for (const Candidate& candidate : task.candidates) {
-      if (std::optional<Recipe> recipe = written(candidate))
-        contests[task.problem].push_back(std::move(*recipe));
+      if (std::optional<Recipe> recipe = written(candidate)) contest.rivals.push_back(std::move(*recipe));
     }
   }
 
   std::vector<Recipe*> pending;
-  for (auto& [problem, rivals] : contests) {
-    for (Recipe& rival : rivals) pending.push_back(&rival);
+  for (auto& [problem, contest] : contests) {
+    for (Recipe& rival : contest.rivals) pending.push_back(&rival);
   }
   load_all(context, pending, false);
   Stopwatch stopwatch(context.stream);
-  for (const auto& [problem, rivals] : contests) {
-    std::vector<double> seconds;
-    for (const Recipe& rival : rivals) {
-      try {
-        seconds.push_back(stopwatch.seconds(rival));
-      } catch (const Error&) {
-        // It may need more memory than is left, or a library may refuse what it offered.
-        if (seconds.empty()) throw;
-        seconds.push_back(INFINITY);
-      }
-    }
-    context.store_choice(problem, rivals[std::ranges::min_element(seconds) - seconds.begin()].algorithm);
-  }
+  for (const auto& [problem, contest] : contests)
+    context.store_choice(problem, winner_of(contest, stopwatch).algorithm);
 
   std::vector<Recipe> recipes;
   for (size_t i = 0; i < tasks.size(); ++i)

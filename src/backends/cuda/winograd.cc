@@ -1,11 +1,13 @@
-// 3x3 convolutions and their gradients as transforms around a batch of matrix products.
-
-#include <cmath>
+// 3x3 convolutions and their inputs' gradients as transforms around a batch of matrix products. Beside them
+// run the kernels that apply runtime/winograd_rule.h.
 
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/products.h"
+#include "backends/cuda/reductions.h"
+#include "backends/cuda/tiling.h"
 #include "backends/cuda/writer.h"
 #include "base/error.h"
+#include "runtime/filters.h"
 
 namespace thaw::cuda {
 namespace {
@@ -28,8 +30,7 @@ class Winograd {
 
   Gemm product(const Argument& a = {}, const Argument& b = {}) const {
     Gemm gemm{DType::F32, points(), tiles(), g_.filters, g_.channels};
-    if (is_filter_gradient()) std::swap(gemm.rows, gemm.depth);
-    gemm.a = gemm.matrix(a, gemm.rows, !is_filter_gradient(), gemm.rows * gemm.depth);
+    gemm.a = gemm.matrix(a, gemm.rows, true, gemm.rows * gemm.depth);
     gemm.b = gemm.matrix(b, gemm.columns, false, gemm.columns * gemm.depth);
     return gemm;
   }
@@ -44,28 +45,28 @@ class Winograd {
   }
 
   bool write(const GemmMethod& method, Recipe& recipe) const {
-    const ir::Values& in = job_.group.head->inputs;
-    const Argument a = transform("inputs", in[0], tiles() * g_.channels, recipe);
-    const Argument b = is_filter_gradient() ? transform("outputs", in[1], tiles() * g_.filters, recipe)
-                                            : transform("filter", in[1], g_.channels * g_.filters, recipe);
-    Gemm gemm = product(a, b);
+    const Argument images = Argument::of(job_.group.head->inputs[0]),
+                   filter = Argument::of(job_.group.head->inputs[1]);
+    const auto transform = [&](std::string_view call, const Argument& source, int64_t squares) {
+      return add_kernel(call, {source}, points() * squares, grid_for(squares), recipe);
+    };
+    const Argument inputs = transform("transform_inputs", images, tiles() * g_.channels);
+    Gemm gemm = product(inputs, transform("transform_filter", filter, g_.channels * g_.filters));
     gemm.target = recipe.add_scratch(gemm.result_size() * sizeof(float));
+    const Argument verdicts = judge_tiles(images, filter, recipe);
     if (!method.write(gemm, recipe)) return false;
 
     Writer writer;
-    std::string pointers = writer.pointer(*gemm.target, DType::F32);
-    for (int i = 0; i < 2 && !is_filter_gradient(); ++i)
-      pointers += ", " + writer.pointer(Argument::of(in[i]), DType::F32);
+    const std::string pointers = pointers_to({*gemm.target, verdicts, images, filter}, writer);
     writer.define_epilogue(job_, 1);
-    const std::string call = fmt::format("{}::finish_{}(*this, {});", type_name(),
-                                         is_filter_gradient() ? "filter" : "outputs", pointers);
-    recipe.launches.push_back(writer.finish("winograd", call, grid_for(gemm.rows * gemm.columns)));
+    recipe.launches.push_back(writer.finish("winograd",
+                                            fmt::format("{}::finish(*this{});", type_name(), pointers),
+                                            grid_for(gemm.rows * gemm.columns)));
     return true;
   }
 
  private:
   ir::Kind kind() const { return job_.group.head->kind(); }
-  bool is_filter_gradient() const { return kind() == ir::Kind::ConvFilterGrad; }
   int64_t points() const { return (tile_ + 2) * (tile_ + 2); }
   int64_t tiles() const {
     return g_.batch * ceil_div(g_.axes[1].output, tile_) * ceil_div(g_.axes[2].output, tile_);
@@ -75,14 +76,34 @@ class Winograd {
     return fmt::format("Winograd<{}, {}, {}>", g_.type_name(), tile_, kind() == ir::Kind::ConvTranspose);
   }
 
-  Argument transform(std::string_view what, ir::Value source, int64_t squares, Recipe& recipe) const {
-    Argument result = recipe.add_scratch(points() * squares * sizeof(float));
+  static std::string pointers_to(const std::vector<Argument>& sources, Writer& writer) {
+    std::string pointers;
+    for (const Argument& source : sources) pointers += ", " + writer.pointer(source, DType::F32);
+    return pointers;
+  }
+
+  // Returns the floats that it writes.
+  Argument add_kernel(std::string_view function, const std::vector<Argument>& sources, int64_t floats,
+                      const Grid& grid, Recipe& recipe) const {
+    Argument result = recipe.add_scratch(floats * sizeof(float));
     Writer writer;
-    const std::string to = writer.pointer(result.written(), DType::F32);
-    const std::string call = fmt::format("{}::transform_{}({}, {});", type_name(), what, to,
-                                         writer.pointer(Argument::of(source), DType::F32));
-    recipe.launches.push_back(writer.finish("winograd", call, grid_for(squares)));
+    const std::string to = writer.pointer(result.written(), DType::F32), from = pointers_to(sources, writer);
+    recipe.launches.push_back(
+        writer.finish("winograd", fmt::format("{}::{}({}{});", type_name(), function, to, from), grid));
     return result;
+  }
+
+  Argument judge_tiles(const Argument& images, const Argument& filter, Recipe& recipe) const {
+    const auto weigh = [&](std::string_view what, const std::vector<Argument>& sources, const Lines& lines,
+                           int64_t floats) {
+      return add_kernel(fmt::format("weigh_{}<{}>", what, lines.type_name()), sources, lines.count * floats,
+                        lines.grid(), recipe);
+    };
+    const Argument gains = weigh("channels", {filter}, {job_.gpu, g_.channels, 9 * g_.filters, true}, 1);
+    const Argument pixels =
+        weigh("pixels", {images, gains},
+              {job_.gpu, g_.input_pixels(), g_.channels / lanes_for(g_.channels), true}, 2);
+    return add_kernel("judge_tiles", {pixels}, 2 * tiles(), grid_for(tiles()), recipe);
   }
 
   const Job& job_;
@@ -90,25 +111,22 @@ class Winograd {
   int64_t tile_;
 };
 
-// As on the CPU, a filter that counts or averages keeps its zeros and whole numbers exact.
-bool looks_trained(std::span<const float> weights) {
-  const auto [low, high] = std::ranges::minmax(weights);
-  return low < 0 && high > 0 && std::ranges::any_of(weights, [](float w) { return w != std::floor(w); });
-}
-
 bool suits_winograd(const Job& job, const Geometry& g) {
   constexpr int64_t kFewestChannels = 32;
   const ir::Node& node = *job.group.head;
   const auto is_plain = [](const Geometry::Axis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  if (node.types[0].dtype != DType::F32 || allows_tensor_cores(job, DType::F32) || g.groups > 1 ||
-      g.taps() != 9 || g.axes[0].input * g.axes[0].output > 1 || g.axes[0].pad > 0 || !is_plain(g.axes[1]) ||
+  if (node.kind() == ir::Kind::ConvFilterGrad || node.types[0].dtype != DType::F32 ||
+      allows_tensor_cores(job, DType::F32) || g.groups > 1 || g.taps() != 9 ||
+      g.axes[0].input * g.axes[0].output > 1 || g.axes[0].pad > 0 || !is_plain(g.axes[1]) ||
       !is_plain(g.axes[2]) || std::min(g.channels, g.filters) < kFewestChannels) {
     return false;
   }
-  const Tensor* filter = node.kind() == ir::Kind::ConvFilterGrad ? nullptr : node.inputs[1].constant();
-  return filter ? looks_trained(filter->values<float>()) : job.is_training;
+  const Tensor* filter = node.inputs[1].constant();
+  return filter ? runtime::suits_winograd({filter->values<float>(), node.inputs[0].dim(-1),
+                                           node.result().dim(-1), node.kind() == ir::Kind::ConvTranspose})
+                : job.is_training;
 }
 
 }  // namespace

@@ -35,9 +35,15 @@ constexpr size_t kMemoryBytes = size_t{1} << 30, kPage = 4096, kStackBytes = 1 <
 
 std::mutex running;
 thread_local Work* t_recording = nullptr;
+thread_local int t_open_scopes = 0;
+
+void expect_scope() {
+  if (t_open_scopes == 0) throw Error(Error::Kind::Device, "the thread has chosen no GPU");
+}
 
 // Filled with NaNs, and followed by a page that faults.
 Memory allocate_guarded(size_t bytes, size_t alignment) {
+  expect_scope();
   if (bytes > kMemoryBytes) throw Error(Error::Kind::Device, "the GPU has no memory left");
   const size_t usable = round_up(bytes, kPage);
   auto* pages = static_cast<std::byte*>(
@@ -99,6 +105,7 @@ void run_grid(const Kernel& kernel, const Grid& grid, const void* arguments) {
 }  // namespace
 
 void perform(std::function<void()> work) {
+  expect_scope();
   if (t_recording) return t_recording->push_back(std::move(work));
   const std::lock_guard lock(running);
   work();
@@ -106,7 +113,8 @@ void perform(std::function<void()> work) {
 
 int count_gpus() { return 1; }
 Gpu find_gpu(int ordinal) { return {ordinal, "emulator", "", 90, 12, kMemoryBytes, 227 << 10}; }
-void use(const Gpu&) {}
+GpuScope::GpuScope(int) { ++t_open_scopes; }
+GpuScope::~GpuScope() { --t_open_scopes; }
 
 Memory allocate_on_gpu(size_t bytes) { return allocate_guarded(bytes, kAlignment); }
 Memory allocate_pinned(size_t bytes) { return allocate_guarded(bytes, kAlignment); }

@@ -71,7 +71,7 @@ void multiply_fragments(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsi
   } own = {};
   for (int i = 0; i < 6; ++i) {
     const unsigned word = i < 4 ? a[i] : i == 4 ? b0 : b1;
-    own.words[i][0] = kHalves ? from_half_bits(word) : __builtin_bit_cast(float, word);
+    own.words[i][0] = kHalves ? from_half_bits(word) : __builtin_bit_cast(float, word & ~0x1fffU);
     own.words[i][1] = kHalves ? from_half_bits(word >> 16) : 0;
   }
   const Fragments* lanes = exchange(own);

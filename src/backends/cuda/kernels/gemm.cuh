@@ -2,14 +2,15 @@
 
 // One matrix product serves dense layers, convolutions and both their gradients:
 //   result[batch, m, n] = sum over k of A(batch, m, k) * B(batch, n, k).
-// An operand says where its elements are. Runs of kRun of them lie together, along k or across it.
+// An operand says where its elements are. Runs of kRun of them lie together, along k or across it. Those that
+// do not exist are zeros of padding or, with kHasGaps, no terms at all.
 
 #include "window.cuh"
 
 template <uint32 kRowsOf, uint32 kDepthOf, bool kAlongDepthOf, uint32 kStride, uint32 kBatchStride>
 struct Matrix {
   static constexpr uint32 kRows = kRowsOf, kDepth = kDepthOf, kRun = kAlongDepthOf ? kDepth : kRows;
-  static constexpr bool kAlongDepth = kAlongDepthOf;
+  static constexpr bool kAlongDepth = kAlongDepthOf, kHasGaps = false;
   static DEVICE Place locate(uint32 batch, uint32 row, uint32 k) {
     return {batch * kBatchStride + (kAlongDepth ? row * kStride + k : k * kStride + row), true};
   }
@@ -20,7 +21,7 @@ template <class W, bool kBackwards>
 struct Patches {
   static constexpr uint32 kRun = kBackwards ? W::kGroupFilters : W::kGroupChannels;
   static constexpr uint32 kRows = kBackwards ? W::kInputs : W::kOutputs, kDepth = W::kTaps * kRun;
-  static constexpr bool kAlongDepth = true;
+  static constexpr bool kAlongDepth = true, kHasGaps = kBackwards;
   static DEVICE Place locate(uint32 group, uint32 row, uint32 k) {
     const Place pixel = kBackwards ? W::target(row, k / kRun) : W::source(row, k / kRun);
     return {(pixel.number * W::kGroups + group) * kRun + k % kRun, pixel.exists};
@@ -40,7 +41,7 @@ struct BackwardFilter {
 template <class Operand>
 struct Transposed {
   static constexpr uint32 kRows = Operand::kDepth, kDepth = Operand::kRows, kRun = Operand::kRun;
-  static constexpr bool kAlongDepth = !Operand::kAlongDepth;
+  static constexpr bool kAlongDepth = !Operand::kAlongDepth, kHasGaps = Operand::kHasGaps;
   static DEVICE Place locate(uint32 batch, uint32 row, uint32 k) { return Operand::locate(batch, k, row); }
 };
 
@@ -86,6 +87,7 @@ struct Cores {
   using Total = Wrapping<T>;
   static constexpr uint32 kRows = kRowsOf, kColumns = kColumnsOf, kStep = 4;
   static constexpr int kM = kRows / 4, kN = kColumns / 8;
+  static constexpr bool kNeedsFiniteOperands = false;
 
   const uint32 y = (this_thread() & 1) | (this_thread() >> 3 & 2), x = this_thread() >> 1 & 7;
   Total sums[kM][kN] = {};
@@ -154,6 +156,21 @@ DEVICE void prefetch_all(const T* elements, uint32 count) {
   for (uint32 i = (this_block() + this_thread() * block_count()); i < count / kLine;
        i += block_count() * kTeam)
     prefetch(elements + i * kLine);
+}
+
+// For sums that have met a NaN or an infinity, which the fast way may have spread.
+template <class A, class B, class T>
+RARELY_CALLED Working<T> plain_sum(const T* left, const T* right, uint32 batch, uint32 m, uint32 n,
+                                   uint32 first_k, uint32 count) {
+  Working<T> sum = 0;
+  NO_UNROLL
+  for (uint32 k = first_k; k < least(first_k + count, A::kDepth); ++k) {
+    const Place place = A::locate(batch, m, k);
+    if (A::kHasGaps && !place.exists) continue;
+    const Working<T> a = place.exists ? Working<T>(left[place.number]) : 0;
+    sum = fma(a, Working<T>(right[B::locate(batch, n, k).number]), sum);
+  }
+  return sum;
 }
 
 // With kInterleaved, the result is [m, batch, n]. If there are more blocks than tiles, each takes `steps`
@@ -233,6 +250,13 @@ DEVICE void gemm(const Kernel& kernel, const T* left, const T* right, uint32 ste
       const uint32 m = least(m0 + row, kM - 1), n = least(n0 + column, kN - kLanes);
       places[j] = {(part * kBatches * kM + (kInterleaved ? m * kBatches + batch : batch * kM + m)) * kN + n,
                    m == m0 + i / kRuns && row == i / kRuns && n == n0 + column};
+      if constexpr (Warp::kNeedsFiniteOperands || (A::kHasGaps && kIsFloat<T>)) {
+        FOR(l, kLanes)
+          if (sums[l] * 0 != 0) {
+            sums[l] = plain_sum<A, B>(left, right, batch, m, n + l, first_step * Tile::kDepth,
+                                      steps * Tile::kDepth);
+          }
+      }
       results[j] = kernel.compute(places[j].number, sums);
     }
     FOR(j, kAtOnce)

@@ -3,7 +3,11 @@
 // Winograd's F(kTile, 3): the transforms on either side of (kTile + 2)^2 matrix products. Transformed arrays
 // are [point, tile, channel] or [point, channel, filter].
 
+#include "reduce.cuh"
 #include "window.cuh"
+#include "winograd_rule.h"
+
+namespace rule = thaw::winograd;
 
 // The three matrices, each with a row for each point, from Toom and Cook's construction. Points near 1 round
 // several times less than the usual 0, +-1, +-2.
@@ -55,6 +59,18 @@ DEVICE void transform(float (&to)[kTo][kTo], const float (&from)[kFrom][kFrom], 
     return all.matrix[row][column];   \
   }
 
+// The reducer of a pixel's channels.
+struct PixelTerms {
+  struct Total {
+    float sum, largest;
+    bool is_all_zero;
+  };
+  static DEVICE Total none() { return {0, 0, true}; }
+  static DEVICE Total join(Total a, Total b) {
+    return {a.sum + b.sum, op_max(a.largest, b.largest), a.is_all_zero && b.is_all_zero};
+  }
+};
+
 // With kBackwards, W describes the gradient of a convolution as a convolution, whose filter is turned over.
 template <class W, int kTile, bool kBackwards>
 struct Winograd {
@@ -79,13 +95,6 @@ struct Winograd {
       FOR(x, kSize) square[y][x] = read(y, x);
     transform(result, square, weight);
     FOR(p, kPoints * kPoints) points[p * kCount + this_task()] = result[p / kPoints][p % kPoints];
-  }
-
-  template <uint32 kCount, int kSize, class Weight>
-  static DEVICE void from_points(float (&square)[kSize][kSize], const float* points, Weight weight) {
-    float values[kPoints][kPoints];
-    FOR(p, kPoints * kPoints) values[p / kPoints][p % kPoints] = points[p * kCount + this_task()];
-    transform(square, values, weight);
   }
 
   // This task's channel of a pixel of its tile.
@@ -117,37 +126,77 @@ struct Winograd {
         ENTRY_OF(image, i, k));
   }
 
-  static DEVICE void transform_outputs(float* points, const float* gradient) {
-    to_points<kTiles * W::kFilters, kTile>(
-        points, [&](int y, int x) { return read(gradient, output(y, x)); }, ENTRY_OF(output, i, k));
+  template <class Lines>
+  static DEVICE void weigh_channels(float* gains, const float* filter) {
+    reduce<reduce_sum<float>, Lines, 1>(
+        [&](uint32 channel, uint32 at) {
+          const float weight = filter[weight_at(at / W::kFilters, channel, at % W::kFilters)];
+          return weight * weight;
+        },
+        [&](uint32 channel, uint32, float squares) { gains[channel] = rule::gain(squares); });
+  }
+
+  template <class Lines>
+  static DEVICE void weigh_pixels(float* pixels, const float* images, const float* gains) {
+    constexpr int kLanes = W::kChannels / Lines::kLength;
+    reduce<PixelTerms, Lines, 1>(
+        [&](uint32 pixel, uint32 at) {
+          const Vec<float, kLanes> x = lanes_at<kLanes>(images, pixel * W::kChannels + at * kLanes),
+                                   gain = lanes_at<kLanes>(gains, at * kLanes);
+          LET(float, terms, gain[l] * x[l] * x[l]);
+          PixelTerms::Total total = PixelTerms::none();
+          FOR(l, kLanes) total = PixelTerms::join(total, {terms[l], terms[l], x[l] == 0});
+          return total;
+        },
+        [&](uint32 pixel, uint32, PixelTerms::Total total) {
+          reinterpret_cast<rule::Pixel*>(pixels)[pixel] =
+              rule::pixel(total.sum, total.largest, total.is_all_zero);
+        });
+  }
+
+  static DEVICE void judge_tiles(float* verdicts, const float* pixels) {
+    await_inputs();
+    if (this_task() >= kTiles) return;
+    rule::Pixel tile[kPoints * kPoints] = {};
+    FOR(p, kPoints * kPoints) {
+      const Place pixel = element<Y::kInput, X::kInput, 1>(p / kPoints - Y::kPad, p % kPoints - X::kPad);
+      if (pixel.exists) tile[p] = reinterpret_cast<const rule::Pixel*>(pixels)[pixel.number];
+    }
+    reinterpret_cast<rule::Verdict*>(verdicts)[this_task()] = rule::judge_tile(tile, {kTile, 3}, {kTile, 3});
   }
 
   static RARELY_CALLED float directly(const float* images, const float* filter, uint32 i) {
     float sum = 0;
     NO_UNROLL
-    for (uint32 k = 0; k < 9 * W::kChannels; ++k) {
-      const uint32 tap = k / W::kChannels, channel = k % W::kChannels;
+    for (uint32 tap = 0; tap < 9; ++tap) {
       const Place pixel = W::source(i / W::kFilters, tap);
-      const float x = read(images, {pixel.number * W::kChannels + channel, pixel.exists});
-      sum = fma(x, filter[weight_at(tap, channel, i % W::kFilters)], sum);
+      if (kBackwards && !pixel.exists) continue;
+      for (uint32 channel = 0; channel < W::kChannels; ++channel) {
+        const float x = read(images, {pixel.number * W::kChannels + channel, pixel.exists});
+        sum = fma(x, filter[weight_at(tap, channel, i % W::kFilters)], sum);
+      }
     }
     return sum;
   }
 
-  // A NaN or an infinity spreads through its tile, so outputs that are not finite are computed again.
   template <class Kernel>
-  static DEVICE void finish_outputs(const Kernel& kernel, const float* points, const float* images,
-                                    const float* filter) {
+  static DEVICE void finish(const Kernel& kernel, const float* points, const float* verdicts,
+                            const float* images, const float* filter) {
+    constexpr uint32 kCount = kTiles * W::kFilters;
     await_inputs();
-    if (this_task() >= kTiles * W::kFilters) return;
-    float square[kTile][kTile], poison = 0;
-    from_points<kTiles * W::kFilters>(square, points, ENTRY_OF(output, k, i));
-    FOR(y, kTile)
-      FOR(x, kTile) poison = fma(square[y][x], 0.0F, poison);
-    if (poison != 0) {
+    if (this_task() >= kCount) return;
+    float sums[kPoints][kPoints], square[kTile][kTile];
+    FOR(p, kPoints * kPoints) sums[p / kPoints][p % kPoints] = points[p * kCount + this_task()];
+    const auto [direct, zero] = reinterpret_cast<const rule::Verdict*>(verdicts)[this_task() / W::kFilters];
+    transform(square, sums, ENTRY_OF(output, k, i));
+    if (direct | zero) {
       FOR(y, kTile)
-        FOR(x, kTile)
-          if (output(y, x).exists) square[y][x] = directly(images, filter, output(y, x).number);
+        FOR(x, kTile) {
+          const uint32 own = 1U << (y * kTile + x);
+          if (zero & own) square[y][x] = 0;
+          if (direct & own && output(y, x).exists)
+            square[y][x] = directly(images, filter, output(y, x).number);
+        }
     }
     typename Kernel::Results results[kTile][kTile];
     FOR(y, kTile)
@@ -158,16 +207,5 @@ struct Winograd {
     FOR(y, kTile)
       FOR(x, kTile)
         if (output(y, x).exists) kernel.store(output(y, x).number, results[y][x]);
-  }
-
-  template <class Kernel>
-  static DEVICE void finish_filter(const Kernel& kernel, const float* points) {
-    await_inputs();
-    if (this_task() >= kPairs) return;
-    float square[3][3];
-    from_points<kPairs>(square, points, ENTRY_OF(filter, k, i));
-    typename Kernel::Results results[9];
-    FOR(tap, 9) results[tap] = kernel.compute(tap * kPairs + this_task(), &square[tap / 3][tap % 3]);
-    FOR(tap, 9) kernel.store(tap * kPairs + this_task(), results[tap]);
   }
 };

@@ -1,6 +1,7 @@
 // gpu.h on CUDA's runtime, which finds the driver only when it is first called.
 
 #include <cublasLt.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 #include <nvrtc.h>
@@ -35,10 +36,28 @@ std::recursive_mutex& recording_mutex() {
   return mutex;
 }
 
-template <auto kRelease, class Handle>
-void release(Handle handle) {
-  const std::lock_guard lock(recording_mutex());
-  kRelease(handle);
+// Any thread may drop the last reference, whichever GPU it is on.
+template <class Handle, class Release>
+std::shared_ptr<Handle> owned(Handle* handle, Release release) {
+  int ordinal = 0;
+  cudaGetDevice(&ordinal);
+  return {
+      handle, [=](Handle* own) {
+        const std::lock_guard lock(recording_mutex());
+        try {
+          const GpuScope scope(ordinal);
+          release(own);
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed holds nothing more.
+        }
+      }};
+}
+
+// One of the driver's own, which the module does not link.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION, cudaEnableDefault));
+  return reinterpret_cast<Function*>(address);
 }
 
 int attribute(cudaDeviceAttr which, int ordinal) {
@@ -93,7 +112,17 @@ Gpu find_gpu(int ordinal) {
           static_cast<size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal))};
 }
 
-void use(const Gpu& gpu) { check(cudaSetDevice(gpu.ordinal)); }
+// The context is put back, and not the ordinal: for a thread that had none, that would start GPU 0.
+GpuScope::GpuScope(int ordinal) {
+  static auto* const get_context = driver_function<CUresult(void**)>("cuCtxGetCurrent");
+  get_context(&callers_context_);
+  check(cudaSetDevice(ordinal));
+}
+
+GpuScope::~GpuScope() {
+  static auto* const set_context = driver_function<CUresult(void*)>("cuCtxSetCurrent");
+  set_context(callers_context_);
+}
 
 Memory allocate_on_gpu(size_t bytes) {
   void* memory = nullptr;
@@ -107,7 +136,7 @@ Memory allocate_on_gpu(size_t bytes) {
                             (bytes >> 20) + 1, free >> 20, total >> 20));
   }
   check(status);
-  return {static_cast<std::byte*>(memory), release<cudaFree, void*>};
+  return owned(static_cast<std::byte*>(memory), cudaFree);
 }
 
 Memory allocate_pinned(size_t bytes) {
@@ -120,7 +149,7 @@ Memory allocate_pinned(size_t bytes) {
         fmt::format("there is no memory left to pass {} bytes to the GPU\ntry a smaller batch", bytes));
   }
   check(status);
-  return {static_cast<std::byte*>(memory), release<cudaFreeHost, void*>};
+  return owned(static_cast<std::byte*>(memory), cudaFreeHost);
 }
 
 std::string compile_kernel(const std::string& source, int architecture) {
@@ -151,7 +180,7 @@ std::string compile_kernel(const std::string& source, int architecture) {
 std::shared_ptr<const Kernel> load_kernel(const Gpu& gpu, const std::string& machine_code) {
   cudaLibrary_t library = nullptr;
   check(cudaLibraryLoadData(&library, machine_code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-  Kernel kernel{{library, release<cudaLibraryUnload, cudaLibrary_t>}, nullptr, gpu.architecture >= 90};
+  Kernel kernel{owned(library, cudaLibraryUnload), nullptr, gpu.architecture >= 90};
   check(cudaLibraryGetKernel(&kernel.function, library, "thaw_kernel"));
   check(cudaKernelSetAttributeForDevice(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                         static_cast<int>(gpu.shared_bytes), gpu.ordinal));
@@ -161,7 +190,7 @@ std::shared_ptr<const Kernel> load_kernel(const Gpu& gpu, const std::string& mac
 Event::Event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreate(&event));
-  handle_ = {event, cudaEventDestroy};
+  handle_ = owned(event, cudaEventDestroy);
 }
 
 void Event::wait() const { check(cudaEventSynchronize(static_cast<cudaEvent_t>(handle_.get()))); }
@@ -176,10 +205,10 @@ double Event::seconds_since(const Event& start) const {
 Stream::Stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  handle_ = {stream, [](cudaStream_t own) {
-               cudaStreamSynchronize(own);
-               cudaStreamDestroy(own);
-             }};
+  handle_ = owned(stream, [](cudaStream_t own) {
+    cudaStreamSynchronize(own);
+    cudaStreamDestroy(own);
+  });
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) const {
@@ -251,7 +280,7 @@ Replay::Replay(const Stream& stream, std::span<const std::vector<int>> predecess
   check(cudaStreamEndCapture(recorder, &graph));
   cudaGraphExec_t instance = nullptr;
   check(cudaGraphInstantiate(&instance, graph));
-  handle_ = {instance, cudaGraphExecDestroy};
+  handle_ = owned(instance, cudaGraphExecDestroy);
 }
 
 void Replay::start(const Stream& stream) const {
