@@ -78,12 +78,16 @@ test-neon:
 	@$(INSTALL) build test neon
 	scripts/test-neon.sh
 
-.PHONY: bench-cuda
+.PHONY: gpu-kit bench-cuda
 
-# Needs a GPU, and a PYTHON with torch and tensorboard.
-bench-cuda: with-tests
-	cmake --build build --parallel $(JOBS) --target thaw thaw_cuda devices_test cuda_test
-	$(PYTHON) -m bench.cuda $(BENCH)
+gpu-kit: with-tests
+	@$(INSTALL) gpu-kit
+	cmake --build build --parallel $(JOBS) --target thaw thaw_c thaw_cuda devices_test cuda_test
+	scripts/make-gpu-kit.sh build build/gpu-kit
+
+# Needs a GPU, and a PYTHON with torch, tensorboard and onnxruntime.
+bench-cuda: gpu-kit
+	PYTHON=$(PYTHON) build/gpu-kit/run $(BENCH)
 
 .PHONY: board synthesis bench-fpga test-hardware
 

@@ -1,1 +1,1 @@
-"""Checks the CUDA back end on a GPU, and times it against PyTorch."""
+"""The GPU kit: checks the CUDA back end and times it against PyTorch, and times the CPU on many cores."""

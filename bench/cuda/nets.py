@@ -1,28 +1,25 @@
-"""ResNet-50 and MobileNet v2 with seeded weights, as lists of layers and as GraphDefs.
-
-A machine with a GPU and PyTorch seldom has TensorFlow, so the messages are TensorBoard's.
-"""
+"""ResNet-50, MobileNet v2 and BERT-base with seeded weights, as lists of layers that each engine builds."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tensorboard.compat.proto import graph_pb2, types_pb2
 
 Array = NDArray[np.float32]
 SIDE = 224
+TOKENS, VOCABULARY, HEADS = 128, 30522, 12
 EPSILON = 1e-5
 
 
 @dataclass
 class Layer:
-    """Its operands are the results of earlier layers, counted from 1; 0 is the image."""
+    """Its operands are the results of earlier layers, counted from 1; 0 is the input."""
 
-    kind: str  # conv, with batch norm; pool; or classifier.
+    kind: str  # conv, with batch norm; pool; embedding; attention; dense; norm; or classifier.
     operand: int
     weights: Array = field(default_factory=lambda: np.zeros(0, np.float32))  # As TensorFlow lays them out.
-    vectors: list[Array] = field(default_factory=list)  # Scale, offset, mean and variance; or a bias.
+    vectors: list[Array] = field(default_factory=list)  # Scale, offset, mean and variance; a bias; or positions.
     stride: int = 1
     depthwise: bool = False
     residual: int | None = None
@@ -36,7 +33,17 @@ class Net:
         self.random = np.random.default_rng(0)
 
     def draw(self, shape: tuple[int, ...], spread: float, centre: float = 0) -> Array:
-        return (centre + self.random.uniform(-spread, spread, shape)).astype(np.float32)
+        return self.random.random(shape, np.float32) * np.float32(2 * spread) + np.float32(centre - spread)
+
+    def reads_text(self) -> bool:
+        return self.layers[0].kind == "embedding"
+
+    def draw_input(self, batch: int) -> NDArray[Any]:
+        """Images, or tokens that are padded with zeros."""
+        if not self.reads_text():
+            return self.draw((batch, SIDE, SIDE, 3), 1)
+        is_kept = np.arange(TOKENS) < self.random.integers(TOKENS // 2, TOKENS, (batch, 1))
+        return self.random.integers(1, VOCABULARY, (batch, TOKENS), np.int32) * is_kept
 
     def add(self, layer: Layer, channels: int) -> int:
         self.layers.append(layer)
@@ -61,9 +68,26 @@ class Net:
         norm = [self.draw((channels,), 0.1, centre) for centre in (1, 0, 0, 1)]
         return self.add(Layer("conv", x, weights, norm, stride, not filters, residual, activation), channels)
 
+    def dense(
+        self, x: int, units: int, activation: str = "", residual: int | None = None, kind: str = "dense"
+    ) -> int:
+        weights = self.draw((self.channels[x], units), (3 / self.channels[x]) ** 0.5)
+        bias = self.draw((units,), 0.1)
+        return self.add(Layer(kind, x, weights, [bias], residual=residual, activation=activation), units)
+
+    def attend(self, x: int) -> int:
+        """The weights give the queries, the keys and the values, side by side."""
+        attended = self.dense(x, 3 * self.channels[x], kind="attention")
+        self.channels[attended] = self.channels[x]
+        return attended
+
+    def norm(self, x: int) -> int:
+        vectors = [self.draw((self.channels[x],), 0.1, centre) for centre in (1, 0)]
+        return self.add(Layer("norm", x, vectors=vectors), self.channels[x])
+
     def classify(self, x: int) -> "Net":
-        weights = self.draw((self.channels[x], 1000), (3 / self.channels[x]) ** 0.5)
-        self.add(Layer("classifier", x, weights, [self.draw((1000,), 0.1)]), 1000)
+        """From the mean over all pixels or tokens."""
+        self.dense(x, 1000, kind="classifier")
         return self
 
 
@@ -90,55 +114,14 @@ def mobilenet_v2() -> Net:
     return net.classify(net.conv(x, 1, 1280, 1, "Relu6"))
 
 
-NETS = {"resnet50": resnet50, "mobilenet_v2": mobilenet_v2}
+def bert_base() -> Net:
+    net, width = Net(), 768
+    words, positions = net.draw((VOCABULARY, width), 1), net.draw((TOKENS, width), 1)
+    x = net.norm(net.add(Layer("embedding", 0, words, [positions]), width))
+    for _ in range(12):
+        x = net.norm(net.dense(net.attend(x), width, residual=x))
+        x = net.norm(net.dense(net.dense(x, 4 * width, "Gelu"), width, residual=x))
+    return net.classify(x)
 
 
-def graph_def(net: Net) -> bytes:
-    """From `image` to `logits`. Batch norm is left for the engine to fold."""
-    graph = graph_pb2.GraphDef()
-
-    def node(op: str, *inputs: str, **attributes: Any) -> str:
-        added = graph.node.add(name=f"{op}_{len(graph.node)}", op=op, input=inputs)
-        added.attr["T"].type = types_pb2.DT_FLOAT
-        for name, value in attributes.items():
-            if isinstance(value, list):
-                added.attr[name].list.i.extend(value)
-            else:
-                setattr(added.attr[name], {bytes: "s", bool: "b", float: "f"}[type(value)], value)
-        return str(added.name)
-
-    def constant(array: NDArray[Any]) -> str:
-        added = graph.node.add(name=f"Const_{len(graph.node)}", op="Const")
-        tensor = added.attr["value"].tensor
-        tensor.dtype = types_pb2.DT_FLOAT if array.dtype == np.float32 else types_pb2.DT_INT32
-        added.attr["dtype"].type = tensor.dtype
-        tensor.tensor_content = array.tobytes()
-        for size in array.shape:
-            tensor.tensor_shape.dim.add(size=size)
-        return str(added.name)
-
-    def window(size: int, stride: int) -> dict[str, Any]:
-        margins = [0, 0, *[size // 2] * 4, 0, 0]
-        return {"strides": [1, stride, stride, 1], "padding": b"EXPLICIT", "explicit_paddings": margins}
-
-    image = graph.node.add(name="image", op="Placeholder")
-    image.attr["dtype"].type = types_pb2.DT_FLOAT
-    for size in -1, SIDE, SIDE, 3:
-        image.attr["shape"].shape.dim.add(size=size)
-    names = ["image"]
-    for layer in net.layers:
-        x = names[layer.operand]
-        if layer.kind == "pool":
-            x = node("MaxPool", x, ksize=[1, 3, 3, 1], **window(3, 2))
-        elif layer.kind == "classifier":
-            x = node("Mean", x, constant(np.array([1, 2], np.int32)))
-            x = node("BiasAdd", node("MatMul", x, constant(layer.weights)), constant(layer.vectors[0]))
-        else:
-            op = "DepthwiseConv2dNative" if layer.depthwise else "Conv2D"
-            x = node(op, x, constant(layer.weights), **window(len(layer.weights), layer.stride))
-            x = node("FusedBatchNorm", x, *map(constant, layer.vectors), epsilon=EPSILON, is_training=False)
-            x = x if layer.residual is None else node("AddV2", x, names[layer.residual])
-            x = node(layer.activation, x) if layer.activation else x
-        names.append(x)
-    graph.node[-1].name = "logits"
-    return bytes(graph.SerializeToString())
+NETS = {"resnet50": resnet50, "mobilenet_v2": mobilenet_v2, "bert_base": bert_base}
