@@ -24,6 +24,8 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 # Some libraries bring this flag, and the precompiled header serves only files that agree with it.
 add_compile_options(-pthread)
 add_link_options(LINKER:--as-needed)
+# The pool's threads never end, so their code must stay after dlclose.
+add_link_options(LINKER:-z,nodelete)
 
 find_program(CCACHE ccache)
 if(CCACHE)

@@ -8,7 +8,7 @@
 #include "backends/fpga/device.h"
 #include "base/error.h"
 #include "base/module.h"
-#include "base/team.h"
+#include "base/processor.h"
 #include "runtime/fallback.h"
 #include "thaw/devices.h"
 

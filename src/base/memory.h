@@ -6,6 +6,7 @@
 namespace thaw {
 
 inline constexpr size_t kCacheLine = 64;
+inline constexpr size_t kHugePage = size_t{2} << 20;
 
 inline constexpr size_t kAlignedBytes = 1024;
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/team.h"
+#include "base/processor.h"
 #include "formats/file.h"
 #include "harness/job.h"
 #include "harness/text.h"

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "base/team.h"
+#include "base/processor.h"
 #include "harness/bench.h"
 #include "train/trainer.h"
 

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "base/error.h"
-#include "base/limits.h"
 #include "base/memory.h"
 #include "base/shape.h"
 
@@ -82,26 +80,6 @@ ArenaLayout plan_arena(std::span<const Lifetime> buffers) {
   }
   layout.bytes = heap.size();
   return layout;
-}
-
-ArenaPool::Lease::Lease(ArenaPool& pool, size_t bytes) : pool_(pool) {
-  if (bytes > static_cast<size_t>(max_tensor_bytes())) {
-    fail("the run needs {} bytes at once, which is more than this machine's memory\ntry a smaller batch",
-         bytes);
-  }
-  if (const std::lock_guard lock(pool.mutex_); !pool.idle_.empty()) {
-    block_ = std::move(pool.idle_.back());
-    pool.idle_.pop_back();
-  }
-  if (block_.bytes < bytes) {
-    block_ = {};
-    block_ = {allocate(bytes), bytes};
-  }
-}
-
-ArenaPool::Lease::~Lease() {
-  const std::lock_guard lock(pool_.mutex_);
-  pool_.idle_.push_back(std::move(block_));
 }
 
 }  // namespace thaw::runtime

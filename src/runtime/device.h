@@ -17,6 +17,9 @@ class Plan {
 
   // Appends its steps to `profile`, if there is one.
   virtual std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const = 0;
+
+  // What it keeps between calls in an accelerator's memory, besides the weights.
+  virtual size_t device_bytes() const { return 0; }
 };
 
 // A graph from (state..., inputs...) to the next state, such as a step of training, with the state that it

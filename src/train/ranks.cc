@@ -10,7 +10,7 @@
 #include "base/control_groups.h"
 #include "base/error.h"
 #include "base/module.h"
-#include "base/team.h"
+#include "base/processor.h"
 #include "mpi/module.h"
 
 namespace thaw::train {

@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "base/team.h"
+#include "runtime/thread_pool.h"
 #include "import/text_graph.h"
 
 namespace thaw::testing {
@@ -87,11 +87,11 @@ TEST(Threads, ShareTablesAndRandomStreams) {
 }
 
 TEST(Threads, ATeamRunsEachTaskOnceWhoeverAsks) {
-  Team team(3);
+  const ThreadBudget threads(3);
   on_threads([&](int /*thread*/) {
     for (int job = 0; job < 200; ++job) {
       std::vector<int> runs(job % 17);
-      team.run(std::ssize(runs), [&](int64_t task, int /*worker*/) { ++runs[task]; });
+      threads.parallel_for(std::ssize(runs), [&](int64_t task, int /*worker*/) { ++runs[task]; });
       EXPECT_EQ(runs, std::vector<int>(runs.size(), 1));
       if (job % 50 == 0)
         std::this_thread::sleep_for(std::chrono::milliseconds(3));  // The workers fall asleep.

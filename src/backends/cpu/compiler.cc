@@ -217,10 +217,10 @@ class Compiler {
       Step* const step = it->get();
       step->bind(context_);
       step->work = work_of(*step);
-      if (step->first_weights(0, context_.team.size()).bytes > 0) {
+      if (step->first_weights(0, context_.threads.size()).bytes > 0) {
         step->next_weights = std::exchange(weights, {});
-        for (int worker = 0; worker < context_.team.size(); ++worker)
-          weights.push_back(step->first_weights(worker, context_.team.size()));
+        for (int worker = 0; worker < context_.threads.size(); ++worker)
+          weights.push_back(step->first_weights(worker, context_.threads.size()));
       }
       schedule_.scratch_bytes =
           std::max<size_t>(schedule_.scratch_bytes, round_up(step->scratch_bytes, kCacheLine));

@@ -43,8 +43,8 @@ std::shared_ptr<float> WeightCache::reserve(size_t bytes) {
           static_cast<float*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes) / sizeof(float)};
 }
 
-Context::Context(runtime::Device& device, int threads)
-    : device(device), team(threads > 0 ? threads : available_threads()) {
+Context::Context(runtime::Device& device, int thread_count)
+    : device(device), threads(thread_count) {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   cache_bytes = reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 1 << 20;
 }
@@ -53,11 +53,11 @@ int64_t Context::task_count(double cycles, int64_t most) const {
   // Handing a task to another core, with its data, costs a good part of this.
   constexpr double kLeastCycles = 8000;
   constexpr int64_t kTasksPerThread = 4;
-  const int64_t threads = team.size();
+  const int64_t budget = threads.size();
   auto tasks = static_cast<int64_t>(
-      std::min<double>(cycles / kLeastCycles, threads > 1 ? threads * kTasksPerThread : 1));
+      std::min<double>(cycles / kLeastCycles, budget > 1 ? budget * kTasksPerThread : 1));
   tasks = std::clamp<int64_t>(tasks, 1, std::max<int64_t>(most, 1));
-  return tasks > threads && tasks < most ? tasks / threads * threads : tasks;
+  return tasks > budget && tasks < most ? tasks / budget * budget : tasks;
 }
 
 }  // namespace thaw::cpu

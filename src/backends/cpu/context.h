@@ -5,11 +5,12 @@
 #include <string>
 
 #include "base/function_ref.h"
-#include "base/team.h"
-#include "runtime/arena.h"
+#include "runtime/thread_pool.h"
 #include "runtime/device.h"
 
 namespace thaw::cpu {
+
+using runtime::ThreadBudget;
 
 // Weights in a kernel's layout. Each is packed once, and lives as long as some plan uses it.
 class WeightCache {
@@ -31,15 +32,14 @@ class WeightCache {
 
 // What all the plans of one model share.
 struct Context {
-  Context(runtime::Device& device, int threads);
+  Context(runtime::Device& device, int thread_count);
 
   // Into how many tasks to cut work of about so many cycles. Several for each thread even out their speeds.
   int64_t task_count(double cycles, int64_t most) const;
 
   runtime::Device& device;
-  Team team;
+  const ThreadBudget threads;
   WeightCache weights;
-  runtime::ArenaPool arenas;
   int64_t cache_bytes;  // Of one core's own level-2 cache.
 };
 
@@ -49,7 +49,7 @@ struct Workspace {
     return reinterpret_cast<float*>(first_scratch + worker * scratch_bytes);
   }
 
-  Team& team;
+  const ThreadBudget& threads;
   float* shared;
   std::byte* first_scratch;
   size_t scratch_bytes;

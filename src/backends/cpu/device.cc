@@ -1,7 +1,10 @@
 #include "backends/cpu/device.h"
 
 #include "backends/cpu/compiler.h"
-#include "base/memory.h"
+#include "base/cached_block.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/processor.h"
 
 namespace thaw::cpu {
 namespace {
@@ -30,18 +33,22 @@ double append_profile(const Block& block, StepTimes& times, double now, Profile&
 class Executable {
  public:
   Executable(Context& context, ir::GraphPtr graph, size_t state_count)
-      : context_(context), graph_(std::move(graph)), schedule_(compile(context, *graph_, state_count)) {}
+      : context_(context), graph_(std::move(graph)), schedule_(compile(context, *graph_, state_count)) {
+    if (memory_bytes() > static_cast<size_t>(max_tensor_bytes())) {
+      fail("the run needs {} bytes at once, which is more than this machine's memory\ntry a smaller batch",
+           memory_bytes());
+    }
+  }
 
   const Schedule& schedule() const { return schedule_; }
 
   size_t memory_bytes() const {
-    const size_t scratch = schedule_.shared_bytes + context_.team.size() * schedule_.scratch_bytes;
-    return std::max(schedule_.arena_bytes + scratch, kAlignedBytes);
+    return schedule_.arena_bytes + schedule_.shared_bytes + context_.threads.size() * schedule_.scratch_bytes;
   }
 
   std::unique_ptr<Frame> make_frame() const {
     auto frame = std::make_unique<Frame>();
-    frame->team = &context_.team;
+    frame->threads = &context_.threads;
     frame->scratch_bytes = schedule_.scratch_bytes;
     frame->addresses.resize(schedule_.buffers.size());
     frame->tensors.resize(schedule_.buffers.size());
@@ -58,6 +65,7 @@ class Executable {
   }
 
   void run(Frame& frame, std::span<const Tensor> arguments, Profile* profile) const {
+    const runtime::BusyThread busy;
     const FlushSubnormals flush;
     for (size_t i = 0; i < arguments.size(); ++i) frame.hold(schedule_.params[i], arguments[i]);
     StepTimes times;
@@ -75,8 +83,7 @@ class Executable {
 
 class Plan final : public runtime::Plan {
  public:
-  Plan(Context& context, ir::GraphPtr graph)
-      : arenas_(context.arenas), executable_(context, std::move(graph), 0) {
+  Plan(Context& context, ir::GraphPtr graph) : executable_(context, std::move(graph), 0) {
     const std::vector<Buffer>& buffers = executable_.schedule().buffers;
     for (size_t i = 0; i < buffers.size(); ++i) {
       if (buffers[i].held && !buffers[i].constant) temporaries_.push_back(i);
@@ -84,7 +91,7 @@ class Plan final : public runtime::Plan {
   }
 
   std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
-    const runtime::ArenaPool::Lease arena(arenas_, executable_.memory_bytes());
+    const CachedBlock arena(executable_.memory_bytes(), CachedBlock::Use::Arena);
     std::unique_ptr<Frame> frame = take_frame();
     executable_.lay_out(*frame, arena.data());
     executable_.run(*frame, arguments, profile);
@@ -108,7 +115,6 @@ class Plan final : public runtime::Plan {
     return executable_.make_frame();
   }
 
-  runtime::ArenaPool& arenas_;
   Executable executable_;
   std::vector<size_t> temporaries_;
   mutable std::mutex mutex_;
@@ -120,7 +126,7 @@ class Iteration final : public runtime::Iteration {
  public:
   Iteration(Context& context, ir::GraphPtr graph, std::vector<Tensor> state)
       : executable_(context, std::move(graph), state.size()),
-        arena_(context.arenas, executable_.memory_bytes()),
+        arena_(executable_.memory_bytes(), CachedBlock::Use::Arena),
         frame_(executable_.make_frame()) {
     executable_.lay_out(*frame_, arena_.data());
     for (size_t part = 0; part < state.size(); ++part) write(part, std::exchange(state[part], {}));
@@ -150,7 +156,7 @@ class Iteration final : public runtime::Iteration {
 
  private:
   Executable executable_;
-  runtime::ArenaPool::Lease arena_;
+  CachedBlock arena_;
   std::unique_ptr<Frame> frame_;
 };
 

@@ -1,5 +1,7 @@
 #include "backends/cpu/placement.h"
 
+#include "runtime/arena.h"
+
 namespace thaw::cpu {
 namespace {
 

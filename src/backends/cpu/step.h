@@ -66,7 +66,7 @@ struct Frame {
   std::byte* bytes(const Operand& operand) const { return addresses[operand.buffer] + operand.offset; }
   float* floats(const Operand& operand) const { return reinterpret_cast<float*>(bytes(operand)); }
   std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
-  Workspace workspace() const { return {*team, shared, first_scratch, scratch_bytes}; }
+  Workspace workspace() const { return {*threads, shared, first_scratch, scratch_bytes}; }
 
   // The operand as a tensor. A held one is shared, or given up on its last use. One in the arena is copied.
   Tensor take(const Operand& operand);
@@ -76,7 +76,7 @@ struct Frame {
   static constexpr int64_t kWorkPerPoll = 1 << 16;
   void spend(int64_t work);
 
-  Team* team = nullptr;
+  const ThreadBudget* threads = nullptr;
   std::vector<std::byte*> addresses;  // By buffer, as are the tensors.
   std::vector<Tensor> tensors;
   std::vector<Tensor> in_transit;

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/headers.h"
 #include "base/error.h"
+#include "base/processor.h"
 
 namespace thaw::cuda {
 namespace {
@@ -40,7 +41,7 @@ void Context::load_kernels(std::span<Launch* const> launches, bool is_chosen) {
     if (!launch->source.empty() && kernels_.try_emplace(launch->source).second)
       missing.push_back({&launch->source});
   }
-  Team(available_threads()).run(std::ssize(missing), [&](int64_t task, int) {
+  runtime::ThreadBudget(0).parallel_for(std::ssize(missing), [&](int64_t task, int) {
     Missing& own = missing[task];
     try {
       const std::optional<std::string> saved = disk_.find(*own.source);

@@ -5,7 +5,7 @@
 
 #include "backends/cuda/disk_cache.h"
 #include "backends/cuda/recipe.h"
-#include "base/team.h"
+#include "runtime/thread_pool.h"
 
 namespace thaw::cuda {
 
@@ -29,7 +29,7 @@ class Context {
   const Precision precision;
   const Stream stream;
   std::mutex mutex;
-  Team copiers;  // One thread cannot fill the bus.
+  const runtime::ThreadBudget copiers;  // One thread cannot fill the bus.
 
  private:
   struct Compiled {

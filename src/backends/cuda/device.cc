@@ -16,7 +16,7 @@ constexpr size_t kPiece = 1 << 20;
 
 void copy_on_host(Context& context, std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes < 2 * kPiece) return static_cast<void>(std::copy_n(from, bytes, to));
-  context.copiers.run(ceil_div(bytes, kPiece), [&](int64_t piece, int) {
+  context.copiers.parallel_for(ceil_div(bytes, kPiece), [&](int64_t piece, int) {
     std::memcpy(to + piece * kPiece, from + piece * kPiece, std::min(kPiece, bytes - piece * kPiece));
   });
 }
@@ -88,6 +88,10 @@ class Plan final : public runtime::Plan {
     const std::lock_guard lock(mutex_);
     idle_frames_.push_back(std::move(frame));
     return results;
+  }
+
+  size_t device_bytes() const override {
+    return schedule_.block_bytes[kInputs] + schedule_.block_bytes[kOutputs] + schedule_.block_bytes[kArena];
   }
 
  private:

@@ -79,7 +79,7 @@ int64_t channel_groups(int64_t threads, int64_t pixels, int64_t panels, int64_t 
 Tiling tile_product(const Context& context, int64_t pixels, int64_t panels, double cycles,
                     int64_t weight_bytes, int64_t input_channels, int64_t block) {
   Tiling tiling{pixels, panels};
-  const int64_t threads = context.team.size();
+  const int64_t threads = context.threads.size();
   const int64_t tasks = context.task_count(cycles, ceil_div(pixels, 6) * panels);
   const int64_t groups =
       channel_groups(threads, pixels, panels, weight_bytes, pixels * input_channels * kFloat);
@@ -111,7 +111,7 @@ class GemmConvolution final : public Layer {
         block_(block_pixels(context, matrix_.bytes(),
                             g.input_channels * std::min(volume(g.strides), volume(g.kernel)))),
         zeros_(run_depth_ * g.groups) {
-    const double cycles = gemm_convolution_cycles(context, g) * context.team.size();
+    const double cycles = gemm_convolution_cycles(context, g) * context.threads.size();
     tiling_ = tile_product(context, g.output_pixels(), matrix_.panel_count(), cycles, matrix_.bytes(),
                            g.input_channels, block_);
     block_ = std::min(block_, g.output_pixels());
@@ -119,8 +119,8 @@ class GemmConvolution final : public Layer {
 
   int64_t weight_bytes() const override { return matrix_.bytes(); }
   Lookahead first_weights(const Tile& tile) const override { return matrix_.first_chunk(tile.first_part); }
-  void pack(Team& team, const float* filter, float* packed) const override {
-    matrix_.pack(team, filter, packed);
+  void pack(const ThreadBudget& threads, const float* filter, float* packed) const override {
+    matrix_.pack(threads, filter, packed);
   }
   bool streams_rows() const override { return geometry_.is_flat(); }
 
@@ -244,8 +244,8 @@ class TransposedConvolution final : public Layer {
 
   int64_t weight_bytes() const override { return weight_bytes_; }
 
-  void pack(Team& team, const float* filter, float* packed) const override {
-    for (const Phase& phase : phases_) phase.matrix.pack(team, filter, packed + phase.offset);
+  void pack(const ThreadBudget& threads, const float* filter, float* packed) const override {
+    for (const Phase& phase : phases_) phase.matrix.pack(threads, filter, packed + phase.offset);
   }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
@@ -345,7 +345,7 @@ double gemm_convolution_cycles(const Context& context, const Geometry& g) {
   const double arithmetic =
       arithmetic_cycles(g.output_pixels(), depth, g.output_channels / g.groups, g.groups);
   const double memory = static_cast<double>(depth) * g.output_channels * kFloat / kMemoryBytesPerCycle;
-  return 1.1 * std::max(arithmetic, memory) / context.team.size();
+  return 1.1 * std::max(arithmetic, memory) / context.threads.size();
 }
 
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,

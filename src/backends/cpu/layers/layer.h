@@ -132,7 +132,7 @@ class Layer {
 
   // Whether the algorithm is right for these values of a computed filter, and how it wants them laid out.
   virtual bool suits(std::span<const float> /*filter*/) const { return true; }
-  virtual void pack(Team& /*team*/, const float* /*filter*/, float* /*packed*/) const {}
+  virtual void pack(const ThreadBudget& /*threads*/, const float* /*filter*/, float* /*packed*/) const {}
 
   // Whether its units are the pixels of flat images, of which it reads no rows but those under their windows.
   virtual bool streams_rows() const { return false; }

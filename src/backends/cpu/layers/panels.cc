@@ -45,13 +45,13 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
                                 groups_, source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
   data_ = context.weights.get(tensor, key, groups_ * layout_.floats(),
-                              [&](float* packed) { pack(context.team, tensor.data<float>(), packed); });
+                              [&](float* packed) { pack(context.threads, tensor.data<float>(), packed); });
 }
 
 // Strips of rows go through all the panels, so that the source is read in order.
-void PackedMatrix::pack(Team& team, const float* values, float* packed) const {
+void PackedMatrix::pack(const ThreadBudget& threads, const float* values, float* packed) const {
   const int64_t strips = ceil_div(depth_, kPackingStrip);
-  team.run(packing_tasks_, [&](int64_t task, int) {
+  threads.parallel_for(packing_tasks_, [&](int64_t task, int) {
     for (auto [strip, end] = share(runs_ * strips, packing_tasks_, task); strip < end; ++strip) {
       const int64_t run = strip / strips, row = strip % strips * kPackingStrip;
       for (int64_t index = 0; index < panel_count(); ++index) {

@@ -66,7 +66,7 @@ class PackedMatrix {
   // If the tensor is not defined(), the caller packs the values of each call.
   PackedMatrix(Context& context, const Tensor& tensor, Source source);
 
-  void pack(Team& team, const float* values, float* packed) const;
+  void pack(const ThreadBudget& threads, const float* values, float* packed) const;
 
   int64_t panel_count() const { return groups_ * layout_.count; }
   int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }

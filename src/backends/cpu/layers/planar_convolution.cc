@@ -17,7 +17,7 @@ class PlanarConvolution final : public Layer {
     const int64_t rows = g.batch * g.output[1];
     const int64_t fitting = context.cache_bytes / 4 / (pitch_ * g.input_channels * kFloat);
     tiling_ = {rows, 1,
-               context.task_count(*planar_convolution_cycles(context, g) * context.team.size(), rows)};
+               context.task_count(*planar_convolution_cycles(context, g) * context.threads.size(), rows)};
     band_ =
         std::min({std::max(fitting, g.window_height()), g.output[1], ceil_div(rows, tiling_.unit_blocks)});
     plane_floats_ = ((band_ - 1) * g.strides[1] + g.window_height()) * pitch_;
@@ -117,7 +117,7 @@ std::optional<double> planar_convolution_cycles(const Context& context, const Ge
   const double row = tap * volume(g.kernel) * g.input_channels;
   const double copies =
       1.5 * g.input_channels * g.input_pixels() + 2.0 * g.output_channels * g.output_pixels();
-  return (row * g.batch * g.output[1] + copies) / context.team.size();
+  return (row * g.batch * g.output[1] + copies) / context.threads.size();
 }
 
 std::unique_ptr<Layer> make_planar_convolution(Context& context, const Geometry& geometry,

@@ -17,7 +17,7 @@ std::shared_ptr<const float> check_finite(Context& context, const Tensor& matrix
     const std::span values = matrix.values<float>();
     const int64_t tasks = context.task_count(values.size(), values.size());
     std::atomic<bool> finite = true;
-    context.team.run(tasks, [&](int64_t task, int) {
+    context.threads.parallel_for(tasks, [&](int64_t task, int) {
       const auto [first, end] = share(values.size(), tasks, task);
       if (!all_finite(values.data() + first, end - first)) finite = false;
     });
@@ -32,7 +32,7 @@ class VectorProduct final : public Layer {
     // Long stretches of a row are what the hardware prefetcher reads fastest.
     const int64_t parts = ceil_div(g.output_channels, kPartColumns);
     tiling_ = {1, parts, 1,
-               std::min<int64_t>(parts, round_up(ceil_div(g.output_channels, 4096), context.team.size()))};
+               std::min<int64_t>(parts, round_up(ceil_div(g.output_channels, 4096), context.threads.size()))};
   }
 
   void compute(const Images& images, const Tile& tile, std::byte* scratch) const override {
@@ -77,7 +77,7 @@ class VectorProduct final : public Layer {
 }  // namespace
 
 bool suits_vector_product(const Context& context, const Geometry& g) {
-  const int64_t threads = context.team.size();
+  const int64_t threads = context.threads.size();
   return g.is_pointwise() && g.output_pixels() == 1 && g.groups == 1 && g.output_channels >= 128 * threads &&
          g.input_channels * g.output_channels * kFloat > threads * context.cache_bytes;
 }

@@ -19,17 +19,17 @@ class WindowLayer final : public Layer {
     if (!weights.empty()) {
       // Padded and aligned, since a load that straddles two cache lines costs two.
       weights_ = Tensor(DType::F32, {std::max<int64_t>(volume(g.kernel) * weight_stride_, kAlignedBytes)});
-      pack(context.team, weights.data(), weights_.data<float>());
+      pack(context.threads, weights.data(), weights_.data<float>());
     }
 
     const double cycles =
         (0.5 * volume(g.kernel) + 4) * g.output_pixels() * ceil_div(g.output_channels, gemm_kernels().lanes);
     tiling_ = {g.output_pixels(), ceil_div(g.output_channels, kPartChannels)};
     // The products around it share out their channels in just this case, so each core has its input at hand.
-    tiling_.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.team.size() &&
-                              tiling_.parts >= context.team.size();
+    tiling_.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.threads.size() &&
+                              tiling_.parts >= context.threads.size();
     if (tiling_.parts_outermost) {
-      tiling_.part_blocks = context.task_count(cycles, context.team.size());
+      tiling_.part_blocks = context.task_count(cycles, context.threads.size());
     } else {
       tiling_.unit_blocks = context.task_count(cycles, ceil_div(tiling_.units, 14));
     }
@@ -43,7 +43,7 @@ class WindowLayer final : public Layer {
 
   bool suits(std::span<const float> filter) const override { return may_skip_padding(filter); }
 
-  void pack(Team& /*team*/, const float* filter, float* packed) const override {
+  void pack(const ThreadBudget& /*threads*/, const float* filter, float* packed) const override {
     pack_rows({filter, geometry_.output_channels, 1}, volume(geometry_.kernel), geometry_.output_channels,
               weight_stride_, packed);
   }

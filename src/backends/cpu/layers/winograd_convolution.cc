@@ -35,13 +35,13 @@ class WinogradConvolution final : public Layer {
 
     // Otherwise the images are in some cache already, or else the transformed inputs need fetching more.
     fetches_images_ =
-        g.output_pixels() * g.output_channels * kFloat > 2 * context.team.size() * context.cache_bytes &&
+        g.output_pixels() * g.output_channels * kFloat > 2 * context.threads.size() * context.cache_bytes &&
         points_ * input_stride_ * kFloat <= context.cache_bytes / 2;
     if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()));
     weights_ = context.weights.get(filter, key, weight_bytes() / kFloat,
-                                   [&](float* packed) { pack(context.team, filter.data<float>(), packed); });
+                                   [&](float* packed) { pack(context.threads, filter.data<float>(), packed); });
   }
 
   bool suits(std::span<const float> filter) const override {
@@ -49,9 +49,9 @@ class WinogradConvolution final : public Layer {
   }
 
   // The panels, and then each input channel's gain.
-  void pack(Team& team, const float* filter, float* packed) const override {
+  void pack(const ThreadBudget& threads, const float* filter, float* packed) const override {
     const int64_t depth = geometry_.input_channels, columns = layout_.columns;
-    team.run(ceil_div(depth, kPackingStrip), [&](int64_t strip, int) {
+    threads.parallel_for(ceil_div(depth, kPackingStrip), [&](int64_t strip, int) {
       const int64_t first = strip * kPackingStrip, end = std::min(depth, first + kPackingStrip);
       for (int64_t panel = 0; panel < layout_.count; ++panel)
         transform_filters(filter, first, end, panel, packed);
@@ -265,7 +265,7 @@ double estimate_cycles(const Context& context, const Geometry& g, int64_t points
 
   const double first = std::max({arithmetic, traffic, weights / kMemoryBytesPerCycle});
   const double later = std::max(arithmetic, traffic);
-  const int64_t rounds = ceil_div(tiling.tasks(), context.team.size());
+  const int64_t rounds = ceil_div(tiling.tasks(), context.threads.size());
   return first + (rounds - 1) * later + rounds * transforms;
 }
 
@@ -274,7 +274,7 @@ double estimate_cycles(const Context& context, const Geometry& g, int64_t points
 std::optional<WinogradChoice> choose_winograd(const Context& context, const Geometry& g) {
   if (!g.is_flat() || volume(g.strides) != 1 || g.groups != 1) return {};
   std::optional<WinogradChoice> best;
-  const int64_t threads = context.team.size();
+  const int64_t threads = context.threads.size();
   const int64_t panels = PanelLayout(g.output_channels, 1).count;
   for (const WinogradKernels& kernels : winograd_kernels()) {
     if (kernels.vertical.taps != g.kernel[1] || kernels.horizontal.taps != g.kernel[2]) continue;

@@ -19,7 +19,7 @@ DenseProduct::DenseProduct(const Context& context, const ProductShape& shape)
   constexpr int64_t kMostRows = 2048;
   const int64_t panel_bytes = ceil_div(shape.depth, chunks_) * layout_.width * kFloat;
   const double cycles = 0.5 * shape.batch * shape.rows * shape.depth * layout_.vectors;
-  const int64_t threads = context.task_count(cycles, context.team.size());
+  const int64_t threads = context.task_count(cycles, context.threads.size());
   column_blocks_ = ceil_div(layout_.count, std::max<int64_t>(context.cache_bytes / 3 / panel_bytes, 1));
   row_blocks_ = ceil_div(shape.rows, kMostRows);
 
@@ -46,7 +46,7 @@ size_t DenseProduct::shared_bytes() const {
 
 void DenseProduct::run(const Workspace& workspace, FunctionRef<Matrices(int64_t)> batch) const {
   const int64_t items = shape_.batch * depth_blocks_ * row_blocks_ * column_blocks_;
-  workspace.team.run(tasks_, [&](int64_t task, int worker) {
+  workspace.threads.parallel_for(tasks_, [&](int64_t task, int worker) {
     for (auto [item, end] = share(items, tasks_, task); item < end; ++item) {
       const int64_t outer = item / column_blocks_ / row_blocks_, depth_block = outer % depth_blocks_;
       const auto [first_panel, end_panel] = share(layout_.count, column_blocks_, item % column_blocks_);
@@ -133,8 +133,8 @@ void DenseProduct::multiply(const Matrices& matrices, const Block& block, float*
 void DenseProduct::add_partial_sums(const Workspace& workspace, const Store& store) const {
   const MapKernel add = float_kernel(ir::BinaryFn::Add);
   const SparseKernels kernels = sparse_kernels();
-  const int64_t tasks = std::min<int64_t>(workspace.team.size(), shape_.rows);
-  workspace.team.run(tasks, [&](int64_t task, int) {
+  const int64_t tasks = std::min<int64_t>(workspace.threads.size(), shape_.rows);
+  workspace.threads.parallel_for(tasks, [&](int64_t task, int) {
     for (auto [row, end] = share(shape_.rows, tasks, task); row < end; ++row) {
       float* const sums = workspace.shared + row * shape_.columns;
       for (int64_t block = 1; block < depth_blocks_; ++block)

@@ -32,7 +32,7 @@ SparseLeftProduct::SparseLeftProduct(const Context& context, const ProductShape&
   chunk_depth_ = ceil_div(shape.depth, chunks_);
   panels_ = ceil_div(shape.columns, kernels_.panel_width);
   row_blocks_ = ceil_div(shape.rows, context.cache_bytes / 4 / row_bytes);
-  while (!is_balanced(row_blocks_ * panels_, context.team.size()) && shape.rows / (row_blocks_ + 1) >= 32)
+  while (!is_balanced(row_blocks_ * panels_, context.threads.size()) && shape.rows / (row_blocks_ + 1) >= 32)
     ++row_blocks_;
   block_rows_ = round_up(ceil_div(shape.rows, row_blocks_), 16);
   block_capacity_ = block_rows_ * chunk_depth_ + 16;
@@ -119,11 +119,11 @@ bool SparseLeftProduct::multiply(const Workspace& workspace, const Matrices& mat
 
 bool SparseLeftProduct::run(const Workspace& workspace, const Matrices& matrices) const {
   if (!has_enough_zeros(matrices.a)) return false;
-  workspace.team.run(row_blocks_ * chunks_, [&](int64_t block, int worker) {
+  workspace.threads.parallel_for(row_blocks_ * chunks_, [&](int64_t block, int worker) {
     compress(workspace, matrices.a, block / chunks_, block % chunks_, worker);
   });
   std::atomic<bool> is_exact = true;
-  workspace.team.run(row_blocks_ * panels_, [&](int64_t item, int worker) {
+  workspace.threads.parallel_for(row_blocks_ * panels_, [&](int64_t item, int worker) {
     if (is_exact && !multiply(workspace, matrices, item, worker)) is_exact = false;
   });
   return is_exact;

@@ -46,7 +46,7 @@ class ChainStep final : public Step {
       return stage.layer->geometry().window_height() > stage.layer->geometry().strides[1];
     });
     // Where windows overlap, every cut through an image means computing some rows twice.
-    tasks_ = context.task_count(flops, has_halo ? round_up(last.batch, context.team.size()) : rows_);
+    tasks_ = context.task_count(flops, has_halo ? round_up(last.batch, context.threads.size()) : rows_);
     while (band_ < ceil_div(rows_, tasks_) && place_windows(band_ + 1) <= context.cache_bytes / 4) ++band_;
     scratch_bytes = work_bytes_ + place_windows(band_);
   }
@@ -83,7 +83,7 @@ class ChainStep final : public Step {
 
   void run(Frame& frame) const override {
     const int64_t height = stages_.back().layer->geometry().output[1];
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       for (auto [row, end] = share(rows_, tasks_, task); row < end;) {
         Stream stream{frame, frame.scratch(worker), row / height};
         const int64_t top = row % height;
@@ -149,7 +149,7 @@ bool should_extend_chain(const Context& context, std::span<const BoundLayer> cha
   if (g.batch != next.geometry().batch || g.output != next.geometry().input) return false;
 
   // There is something to save only if the image would not stay in the cores' caches anyway.
-  const int64_t threads = context.team.size();
+  const int64_t threads = context.threads.size();
   if (g.batch * g.output[1] * row_bytes(g) < threads * context.cache_bytes / 4) return false;
 
   // The weights and the smallest windows must stay there, and the threads must not repeat too much work.

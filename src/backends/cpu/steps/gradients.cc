@@ -27,7 +27,7 @@ class FilterGradientStep final : public Step {
   };
 
   Method plan(const Context& context, std::unique_ptr<FilterGradient> how) {
-    const int64_t threads = context.task_count(how->cycles, context.team.size());
+    const int64_t threads = context.task_count(how->cycles, context.threads.size());
     int64_t shares = 1;
     while (!is_balanced(how->blocks * shares, threads) && shares < how->units) ++shares;
     scratch_bytes = std::max<size_t>(scratch_bytes, how->scratch_floats * kFloat);
@@ -46,7 +46,7 @@ class FilterGradientStep final : public Step {
   void sum(const Frame& frame, const Method& method) const {
     const FilterGradient& how = *method.how;
     float* const filter = frame.floats(outputs[0]);
-    frame.team->run(how.blocks * method.shares, [&](int64_t task, int worker) {
+    frame.threads->parallel_for(how.blocks * method.shares, [&](int64_t task, int worker) {
       const auto [part, block] = std::div(task, how.blocks);
       const auto [first, end] = share(how.units, method.shares, part);
       how.compute({pixels_of(frame, inputs[0]), pixels_of(frame, inputs[1]), block, first, end,
@@ -78,7 +78,7 @@ class PoolGradientStep final : public Step {
   void run(Frame& frame) const override {
     const Geometry& g = geometry_;
     const int64_t floats = volume(g.input) * g.input_channels;
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       for (auto [image, end] = share(g.batch, tasks_, task); image < end; ++image) {
         float* const out = frame.floats(outputs[0]) + image * floats;
         const float* gradient = frame.floats(inputs[1]) + image * volume(g.output) * g.input_channels;

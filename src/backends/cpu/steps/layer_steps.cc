@@ -1,4 +1,4 @@
-// Steps that spread one layer over the team.
+// Steps that spread one layer over the threads.
 
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/simd/training.h"
@@ -11,11 +11,11 @@ using Access = Operand::Access;
 
 void run_tiles(const Layer& layer, const Images& images, const Frame& frame,
                std::span<const Lookahead> next_weights = {}) {
-  Team& team = *frame.team;
+  const ThreadBudget& threads = *frame.threads;
   const int64_t tasks = layer.tiling().tasks();
-  team.run(tasks, [&](int64_t task, int worker) {
+  threads.parallel_for(tasks, [&](int64_t task, int worker) {
     Tile tile = layer.tiling().tile(task);
-    if (!next_weights.empty() && task + 1 == Team::first_task(tasks, worker + 1, team.size()))
+    if (!next_weights.empty() && task + 1 == ThreadBudget::first_task(tasks, worker + 1, threads.size()))
       tile.next_weights = next_weights[worker];
     layer.compute(images, tile, frame.scratch(worker));
   });
@@ -39,7 +39,7 @@ class LayerStep final : public Step {
   Lookahead first_weights(int worker, int workers) const override {
     const Tiling& tiling = layer_->tiling();
     return layer_->first_weights(
-        tiling.tile(std::min(Team::first_task(tiling.tasks(), worker, workers), tiling.tasks() - 1)));
+        tiling.tile(std::min(ThreadBudget::first_task(tiling.tasks(), worker, workers), tiling.tasks() - 1)));
   }
 
  private:
@@ -83,7 +83,7 @@ class ComputedLayerStep final : public Step {
     const Layer& layer = is_unpadded                      ? *layers_.unpadded
                          : layers_.fastest->suits(filter) ? *layers_.fastest
                                                           : *layers_.plainest;
-    layer.pack(*frame.team, filter.data(), packed);
+    layer.pack(*frame.threads, filter.data(), packed);
     Images images = operands_.images(*this, frame);
     images.input = pixels_of(frame, inputs[0]);
     images.computed.filter = filter.data();

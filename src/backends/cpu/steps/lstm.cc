@@ -27,7 +27,7 @@ class LstmStep final : public Step {
                  .column_stride = backwards ? 4 * units_ : 1}) {
     adopt(*this, source, backwards ? "lstm gradient" : "lstm");
     flops = 8.0 * steps_ * count_ * units_ * units_;
-    tasks_ = context.task_count(flops / 64, std::min<int64_t>(context.team.size(), count_));
+    tasks_ = context.task_count(flops / 64, std::min<int64_t>(context.threads.size(), count_));
     shared_bytes = matrix_.bytes();
     scratch_bytes = 3 * ceil_div(count_, tasks_) * units_ * kFloat;
     overwritable = {backwards ? Reuse{2, 0} : Reuse{0, 2}};
@@ -40,8 +40,8 @@ class LstmStep final : public Step {
   };
 
   void run(Frame& frame) const override {
-    matrix_.pack(*frame.team, frame.floats(inputs.back()), frame.shared);
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
+    matrix_.pack(*frame.threads, frame.floats(inputs.back()), frame.shared);
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       const auto [first, end] = share(count_, tasks_, task);
       float* const zeros = frame.workspace().scratch(worker);
       std::fill_n(zeros, 3 * (end - first) * units_, 0.0F);

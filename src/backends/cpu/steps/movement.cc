@@ -109,7 +109,7 @@ class CopyStep final : public Step {
 
   void run(Frame& frame) const override {
     for (const auto& [input, from, to, copy] : copies_) {
-      copy.run(*frame.team, frame.bytes(input == kOutput ? outputs[0] : inputs[input]) + from,
+      copy.run(*frame.threads, frame.bytes(input == kOutput ? outputs[0] : inputs[input]) + from,
                frame.bytes(outputs[0]) + to);
     }
   }
@@ -152,9 +152,9 @@ class SliceStep final : public Step {
 
     std::byte* const x = frame.bytes(inputs[0]);
     std::byte* const out = frame.bytes(outputs[0]);
-    if (!updates_) return copy_->run(*frame.team, x + offset, out);
+    if (!updates_) return copy_->run(*frame.threads, x + offset, out);
     if (out != x) std::memcpy(out, x, byte_size(*inputs[0].type));
-    copy_->run(*frame.team, frame.bytes(inputs[1]), out + offset);
+    copy_->run(*frame.threads, frame.bytes(inputs[1]), out + offset);
   }
 
   bool updates_;

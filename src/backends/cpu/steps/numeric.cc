@@ -18,7 +18,7 @@ class ReduceStep final : public Step {
     inner_ = element_count(shape.subspan(reduce.axes.back() + 1));
     const int64_t outer = element_count(shape.first(reduce.axes.front()));
     strip_ =
-        std::min(kMaxReducedColumns, round_up(ceil_div(inner_, ceil_div(context.team.size(), outer)), 16));
+        std::min(kMaxReducedColumns, round_up(ceil_div(inner_, ceil_div(context.threads.size(), outer)), 16));
     items_ = outer * ceil_div(inner_, strip_);
     tasks_ = context.task_count(element_count(shape) / 4.0, items_);
   }
@@ -27,7 +27,7 @@ class ReduceStep final : public Step {
   void run(Frame& frame) const override {
     const float* x = frame.floats(inputs[0]);
     float* out = frame.floats(outputs[0]);
-    frame.team->run(tasks_, [&](int64_t task, int) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
       const auto [first, end] = share(items_, tasks_, task);
       if (inner_ == 1)
         return kernels_.reduce_rows(fn_, x + first * length_, end - first, length_, out + first);
@@ -80,7 +80,7 @@ class SoftmaxStep final : public Step {
 
  private:
   void run(Frame& frame) const override {
-    frame.team->run(tasks_, [&](int64_t task, int) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
       for (auto [row, end] = share(rows_, tasks_, task); row < end; ++row) {
         kernels_.softmax(frame.floats(inputs[0]) + row * length_, length_, logarithm_,
                          frame.floats(outputs[0]) + row * length_);
@@ -110,7 +110,7 @@ class ResampleStep final : public Step {
  private:
   // Rows are resampled across first, as in TensorFlow. Neighbouring output rows share them.
   void run(Frame& frame) const override {
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       const int64_t channels = input_[3];
       const int64_t floats = std::ssize(columns_) * channels;
       auto* const scratch = reinterpret_cast<float*>(frame.scratch(worker));

@@ -95,7 +95,7 @@ class PointwiseStep final : public Step {
   }
 
   void run(Frame& frame) const override {
-    frame.team->run(tasks_, [&](int64_t task, int worker) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       std::byte* const scratch = frame.scratch(worker);
       for (size_t i = 0; i < inputs.size(); ++i) {
         if (arrays_[i].mode != Mode::Invariant) continue;

@@ -100,11 +100,11 @@ StridedCopy::StridedCopy(const Context& context, Shape sizes, Shape from_strides
       static_cast<double>(elements) * (strides_[0].back() == element_size ? element_size / 8.0 : 1), rows_);
 }
 
-void StridedCopy::run(Team& team, const std::byte* from, std::byte* to) const {
+void StridedCopy::run(const ThreadBudget& threads, const std::byte* from, std::byte* to) const {
   const size_t row_axis = sizes_.size() - 2;
   const Plane source{strides_[0][row_axis], strides_[0].back()};
   const Plane target{strides_[1][row_axis], strides_[1].back()};
-  team.run(tasks_, [&](int64_t task, int) {
+  threads.parallel_for(tasks_, [&](int64_t task, int) {
     for (auto [row, end] = share(rows_, tasks_, task); row < end;) {
       const int64_t rows = std::min(end - row, sizes_[row_axis] - row % sizes_[row_axis]);
       copy_plane(from + offset_at(row, sizes_, strides_[0], row_axis + 1), source,

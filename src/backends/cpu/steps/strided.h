@@ -36,7 +36,7 @@ class StridedCopy {
  public:
   StridedCopy(const Context& context, Shape sizes, Shape from_strides, Shape to_strides, size_t element_size);
 
-  void run(Team& team, const std::byte* from, std::byte* to) const;
+  void run(const ThreadBudget& threads, const std::byte* from, std::byte* to) const;
 
  private:
   Shape sizes_;

@@ -21,7 +21,7 @@ class FlatStep : public Step {
 
   template <class Block>
   void spread(const Frame& frame, void (*kernel)(const Block&, int64_t, int64_t), const Block& block) const {
-    frame.team->run(tasks_, [&](int64_t task, int) {
+    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
       const auto [first, end] = share(ceil_div(count_, kLine), tasks_, task);
       kernel(block, first * kLine, std::min(end * kLine, count_) - first * kLine);
     });
