@@ -36,11 +36,10 @@ bool only_moves(const ir::Node& node) {
     case Kind::Resample: return true;
     case Kind::Cast: return is_float(node.types[0].dtype);
     case Kind::Pool: return node.op.get<ir::Pool>().fn != ir::ReduceFn::Sum;
-    case Kind::Host: {
-      const std::string& name = node.op.get<ir::Host>().name;
-      return name == "resize_area" || name == "resize_bicubic" || name == "crop_and_resize";
-    }
-    default: return ir::is_composite(node, ir::kStopGradient);
+    case Kind::Host:
+      return is_one_of(node.op.get<ir::Host>().id.fn, ir::HostFn::ResizeArea, ir::HostFn::ResizeBicubic,
+                       ir::HostFn::CropAndResize);
+    default: return ir::is_composite(node, ir::CompositeFn::StopGradient);
   }
 }
 

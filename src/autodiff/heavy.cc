@@ -127,13 +127,13 @@ void differentiate_lstm(const Step& step) {
 Value composite_gradient(const Step& step) {
   const Values& in = step.in;
   const Value y = step.y, dy = step.dy;
-  const auto is = [&](std::string_view name) { return is_composite(step.node, name); };
+  const auto is = [&](CompositeFn fn) { return is_composite(step.node, fn); };
   const auto sum_last = [](Value x) { return reduce(ReduceFn::Sum, x, {-1}, true); };
-  if (is(kSoftmax)) return y * (dy - sum_last(dy * y));
-  if (is(kLogSoftmax)) return dy - exp(y) * sum_last(dy);
-  if (is(kDropout)) return dropout(dy, in[1], in[2], in[3].constant()->item<double>());
-  if (is(kSpaceToBatch)) return batch_to_space(dy, to_integers(*in[1].constant()), in[2]);
-  if (is(kBatchToSpace)) return space_to_batch(dy, to_integers(*in[1].constant()), in[2]);
+  if (is(CompositeFn::Softmax)) return y * (dy - sum_last(dy * y));
+  if (is(CompositeFn::LogSoftmax)) return dy - exp(y) * sum_last(dy);
+  if (is(CompositeFn::Dropout)) return dropout(dy, in[1], in[2], in[3].constant()->item<double>());
+  if (is(CompositeFn::SpaceToBatch)) return batch_to_space(dy, to_integers(*in[1].constant()), in[2]);
+  if (is(CompositeFn::BatchToSpace)) return space_to_batch(dy, to_integers(*in[1].constant()), in[2]);
   return {};
 }
 

@@ -45,9 +45,9 @@ Marks invariants_of(const Graph& body) {
   Marks invariant(body.value_count);
   std::fill_n(invariant.begin() + std::ssize(body.results), body.capture_count, true);
   for (const auto& node : computations(body)) {
-    const bool is_safe =
-        (node->kind() < Kind::Gather || node->kind() == Kind::Reduce || node->kind() == Kind::MatMul) &&
-        (node->kind() == Kind::Const || is_float(node->types[0].dtype));
+    const bool is_safe = (is_one_of(node->family(), Family::Source, Family::Pointwise, Family::Movement) ||
+                          is_one_of(node->kind(), Kind::Reduce, Kind::MatMul)) &&
+                         (node->kind() == Kind::Const || is_float(node->types[0].dtype));
     if (is_safe && std::ranges::all_of(node->inputs, [&](Value input) { return invariant[input.id()]; }))
       invariant[node->first_value_id] = true;
   }

@@ -25,9 +25,9 @@ std::vector<bool> flags_of(const Marks& marks, const Values& values) {
 }
 
 bool has_zero_gradient(const Node& node) {
-  if (is_composite(node, kStopGradient)) return true;
+  if (is_composite(node, CompositeFn::StopGradient)) return true;
   if (const auto* op = node.op.get_if<Unary>())
-    return op->fn == UnaryFn::Sign || (op->fn >= UnaryFn::Floor && op->fn <= UnaryFn::Round);
+    return is_one_of(op->fn, UnaryFn::Sign, UnaryFn::Floor, UnaryFn::Ceil, UnaryFn::Round);
   return node.kind() == Kind::Binary && node.op.get<Binary>().fn == BinaryFn::FloorDiv;
 }
 
@@ -48,12 +48,17 @@ std::vector<bool> active_results(const Node& node, const std::vector<bool>& inpu
 }
 
 Value input_gradient(const Step& step, int input) {
-  const Kind kind = step.node.kind();
-  if (kind <= Kind::Cast) return pointwise_gradient(step, input);
-  if (kind >= Kind::Reshape && kind <= Kind::Pad) return movement_gradient(step, input);
-  if (kind >= Kind::Gather && kind <= Kind::Sort) return indexing_gradient(step, input);
-  if (kind >= Kind::MatMul && kind <= Kind::Resample) return heavy_gradient(step, input);
-  if (kind >= Kind::ListFrom && kind <= Kind::ListConcat) return list_gradient(step, input);
+  if (step.node.kind() == Kind::Bitcast) no_gradient(step.node);
+  switch (step.node.family()) {
+    case Family::Pointwise: return pointwise_gradient(step, input);
+    case Family::Movement: return movement_gradient(step, input);
+    case Family::Indexing:
+    case Family::Reduction: return indexing_gradient(step, input);
+    case Family::Product:
+    case Family::Window: return heavy_gradient(step, input);
+    case Family::List: return list_gradient(step, input);
+    default: break;
+  }
   no_gradient(step.node);
 }
 
@@ -73,7 +78,7 @@ void apply_custom_gradient(const Step& step, const CustomGradient& custom, Value
 void no_gradient(const Node& node, std::string_view why) {
   const auto* host = node.op.get_if<Host>();
   const std::string_view what = custom_gradient_of(node) ? "this node"
-                                : host                   ? std::string_view(host->name)
+                                : host                   ? std::string_view(host->id.name)
                                                          : name_of(node.kind());
   const Error error(Error::Kind::Unsupported, fmt::format("cannot differentiate {}: {}", what, why));
   throw node.origin ? error.at_node(node.origin->name, node.origin->op, "") : Error(error);
@@ -228,7 +233,7 @@ void Tape::step_back(const Node& node, int skipped) {
   if (node.kind() == Kind::While) return differentiate_loop(*this, node, gradients);
   if (const CustomGradient* custom = custom_gradient_of(node))
     return apply_custom_gradient(step, *custom, gradients);
-  if (is_composite(node, kLstm)) return differentiate_lstm(step);
+  if (is_composite(node, CompositeFn::Lstm)) return differentiate_lstm(step);
   if (!node.regions.empty()) {
     if (const Value direct = composite_gradient(step)) return add(node.inputs[0], direct);
     return differentiate_regions(*this, node, gradients);

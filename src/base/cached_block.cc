@@ -39,7 +39,8 @@ size_t size_for(size_t bytes, Use use) {
 
 Mapping map(size_t bytes, Use use) {
   const size_t slack = bytes >= kHugePage ? kHugePage : 0;
-  void* const start = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const start =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail("there is no memory left for {} more bytes", bytes);
   auto* const memory = static_cast<std::byte*>(start);
   if (slack == 0) return {memory, bytes, use};
@@ -67,7 +68,9 @@ class Cache {
     for (auto block = idle_.end(); block != idle_.begin();) {
       if (--block; block->use == use && block->bytes >= bytes && block->bytes <= most) return remove(block);
     }
-    drop_if(dropped, [&](const Idle& block) { return block.use == use && (use == Use::Tensor || block.bytes < bytes); });
+    drop_if(dropped, [&](const Idle& block) {
+      return block.use == use && (use == Use::Tensor || block.bytes < bytes);
+    });
     return {};
   }
 
@@ -128,7 +131,9 @@ class Cache {
       Dropped dropped;
       const std::lock_guard lock(mutex_);
       ++seconds_;
-      drop_if(dropped, [&](const Idle& block) { return idle_bytes_ > kKeptBytes && seconds_ - block.since > kIdleSeconds; });
+      drop_if(dropped, [&](const Idle& block) {
+        return idle_bytes_ > kKeptBytes && seconds_ - block.since > kIdleSeconds;
+      });
       goes_on = has_sweeper_ = idle_bytes_ > kKeptBytes;
     }
   }
@@ -142,7 +147,8 @@ class Cache {
 
 }  // namespace
 
-CachedBlock::CachedBlock(size_t bytes, Use use) : mapping_(Cache::instance().take(size_for(bytes, use), use)) {
+CachedBlock::CachedBlock(size_t bytes, Use use)
+    : mapping_(Cache::instance().take(size_for(bytes, use), use)) {
   if (mapping_.memory) return;
   claim_memory(static_cast<double>(bytes));
   mapping_ = map(size_for(bytes, use), use);

@@ -11,7 +11,9 @@ Error Error::at_node(const std::string& name, const std::string& op, const std::
       fmt::format(" (at {}, {}{}{})", quote(name), op, input_types.empty() ? "" : " of ", input_types);
   message.insert(std::min(message.find('\n'), message.size()), place);
   Error located(kind_, message);
+  located.message_ = message_;
   located.node_ = name;
+  located.op_ = op;
   return located;
 }
 

@@ -92,8 +92,7 @@ void parse_or_blame(const std::string& path, Parse parse) {
   try {
     parse();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find('\n') != std::string_view::npos)
-      throw;  // It is explained already.
+    if (error.has_advice()) throw;
     fail_as_damaged(path, error.what());
   }
 }

@@ -181,7 +181,6 @@ Values lower_custom_op(const OpNode& node) {
     return outputs;
   };
   using Effect = ir::Host::Effect;
-  // The exporter knows Thaw's own Host ops by their names, so a plug-in's must not pass for one.
   return ir::emit(
       ir::Host{"plug-in " + node.op(), infer, compute, op->is_stateful ? Effect::Writes : Effect::None},
       inputs);

@@ -7,8 +7,8 @@ namespace thaw::ir {
 namespace {
 
 // Half-precision inputs are worked on in float32, and rounded once.
-Value normalize(std::string_view name, Value logits, Value (*finish)(Value shifted)) {
-  return composite(std::string(name), {logits}, [&](const Values& in) -> Values {
+Value normalize(CompositeFn fn, Value logits, Value (*finish)(Value shifted)) {
+  return composite(fn, {logits}, [&](const Values& in) -> Values {
     const DType dtype = in[0].dtype();
     const Value x = dtype == DType::F16 || dtype == DType::BF16 ? cast(in[0], DType::F32) : in[0];
     return {cast(finish(x - reduce(ReduceFn::Max, x, {-1}, true)), dtype)};
@@ -18,7 +18,7 @@ Value normalize(std::string_view name, Value logits, Value (*finish)(Value shift
 Value sum_last(Value x) { return reduce(ReduceFn::Sum, x, {-1}, true); }
 
 // `definition` takes x and the int64 margins.
-Value with_blocks(std::string_view name, Value x, const Shape& block, Value margins,
+Value with_blocks(CompositeFn fn, Value x, const Shape& block, Value margins,
                   FunctionRef<Value(Value, Value)> definition) {
   const int64_t axes = std::ssize(block);
   if (x.rank() <= axes || std::ranges::any_of(block, [](int64_t size) { return size < 1; })) {
@@ -29,26 +29,27 @@ Value with_blocks(std::string_view name, Value x, const Shape& block, Value marg
     fail("blocks of {} need paddings or crops of shape [{},2], not {}", thaw::to_string(block), axes,
          to_string(margins.type()));
   }
-  return composite(
-      std::string(name), {x, indices(block), cast(margins, DType::I64)},
-      [&](const Values& in) -> Values { return {definition(in[0], reshape(in[2], indices({axes, 2})))}; })[0];
+  return composite(fn, {x, indices(block), cast(margins, DType::I64)}, [&](const Values& in) -> Values {
+    return {definition(in[0], reshape(in[2], indices({axes, 2})))};
+  })[0];
 }
 
 }  // namespace
 
 Value softmax(Value x) {
-  return normalize(kSoftmax, x, [](Value shifted) {
+  return normalize(CompositeFn::Softmax, x, [](Value shifted) {
     const Value powers = exp(shifted);
     return powers / sum_last(powers);
   });
 }
 
 Value log_softmax(Value x) {
-  return normalize(kLogSoftmax, x, [](Value shifted) { return shifted - log(sum_last(exp(shifted))); });
+  return normalize(CompositeFn::LogSoftmax, x,
+                   [](Value shifted) { return shifted - log(sum_last(exp(shifted))); });
 }
 
 Value space_to_batch(Value x, const Shape& block, Value paddings) {
-  return with_blocks(kSpaceToBatch, x, block, paddings, [&](Value input, Value margins) {
+  return with_blocks(CompositeFn::SpaceToBatch, x, block, paddings, [&](Value input, Value margins) {
     const int axes = static_cast<int>(block.size()), rank = input.rank();
     const auto unpadded = [](int count) { return constant(Tensor::zeros(DType::I64, {count, 2})); };
     const Value padded =
@@ -77,7 +78,7 @@ Value space_to_batch(Value x, const Shape& block, Value paddings) {
 }
 
 Value batch_to_space(Value x, const Shape& block, Value crops) {
-  return with_blocks(kBatchToSpace, x, block, crops, [&](Value input, Value margins) {
+  return with_blocks(CompositeFn::BatchToSpace, x, block, crops, [&](Value input, Value margins) {
     const int axes = static_cast<int>(block.size()), rank = input.rank();
     if (input.dim(0) != kUnknown && input.dim(0) % element_count(block) != 0) {
       fail("a batch of {} is not a multiple of the block {}", input.dim(0), thaw::to_string(block));
@@ -97,11 +98,6 @@ Value batch_to_space(Value x, const Shape& block, Value crops) {
     const Value starts = make_shape({index(0), before, indices(Shape(rank - axes - 1))});
     return slice(whole, starts, make_shape({batch, spatial - before - after, rest}));
   });
-}
-
-bool is_composite(const Node& node, std::string_view name) {
-  const auto* op = node.op.get_if<Composite>();
-  return op && op->name == name;
 }
 
 }  // namespace thaw::ir

@@ -82,14 +82,21 @@ bool Node::has_side_effects() const {
 
 bool Node::is_pure() const {
   if (const auto* host = op.get_if<Host>()) return host->effect == Host::Effect::None;
-  return (kind() < Kind::ReadVar || kind() > Kind::Check) &&
-         !any_inside(*this, [](const Node& inner) { return !inner.is_pure(); });
+  return family() != Family::Effect && !any_inside(*this, [](const Node& inner) { return !inner.is_pure(); });
 }
 
 Values results_of(const Node& node) {
   Values results;
   for (int i = 0; i < std::ssize(node.types); ++i) results.push_back(node.result(i));
   return results;
+}
+
+bool is_composite(const Node& node, CompositeFn fn) {
+  return node.kind() == Kind::Composite && node.op.get<Composite>().fn == fn;
+}
+
+bool is_host(const Node& node, HostFn fn) {
+  return node.kind() == Kind::Host && node.op.get<Host>().id.fn == fn;
 }
 
 std::vector<int> count_uses(const Graph& graph) {
@@ -115,7 +122,7 @@ void verify(const Graph& graph) {
             "is out of place");
     for (Value input : node.inputs) require(is_defined(input, id), node, "uses a value before it is defined");
 
-    if (node.kind() >= Kind::If && node.kind() <= Kind::Composite) {
+    if (node.family() == Family::Region) {
       verify_regions(node);
     } else {
       const std::vector<Type> inferred = infer(node.op, node.inputs);

@@ -53,6 +53,7 @@ struct Node {
   int first_value_id = 0;
 
   Kind kind() const { return op.kind(); }
+  Family family() const { return family_of(kind()); }
   Value result(int index = 0) const { return {this, index}; }
 
   // The inputs without those that regions capture.
@@ -81,6 +82,9 @@ inline const Type& Value::type() const { return node->types[index]; }
 inline int Value::id() const { return node->first_value_id + index; }
 
 Values results_of(const Node& node);
+
+bool is_composite(const Node& node, CompositeFn fn);
+bool is_host(const Node& node, HostFn fn);
 
 // For each value id, how many inputs and graph results refer to it.
 std::vector<int> count_uses(const Graph& graph);

@@ -385,7 +385,7 @@ std::vector<Type> infer_types(const Op& op, const Operands& in) {
     case Kind::Compare: {
       const CompareFn fn = op.get<Compare>().fn;
       in.expect_same_dtype(0, 1);
-      expect_dtype(fn <= CompareFn::NotEqual || !is_complex(in[0].dtype), name_of(fn), in[0]);
+      expect_dtype(is_equality(fn) || !is_complex(in[0].dtype), name_of(fn), in[0]);
       return {{DType::Bool, broadcast_shapes(in[0].shape, in[1].shape)}};
     }
     case Kind::Select:
@@ -446,7 +446,8 @@ std::vector<Type> infer_types(const Op& op, const Operands& in) {
     case Kind::Random: return {infer_random(op.get<Random>(), in.shape(0))};
     case Kind::Check: expect_condition(in[0]); return {};
     case Kind::Host: return op.get<Host>().infer(in.types());
-    default: return op.kind() >= Kind::ListNew ? infer_list_op(op, in) : std::vector{infer_heavy(op, in)};
+    default:
+      return family_of(op.kind()) == Family::List ? infer_list_op(op, in) : std::vector{infer_heavy(op, in)};
   }
 }
 

@@ -70,11 +70,11 @@ Values run_backwards(const Values& in) {
 }  // namespace
 
 Value lstm(Value projected, Value recurrent_kernel) {
-  return composite(std::string(kLstm), {projected, recurrent_kernel}, &run_forwards)[0];
+  return composite(CompositeFn::Lstm, {projected, recurrent_kernel}, &run_forwards)[0];
 }
 
 Value lstm_gradient(Value output_gradients, Value cells, Value gates, Value recurrent_kernel) {
-  return composite(std::string(kLstmGradient), {output_gradients, cells, gates, recurrent_kernel},
+  return composite(CompositeFn::LstmGradient, {output_gradients, cells, gates, recurrent_kernel},
                    &run_backwards)[0];
 }
 

@@ -11,11 +11,9 @@ namespace thaw::ir {
 
 // (projected inputs[steps, n, 4 * units], recurrent kernel[units, 4 * units]) -> the output of each step, and
 // for the gradient's sake its cell and its activated gates.
-inline constexpr std::string_view kLstm = "lstm";
 Value lstm(Value projected, Value recurrent_kernel);
 
 // (gradient of the outputs, cells, gates, recurrent kernel) -> the gradient of the projected inputs.
-inline constexpr std::string_view kLstmGradient = "lstm_gradient";
 Value lstm_gradient(Value output_gradients, Value cells, Value gates, Value recurrent_kernel);
 
 }  // namespace thaw::ir

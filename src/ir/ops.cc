@@ -4,16 +4,6 @@
 
 namespace thaw::ir {
 
-// clang-format off
-#define THAW_EACH_OP(X)                                                                                    \
-  X(Param) X(Const) X(Iota) X(ShapeOf) X(Unary) X(Binary) X(Compare) X(Select) X(Cast) X(Bitcast)          \
-  X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(UpdateSlice) X(Concat) X(Pad) X(Gather) X(GatherNd)      \
-  X(Scatter) X(Reduce) X(ArgReduce) X(Cumulative) X(Sort) X(NonZero) X(Unique) X(MatMul) X(Conv)           \
-  X(ConvTranspose) X(ConvFilterGrad) X(Pool) X(PoolGrad) X(Dilate) X(Resample) X(If) X(While) X(Composite) \
-  X(ReadVar) X(WriteVar) X(Random) X(Check) X(ListNew) X(ListFrom) X(ListLength) X(ListResize) X(ListGet)  \
-  X(ListSet) X(ListStack) X(ListConcat) X(Host)
-// clang-format on
-
 // The types are erased first, so that all ops share one instantiation of shared_ptr.
 template <class T>
 std::shared_ptr<const void> Op::share(T attributes) {
@@ -21,14 +11,30 @@ std::shared_ptr<const void> Op::share(T attributes) {
   return {copy, +[](const void* target) { delete static_cast<const T*>(target); }};
 }
 
-#define THAW_INSTANTIATE(T) template std::shared_ptr<const void> Op::share(T);
+#define THAW_INSTANTIATE(T, family) template std::shared_ptr<const void> Op::share(T);
 THAW_EACH_OP(THAW_INSTANTIATE)
 
+bool Op::operator==(const Op& other) const {
+  if (kind_ != other.kind_) return false;
+  const auto equals = [&]<class T>(const T& own) {
+    if constexpr (!is_primitive(T::kKind) || family_of(T::kKind) == Family::Source) {
+      return attributes_ == other.attributes_;
+    } else if constexpr (std::is_empty_v<T>) {
+      return true;
+    } else {
+      return own == other.get<T>();
+    }
+  };
+#define THAW_COMPARE(T, family) \
+  case Kind::T: return equals(get<T>());
+  switch (kind_) { THAW_EACH_OP(THAW_COMPARE) }
+  return false;
+}
+
 std::string_view name_of(Kind kind) {
-#define THAW_NAME(T) \
-  case Kind::T: return #T;
-  switch (kind) { THAW_EACH_OP(THAW_NAME) }
-  return {};
+#define THAW_NAME(T, family) #T,
+  static constexpr std::string_view kNames[] = {THAW_EACH_OP(THAW_NAME)};
+  return kNames[static_cast<int>(kind)];
 }
 
 std::string_view name_of(UnaryFn fn) {
@@ -56,6 +62,27 @@ std::string_view name_of(CompareFn fn) {
 
 std::string_view name_of(ReduceFn fn) {
   static constexpr std::string_view kNames[] = {"sum", "prod", "min", "max", "mean"};
+  return kNames[static_cast<int>(fn)];
+}
+
+std::string_view name_of(CompositeFn fn) {
+  static constexpr std::string_view kNames[] = {"softmax",        "log_softmax", "space_to_batch",
+                                                "batch_to_space", "lstm",        "lstm_gradient",
+                                                "dropout",        "adam",        "stop_gradient"};
+  static_assert(std::size(kNames) == static_cast<size_t>(CompositeFn::StopGradient) + 1);
+  return kNames[static_cast<int>(fn)];
+}
+
+std::string_view name_of(HostFn fn) {
+  // clang-format off
+  static constexpr std::string_view kNames[] = {
+      "other",
+      "cholesky", "invert", "solve", "solve_triangular", "determinant", "log_determinant",
+      "non_max_suppression", "padded_suppression", "suppress_by_class",
+      "crop_and_resize", "resize_area", "resize_bicubic", "scale_and_translate",
+      "to_decimal", "parse_numbers", "table_size", "print", "refute_guess", "echo"};
+  // clang-format on
+  static_assert(std::size(kNames) == static_cast<size_t>(HostFn::Echo) + 1);
   return kNames[static_cast<int>(fn)];
 }
 

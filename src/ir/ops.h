@@ -12,47 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/kinds.h"
 #include "ir/type.h"
 
 namespace thaw::ir {
-
-// clang-format off
-enum class Kind : uint8_t {
-  Param, Const, Iota, ShapeOf,
-  Unary, Binary, Compare, Select, Cast, Bitcast,
-  Reshape, Transpose, Broadcast, Slice, UpdateSlice, Concat, Pad,
-  Gather, GatherNd, Scatter, Reduce, ArgReduce, Cumulative, Sort, NonZero, Unique,
-  MatMul, Conv, ConvTranspose, ConvFilterGrad, Pool, PoolGrad, Dilate, Resample,
-  If, While, Composite,
-  ReadVar, WriteVar, Random, Check,
-  ListNew, ListFrom, ListLength, ListResize, ListGet, ListSet, ListStack, ListConcat,
-  Host,
-};
-
-enum class UnaryFn : uint8_t {
-  Neg, Abs, Sign, Not /* logical on bool, bitwise on integers */, Popcount,
-  Floor, Ceil, Round /* half to even */,
-  Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Erf, Erfc, Sigmoid, Softplus,
-  Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
-};
-
-// Integers wrap around, and dividing one by zero is an error. Min and Max propagate NaN.
-enum class BinaryFn : uint8_t {
-  Add, Sub, Mul, Div /* truncates integers */, FloorDiv, Mod /* has the dividend's sign */, FloorMod,
-  Pow, Min, Max, Atan2, And, Or, Xor, ShiftLeft, ShiftRight /* counts are clamped to the width */,
-};
-
-enum class CompareFn : uint8_t { Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual };
-
-// On bool, Min is "all" and Max is "any".
-enum class ReduceFn : uint8_t { Sum, Prod, Min, Max, Mean };
-// clang-format on
-
-std::string_view name_of(Kind kind);
-std::string_view name_of(UnaryFn fn);
-std::string_view name_of(BinaryFn fn);
-std::string_view name_of(CompareFn fn);
-std::string_view name_of(ReduceFn fn);
 
 // How a filter or pool moves over the spatial axes. Every vector has one entry per spatial axis.
 struct Window {
@@ -68,6 +31,8 @@ struct Window {
   };
   // The geometry of one spatial axis, for known sizes. Throws where TensorFlow would.
   Extent extent(int axis, int64_t input, int64_t kernel) const;
+
+  bool operator==(const Window&) const = default;
 };
 
 class Variable;         // ir/state.h
@@ -100,16 +65,19 @@ struct ShapeOf {
 struct Unary {
   static constexpr Kind kKind = Kind::Unary;
   UnaryFn fn;
+  bool operator==(const Unary&) const = default;
 };
 // (a, b). Add joins strings.
 struct Binary {
   static constexpr Kind kKind = Kind::Binary;
   BinaryFn fn;
+  bool operator==(const Binary&) const = default;
 };
 // (a, b) -> bool.
 struct Compare {
   static constexpr Kind kKind = Kind::Compare;
   CompareFn fn;
+  bool operator==(const Compare&) const = default;
 };
 // (condition, if_true, if_false).
 struct Select {
@@ -119,12 +87,14 @@ struct Select {
 struct Cast {
   static constexpr Kind kKind = Kind::Cast;
   DType dtype;
+  bool operator==(const Cast&) const = default;
 };
 // (x). A narrower type adds a last axis and a wider one consumes it, which is also how complex numbers are
 // taken apart and put together.
 struct Bitcast {
   static constexpr Kind kKind = Kind::Bitcast;
   DType dtype;
+  bool operator==(const Bitcast&) const = default;
 };
 
 // Movement
@@ -137,6 +107,7 @@ struct Reshape {
 struct Transpose {
   static constexpr Kind kKind = Kind::Transpose;
   std::vector<int> permutation;
+  bool operator==(const Transpose&) const = default;
 };
 // (x, shape).
 struct Broadcast {
@@ -147,22 +118,26 @@ struct Broadcast {
 struct Slice {
   static constexpr Kind kKind = Kind::Slice;
   Shape steps;
+  bool operator==(const Slice&) const = default;
 };
 // (x, update, starts) -> x with the slice of update's shape replaced.
 struct UpdateSlice {
   static constexpr Kind kKind = Kind::UpdateSlice;
   Shape steps;
+  bool operator==(const UpdateSlice&) const = default;
 };
 // (parts...).
 struct Concat {
   static constexpr Kind kKind = Kind::Concat;
   int axis;
+  bool operator==(const Concat&) const = default;
 };
 // (x, paddings[rank,2], scalar fill).
 struct Pad {
   static constexpr Kind kKind = Kind::Pad;
   enum class Mode : uint8_t { Constant, Reflect, Symmetric };
   Mode mode = Mode::Constant;
+  bool operator==(const Pad&) const = default;
 };
 
 // Indexing and reduction. Indices are int32 or int64, and one out of range is an error.
@@ -172,6 +147,7 @@ struct Gather {
   static constexpr Kind kKind = Kind::Gather;
   int axis = 0;
   int batch_dims = 0;
+  bool operator==(const Gather&) const = default;
 };
 // (x, indices[..., k]), as tf.gather_nd.
 struct GatherNd {
@@ -182,6 +158,7 @@ struct Scatter {
   static constexpr Kind kKind = Kind::Scatter;
   std::optional<BinaryFn> combine;  // By default the update replaces the slice.
   bool skip_negative = false;       // Segment ops drop updates that have a negative index.
+  bool operator==(const Scatter&) const = default;
 };
 // (x). Reducing nothing gives the function's identity: -infinity or the lowest integer for Max, NaN for Mean.
 struct Reduce {
@@ -189,12 +166,14 @@ struct Reduce {
   ReduceFn fn;
   std::vector<int> axes;  // Ascending.
   bool keep_dims = false;
+  bool operator==(const Reduce&) const = default;
 };
 // (x) -> int64 position of the first largest or smallest element, without the axis.
 struct ArgReduce {
   static constexpr Kind kKind = Kind::ArgReduce;
   bool largest;
   int axis;
+  bool operator==(const ArgReduce&) const = default;
 };
 // (x).
 struct Cumulative {
@@ -203,11 +182,13 @@ struct Cumulative {
   int axis;
   bool exclusive = false;
   bool reverse = false;
+  bool operator==(const Cumulative&) const = default;
 };
 // (x, k) -> (values, int64 positions) of the first k of a stable sort of the last axis.
 struct Sort {
   static constexpr Kind kKind = Kind::Sort;
   bool descending;
+  bool operator==(const Sort&) const = default;
 };
 // (bool x) -> int64[?, rank] coordinates.
 struct NonZero {
@@ -225,6 +206,7 @@ struct MatMul {
   static constexpr Kind kKind = Kind::MatMul;
   bool transpose_a = false;
   bool transpose_b = false;
+  bool operator==(const MatMul&) const = default;
 };
 // (x[n, spatial..., c], filter[spatial..., c / groups, k]). Depthwise convolution has groups = c.
 // Padding is zeros that take part in the sum.
@@ -232,16 +214,19 @@ struct Conv {
   static constexpr Kind kKind = Kind::Conv;
   Window window;
   int64_t groups = 1;
+  bool operator==(const Conv&) const = default;
 };
 // (dy, filter, shape of x) -> the gradient of Conv with respect to x.
 struct ConvTranspose {
   static constexpr Kind kKind = Kind::ConvTranspose;
   Conv forward;
+  bool operator==(const ConvTranspose&) const = default;
 };
 // (x, dy, shape of the filter) -> the gradient of Conv with respect to its filter.
 struct ConvFilterGrad {
   static constexpr Kind kKind = Kind::ConvFilterGrad;
   Conv forward;
+  bool operator==(const ConvFilterGrad&) const = default;
 };
 // (x[n, spatial..., c]). `fn` is Max, Mean or Sum. Padding never wins and is not counted.
 struct Pool {
@@ -249,16 +234,19 @@ struct Pool {
   ReduceFn fn;
   Shape size;
   Window window;
+  bool operator==(const Pool&) const = default;
 };
 // (x, dy) -> the gradient of Pool. The first largest element of a window takes all of Max's gradient.
 struct PoolGrad {
   static constexpr Kind kKind = Kind::PoolGrad;
   Pool forward;
+  bool operator==(const PoolGrad&) const = default;
 };
 // (x[n, h, w, c], filter[h, w, c]): grey-scale morphology, the window's largest x + filter.
 struct Dilate {
   static constexpr Kind kKind = Kind::Dilate;
   Window window;
+  bool operator==(const Dilate&) const = default;
 };
 // (x[n, h, w, c], size[2]) -> the dtype of x, which must be float32 for Linear.
 struct Resample {
@@ -267,6 +255,7 @@ struct Resample {
   enum class Grid : uint8_t { Legacy, AlignCorners, HalfPixel };
   Method method;
   Grid grid;
+  bool operator==(const Resample&) const = default;
 };
 
 // Structure. The operands below are followed by what each region captures; see Node::captures.
@@ -279,11 +268,10 @@ struct If {
 struct While {
   static constexpr Kind kKind = Kind::While;
 };
-// (operands...). Region: the definition, which a back end may use or replace by a kernel that it knows by
-// name.
+// (operands...). Region: the definition, which a back end may use or replace by a kernel of its own.
 struct Composite {
   static constexpr Kind kKind = Kind::Composite;
-  std::string name;
+  CompositeFn fn;
 };
 
 // Effects. They happen in the order of the graph's nodes.
@@ -359,7 +347,15 @@ struct Host {
     Reads,   // Depends on state: keeps its place, but may be dropped.
     Writes,  // Always runs.
   };
-  std::string name;
+  struct Id {
+    Id(HostFn known) : fn(known), name(name_of(known)) {}
+    Id(std::string other) : name(std::move(other)) {}
+    Id(const char* other) : name(other) {}
+
+    HostFn fn = HostFn::Other;
+    std::string name;  // For people only.
+  };
+  Id id;
   // Called again whenever operand types become better known. Throws if they are wrong.
   std::function<std::vector<Type>(std::span<const Type>)> infer;
   std::function<std::vector<Tensor>(std::span<const Tensor>)> run;
@@ -375,6 +371,9 @@ class Op {
   Op(T attributes) : kind_(T::kKind), attributes_(share(std::move(attributes))) {}
 
   Kind kind() const { return kind_; }
+
+  // Primitives with operands are equal if their attributes are. Another op equals only its copies.
+  bool operator==(const Op& other) const;
 
   // Null if the op is of another kind.
   template <class T>

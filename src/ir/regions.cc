@@ -38,17 +38,9 @@ std::optional<Error> fault_in(FunctionRef<void()> build) {
 
 // Makes the run fail with the error, at the same node, unless the condition holds.
 void postpone(const Error& error, Value condition) {
-  std::string message = error.what();
-  auto origin = current_origin();
-  const std::string place = " (at " + quote(error.node()) + ", ";
-  if (const size_t begin = message.find(place); begin != std::string::npos) {
-    const size_t op = begin + place.size();
-    origin = std::make_shared<Origin>(
-        Origin{error.node(), message.substr(op, message.find_first_of(" )", op) - op)});
-    message.erase(begin, message.find('\n', begin) - begin);
-  }
-  const OriginScope scope(origin);
-  check(condition, message);
+  const OriginScope scope(error.node().empty() ? current_origin()
+                                               : std::make_shared<Origin>(Origin{error.node(), error.op()}));
+  check(condition, error.message());
 }
 
 bool are_equal_constants(Value a, Value b) {
@@ -245,7 +237,7 @@ Values replay_regions(const Node& node, const Values& inputs, Rule rule) {
   if (node.kind() == Kind::If)
     return if_else(operands[0], [&] { return run(0, {}); }, [&] { return run(1, {}); });
   if (const auto* op = node.op.get_if<Composite>()) {
-    return composite(op->name, operands, [&](const Values& params) { return run(0, params); });
+    return composite(op->fn, operands, [&](const Values& params) { return run(0, params); });
   }
   const auto condition = [&](const Values& values) { return run(0, values)[0]; };
   const auto body = [&](const Values& values) { return run(1, values); };
@@ -290,7 +282,7 @@ Values while_loop(const Values& initial, Condition condition, Body body) {
   return LoopBuilder(initial, condition, body).build(false);
 }
 
-Values composite(std::string name, const Values& operands, Body definition) {
+Values composite(CompositeFn fn, const Values& operands, Body definition) {
   const Region region = [&] {
     Builder builder(Builder::Outer::OnlyConstants);
     Values params;
@@ -299,7 +291,7 @@ Values composite(std::string name, const Values& operands, Body definition) {
   }();
   std::vector<Type> types;
   for (Value result : region.graph->results) types.push_back(result.type());
-  return add_with_regions(Composite{std::move(name)}, operands, std::move(types), {region});
+  return add_with_regions(Composite{fn}, operands, std::move(types), {region});
 }
 
 Values replay(const Graph& graph, const Values& arguments, Rule rule) {

@@ -77,14 +77,14 @@ std::string attributes(const Op& op) {
     case Kind::Resample:
       return choice(op.get<Resample>().method, {"nearest", "linear"}) +
              choice(op.get<Resample>().grid, {"legacy", "align_corners", "half_pixel"});
-    case Kind::Composite: return ' ' + op.get<Composite>().name;
+    case Kind::Composite: return flag(true, name_of(op.get<Composite>().fn));
     case Kind::ReadVar: return ' ' + quote(op.get<ReadVar>().variable->name());
     case Kind::WriteVar: return ' ' + quote(op.get<WriteVar>().variable->name());
     case Kind::Random:
       return choice(op.get<Random>().distribution, {"uniform", "normal", "truncated_normal", "bits"});
     case Kind::Check: return ' ' + quote(op.get<Check>().message);
     case Kind::ListSet: return flag(op.get<ListSet>().grow, "grow");
-    case Kind::Host: return ' ' + op.get<Host>().name;
+    case Kind::Host: return ' ' + op.get<Host>().id.name;
     default: return "";
   }
 }
@@ -165,9 +165,10 @@ class Printer {
                      constant ? summarize(constant->value) : joined(look_up(names, node.operands())),
                      node.origin ? "  # " + quote(node.origin->name) : ""));
     for (int i = 0; i < node.regions.size(); ++i) {
-      constexpr std::string_view kTitles[][2] = {{"then", "else"}, {"condition", "body"}, {"definition"}};
-      const auto& titles = kTitles[static_cast<int>(node.kind()) - static_cast<int>(Kind::If)];
-      print_region(titles[i], *node.regions[i], look_up(names, node.captures(i)), depth + 1);
+      const std::string_view title = node.kind() == Kind::If      ? (i == 0 ? "then" : "else")
+                                     : node.kind() == Kind::While ? (i == 0 ? "condition" : "body")
+                                                                  : "definition";
+      print_region(title, *node.regions[i], look_up(names, node.captures(i)), depth + 1);
     }
   }
 

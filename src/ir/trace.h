@@ -36,8 +36,8 @@ Values if_else(Value condition, Branch then_branch, Branch else_branch);
 // A body that throws Error::Kind::BadInput while it is built fails only if it is entered.
 Values while_loop(const Values& initial, FunctionRef<Value(const Values&)> condition, Body body);
 
-// `definition` must use no outer value but constants. ir/composites.h lists the names that have a meaning.
-Values composite(std::string name, const Values& operands, Body definition);
+// `definition` must use no outer value but constants.
+Values composite(CompositeFn fn, const Values& operands, Body definition);
 
 // Nodes added during this object's life come from the given source node.
 class OriginScope {

@@ -18,7 +18,7 @@ Value mix_bits(Value x) {
 Value dropout(Value x, Value key, Value first, double rate) {
   if (!(rate >= 0 && rate < 1)) fail("the rate of dropout must be at least 0 and below 1, not {}", rate);
   const Values operands{x, key, first, scalar(DType::F64, rate)};
-  return composite(std::string(kDropout), operands, [&](const Values& in) -> Values {
+  return composite(CompositeFn::Dropout, operands, [&](const Values& in) -> Values {
     const Value positions = cast(reshape(iota(size_of(in[0])), shape_of(in[0])), DType::U32) + in[2];
     const Value draws = mix_bits(binary(BinaryFn::Xor, positions, in[1]));
     return {where(draws < std::floor(std::ldexp(rate, 32)), 0, in[0] * (1 / (1 - rate)))};
@@ -29,7 +29,7 @@ AdamState adam(const AdamState& state, Value gradient, Value step_size, const Ad
   const Value settings =
       constant(Tensor::vector<double>({constants.beta1, constants.beta2, constants.epsilon}));
   const Values operands{state.weights, state.mean, state.mean_square, gradient, step_size, settings};
-  const Values next = composite(std::string(kAdam), operands, [&](const Values& in) -> Values {
+  const Values next = composite(CompositeFn::Adam, operands, [&](const Values& in) -> Values {
     const Value mean = in[1] + (in[3] - in[1]) * (1 - constants.beta1);
     const Value mean_square = in[2] + (in[3] * in[3] - in[2]) * (1 - constants.beta2);
     return {in[0] - mean * in[4] / (sqrt(mean_square) + constants.epsilon), mean, mean_square};

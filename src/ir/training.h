@@ -13,7 +13,6 @@ Value mix_bits(Value x);
 
 // (x, key, first, constant float64 rate). Drops element i if mix_bits((first + i) ^ key) < rate * 2^32, and
 // scales the rest by 1 / (1 - rate). `key` and `first` are uint32 scalars. It is its own gradient.
-inline constexpr std::string_view kDropout = "dropout";
 Value dropout(Value x, Value key, Value first, double rate);
 
 struct AdamState {
@@ -30,7 +29,6 @@ struct AdamConstants {
 
 // (weights, mean, mean_square, gradient, scalar step_size, constant float64 [beta1, beta2, epsilon]) -> the
 // first three, updated. As in TensorFlow, step_size includes both bias corrections.
-inline constexpr std::string_view kAdam = "adam";
 AdamState adam(const AdamState& state, Value gradient, Value step_size, const AdamConstants& constants);
 
 }  // namespace thaw::ir

@@ -152,10 +152,10 @@ Value unblock(Value x, const Blocks& blocks, int budget) {
     return {};
   const Shape shape = unblocked_shape(x.shape(), blocks);
   if (std::ranges::min(shape) <= 0) return {};
-  if (is_composite(node, kSpaceToBatch)) return unblock_source(node, blocks);
+  if (is_composite(node, CompositeFn::SpaceToBatch)) return unblock_source(node, blocks);
   if (node.kind() == Kind::Conv || node.kind() == Kind::ConvTranspose)
     return unblock_conv(node, blocks, budget);
-  if (is_pointwise(node)) return unblock_pointwise(node, blocks, budget);
+  if (is_pointwise(node.kind())) return unblock_pointwise(node, blocks, budget);
 
   const auto sources = source_axes(node);
   if (!sources || sources->front() != 0) return {};
@@ -205,7 +205,7 @@ Value fold_padding(const Node& old, const Values& inputs) {
 }
 
 Value recover_dilation(const Node& old, const Values& inputs) {
-  const auto blocks = is_composite(old, kBatchToSpace) ? blocks_of(inputs) : std::nullopt;
+  const auto blocks = is_composite(old, CompositeFn::BatchToSpace) ? blocks_of(inputs) : std::nullopt;
   return blocks ? unblock(inputs[0], *blocks, kMaxPath) : Value();
 }
 

@@ -156,7 +156,7 @@ GraphPtr make_lists_dense(GraphPtr graph, Folding folding) {
   Families families(*graph);
   if (!families.any_dense()) return graph;
   return rebuild(*graph, folding, [&](const Node& old, const Values& inputs) -> std::optional<Values> {
-    if (old.kind() < Kind::ListNew || old.kind() > Kind::ListStack) return {};
+    if (old.family() != ir::Family::List || old.kind() == Kind::ListConcat) return {};
     const auto shape = families.dense_shape(old.types[0].is_list() ? old.result() : old.inputs[0]);
     if (!shape) return {};
     return Values{dense_op(old, inputs, *shape)};

@@ -104,7 +104,7 @@ Value sink_transposes(Sweep& sweep, const Node& old, const Values& inputs) {
     return permutation_of(inputs[0]) ? transposed(sweep, inputs[0], op->permutation) : Value();
   }
   const Kind kind = old.kind();
-  const bool takes_all = is_pointwise(old) || kind == Kind::Concat;
+  const bool takes_all = is_pointwise(old.kind()) || kind == Kind::Concat;
   if (!takes_all && kind != Kind::Pad && kind != Kind::Slice && kind != Kind::Reduce) return {};
 
   // Sinking a transposition that has other readers makes a second one, which pays only if it can cancel.
@@ -138,7 +138,7 @@ Value sink_transposes(Sweep& sweep, const Node& old, const Values& inputs) {
 }
 
 Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
-  if (!is_pointwise(old) || !old.types[0].is_static() || !is_unchanged(old, inputs)) return {};
+  if (!is_pointwise(old.kind()) || !old.types[0].is_static() || !is_unchanged(old, inputs)) return {};
   const Shape& shape = old.types[0].shape;
   const Shape* source = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -147,7 +147,7 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
       continue;
     const Value layer = inputs[i].node->inputs[0];
     const Kind kind = layer.node->kind();
-    if ((is_pointwise(*layer.node) || (kind >= Kind::MatMul && kind <= Kind::ConvTranspose)) &&
+    if ((is_pointwise(kind) || is_one_of(kind, Kind::MatMul, Kind::Conv, Kind::ConvTranspose)) &&
         layer.type().is_static() && layer.rank() > 0 && !shape.empty() && layer.dim(-1) == shape.back()) {
       source = &layer.shape();
     }

@@ -69,11 +69,11 @@ class Counters {
       return a && b ? std::min(a, b) : std::nullopt;
     }
     const auto* op = node.op.get_if<Compare>();
-    if (!op || op->fn < CompareFn::Less) return {};
+    if (!op || is_equality(op->fn)) return {};
     // Parameters come first, so a node's id is also its position among them.
     const int i = node.inputs[0].node->id;
     const std::optional<int64_t> bound = integer_scalar(node.inputs[1]);
-    const int direction = op->fn <= CompareFn::LessEqual ? 1 : -1;
+    const int direction = is_one_of(op->fn, CompareFn::Less, CompareFn::LessEqual) ? 1 : -1;
     if (!bound || !is_counter(i) || !start(i) || (steps_[i] > 0) != (direction > 0)) return {};
     const bool is_inclusive = op->fn == CompareFn::LessEqual || op->fn == CompareFn::GreaterEqual;
     const __int128 distance = (__int128{*bound} - *start(i)) * direction + is_inclusive,
@@ -97,7 +97,7 @@ bool is_total(const Node& node) {
   switch (node.kind()) {
     case Kind::Binary: {
       const BinaryFn fn = node.op.get<Binary>().fn;
-      return fn < BinaryFn::Div || fn > BinaryFn::Pow || !is_integer(node.types[0].dtype) ||
+      return !can_fail_on_integers(fn) || !is_integer(node.types[0].dtype) ||
              integer_scalar(node.inputs[1]) > 0;
     }
     case Kind::Slice: return node.inputs[1].constant();
@@ -106,7 +106,7 @@ bool is_total(const Node& node) {
     case Kind::GatherNd:
     case Kind::Scatter: return false;
     case Kind::ReadVar: return node.op.get<ReadVar>().variable->is_initialized();
-    default: return node.kind() < Kind::If;
+    default: return is_primitive(node.kind());
   }
 }
 
@@ -214,7 +214,7 @@ class LoopRule {
     for (const auto& node : body.nodes) {
       const Kind kind = node->kind();
       if (counters.is_counter(node->id) ||
-          ((is_pointwise(*node) || kind == Kind::Reshape || kind == Kind::Concat) &&
+          ((is_pointwise(node->kind()) || kind == Kind::Reshape || kind == Kind::Concat) &&
            !outside[node->first_value_id] && std::ranges::all_of(node->inputs, does_walk))) {
         walks[node->first_value_id] = true;
       }

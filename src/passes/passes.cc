@@ -1,11 +1,7 @@
 #include "passes/passes.h"
 
 #include "base/convert.h"
-#include "ir/composites.h"
 #include "ir/custom_gradient.h"
-#include "ir/lstm.h"
-#include "ir/text.h"
-#include "ir/training.h"
 #include "passes/rules.h"
 
 namespace thaw::passes {
@@ -13,32 +9,29 @@ namespace {
 
 using namespace ir;
 
-template <class T>
-void append_bytes(std::string& key, const T* items, size_t count) {
-  key.append(reinterpret_cast<const char*>(items), count * sizeof(T));
+// Small constants are told apart by their elements. For a large one this is empty, and its address counts.
+std::string_view identity_of(const Tensor& tensor) {
+  constexpr size_t kSmall = 128;
+  const bool is_small = is_plain(tensor.dtype()) && tensor.byte_size() <= kSmall;
+  return {reinterpret_cast<const char*>(tensor.bytes()), is_small ? tensor.byte_size() : 0};
 }
 
-// Small constants are told apart by their elements, large ones by their storage, other values by their node.
-std::string key_of(const Op& op, const Values& inputs) {
-  constexpr size_t kSmall = 128;
-  std::string key = to_string(op);
-  for (Value input : inputs) {
-    const Tensor* tensor = input.node->kind() == Kind::Const ? input.constant() : nullptr;
-    const bool is_small = tensor && is_plain(tensor->dtype()) && tensor->byte_size() <= kSmall;
-    const void* identity = is_small ? nullptr
-                           : tensor ? static_cast<const void*>(tensor->bytes())
-                                    : input.node;
-    const int64_t header[] = {reinterpret_cast<intptr_t>(identity), input.index,
-                              static_cast<int>(input.dtype()), input.rank()};
-    append_bytes(key, header, std::size(header));
-    append_bytes(key, input.shape().data(), input.rank());
-    if (is_small) append_bytes(key, tensor->bytes(), tensor->byte_size());
-  }
-  return key;
+bool are_same(Value a, Value b) {
+  if (a.node->kind() != Kind::Const || b.node->kind() != Kind::Const) return a == b;
+  const std::string_view x = identity_of(*a.constant()), y = identity_of(*b.constant());
+  return a.type() == b.type() && (x.empty() ? x.data() == y.data() : x == y);
+}
+
+size_t hash_of(Value x) {
+  if (x.node->kind() != Kind::Const) return std::hash<const void*>()(x.node) + x.index;
+  const std::string_view elements = identity_of(*x.constant());
+  return elements.empty() ? std::hash<const void*>()(elements.data())
+                          : std::hash<std::string_view>()(elements);
 }
 
 // The composites that a back end may have a kernel for.
-constexpr std::string_view kKept[] = {kSoftmax, kLogSoftmax, kDropout, kAdam, kLstm, kLstmGradient};
+constexpr CompositeFn kKept[] = {CompositeFn::Softmax, CompositeFn::LogSoftmax, CompositeFn::Dropout,
+                                 CompositeFn::Adam,    CompositeFn::Lstm,       CompositeFn::LstmGradient};
 
 enum class Stage : uint8_t {
   AnyShapes,
@@ -69,10 +62,10 @@ class LocalRules {
 
  private:
   std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
-    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, old.op.get<Composite>().name) > 0)
+    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, old.op.get<Composite>().fn) > 0)
       return std::nullopt;
     if (stage_ == Stage::KnownShapes &&
-        (is_composite(old, kSpaceToBatch) || is_composite(old, kBatchToSpace))) {
+        (is_composite(old, CompositeFn::SpaceToBatch) || is_composite(old, CompositeFn::BatchToSpace))) {
       // Copying it first checks the operands.
       const Values copied = replay(old, inputs);
       const Value dilated = recover_dilation(old, inputs);
@@ -101,7 +94,7 @@ Sweep::Sweep(const Graph& graph) : uses_(count_uses(graph)), leads_to_transpose_
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Kind kind = (*node)->kind();
     const bool lets_through =
-        is_pointwise(**node) || kind == Kind::Pad || kind == Kind::Concat || kind == Kind::Slice;
+        is_pointwise(kind) || kind == Kind::Pad || kind == Kind::Concat || kind == Kind::Slice;
     const bool absorbs = kind == Kind::Transpose || kind == Kind::Reduce;
     if (!absorbs && !(lets_through && leads_to_transpose_[(*node)->id])) continue;
     for (Value input : (*node)->inputs) leads_to_transpose_[input.node->id] = true;
@@ -109,14 +102,23 @@ Sweep::Sweep(const Graph& graph) : uses_(count_uses(graph)), leads_to_transpose_
 }
 
 Values Sweep::emit(const Op& op, const Values& inputs) {
-  // The later kinds have effects, own a list, or hide their attributes.
-  if (op.kind() >= Kind::If) return ir::emit(op, inputs);
-  Values& results = made_[key_of(op, inputs)];
+  if (!is_primitive(op.kind())) return ir::emit(op, inputs);
+  Values& results = made_[{op, inputs}];
   if (results.empty()) results = ir::emit(op, inputs);
   return results;
 }
 
-bool Sweep::has(const Op& op, const Values& inputs) const { return made_.contains(key_of(op, inputs)); }
+bool Sweep::has(const Op& op, const Values& inputs) const { return made_.contains({op, inputs}); }
+
+bool Sweep::Application::operator==(const Application& other) const {
+  return op == other.op && std::ranges::equal(inputs, other.inputs, are_same);
+}
+
+size_t Sweep::Hash::operator()(const Application& application) const {
+  auto hash = static_cast<size_t>(application.op.kind());
+  for (Value input : application.inputs) hash = hash * 31 + hash_of(input);
+  return hash;
+}
 
 GraphPtr simplify(const Graph& graph, Folding folding) {
   return rebuild(graph, folding, LocalRules(Stage::AnyShapes));

@@ -85,7 +85,7 @@ Value simplify_plumbing(Sweep& sweep, const Node& old, const Values& inputs) {
   if (const auto* op = old.op.get_if<Binary>()) {
     if (const Value same = without_neutral(op->fn, x, inputs[1])) return same;
   }
-  if (is_pointwise(old)) return without_broadcasts(sweep, old.op, inputs);
+  if (is_pointwise(old.kind())) return without_broadcasts(sweep, old.op, inputs);
   if (old.kind() == Kind::Slice) return slice_of_source(sweep, old.op, inputs);
   if (old.kind() == Kind::ListStack && x.node->kind() == Kind::ListFrom && inputs.size() == 1)
     return x.node->inputs[0];

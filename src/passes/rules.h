@@ -14,10 +14,6 @@ namespace thaw::passes {
 using ir::Value;
 using ir::Values;
 
-inline bool is_pointwise(const ir::Node& node) {
-  return node.kind() >= ir::Kind::Unary && node.kind() <= ir::Kind::Cast;
-}
-
 // The integers of a constant.
 std::optional<Shape> constant_integers(Value x);
 
@@ -48,9 +44,19 @@ class Sweep {
   bool has(const ir::Op& op, const Values& inputs) const;
 
  private:
+  struct Application {
+    bool operator==(const Application& other) const;
+
+    ir::Op op;
+    Values inputs;
+  };
+  struct Hash {
+    size_t operator()(const Application& application) const;
+  };
+
   std::vector<int> uses_;
   std::vector<bool> leads_to_transpose_;
-  std::unordered_map<std::string, Values> made_;
+  std::unordered_map<Application, Values, Hash> made_;
 };
 
 // layout.cc

@@ -1,8 +1,8 @@
 #include "race/race.h"
 
 #include "base/error.h"
-#include "base/shape.h"
 #include "base/processor.h"
+#include "base/shape.h"
 #include "harness/bench.h"
 #include "train/trainer.h"
 

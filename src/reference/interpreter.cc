@@ -108,7 +108,7 @@ Tensors run_host(const ir::Host& op, const Tensors& in, const Types& types) {
   Types actual;
   for (size_t i = 0; i < results.size(); ++i) actual.push_back(actual_type(results[i], types.at(i)));
   if (!std::ranges::equal(types, actual, ir::covers)) {
-    fail("{} should give {}, but gave {}", op.name, ir::to_string(types), ir::to_string(actual));
+    fail("{} should give {}, but gave {}", op.id.name, ir::to_string(types), ir::to_string(actual));
   }
   return results;
 }
@@ -181,8 +181,8 @@ Tensors run_op(const ir::Node& node, Tensors in, const Types& operands) {
     case Kind::Check: run_check(op.get<ir::Check>(), in); return {};
     case Kind::Host: return run_host(op.get<ir::Host>(), in, types);
     default:
-      return op.kind() >= Kind::ListNew ? run_list_op(node, std::move(in))
-                                        : one(run_shaped(op, in, types[0]));
+      return node.family() == ir::Family::List ? run_list_op(node, std::move(in))
+                                               : one(run_shaped(op, in, types[0]));
   }
 }
 
@@ -222,7 +222,7 @@ std::optional<Tensors> fold_frugally(const ir::Node& node, std::span<const Tenso
     if (input.dtype() != DType::String) continue;
     for (const std::string& item : input.values<std::string>()) text += std::ssize(item);
   }
-  const bool is_linear = node.kind() < Kind::MatMul;
+  const bool is_linear = is_primitive(node.kind()) && !is_heavy(node.kind());
   const auto grows = [&](const ir::Type& type) { return element_count(type.shape) > largest; };
   if (text > kSmallText || (!is_linear && given > kSmall) || std::ranges::any_of(node.types, grows))
     return {};

@@ -57,6 +57,13 @@ class Accelerator : public Device {
   virtual std::string objection(const ir::Node& node) const = 0;
 };
 
+// The `run` of a Host op that hands a part of the graph to an accelerator, whose steps belong in a profile.
+struct Offload {
+  std::vector<Tensor> operator()(std::span<const Tensor> arguments) const { return run(arguments, nullptr); }
+
+  std::function<std::vector<Tensor>(std::span<const Tensor>, Profile*)> run;
+};
+
 // Runs graphs on the reference interpreter.
 std::shared_ptr<Device> make_reference_device();
 

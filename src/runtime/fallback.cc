@@ -1,6 +1,5 @@
 #include "runtime/fallback.h"
 
-#include <map>
 #include <set>
 #include <utility>
 
@@ -50,95 +49,12 @@ std::string summarize(std::span<const Refusal> refusals) {
   return others > 0 ? text + fmt::format("\nand {} more, for other reasons", others) : text;
 }
 
-// Where the pieces of the graph that this thread is running leave their profiles, by their number. A Host op
-// has no other way to hand one over.
-thread_local std::map<int, Profile>* t_piece_profiles = nullptr;
-
-// Runs a partitioned graph, and in its profile replaces each piece by the piece's own steps.
-void run_with_pieces(const std::string& label, Profile* profile, FunctionRef<void(Profile*)> run) {
-  std::map<int, Profile> pieces;
-  struct Restore {
-    std::map<int, Profile>* previous;
-    ~Restore() { t_piece_profiles = previous; }
-  } const restore{std::exchange(t_piece_profiles, profile ? &pieces : nullptr)};
-  if (!profile) return run(nullptr);
-
-  Profile steps;
-  run(&steps);
-  int number = 0;
-  for (StepProfile& step : steps) {
-    if (step.op != label) {
-      profile->push_back(std::move(step));
-      continue;
-    }
-    // The rest of the piece's time goes to what its steps do not show, such as transfers.
-    double rest = step.seconds;
-    for (StepProfile& inner : pieces[number++]) {
-      inner.start_seconds = step.start_seconds;
-      step.start_seconds += inner.seconds;
-      rest -= inner.seconds;
-      profile->push_back(std::move(inner));
-    }
-    profile->push_back(
-        {step.name, label, "hand-over", step.result, 0, step.start_seconds, std::max(rest, 0.0)});
-  }
-}
-
-// A piece in a loop shows each step once, with the time of all its runs. Other shapes may take other steps.
-void accumulate(Profile& total, Profile run) {
-  auto next = total.begin();
-  for (StepProfile& step : run) {
-    auto same = std::find_if(next, total.end(), [&](const StepProfile& old) {
-      return old.name == step.name && old.op == step.op;
-    });
-    if (same == total.end()) same = total.emplace(next);
-    step.flops += same->flops;
-    step.seconds += same->seconds;
-    *same = std::move(step);
-    next = same + 1;
-  }
-}
-
 template <class Runnable>
-PieceRunner runner_of(std::shared_ptr<Runnable> runnable, int number) {
-  return [runnable, number](std::span<const Tensor> arguments) {
-    Profile steps;
-    std::vector<Tensor> results = runnable->run(arguments, t_piece_profiles ? &steps : nullptr);
-    if (t_piece_profiles) accumulate((*t_piece_profiles)[number], std::move(steps));
-    return results;
-  };
+Offload offload_to(std::shared_ptr<Runnable> runnable) {
+  return {[runnable](std::span<const Tensor> arguments, Profile* profile) {
+    return runnable->run(arguments, profile);
+  }};
 }
-
-class SplitPlan final : public Plan {
- public:
-  SplitPlan(std::unique_ptr<Plan> rest, const std::string& label) : rest_(std::move(rest)), label_(label) {}
-
-  std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
-    std::vector<Tensor> results;
-    run_with_pieces(label_, profile, [&](Profile* steps) { results = rest_->run(arguments, steps); });
-    return results;
-  }
-
- private:
-  std::unique_ptr<Plan> rest_;
-  const std::string& label_;
-};
-
-class SplitIteration final : public Iteration {
- public:
-  SplitIteration(std::unique_ptr<Iteration> rest, const std::string& label)
-      : rest_(std::move(rest)), label_(label) {}
-
-  void step(std::span<const Tensor> inputs, Profile* profile) override {
-    run_with_pieces(label_, profile, [&](Profile* steps) { rest_->step(inputs, steps); });
-  }
-  Tensor read(size_t part) override { return rest_->read(part); }
-  void write(size_t part, const Tensor& value) override { rest_->write(part, value); }
-
- private:
-  std::unique_ptr<Iteration> rest_;
-  const std::string& label_;
-};
 
 class FallbackDevice final : public Device {
  public:
@@ -150,12 +66,12 @@ class FallbackDevice final : public Device {
 
   std::unique_ptr<Plan> compile(ir::GraphPtr graph) override {
     if (goes_whole(*graph)) return accelerator_->compile(std::move(graph));
-    return std::make_unique<SplitPlan>(cpu_->compile(split(*graph)), label_);
+    return cpu_->compile(split(*graph));
   }
 
   std::unique_ptr<Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
     if (goes_whole(*graph)) return accelerator_->iterate(std::move(graph), std::move(state));
-    return std::make_unique<SplitIteration>(cpu_->iterate(split(*graph), std::move(state)), label_);
+    return cpu_->iterate(split(*graph), std::move(state));
   }
 
  private:
@@ -177,11 +93,10 @@ class FallbackDevice final : public Device {
   }
 
   ir::GraphPtr split(const ir::Graph& graph) {
-    int count = 0;
     Partition parts = partition(graph, *accelerator_, label_, [&](const Piece& piece) {
       return piece.is_static
-                 ? runner_of<Plan>(accelerator_->compile(piece.graph), count++)
-                 : runner_of(std::make_shared<Program>(piece.graph, *this, reference::folding()), count++);
+                 ? offload_to<Plan>(accelerator_->compile(piece.graph))
+                 : offload_to(std::make_shared<Program>(piece.graph, *this, reference::folding()));
     });
     report(std::move(parts.refusals));
     return std::move(parts.graph);

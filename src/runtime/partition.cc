@@ -18,10 +18,10 @@ bool is_static(const ir::Node& node) { return !any_type(node, std::not_fn(&ir::T
 
 // Anything lighter takes the CPU less time than sending its operands would. A Host op that an accelerator
 // accepts is meant for it.
-bool is_heavy(const ir::Node* node) {
-  return (node->kind() >= Kind::MatMul && node->kind() <= Kind::Resample) || node->kind() == Kind::Host ||
+bool is_worth_sending(const ir::Node* node) {
+  return is_heavy(node->kind()) || node->kind() == Kind::Host ||
          std::ranges::any_of(node->regions, [](const ir::GraphPtr& region) {
-           return std::ranges::any_of(region->nodes, is_heavy, &std::unique_ptr<ir::Node>::get);
+           return std::ranges::any_of(region->nodes, is_worth_sending, &std::unique_ptr<ir::Node>::get);
          });
 }
 
@@ -91,7 +91,7 @@ class Copier {
 struct Context {
   const Accelerator& accelerator;
   const std::string& label;
-  FunctionRef<PieceRunner(const Piece&)> prepare;
+  FunctionRef<Offload(const Piece&)> prepare;
   std::vector<Refusal> refusals;
 };
 
@@ -150,7 +150,7 @@ class Splitter {
   }
 
   void close() {
-    if (const auto heavy = std::ranges::find_if(open_, is_heavy); heavy != open_.end()) {
+    if (const auto heavy = std::ranges::find_if(open_, is_worth_sending); heavy != open_.end()) {
       send_away(**heavy);
     } else {
       for (const ir::Node* node : open_) keep(*node, "too little work to be worth a transfer");
@@ -206,7 +206,7 @@ std::string objection(const Accelerator& accelerator, const ir::Node& node) {
 }
 
 Partition partition(const ir::Graph& graph, const Accelerator& accelerator, const std::string& label,
-                    FunctionRef<PieceRunner(const Piece&)> prepare) {
+                    FunctionRef<Offload(const Piece&)> prepare) {
   Context context{accelerator, label, prepare};
   ir::GraphPtr rest = Splitter(context, graph).run();
   return {std::move(rest), std::move(context.refusals)};

@@ -21,16 +21,13 @@ struct Piece {
   bool is_static;  // If not, it must be specialised, and split again, as its shapes turn up.
 };
 
-using PieceRunner = decltype(ir::Host::run);
-
 struct Partition {
   ir::GraphPtr graph;             // For the CPU. Each piece has become a Host node.
   std::vector<Refusal> refusals;  // The old graph's nodes that stay on the CPU.
 };
 
-// The Host nodes have `label` for their origin's op, and run what `prepare` returns. It is called in their
-// order, with those of a loop or a branch in that node's place.
+// The Host nodes have `label` for their origin's op, and run what `prepare` returns.
 Partition partition(const ir::Graph& graph, const Accelerator& accelerator, const std::string& label,
-                    FunctionRef<PieceRunner(const Piece&)> prepare);
+                    FunctionRef<Offload(const Piece&)> prepare);
 
 }  // namespace thaw::runtime

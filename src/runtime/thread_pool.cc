@@ -82,8 +82,8 @@ class alignas(kCacheLine) Worker {
 
   // Returns once the worker will not touch the seat again.
   void dismiss(Seat& seat) {
-    if (uintptr_t offered = letter(seat);
-        mailbox_.load(std::memory_order_relaxed) == offered && mailbox_.compare_exchange_strong(offered, kSpinning))
+    if (uintptr_t offered = letter(seat); mailbox_.load(std::memory_order_relaxed) == offered &&
+                                          mailbox_.compare_exchange_strong(offered, kSpinning))
       return;
     for (int spins = 0; seat.is_occupied.load(std::memory_order_acquire); ++spins)
       spins < 100'000 ? relax() : std::this_thread::yield();
@@ -147,7 +147,8 @@ struct Pool {
   bool fill(Seat& seat, int most_workers, int callers_processor) {
     for (int turn = 0; turn < most_workers; ++turn) {
       const int number = (seat.worker + turn) % most_workers;
-      const bool exists = is_started[number].load(std::memory_order_relaxed) || is_started[number].exchange(true);
+      const bool exists =
+          is_started[number].load(std::memory_order_relaxed) || is_started[number].exchange(true);
       if ((exists || workers[number].start()) && workers[number].offer(seat, callers_processor)) {
         if (seat.worker != number) seat.worker = number;  // The worker is using that line.
         return true;
@@ -219,7 +220,8 @@ void ThreadBudget::parallel_for(int64_t count, Task task) const {
     seat.is_occupied.store(true, std::memory_order_relaxed);
   }
   int filled = 1;
-  for (const int processor = sched_getcpu(); filled < seat_count && pool.fill(seats[filled], cores_ - 1, processor);)
+  for (const int processor = sched_getcpu();
+       filled < seat_count && pool.fill(seats[filled], cores_ - 1, processor);)
     ++filled;
 
   t_is_in_task = true;

@@ -82,7 +82,7 @@ ir::Values all_reduce(const ir::Values& parts, Ranks ranks) {
   if (ranks.size() == 1) return parts;
   const ir::OriginScope origin = named("all_reduce", "all_reduce");
   const ir::Host op{
-      .name = "all_reduce",
+      .id = "all_reduce",
       .infer = [](std::span<const ir::Type> types) { return std::vector(types.begin(), types.end()); },
       .run = [ranks](std::span<const Tensor> tensors) { return sum_over_ranks(tensors, ranks); },
       .effect = ir::Host::Effect::Writes};

@@ -203,8 +203,8 @@ void add_heavy(Cases& cases) {
       {"composite",
        {{3}, {3}},
        [](X x) {
-         const Values both =
-             composite("other", {x[0], x[1], x[0]}, [](X v) { return Values{v[0] * v[1], exp(v[2])}; });
+         const Values both = composite(CompositeFn::Adam, {x[0], x[1], x[0]},
+                                       [](X v) { return Values{v[0] * v[1], exp(v[2])}; });
          return both[0] + both[1];
        }},
   };

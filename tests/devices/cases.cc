@@ -5,7 +5,6 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/composites.h"
-#include "ir/echo.h"
 #include "ir/state.h"
 #include "ir/training.h"
 
@@ -286,7 +285,10 @@ void add_heavy(Cases& cases) {
           {"echo",
            kFpga,
            {integers({4}, -9, 9), integers({1024}, -999, 999)},
-           [](V v) { return Values{echo(v[0], 4), echo(v[1], 1024)}; }},
+           [](V v) {
+ const auto same = [](auto in) { return std::vector{in[0]}; };
+ const Host echo{HostFn::Echo, same, same, Host::Effect::Reads};
+ return Values{ir::apply(echo, {v[0]}), ir::apply(echo, {v[1]})}; }},
           {"residual_block",
            kCuda,
            {numbers({2, 9, 9, 16})},

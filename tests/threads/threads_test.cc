@@ -4,8 +4,8 @@
 #include <set>
 #include <thread>
 
-#include "runtime/thread_pool.h"
 #include "import/text_graph.h"
+#include "runtime/thread_pool.h"
 
 namespace thaw::testing {
 namespace {

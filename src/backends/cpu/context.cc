@@ -43,8 +43,7 @@ std::shared_ptr<float> WeightCache::reserve(size_t bytes) {
           static_cast<float*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes) / sizeof(float)};
 }
 
-Context::Context(runtime::Device& device, int thread_count)
-    : device(device), threads(thread_count) {
+Context::Context(runtime::Device& device, int thread_count) : device(device), threads(thread_count) {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   cache_bytes = reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 1 << 20;
 }

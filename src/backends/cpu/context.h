@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/function_ref.h"
-#include "runtime/thread_pool.h"
 #include "runtime/device.h"
+#include "runtime/thread_pool.h"
 
 namespace thaw::cpu {
 

@@ -1,5 +1,7 @@
 #include "backends/cpu/device.h"
 
+#include <utility>
+
 #include "backends/cpu/compiler.h"
 #include "base/cached_block.h"
 #include "base/error.h"
@@ -15,7 +17,13 @@ using StepTimes = std::map<const Step*, StepTime>;
 // which the block ends.
 double append_profile(const Block& block, StepTimes& times, double now, Profile& profile) {
   for (const auto& step : block) {
-    const StepTime time = times[step.get()];
+    StepTime time = times[step.get()];
+    // What is left of the step's time goes to what these do not show, such as transfers.
+    for (StepProfile& inner : time.offloaded) {
+      inner.start_seconds = std::exchange(now, now + inner.seconds);
+      time.seconds = std::max(time.seconds - inner.seconds, 0.0);
+      profile.push_back(std::move(inner));
+    }
     const ir::Origin origin = step->node->origin ? *step->node->origin : ir::Origin{};
     const size_t own = profile.size();
     profile.push_back({origin.name, origin.op, step->algorithm,

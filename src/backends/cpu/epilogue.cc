@@ -5,7 +5,6 @@
 #include "backends/cpu/map_kernels.h"
 #include "backends/cpu/step.h"
 #include "base/convert.h"
-#include "passes/rules.h"
 
 namespace thaw::cpu {
 namespace {
@@ -48,7 +47,7 @@ bool feeds_steps(const Uses& uses, ir::Value value) {
     for (const ir::Node* reader : uses.readers(reached[i])) {
       if (is_stepwise(*reader)) return true;
       const ir::Kind kind = reader->kind();
-      if (passes::is_pointwise(*reader) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
+      if (is_pointwise(kind) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
           kind == ir::Kind::Slice || kind == ir::Kind::Concat) {
         reached.push_back(reader->result());
       }

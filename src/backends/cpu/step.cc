@@ -38,7 +38,8 @@ void Step::execute(Frame& frame) const {
     run(frame);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     StepTime& time = (*frame.times)[this];
-    time = {time.runs + 1, time.seconds + taken.count()};
+    ++time.runs;
+    time.seconds += taken.count();
   } else {
     run(frame);
   }

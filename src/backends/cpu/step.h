@@ -57,6 +57,7 @@ class Step;
 struct StepTime {
   int64_t runs = 0;
   double seconds = 0;
+  Profile offloaded;  // The steps that an accelerator took for it.
 };
 
 // The state of one call.

@@ -8,12 +8,11 @@
 
 namespace thaw::cuda {
 
-bool fails_on_integers(ir::BinaryFn fn) { return fn >= ir::BinaryFn::Div && fn <= ir::BinaryFn::Pow; }
-
 bool can_fail(const ir::Node& node) {
   switch (node.kind()) {
     case ir::Kind::Binary: {
-      if (!fails_on_integers(node.op.get<ir::Binary>().fn) || !is_integer(node.types[0].dtype)) return false;
+      if (!can_fail_on_integers(node.op.get<ir::Binary>().fn) || !is_integer(node.types[0].dtype))
+        return false;
       const Tensor* right = node.inputs[1].constant();
       return !right || std::ranges::any_of(to_integers(*right), [](int64_t x) { return x <= 0; });
     }

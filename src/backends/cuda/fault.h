@@ -22,7 +22,6 @@ struct Exhibit {
   int64_t count;
 };
 
-bool fails_on_integers(ir::BinaryFn fn);
 bool can_fail(const ir::Node& node);
 std::vector<Exhibit> exhibits_of(const ir::Node& node);
 bool evidence_fits(const ir::Node& node);

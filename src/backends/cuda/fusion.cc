@@ -14,9 +14,10 @@ constexpr int kMaxInlinedCost = 160;
 constexpr int kMaxRepeatedCost = 16;
 constexpr int kMaxGroupCost = 320;
 
-bool is_source(const ir::Node& node) { return node.kind() <= Kind::Const; }
+bool is_source(const ir::Node& node) { return node.family() == ir::Family::Source; }
 bool is_head(const ir::Node& node) {
-  return node.kind() == Kind::UpdateSlice || node.kind() >= Kind::Scatter;
+  return is_one_of(node.kind(), Kind::UpdateSlice, Kind::Scatter, Kind::Check) || is_heavy(node.kind()) ||
+         node.family() == ir::Family::Reduction;
 }
 
 // Whether the kernel computes each element of the result in one place, where more can be done to it.
@@ -36,7 +37,7 @@ Access access_to(const ir::Node& node, int input) {
   const ir::Value operand = node.inputs[input];
   const auto only_first = [&](Access access) { return input == 0 ? access : Access::None; };
   const Access unless_constant = operand.constant() ? Access::None : Access::Arbitrary;
-  if (is_elementwise(node))
+  if (is_pointwise(node.kind()))
     return size_in_elements(operand) == size_in_elements(node.result()) ? Access::Aligned : Access::Arbitrary;
   if (is_product(node)) return input < 2 ? Access::Memory : Access::None;
   switch (node.kind()) {
@@ -157,7 +158,7 @@ bool Fusion::prefers_inlining(const ir::Node& node, bool can_join) const {
   if (own.access == Access::Memory || own.cost > kMaxInlinedCost) return false;
   // A kernel of its own would cost a scalar far more than computing it again.
   if (size_in_elements(node.result()) == 1 && !can_join) return true;
-  if (!is_elementwise(node)) return own.cost <= kMaxRepeatedCost;
+  if (!is_pointwise(node.kind())) return own.cost <= kMaxRepeatedCost;
   if (can_join) return own.root && !saves_memory(node, own.latest);
   return own.root || (own.uses == 1 && own.access == Access::Once);
 }

@@ -18,12 +18,7 @@ inline constexpr int kVectorLanes = 4;
 inline int64_t size_in_elements(ir::Value value) { return element_count(value.shape()); }
 inline size_t size_in_bytes(ir::Value value) { return size_in_elements(value) * size_of(value.dtype()); }
 
-inline bool is_elementwise(const ir::Node& node) {
-  return node.kind() >= ir::Kind::Unary && node.kind() <= ir::Kind::Cast;
-}
-inline bool is_product(const ir::Node& node) {
-  return node.kind() >= ir::Kind::MatMul && node.kind() <= ir::Kind::ConvFilterGrad;
-}
+inline bool is_product(const ir::Node& node) { return node.family() == ir::Family::Product; }
 
 // Whether the node reduces each stretch of consecutive elements to one.
 bool reduces_rows(const ir::Node& node);

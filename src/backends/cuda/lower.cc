@@ -144,7 +144,7 @@ std::string type_objection(const Type& type) {
 std::string kernel_objection(const Node& node) {
   const Kind kind = node.kind();
   if (kind == Kind::Const || kind == Kind::Param) return "";
-  if (kind == Kind::NonZero || kind == Kind::Unique || (kind >= Kind::If && kind != Kind::Check))
+  if (kind == Kind::NonZero || kind == Kind::Unique || (!is_primitive(kind) && kind != Kind::Check))
     return kind == Kind::Host ? "only the host does that"
                               : fmt::format("it has no kernel for {}", name_of(kind));
   for (const Type& type : node.types) {
@@ -157,14 +157,14 @@ std::string kernel_objection(const Node& node) {
     const bool has_no_coordinates = (kind == Kind::GatherNd || kind == Kind::Scatter) && i == 1;
     if (is_empty(node.inputs[i]) && !has_no_coordinates) return "an operand is empty";
   }
-  if (kind >= Kind::Conv && kind <= Kind::Resample && !geometry_of(node))
+  if (is_heavy(kind) && kind != Kind::MatMul && !geometry_of(node))
     return "the window has more than three axes, or is too large";
   if (kind == Kind::PoolGrad && !is_float(node.types[0].dtype)) return "it has no integer gradients";
   if (kind == Kind::Pad && !node.inputs[1].constant()) return "the padding depends on data";
   if (kind == Kind::Sort && node.inputs[0].dim(-1) > kMaxSortedRow)
     return fmt::format("it sorts rows of at most {} elements", kMaxSortedRow);
   if (const auto* op = node.op.get_if<Scatter>();
-      op && op->combine && fails_on_integers(*op->combine) && is_integer(node.types[0].dtype)) {
+      op && op->combine && can_fail_on_integers(*op->combine) && is_integer(node.types[0].dtype)) {
     return "it does not divide integers in a scatter";
   }
   return can_fail(node) && !evidence_fits(node) ? "an error would have too many details" : "";
@@ -184,7 +184,7 @@ GraphPtr lower(const Graph& graph, Precision precision) {
 
 std::string objection(const Node& node) {
   if (node.kind() == Kind::Param || node.kind() == Kind::Const) return "";
-  if (node.kind() > Kind::Composite) return kernel_objection(node);
+  if (!is_primitive(node.kind()) && node.regions.empty()) return kernel_objection(node);
   // The node is lowered alone, to see what becomes of it. Only the integers that steer it are kept constant.
   const auto steers = [](Value input) {
     return input.constant() && (!is_float(input.dtype()) || size_in_elements(input) == 1);

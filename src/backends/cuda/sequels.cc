@@ -21,8 +21,8 @@ bool spreads_along_rows(Shape narrow, const Shape& wide) {
 bool keeps_rows(const ir::Node& node, int input, int64_t rows) {
   const ir::Value operand = node.inputs[input];
   if (access_to(node, input) == Access::Aligned || reduces_rows(node)) return true;
-  return (is_elementwise(node) || node.kind() == ir::Kind::Broadcast) && size_in_elements(operand) == rows &&
-         spreads_along_rows(operand.shape(), node.types[0].shape);
+  return (is_pointwise(node.kind()) || node.kind() == ir::Kind::Broadcast) &&
+         size_in_elements(operand) == rows && spreads_along_rows(operand.shape(), node.types[0].shape);
 }
 
 }  // namespace

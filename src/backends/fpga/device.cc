@@ -3,7 +3,6 @@
 #include "backends/fpga/convolution.h"
 #include "backends/fpga/pool.h"
 #include "base/error.h"
-#include "ir/echo.h"
 
 namespace thaw::fpga {
 namespace {
@@ -88,7 +87,7 @@ class Device final : public runtime::Accelerator {
 
   std::string objection(const ir::Node& node) const override {
     if (node.kind() == Kind::Conv) return convolution_objection(node);
-    return ir::is_echo(node) ? "" : "it runs only convolutions";
+    return is_host(node, ir::HostFn::Echo) ? "" : "it runs only convolutions";
   }
 
   std::unique_ptr<runtime::Plan> compile(ir::GraphPtr graph) override {

@@ -119,9 +119,9 @@ void Frame::translate(const ir::Node& node) {
     unsupported(kNoComplexNumbers);
   }
   const Kind kind = node.kind();
-  if (kind >= Kind::Unary && kind <= Kind::Bitcast) return translate_pointwise(*this, node);
-  if (kind <= Kind::Unique) return translate_movement(*this, node);
-  if (kind <= Kind::Resample || kind == Kind::Composite) return translate_layer(*this, node);
+  if (is_pointwise(kind) || kind == Kind::Bitcast) return translate_pointwise(*this, node);
+  if (is_heavy(kind) || kind == Kind::Composite) return translate_layer(*this, node);
+  if (is_primitive(kind)) return translate_movement(*this, node);
   translate_control(*this, node);
 }
 

@@ -58,7 +58,8 @@ class ChannelMap {
   bool extend(const ir::Node& node, Value x, bool may_scale) {
     if (node.kind() == Kind::Cast) return dtype_ == DType::F16 && is_float(node.types[0].dtype);
     const auto* op = node.op.get_if<ir::Binary>();
-    if (!op || op->fn > (may_scale ? BinaryFn::Div : BinaryFn::Sub) || node.types[0].shape != x.shape())
+    if (!op || !(is_additive(op->fn) || (may_scale && is_multiplicative(op->fn))) ||
+        node.types[0].shape != x.shape())
       return false;
     for (const auto& [same, other] : operands_of(node.result(), op->fn)) {
       const Tensor* tensor = other.constant();
@@ -69,8 +70,8 @@ class ChannelMap {
       if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); })) return false;
       for (size_t c = 0; c < scale_.size(); ++c) {
         const double number = numbers[c % numbers.size()];
-        if (op->fn >= BinaryFn::Mul) scale_[c] *= number;
-        shift_[c] = op->fn >= BinaryFn::Mul ? shift_[c] * number : shift_[c] + number;
+        if (is_multiplicative(op->fn)) scale_[c] *= number;
+        shift_[c] = is_multiplicative(op->fn) ? shift_[c] * number : shift_[c] + number;
       }
       return true;
     }
@@ -231,7 +232,7 @@ void resample(Frame& frame, const ir::Node& node) {
 
 void softmax(Frame& frame, const ir::Node& node) {
   const Order order = frame.order_of(node.inputs[0]);
-  const Port y = frame.emit(is_composite(node, ir::kSoftmax) ? "Softmax" : "LogSoftmax",
+  const Port y = frame.emit(is_composite(node, ir::CompositeFn::Softmax) ? "Softmax" : "LogSoftmax",
                             {frame.get(node.inputs[0], order)}, {{"axis", inverse(order).back()}});
   frame.set(node.result(), y, order);
 }

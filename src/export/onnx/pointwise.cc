@@ -105,11 +105,13 @@ Port with_nearly_neutral(Emitter& emit, const ir::Node& node, Ports in) {
   const BinaryFn fn = node.op.get<ir::Binary>().fn;
   for (const int i : {1, 0}) {
     const Tensor* tensor = node.inputs[i].constant();
-    if (fn > BinaryFn::Div || !tensor || tensor->dtype() != DType::F64 || tensor->size() != 1) continue;
-    const double number = tensor->item<double>(), neutral = fn >= BinaryFn::Mul ? 1 : 0;
+    if (!(is_additive(fn) || is_multiplicative(fn)) || !tensor || tensor->dtype() != DType::F64 ||
+        tensor->size() != 1)
+      continue;
+    const double number = tensor->item<double>(), neutral = is_multiplicative(fn) ? 1 : 0;
     if (number == neutral || static_cast<float>(number) != neutral) continue;
     if (fn == BinaryFn::Sub) in[1] = emit("Neg", {in[1]});
-    if (fn <= BinaryFn::Sub) return emit("Sum", in);
+    if (is_additive(fn)) return emit("Sum", in);
     in[i] = emit("Neg", {in[i]});
     return emit("Neg", {emit(fn == BinaryFn::Mul ? "Mul" : "Div", in)});
   }
@@ -119,7 +121,7 @@ Port with_nearly_neutral(Emitter& emit, const ir::Node& node, Ports in) {
 Port compare(Frame& frame, CompareFn fn, const Ports& in) {
   constexpr const char* kOps[] = {"Equal", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"};
   if (in[0].dtype == DType::String) {
-    if (fn > CompareFn::NotEqual) unsupported("ONNX cannot order strings");
+    if (!is_equality(fn)) unsupported("ONNX cannot order strings");
     frame.require_opset(kStringEqualOpset);
   }
   const Port answer = frame.emit(kOps[static_cast<int>(fn)], in);

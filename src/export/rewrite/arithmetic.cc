@@ -234,7 +234,8 @@ Value spell_wrapping(const Reduce& op, Value x) {
 
 Value spell_reduction(const Reduce& op, Value x) {
   if (op.fn == ReduceFn::Mean) return spell_mean(op, x);
-  return is_integer(x.dtype()) && op.fn <= ReduceFn::Prod ? spell_wrapping(op, x) : Value();
+  return is_integer(x.dtype()) && is_one_of(op.fn, ReduceFn::Sum, ReduceFn::Prod) ? spell_wrapping(op, x)
+                                                                                  : Value();
 }
 
 bool compares_elements(const Node& node) {
@@ -247,14 +248,13 @@ bool compares_elements(const Node& node) {
 DType working_dtype(const Node& node, DType dtype) {
   const Kind kind = node.kind();
   const bool is_arithmetic = kind == Kind::Unary || kind == Kind::Binary || kind == Kind::Compare;
-  const bool is_indexing = kind == Kind::Select || kind == Kind::Pad ||
-                           (kind >= Kind::Scatter && kind <= Kind::Unique && kind != Kind::NonZero);
-  const bool is_heavy = (kind >= Kind::MatMul && kind <= Kind::Resample) || kind == Kind::Composite;
+  const bool combines = node.family() == Family::Reduction || is_one_of(kind, Kind::Scatter, Kind::Unique);
+  const bool is_indexing = combines || is_one_of(kind, Kind::Select, Kind::Pad);
+  const bool is_heavy = ir::is_heavy(kind) || kind == Kind::Composite;
   if (dtype == DType::BF16 && kind == Kind::Broadcast) return DType::F32;
   if (!is_arithmetic && !is_indexing && !is_heavy) return dtype;
 
-  if (dtype == DType::BF16 || (dtype == DType::F16 && kind >= Kind::Scatter && is_indexing))
-    return DType::F32;
+  if (dtype == DType::BF16 || (dtype == DType::F16 && combines)) return DType::F32;
   if (dtype == DType::Bool && is_arithmetic && kind != Kind::Compare) return dtype;
   if (dtype == DType::U64 && is_arithmetic) return dtype;
   if (is_float(dtype) || dtype == DType::String) return dtype;

@@ -120,9 +120,9 @@ Tensor resizing_matrix(const Host& op, const Values& in, int axis, int64_t input
   for (int64_t i = 0; i < input; ++i) identity.data<float>()[i * (input + 1)] = 1;
   const Tensor size = Tensor::vector<int64_t>({output, 1});
   const auto setting = [&](int position) { return in[position].constant()->item<int64_t>(); };
-  if (op.name == "resize_area")
+  if (op.id.fn == HostFn::ResizeArea)
     return host::resize_area(identity, size, static_cast<host::PixelGrid>(setting(2)));
-  if (op.name == "resize_bicubic")
+  if (op.id.fn == HostFn::ResizeBicubic)
     return host::resize_bicubic(identity, size, static_cast<host::PixelGrid>(setting(2)));
   const auto along_axis = [&](int position, float across) {
     return Tensor::vector<float>(
@@ -269,17 +269,17 @@ Value cholesky(Value matrices) {
 
 Values matrix_op(const Host& op, const Values& in) {
   const Value a = in[0];
-  if (op.name == "cholesky") return {cholesky(a)};
-  if (op.name == "invert") return {solve(transposed(a, is_set(in[1])), identity_like(a))};
-  if (op.name == "solve") return {solve(transposed(a, is_set(in[2])), in[1])};
-  if (op.name == "solve_triangular") {
+  if (op.id.fn == HostFn::Cholesky) return {cholesky(a)};
+  if (op.id.fn == HostFn::Invert) return {solve(transposed(a, is_set(in[1])), identity_like(a))};
+  if (op.id.fn == HostFn::Solve) return {solve(transposed(a, is_set(in[2])), in[1])};
+  if (op.id.fn == HostFn::SolveTriangular) {
     const Value columns = iota(size_of(a, -1)), rows = expand_dims(columns, 1);
     const Value triangle = where(is_set(in[2]) ? rows >= columns : rows <= columns, a, 0.0);
     return {eliminate(transposed(triangle, is_set(in[3])), in[1]).solution};
   }
-  if (op.name != "determinant" && op.name != "log_determinant") return {};
+  if (op.id.fn != HostFn::Determinant && op.id.fn != HostFn::LogDeterminant) return {};
   const Elimination result = eliminate(a, slice_axis(a, -1, index(0), index(1)));
-  if (op.name == "determinant") return {cast(result.sign * exp(result.logarithm), a.dtype())};
+  if (op.id.fn == HostFn::Determinant) return {cast(result.sign * exp(result.logarithm), a.dtype())};
   return {cast(result.sign, a.dtype()), cast(result.logarithm, a.dtype())};
 }
 
@@ -287,20 +287,23 @@ Values matrix_op(const Host& op, const Values& in) {
 
 Values spell_host_op(const Node& old, const Values& inputs) {
   const auto& op = old.op.get<Host>();
-  // The importer guessed that no unknown size is 1, and this op throws where it is. An export could not.
-  if (op.name == "needs_static") op.run({});
-  if (op.name == "non_max_suppression") return non_max_suppression(inputs, false);
-  if (op.name == "padded_suppression") return non_max_suppression(inputs, true);
-  if (op.name == "suppress_by_class") return suppress_by_class(inputs);
-  if (op.name == "crop_and_resize") return crop_and_resize(inputs);
-  if (op.name == "resize_bicubic" || op.name == "resize_area" || op.name == "scale_and_translate")
-    return resize(old, inputs);
   if (const auto* search = op.run.target<host::TableSearch>()) return table_find(*search->table, inputs);
-  if (op.name == "to_decimal") return cast_text(inputs[0], old.types[0].dtype);
-  if (op.name == "parse_numbers") return parse_numbers(inputs[0], old.types[0].dtype);
-  // A graph that changes a table is refused, so a table is what it is now.
-  if (op.name == "table_size") return {constant(op.run({})[0])};
-  return inputs.empty() ? Values() : matrix_op(op, inputs);
+  switch (op.id.fn) {
+    case HostFn::NonMaxSuppression: return non_max_suppression(inputs, false);
+    case HostFn::PaddedSuppression: return non_max_suppression(inputs, true);
+    case HostFn::SuppressByClass: return suppress_by_class(inputs);
+    case HostFn::CropAndResize: return crop_and_resize(inputs);
+    case HostFn::ResizeBicubic:
+    case HostFn::ResizeArea:
+    case HostFn::ScaleAndTranslate: return resize(old, inputs);
+    case HostFn::ToDecimal: return cast_text(inputs[0], old.types[0].dtype);
+    case HostFn::ParseNumbers: return parse_numbers(inputs[0], old.types[0].dtype);
+    // A graph that changes a table is refused, so a table is what it is now.
+    case HostFn::TableSize: return {constant(op.run({})[0])};
+    // An export could not start again with another guess, so it fails now.
+    case HostFn::RefuteGuess: op.run({}); return {};
+    default: return inputs.empty() ? Values() : matrix_op(op, inputs);
+  }
 }
 
 }  // namespace thaw::onnx

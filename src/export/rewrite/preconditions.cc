@@ -12,8 +12,7 @@ namespace {
 using namespace ir;
 
 bool suppresses(const Node& host) {
-  const std::string& name = host.op.get<Host>().name;
-  return name == "non_max_suppression" || name == "padded_suppression";
+  return is_host(host, HostFn::NonMaxSuppression) || is_host(host, HostFn::PaddedSuppression);
 }
 
 // The integers of a graph and its regions that cannot be negative, such as counters and found positions.
@@ -125,10 +124,6 @@ Value checked_divisor(Value dividend, Value divisor) {
   const Value is_zero = equal(divisor, 0);
   check(~is_zero | equal(size_of(dividend), 0), "integer division by zero");
   return where(is_zero, 1, divisor);
-}
-
-bool divides(BinaryFn fn) {
-  return fn == BinaryFn::Div || fn == BinaryFn::FloorDiv || fn == BinaryFn::Mod || fn == BinaryFn::FloorMod;
 }
 
 }  // namespace

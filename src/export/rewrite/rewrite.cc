@@ -57,7 +57,7 @@ GraphPtr without_state(const Graph& graph) {
              old.origin ? " (at " + quote(old.origin->name) + ")" : "");
       return emit(*op, {inputs[0]});
     }
-    if (const auto* op = old.op.get_if<Host>(); op && op->name == "print") return Values();
+    if (is_host(old, HostFn::Print)) return Values();
     if (const auto* op = old.op.get_if<WriteVar>()) {
       if (!written_in_regions.contains(op->variable.get())) latest[op->variable.get()] = inputs[0];
       return Values();
@@ -130,7 +130,8 @@ Values spell(const Node& old, const Values& in, int opset) {
   if (kind == Kind::Host) return spell_host_op(old, in);
   if (kind == Kind::Random) return spell_random(old.op.get<Random>(), in[0]);
   if (kind == Kind::Composite) {
-    const bool is_known = is_composite(old, kSoftmax) || is_composite(old, kLogSoftmax);
+    const bool is_known =
+        is_composite(old, CompositeFn::Softmax) || is_composite(old, CompositeFn::LogSoftmax);
     if (!is_known) return replay(*old.regions[0], in);
   }
   Values results = read_tensor_for_list(old, in);

@@ -243,9 +243,9 @@ Values spell_windows(const Node& old, const Values& inputs) {
 
 // batch_to_space(conv(space_to_batch(x))), whatever the sizes.
 Values recover_dilation(const Node& old, const Values& inputs) {
-  if (!is_composite(old, kBatchToSpace) || inputs[0].node->kind() != Kind::Conv) return {};
+  if (!is_composite(old, CompositeFn::BatchToSpace) || inputs[0].node->kind() != Kind::Conv) return {};
   const Node &conv = *inputs[0].node, &split = *conv.inputs[0].node;
-  if (!is_composite(split, kSpaceToBatch)) return {};
+  if (!is_composite(split, CompositeFn::SpaceToBatch)) return {};
   Conv op = conv.op.get<Conv>();
   const Shape block = to_integers(*inputs[1].constant());
   const Window& window = op.window;

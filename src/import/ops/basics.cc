@@ -101,7 +101,7 @@ void print(const Values& values, std::function<std::string(std::span<const Tenso
     return std::vector<Tensor>();
   };
   const auto infer = [](std::span<const ir::Type>) { return std::vector<ir::Type>(); };
-  ir::emit(ir::Host{"print", infer, run, ir::Host::Effect::Writes}, values);
+  ir::emit(ir::Host{ir::HostFn::Print, infer, run, ir::Host::Effect::Writes}, values);
 }
 
 std::string summarize(const Tensor& tensor, int64_t limit) {

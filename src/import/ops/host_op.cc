@@ -83,7 +83,7 @@ std::vector<Result> sparse_results(DType dtype, const Size& rank) {
   return {{DType::I64, {kUnknown, rank}}, {dtype, {kUnknown}}, {DType::I64, {rank}}};
 }
 
-Values host_values(std::string name, const Values& operands, const std::vector<Result>& results,
+Values host_values(HostId id, const Values& operands, const std::vector<Result>& results,
                    std::function<Tensors(Arguments)> run, Effect effect) {
   Values inputs = operands;
   std::vector<TypeRule> rules;
@@ -94,13 +94,13 @@ Values host_values(std::string name, const Values& operands, const std::vector<R
     expect_declared(tensors, rules, in);
     return tensors;
   };
-  return emit(Host{std::move(name), infer, checked_run, effect}, inputs);
+  return emit(Host{std::move(id), infer, checked_run, effect}, inputs);
 }
 
-Value host_value(std::string name, const Values& operands, const Result& result,
+Value host_value(HostId id, const Values& operands, const Result& result,
                  std::function<Tensor(Arguments)> run, Effect effect) {
   const auto run_one = [run = std::move(run)](Arguments in) { return Tensors{run(in)}; };
-  return host_values(std::move(name), operands, {result}, run_one, effect)[0];
+  return host_values(std::move(id), operands, {result}, run_one, effect)[0];
 }
 
 Values broadcast_together(Values values) {

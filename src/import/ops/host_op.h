@@ -11,6 +11,8 @@ namespace thaw::import {
 using host::Tensors;
 using Arguments = std::span<const Tensor>;
 using Effect = ir::Host::Effect;
+using HostId = ir::Host::Id;
+using ir::HostFn;
 
 struct Size {
   Size(int64_t fixed) : fixed(fixed) {}  // kUnknown if it depends on the data.
@@ -37,9 +39,9 @@ Result shaped_like(DType dtype, Value x, const std::vector<Size>& rest = {});
 std::vector<Result> sparse_results(DType dtype, const Size& rank);
 
 // `run` outlives the node, so it must capture by value.
-Values host_values(std::string name, const Values& operands, const std::vector<Result>& results,
+Values host_values(HostId id, const Values& operands, const std::vector<Result>& results,
                    std::function<Tensors(Arguments)> run, Effect effect = Effect::None);
-Value host_value(std::string name, const Values& operands, const Result& result,
+Value host_value(HostId id, const Values& operands, const Result& result,
                  std::function<Tensor(Arguments)> run, Effect effect = Effect::None);
 
 // All of them, broadcast to one shape.

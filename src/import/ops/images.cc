@@ -26,7 +26,7 @@ Values lower_resize(const OpNode& node) {
   const bool is_area = node.op() == "ResizeArea";
   const auto resize = is_area ? host::resize_area : host::resize_bicubic;
   const Values operands = {node[0], node[1], index(static_cast<int>(grid))};
-  return {host_value(is_area ? "resize_area" : "resize_bicubic", operands,
+  return {host_value(is_area ? HostFn::ResizeArea : HostFn::ResizeBicubic, operands,
                      resampled(DType::F32, node[0], node[1], node[0]), [=](Arguments in) {
                        return resize(in[0], in[1], static_cast<host::PixelGrid>(in[2].item<int64_t>()));
                      })};
@@ -45,11 +45,12 @@ Values lower_scale_and_translate(const OpNode& node) {
                            node[3],
                            index(static_cast<int>(filter)),
                            scalar(DType::Bool, node.flag("antialias", true))};
-  return {host_value(
-      "scale_and_translate", operands, resampled(DType::F32, node[0], node[1], node[0]), [](Arguments in) {
-        const auto chosen = static_cast<host::Filter>(in[4].item<int64_t>());
-        return host::scale_and_translate(in[0], in[1], in[2], in[3], chosen, in[5].item<bool>());
-      })};
+  return {host_value(HostFn::ScaleAndTranslate, operands, resampled(DType::F32, node[0], node[1], node[0]),
+                     [](Arguments in) {
+                       const auto chosen = static_cast<host::Filter>(in[4].item<int64_t>());
+                       return host::scale_and_translate(in[0], in[1], in[2], in[3], chosen,
+                                                        in[5].item<bool>());
+                     })};
 }
 
 Values lower_crop_and_resize(const OpNode& node) {
@@ -57,7 +58,7 @@ Values lower_crop_and_resize(const OpNode& node) {
   const Value outside = scalar(DType::F32, node.real("extrapolation_value", 0));
   const Result crops = resampled(DType::F32, node[0], node[3], with_rank(node[2], 1, "the box indices"));
   const Values operands = {node[0], node[1], node[2], node[3], is_nearest, outside};
-  return {host_value("crop_and_resize", operands, crops, [](Arguments in) {
+  return {host_value(HostFn::CropAndResize, operands, crops, [](Arguments in) {
     const auto method = in[4].item<bool>() ? host::Interpolation::Nearest : host::Interpolation::Bilinear;
     return host::crop_and_resize(in[0], in[1], in[2], in[3], method, in[5].item<float>());
   })};

@@ -27,17 +27,18 @@ Size smaller_size(Value matrices) { return Size(minimum(size_of(matrices, -2), s
 Value is_adjoint(const OpNode& node) { return scalar(DType::Bool, node.flag("adjoint", false)); }
 
 Values lower_cholesky(const OpNode& node) {
-  return {host_value("cholesky", {node[0]}, shaped_like(node[0].dtype(), node[0]),
+  return {host_value(HostFn::Cholesky, {node[0]}, shaped_like(node[0].dtype(), node[0]),
                      [](Arguments in) { return host::cholesky(in[0]); })};
 }
 
 Values lower_inverse(const OpNode& node) {
-  return {host_value("invert", {node[0], is_adjoint(node)}, shaped_like(node[0].dtype(), node[0]),
+  return {host_value(HostFn::Invert, {node[0], is_adjoint(node)}, shaped_like(node[0].dtype(), node[0]),
                      [](Arguments in) { return host::invert(in[0], in[1].item<bool>()); })};
 }
 
 Values lower_solve(const OpNode& node) {
-  return {host_value("solve", {node[0], node[1], is_adjoint(node)}, shaped_like(node[0].dtype(), node[1]),
+  return {host_value(HostFn::Solve, {node[0], node[1], is_adjoint(node)},
+                     shaped_like(node[0].dtype(), node[1]),
                      [](Arguments in) { return host::solve(in[0], in[1], in[2].item<bool>()); })};
 }
 
@@ -48,10 +49,10 @@ Values lower_triangular_solve(const OpNode& node) {
   const Value batch = shape_of(broadcast_together({batch_of(operands[0]), batch_of(operands[1])})[0]);
   for (Value& x : operands) x = broadcast(x, make_shape({batch, shape_of(x, -2, x.rank())}));
   operands.insert(operands.end(), {scalar(DType::Bool, node.flag("lower", true)), is_adjoint(node)});
-  return {
-      host_value("solve_triangular", operands, shaped_like(node[0].dtype(), operands[1]), [](Arguments in) {
-        return host::solve_triangular(in[0], in[1], in[2].item<bool>(), in[3].item<bool>());
-      })};
+  return {host_value(HostFn::SolveTriangular, operands, shaped_like(node[0].dtype(), operands[1]),
+                     [](Arguments in) {
+                       return host::solve_triangular(in[0], in[1], in[2].item<bool>(), in[3].item<bool>());
+                     })};
 }
 
 Values lower_least_squares(const OpNode& node) {
@@ -79,12 +80,12 @@ Values lower_tridiagonal_matmul(const OpNode& node) {
 }
 
 Values lower_determinant(const OpNode& node) {
-  return {host_value("determinant", {node[0]}, per_matrix(node[0]),
+  return {host_value(HostFn::Determinant, {node[0]}, per_matrix(node[0]),
                      [](Arguments in) { return host::determinant(in[0]); })};
 }
 
 Values lower_log_determinant(const OpNode& node) {
-  return host_values("log_determinant", {node[0]}, {per_matrix(node[0]), per_matrix(node[0])},
+  return host_values(HostFn::LogDeterminant, {node[0]}, {per_matrix(node[0]), per_matrix(node[0])},
                      [](Arguments in) { return host::log_determinant(in[0]); });
 }
 

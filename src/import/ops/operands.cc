@@ -42,7 +42,7 @@ void require_same_shape(Value a, Value b, std::string_view what) {
 
 void assume(const OpNode& node, Value condition, const std::string& what) {
   if (node.scope().context.can_learn_feed_shapes) needs_static("{}", what);
-  const Host give_up{"needs_static", [](std::span<const Type>) { return std::vector<Type>{}; },
+  const Host give_up{HostFn::RefuteGuess, [](std::span<const Type>) { return std::vector<Type>{}; },
                      [what](std::span<const Tensor>) -> std::vector<Tensor> { needs_static("{}", what); },
                      Host::Effect::Writes};
   if_else(condition, [] { return Values{}; }, [&] { return emit(give_up, {}); });

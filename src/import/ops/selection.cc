@@ -33,9 +33,9 @@ Values lower_suppression(const OpNode& node) {
   const bool has_overlaps = node.op().ends_with("Overlaps");
   const auto suppress = has_overlaps ? host::suppress_overlaps : host::suppress_boxes;
   const Values kept =
-      host_values(has_overlaps ? "suppress_overlaps"
-                  : pad        ? "padded_suppression"
-                               : "non_max_suppression",
+      host_values(has_overlaps ? HostId("suppress_overlaps")
+                  : pad        ? HostFn::PaddedSuppression
+                               : HostFn::NonMaxSuppression,
                   operands, {{DType::I32, {count}}, {node[1].dtype(), {count}}, {DType::I32}},
                   [=](Arguments in) { return suppress(in[0], in[1], suppression_from(in.subspan(2), pad)); });
   if (node.op().ends_with("V5")) return kept;
@@ -53,8 +53,8 @@ Values lower_combined_suppression(const OpNode& node) {
                                        {DType::F32, {batch, count}},
                                        {DType::I32, {batch}}};
   const Value clip = scalar(DType::Bool, node.flag("clip_boxes", true));
-  return host_values("suppress_by_class", {node[0], scores, total, node[2], node[4], node[5], clip}, results,
-                     [](Arguments in) {
+  return host_values(HostFn::SuppressByClass, {node[0], scores, total, node[2], node[4], node[5], clip},
+                     results, [](Arguments in) {
                        return host::suppress_by_class(in[0], in[1], suppression_from(in.subspan(3, 3), false),
                                                       in[2].item<int64_t>(), in[6].item<bool>());
                      });

@@ -11,9 +11,8 @@ namespace {
 using namespace ir;
 
 // One result for each element of the first operand.
-Values for_each_string(std::string name, const Values& operands, DType dtype,
-                       std::function<Tensor(Arguments)> run) {
-  return {host_value(std::move(name), operands, shaped_like(dtype, operands.at(0)), std::move(run))};
+Values for_each_string(HostId id, const Values& operands, DType dtype, std::function<Tensor(Arguments)> run) {
+  return {host_value(std::move(id), operands, shaped_like(dtype, operands.at(0)), std::move(run))};
 }
 
 host::TextUnit unit_of(const OpNode& node) {
@@ -32,13 +31,13 @@ Values lower_as_string(const OpNode& node) {
                                                             : 'f',
                                      .flag = node.text("fill", "")};
   const bool is_decimal = is_integer(node[0].dtype()) && format.width < 0 && format.flag.empty();
-  return for_each_string(is_decimal ? "to_decimal" : "to_text", {node[0]}, DType::String,
+  return for_each_string(is_decimal ? HostId(HostFn::ToDecimal) : "to_text", {node[0]}, DType::String,
                          [=](Arguments in) { return host::to_text(in[0], format); });
 }
 
 Values lower_to_number(const OpNode& node) {
   const DType dtype = node.dtype("out_type", DType::F32);
-  return for_each_string("parse_numbers", {node[0]}, dtype,
+  return for_each_string(HostFn::ParseNumbers, {node[0]}, dtype,
                          [=](Arguments in) { return host::parse_numbers(in[0], dtype); });
 }
 

@@ -52,7 +52,7 @@ Values lower_find(const OpNode& node) {
 
 Values lower_size(const OpNode& node) {
   return {host_value(
-      "table_size", {}, {DType::I64},
+      HostFn::TableSize, {}, {DType::I64},
       [table = table_of(node)](Arguments) { return Tensor::scalar(table->size()); }, Effect::Reads)};
 }
 

@@ -20,7 +20,8 @@ bool applies(const ir::Node& node, ir::UnaryFn fn) {
 
 // The operand of a softmax, whether it is one op or spelled out as exp(x) / sum(exp(x)).
 ir::Value softmax_operand(const ir::Node& node) {
-  if (is_composite(node, ir::kSoftmax) || is_composite(node, ir::kLogSoftmax)) return node.inputs[0];
+  if (is_composite(node, ir::CompositeFn::Softmax) || is_composite(node, ir::CompositeFn::LogSoftmax))
+    return node.inputs[0];
   const auto* op = node.op.get_if<ir::Binary>();
   if (!op || op->fn != ir::BinaryFn::Div || !applies(*node.inputs[0].node, ir::UnaryFn::Exp)) return {};
   const ir::Node* total = node.inputs[1].node;
@@ -37,9 +38,12 @@ bool follows_softmax(ir::Value x) {
   for (std::vector<const ir::Node*> pending{x.node}; !pending.empty();) {
     const ir::Node& node = *pending.back();
     pending.pop_back();
-    if (softmax_operand(node) && !is_composite(node, ir::kLogSoftmax)) return true;
-    const bool mixes = node.kind() <= ir::Kind::Reduce && node.kind() != ir::Kind::Unary;
-    const bool only_steers = custom_gradient_of(node) || is_composite(node, ir::kStopGradient);
+    if (softmax_operand(node) && !is_composite(node, ir::CompositeFn::LogSoftmax)) return true;
+    const bool mixes =
+        node.kind() == ir::Kind::Reduce ||
+        (node.kind() != ir::Kind::Unary &&
+         is_one_of(node.family(), ir::Family::Pointwise, ir::Family::Movement, ir::Family::Indexing));
+    const bool only_steers = custom_gradient_of(node) || is_composite(node, ir::CompositeFn::StopGradient);
     if (!(mixes || only_steers) || !seen.insert(&node).second) continue;
     // A product of two computed values is attention or a gate.
     const auto* op = node.op.get_if<ir::Binary>();
@@ -67,7 +71,7 @@ Logits strip_head(ir::Value output) {
       if (!is_largest) break;
       found = {node.inputs[0], Head::Choice};
     } else if (node.kind() != ir::Kind::Reshape && node.kind() != ir::Kind::Cast &&
-               !applies(node, ir::UnaryFn::Log) && !is_composite(node, ir::kStopGradient)) {
+               !applies(node, ir::UnaryFn::Log) && !is_composite(node, ir::CompositeFn::StopGradient)) {
       break;
     }
   }

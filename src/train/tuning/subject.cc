@@ -27,9 +27,7 @@ void expect_no_failed_check(const ir::Graph& graph) {
 // Of the errors of each layout, one that gives advice got furthest.
 [[noreturn]] void refuse(const std::vector<Error>& errors, const std::string& input, const Shape& example) {
   for (const Error& error : errors) {
-    if (error.kind() != Error::Kind::BadInput ||
-        std::string_view(error.what()).find('\n') != std::string_view::npos)
-      throw Error(error);
+    if (error.kind() != Error::Kind::BadInput || error.has_advice()) throw Error(error);
   }
   fail("{}\nthe data's examples, of shape {}, may not be what {} takes", errors[0].what(),
        thaw::to_string(example), quote(input));

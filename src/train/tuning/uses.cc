@@ -136,8 +136,7 @@ class UseFinder {
 
   void meet(const ir::Node& node, const std::set<Source>& sources, Flow& result) {
     const bool shifts = is_binary(node, ir::BinaryFn::Add) || is_binary(node, ir::BinaryFn::Sub);
-    const bool is_layer = (node.kind() >= ir::Kind::MatMul && node.kind() <= ir::Kind::ConvTranspose) ||
-                          node.kind() == ir::Kind::Gather;
+    const bool is_layer = node.family() == ir::Family::Product || node.kind() == ir::Kind::Gather;
     bool is_normalized = false;
     for (const auto& [position, form, is_negated] : sources) {
       Use& use = uses[position];

@@ -71,7 +71,7 @@ class Lowering {
     const ir::Node& left = *flag.node->inputs[0].node;
     const auto* modulo = left.known.empty() ? left.op.get_if<ir::Binary>() : nullptr;
     if (modulo && (modulo->fn == ir::BinaryFn::Mod || modulo->fn == ir::BinaryFn::FloorMod) &&
-        op->fn <= ir::CompareFn::NotEqual && sides[1] == out_.constant(out_.dtype(sides[1]), 0)) {
+        is_equality(op->fn) && sides[1] == out_.constant(out_.dtype(sides[1]), 0)) {
       const Variables operands = read(scope, left.inputs);
       if (const auto test = out_.is_multiple(operands[0], operands[1], op->fn == ir::CompareFn::Equal))
         return *test;

@@ -292,7 +292,7 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
     if (fn == CompareFn::Less || fn == CompareFn::LessEqual) std::swap(a, b);
     is_double(a) ? ucomisd(in_xmm(a, xmm0), place(b)) : ucomiss(in_xmm(a, xmm0), place(b));
     if (fn == CompareFn::Less || fn == CompareFn::Greater) return kAbove;
-    if (fn > CompareFn::NotEqual) return kAboveOrEqual;
+    if (!is_equality(fn)) return kAboveOrEqual;
     setne(al);
     setp(cl);
     or_(al, cl);

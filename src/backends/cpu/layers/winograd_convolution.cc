@@ -40,8 +40,9 @@ class WinogradConvolution final : public Layer {
     if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()));
-    weights_ = context.weights.get(filter, key, weight_bytes() / kFloat,
-                                   [&](float* packed) { pack(context.threads, filter.data<float>(), packed); });
+    weights_ = context.weights.get(filter, key, weight_bytes() / kFloat, [&](float* packed) {
+      pack(context.threads, filter.data<float>(), packed);
+    });
   }
 
   bool suits(std::span<const float> filter) const override {

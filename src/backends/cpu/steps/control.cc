@@ -33,6 +33,35 @@ class ReferenceStep final : public Step {
   }
 };
 
+class OffloadStep final : public Step {
+ public:
+  explicit OffloadStep(const runtime::Offload& offload) : offload_(offload) {}
+
+ private:
+  void run(Frame& frame) const override {
+    Profile steps;
+    hold_outputs(*this, frame, offload_.run(take_inputs(*this, frame), frame.times ? &steps : nullptr));
+    if (frame.times) accumulate((*frame.times)[this].offloaded, std::move(steps));
+  }
+
+  // In a loop, each step shows once with the time of all its runs. Other shapes may take other steps.
+  static void accumulate(Profile& total, Profile run) {
+    auto next = total.begin();
+    for (StepProfile& step : run) {
+      auto same = std::find_if(next, total.end(), [&](const StepProfile& old) {
+        return old.name == step.name && old.op == step.op;
+      });
+      if (same == total.end()) same = total.emplace(next);
+      step.flops += same->flops;
+      step.seconds += same->seconds;
+      *same = std::move(step);
+      next = same + 1;
+    }
+  }
+
+  const runtime::Offload& offload_;
+};
+
 class DeferredStep final : public Step {
  public:
   DeferredStep(ir::GraphPtr graph, Context& context)
@@ -156,8 +185,11 @@ void fail_as_reference(const Step& step, Frame& frame) {
 }
 
 StepPtr make_reference_step(const ir::Node& node) {
-  auto step = std::make_unique<ReferenceStep>();
-  adopt(*step, node, "reference", Access::Tensor);
+  const auto* host = node.op.get_if<ir::Host>();
+  const auto* offload = host ? host->run.target<runtime::Offload>() : nullptr;
+  StepPtr step =
+      offload ? StepPtr(std::make_unique<OffloadStep>(*offload)) : std::make_unique<ReferenceStep>();
+  adopt(*step, node, offload ? "hand-over" : "reference", Access::Tensor);
   return step;
 }
 

@@ -115,8 +115,9 @@ class LstmStep final : public Step {
 }  // namespace
 
 StepPtr make_lstm_step(Context& context, const ir::Node& node) {
-  const bool backwards = ir::is_composite(node, ir::kLstmGradient);
-  if ((!backwards && !ir::is_composite(node, ir::kLstm)) || node.types[0].dtype != DType::F32) return nullptr;
+  const bool backwards = ir::is_composite(node, ir::CompositeFn::LstmGradient);
+  if ((!backwards && !ir::is_composite(node, ir::CompositeFn::Lstm)) || node.types[0].dtype != DType::F32)
+    return nullptr;
   return std::make_unique<LstmStep>(context, node, backwards);
 }
 

@@ -71,7 +71,7 @@ class ArgReduceStep final : public Step {
 class SoftmaxStep final : public Step {
  public:
   SoftmaxStep(const Context& context, const ir::Node& source)
-      : logarithm_(ir::is_composite(source, ir::kLogSoftmax)),
+      : logarithm_(ir::is_composite(source, ir::CompositeFn::LogSoftmax)),
         length_(source.result().dim(-1)),
         rows_(element_count(source.types[0].shape) / length_),
         tasks_(context.task_count(rows_ * (length_ + 50.0), rows_)) {
@@ -167,7 +167,8 @@ StepPtr make_numeric_step(const Context& context, const ir::Node& node) {
   }
   if (node.types.size() != 1 || node.types[0].dtype != DType::F32) return nullptr;
   if (node.kind() == ir::Kind::Resample) return std::make_unique<ResampleStep>(context, node);
-  if (ir::is_composite(node, ir::kSoftmax) || ir::is_composite(node, ir::kLogSoftmax)) {
+  if (ir::is_composite(node, ir::CompositeFn::Softmax) ||
+      ir::is_composite(node, ir::CompositeFn::LogSoftmax)) {
     return std::make_unique<SoftmaxStep>(context, node);
   }
   const auto* reduce = node.op.get_if<ir::Reduce>();

@@ -86,9 +86,10 @@ class DropoutStep final : public FlatStep {
 
 StepPtr make_update_step(const Context& context, const ir::Node& node) {
   if (node.kind() != ir::Kind::Composite || node.types[0].dtype != DType::F32) return nullptr;
-  if (ir::is_composite(node, ir::kDropout)) return std::make_unique<DropoutStep>(context, node);
+  if (ir::is_composite(node, ir::CompositeFn::Dropout)) return std::make_unique<DropoutStep>(context, node);
   const auto is_like_weights = [&](ir::Value input) { return input.type() == node.types[0]; };
-  if (ir::is_composite(node, ir::kAdam) && std::ranges::all_of(node.operands().first(4), is_like_weights))
+  if (ir::is_composite(node, ir::CompositeFn::Adam) &&
+      std::ranges::all_of(node.operands().first(4), is_like_weights))
     return std::make_unique<AdamStep>(context, node);
   return nullptr;
 }
