@@ -109,7 +109,7 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = api autodiff cli core cpu devices formats harness host import jit plugins safety threads train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit plugins safety session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
 FUZZ ?= graph checkpoint value manifest idx fpga

@@ -31,3 +31,12 @@ function(thaw_layer folder)
     target_precompile_headers(thaw_${name} REUSE_FROM thaw_base)
   endif()
 endfunction()
+
+# thaw_unity_groups(<target> <folder>...) compiles each folder as one file, and any other file alone.
+function(thaw_unity_groups target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()

@@ -12,17 +12,17 @@ endfunction()
 add_library(thaw_fuzz_support OBJECT EXCLUDE_FROM_ALL support.cc)
 target_link_libraries(thaw_fuzz_support PUBLIC thaw_base)
 
-thaw_fuzzer(checkpoint thaw_formats)
+thaw_fuzzer(checkpoint thaw_tensorflow)
 thaw_fuzzer(fpga thaw_fpga)
-thaw_fuzzer(graph thaw_api)
-thaw_fuzzer(idx thaw_formats)
-thaw_fuzzer(manifest thaw_harness)
-thaw_fuzzer(value thaw_formats)
+thaw_fuzzer(graph thaw_session)
+thaw_fuzzer(idx thaw_tensorflow)
+thaw_fuzzer(manifest thaw_bench)
+thaw_fuzzer(value thaw_tensorflow)
 
 target_sources(fuzz_graph PRIVATE text_mutator.cc)
 set_source_files_properties(text_mutator.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 if(THAW_FUZZERS)
-  set_source_files_properties(../src/formats/sorted_table.cc TARGET_DIRECTORY thaw_formats
+  set_source_files_properties(../src/frontends/tensorflow/files/sorted_table.cc TARGET_DIRECTORY thaw_tensorflow
     PROPERTIES COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()

@@ -1,6 +1,6 @@
 // A checkpoint's table, as version 1 and as version 2. This build accepts any checksum.
 
-#include "formats/checkpoint.h"
+#include "frontends/tensorflow/files/checkpoint.h"
 
 #include "support.h"
 
@@ -8,8 +8,8 @@ namespace thaw::fuzz {
 namespace {
 
 void read_all(const std::string& prefix) {
-  const auto checkpoint = formats::Checkpoint::open(prefix);
-  for (const formats::Checkpoint::Entry& entry : checkpoint->entries()) {
+  const auto checkpoint = tf::Checkpoint::open(prefix);
+  for (const tf::Checkpoint::Entry& entry : checkpoint->entries()) {
     succeeds([&] { checkpoint->read(entry.key); });
     if (entry.shape.empty()) continue;
     std::string sizes, slice = "1,1";

@@ -1,8 +1,8 @@
 // Any kind of graph file, through import and a run on the CPU.
 
-#include "api/inspect.h"
 #include "base/stop.h"
-#include "formats/file.h"
+#include "io/file.h"
+#include "session/inspect.h"
 #include "support.h"
 #include "thaw/model.h"
 
@@ -12,7 +12,7 @@ namespace {
 void copy_fixture_files() {
   for (const std::string name :
        {"assets/vocabulary.txt", "variables/variables.index", "variables/variables.data-00000-of-00001"}) {
-    write_scratch(name, formats::read_file("tests/formats/fixtures/tf2/" + name));
+    write_scratch(name, io::read_file("tests/formats/fixtures/tf2/" + name));
   }
 }
 

@@ -1,9 +1,9 @@
-#include "formats/idx.h"
+#include "io/idx.h"
 
 #include "support.h"
 
 namespace thaw::fuzz {
 
-void try_input(std::string_view input) { formats::read_idx(write_scratch("idx", input)); }
+void try_input(std::string_view input) { io::read_idx(write_scratch("idx", input)); }
 
 }  // namespace thaw::fuzz

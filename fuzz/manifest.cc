@@ -1,6 +1,6 @@
 // The manifest is only read: nothing that it names is opened or downloaded.
 
-#include "harness/manifest.h"
+#include "tools/check/manifest.h"
 
 #include "support.h"
 
@@ -8,7 +8,7 @@ namespace thaw::fuzz {
 
 void try_input(std::string_view input) {
   std::vector<std::string> notes;
-  harness::read_manifest(write_scratch("manifest.yaml", input), notes);
+  tools::read_manifest(write_scratch("manifest.yaml", input), notes);
 }
 
 }  // namespace thaw::fuzz

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "api/inspect.h"
+#include "session/inspect.h"
 
 extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t max_size);  // NOLINT(readability-*)
 

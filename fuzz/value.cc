@@ -1,7 +1,7 @@
 // The files that hold inputs: .npy, .npz, images and tables.
 
-#include "formats/npy.h"
-#include "formats/values.h"
+#include "io/npy.h"
+#include "io/values.h"
 #include "support.h"
 
 namespace thaw::fuzz {
@@ -11,12 +11,12 @@ void try_input(std::string_view input) {
   const std::string path =
       write_scratch("value.csv", input);  // The other formats are known by their content.
   if (input.starts_with("PK")) {
-    formats::read_npz(path);
+    io::read_npz(path);
   } else {
     const DType dtype = kTypes[input.size() % std::size(kTypes)];
-    formats::ValueOptions options{.pixels = "0..1"};
+    io::ValueOptions options{.pixels = "0..1"};
     if (dtype == DType::String) options.table.header_lines = 0;
-    formats::read_value(path, {dtype}, options);
+    io::read_value(path, {dtype}, options);
   }
 }
 

@@ -12,7 +12,7 @@
 
 namespace thaw {
 
-namespace api {
+namespace session {
 class Interface;
 }
 
@@ -47,7 +47,7 @@ class THAW_PUBLIC Model {
                    const RunOptions& options = {}) const;
 
  private:
-  friend const api::Interface& interface_of(const Model& model);  // For Thaw's own bindings.
+  friend const session::Interface& interface_of(const Model& model);  // For Thaw's own bindings.
 
   class Impl;
   explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -43,6 +43,7 @@ struct LoadOptions {
 struct RunOptions {
   StopCondition stop;
   Profile* profile = nullptr;  // Receives the time of each step.
+  std::string signature;       // By default the one that the model was loaded with.
 };
 
 }  // namespace thaw

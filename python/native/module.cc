@@ -8,14 +8,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/effects.h"
-#include "api/interface.h"
 #include "arrays.h"
 #include "base/error.h"
-#include "formats/argument_order.h"
-#include "formats/own_files.h"
-#include "formats/values.h"
+#include "frontends/tensorflow/files/argument_order.h"
+#include "frontends/tensorflow/files/own_files.h"
 #include "interpreter.h"
+#include "io/values.h"
+#include "session/effects.h"
+#include "session/interface.h"
 #include "thaw/devices.h"
 
 namespace thaw::python {
@@ -80,21 +80,21 @@ class LoadedModel {
 
   nb::list signatures() const {
     nb::list list;
-    for (const formats::Signature& signature : file().signatures) {
-      list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, api::spec_of),
-                                 list_specs(signature.outputs, api::spec_of)));
+    for (const tf::Signature& signature : file().signatures) {
+      list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, session::spec_of),
+                                 list_specs(signature.outputs, session::spec_of)));
     }
     return list;
   }
 
   Names argument_order() const {
-    const formats::Signature* signature = interface_of(model_).signature();
-    return signature ? formats::argument_order(file().graph, *signature) : Names();
+    const tf::Signature* signature = interface_of(model_).signature();
+    return signature ? tf::argument_order(file().graph, *signature) : Names();
   }
 
   nb::tuple files() const {
     std::vector<Path> files = {file().path};
-    for (const formats::Asset& asset : file().assets) files.emplace_back(asset.path);
+    for (const tf::Asset& asset : file().assets) files.emplace_back(asset.path);
     const auto& checkpoint = file().checkpoint;
     return nb::make_tuple(files, checkpoint ? std::optional<Path>(checkpoint->prefix()) : std::nullopt);
   }
@@ -134,13 +134,13 @@ class LoadedModel {
  private:
   // A call that fails may have changed something first.
   struct ChangeWatch {
-    ~ChangeWatch() { has_changed |= api::changing_calls != before; }
+    ~ChangeWatch() { has_changed |= session::changing_calls != before; }
 
     bool& has_changed;
-    const uint64_t before = api::changing_calls;
+    const uint64_t before = session::changing_calls;
   };
 
-  const formats::ModelFile& file() const { return interface_of(model_).file(); }
+  const tf::ModelFile& file() const { return interface_of(model_).file(); }
 
   static Model load(const Source& source, std::optional<double> timeout, nb::handle cancelled) {
     LoadOptions options = source.options;
@@ -151,7 +151,7 @@ class LoadedModel {
 
   static void convert(Tensor& feed, const TensorSpec& input) {
     try {
-      feed = formats::convert_losslessly(feed, *input.dtype);
+      feed = io::convert_losslessly(feed, *input.dtype);
     } catch (const Error& error) {
       fail("input {}: {}", quote(input.name), error.what());
     }

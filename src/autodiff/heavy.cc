@@ -17,7 +17,7 @@ Value as_matrix(Value x) {
   return reshape(x, make_shape({reduce_all(ReduceFn::Prod, shape_of(x, 0, -1)), size_of(x, -1)}));
 }
 
-Value matmul_gradient(const Step& step, int input) {
+Value matmul_gradient(const Backprop& step, int input) {
   const Value a = step.in[0], b = step.in[1], dy = step.dy;
   const MatMul& how = step.op<MatMul>();
   if (input == 0) {
@@ -43,7 +43,7 @@ Value convolution_gradient(const Conv& conv, Wanted wanted, Value image, Value f
 }
 
 // One tap of the filter at a time, so that the first of equals wins.
-Value dilate_gradient(const Step& step, int input) {
+Value dilate_gradient(const Backprop& step, int input) {
   const Value x = step.in[0], filter = step.in[1];
   if (!filter.type().is_static()) no_gradient(step.node, "the size of its filter depends on data");
   const Conv depthwise{step.op<Dilate>().window, filter.dim(2)};
@@ -64,7 +64,7 @@ Value dilate_gradient(const Step& step, int input) {
 }
 
 // Along each axis, resampling multiplies by a matrix: what it makes of the identity.
-Value resample_gradient(const Step& step) {
+Value resample_gradient(const Backprop& step) {
   Value gradient = step.dy;
   for (int axis : {1, 2}) {
     const Value from = size_of(step.in[0], axis), to = size_of(step.dy, axis), one = index(1);
@@ -83,7 +83,7 @@ Value right_factor_gradient(const MatMul& how, Value a, Value dy) {
   return how.transpose_b ? matmul(dy, a, {true, how.transpose_a}) : matmul(a, dy, {!how.transpose_a, false});
 }
 
-Value heavy_gradient(const Step& step, int input) {
+Value heavy_gradient(const Backprop& step, int input) {
   const Values& in = step.in;
   const Value dy = step.dy;
   switch (step.node.kind()) {
@@ -109,7 +109,7 @@ Value heavy_gradient(const Step& step, int input) {
   }
 }
 
-void differentiate_lstm(const Step& step) {
+void differentiate_lstm(const Backprop& step) {
   const Node& node = step.node;
   const Value sums =
       lstm_gradient(step.dy, step.tape.value(node.result(1)), step.tape.value(node.result(2)), step.in[1]);
@@ -124,7 +124,7 @@ void differentiate_lstm(const Step& step) {
   step.tape.add(node.inputs[1], right_factor_gradient({}, rows(step.y, 0), rows(sums, 1)));
 }
 
-Value composite_gradient(const Step& step) {
+Value composite_gradient(const Backprop& step) {
   const Values& in = step.in;
   const Value y = step.y, dy = step.dy;
   const auto is = [&](CompositeFn fn) { return is_composite(step.node, fn); };

@@ -7,14 +7,14 @@ namespace {
 
 using namespace ir;
 
-Value gather_gradient(const Step& step) {
+Value gather_gradient(const Backprop& step) {
   const Value x = step.in[0], positions = step.in[1];
   const Gather& op = step.op<Gather>();
   if (op.axis > 0) return route(x, gather(positions_in(x), positions, op.axis, op.batch_dims), step.dy);
   return scatter(step.gradient_so_far(0), expand_dims(positions, -1), step.dy, {BinaryFn::Add});
 }
 
-Value scatter_gradient(const Step& step, bool of_updates) {
+Value scatter_gradient(const Backprop& step, bool of_updates) {
   const Value x = step.in[0], positions = step.in[1], updates = step.in[2], y = step.y, dy = step.dy;
   const Scatter& op = step.op<Scatter>();
   const auto spread = [&](Value base, Value parts, std::optional<BinaryFn> combine) {
@@ -55,7 +55,7 @@ Value scatter_gradient(const Step& step, bool of_updates) {
   }
 }
 
-Value reduce_gradient(const Step& step) {
+Value reduce_gradient(const Backprop& step) {
   const Value x = step.in[0];
   const Reduce& op = step.op<Reduce>();
   const auto with_axes = [&](Value reduced) {
@@ -83,7 +83,7 @@ Value reduce_gradient(const Step& step) {
   }
 }
 
-Value cumulative_gradient(const Step& step) {
+Value cumulative_gradient(const Backprop& step) {
   const Value x = step.in[0];
   const Cumulative& op = step.op<Cumulative>();
   const auto inclusive = [&](ReduceFn fn, Value all) {
@@ -110,7 +110,7 @@ Value cumulative_gradient(const Step& step) {
 
 }  // namespace
 
-Value indexing_gradient(const Step& step, int input) {
+Value indexing_gradient(const Backprop& step, int input) {
   const Value x = step.in[0];
   switch (step.node.kind()) {
     case Kind::Gather: return gather_gradient(step);

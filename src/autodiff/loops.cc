@@ -134,7 +134,7 @@ class BackwardLoop {
     const Values initial = plan(gradients);
     const Values finals = while_loop(
         initial, [](const Values& state) { return state[0] >= 0; },
-        [&](const Values& state) { return iterate(state); });
+        [&](const Values& state) { return compile_stateful(state); });
 
     size_t slot = 1;
     for (int i : carried_) outer_.add(loop_.inputs[i], finals[slot++]);
@@ -248,7 +248,7 @@ class BackwardLoop {
     return tape;
   }
 
-  Values iterate(const Values& state) {
+  Values compile_stateful(const Values& state) {
     Tape tape = restore(state[0]);
     // The sums go in first, so that a rule for a slice or a list can add to them in place.
     for (size_t i = 0; i < summed_.size(); ++i) tape.add(summed_[i], state[1 + carried_.size() + i]);

@@ -7,14 +7,14 @@ namespace {
 
 using namespace ir;
 
-Value transpose_gradient(const Step& step) {
+Value transpose_gradient(const Backprop& step) {
   const std::vector<int>& forward = step.op<Transpose>().permutation;
   std::vector<int> inverse(forward.size());
   for (int axis = 0; axis < forward.size(); ++axis) inverse[forward[axis]] = axis;
   return transpose(step.dy, inverse);
 }
 
-Value slice_gradient(const Step& step) {
+Value slice_gradient(const Backprop& step) {
   const Shape& steps = step.op<Slice>().steps;
   const bool is_first = !step.tape.gradient(step.node.inputs[0]);
   const Value sum = step.gradient_so_far(0);
@@ -22,14 +22,14 @@ Value slice_gradient(const Step& step) {
   return apply(UpdateSlice{steps}, {sum, part, step.in[1]});
 }
 
-Value concat_gradient(const Step& step, int input) {
+Value concat_gradient(const Backprop& step, int input) {
   const int axis = step.op<Concat>().axis;
   Value start = index(0);
   for (int i = 0; i < input; ++i) start = start + size_of(step.in[i], axis);
   return slice_axis(step.dy, axis, start, size_of(step.in[input], axis));
 }
 
-Value pad_gradient(const Step& step, int input) {
+Value pad_gradient(const Backprop& step, int input) {
   const Value x = step.in[0], paddings = step.in[1];
   if (const Pad::Mode mode = step.op<Pad>().mode; mode != Pad::Mode::Constant)
     return input == 0 ? route(x, pad(positions_in(x), paddings, index(0), mode), step.dy) : Value();
@@ -47,7 +47,7 @@ Value fill_list(Value list, FunctionRef<Value(Value, Value)> item) {
       })[1];
 }
 
-Value list_concat_gradient(const Step& step) {
+Value list_concat_gradient(const Backprop& step) {
   const Value sizes = step.tape.value(step.node.result(1)), starts = cumulative_sum(sizes, 0, true);
   const Value blank = zero_list(step.node.inputs[0].type(), size_of(sizes));
   return fill_list(
@@ -64,7 +64,7 @@ Value route(Value x, Value picked, Value dy) {
   return reshape(sums, shape_of(x));
 }
 
-Value movement_gradient(const Step& step, int input) {
+Value movement_gradient(const Backprop& step, int input) {
   const Values& in = step.in;
   switch (step.node.kind()) {
     case Kind::Reshape: return reshape(step.dy, shape_of(in[0]));
@@ -91,7 +91,7 @@ Value add_lists(Value a, Value b, Value like) {
   });
 }
 
-Value list_gradient(const Step& step, int input) {
+Value list_gradient(const Backprop& step, int input) {
   const Values& in = step.in;
   const Value dy = step.dy;
   const auto resized = [&](Value list) {

@@ -12,7 +12,7 @@ namespace {
 
 using namespace ir;
 
-Value unary_gradient(const Step& step) {
+Value unary_gradient(const Backprop& step) {
   const Value x = step.in[0], y = step.y, dy = step.dy;
   constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
   switch (step.op<Unary>().fn) {
@@ -53,7 +53,7 @@ bool clamps(const Node& node, BinaryFn fn, double limit) {
   return node.kind() == Kind::Binary && node.op.get<Binary>().fn == fn && is_literal(node.inputs[1], limit);
 }
 
-Value binary_gradient(const Step& step, bool is_first) {
+Value binary_gradient(const Backprop& step, bool is_first) {
   const Value a = step.in[0], b = step.in[1], y = step.y, dy = step.dy;
   const auto if_first_wins = [&](Value wins) { return is_first ? where(wins, dy, 0) : where(wins, 0, dy); };
   switch (step.op<Binary>().fn) {
@@ -92,14 +92,14 @@ Value sum_to(Value gradient, Value x, int kept) {
   return axes.empty() ? gradient : reshape(reduce(ReduceFn::Sum, gradient, axes), shape_of(x));
 }
 
-bool differentiate_relu6(const Step& step) {
+bool differentiate_relu6(const Backprop& step) {
   const Node& inner = *step.node.inputs[0].node;
   if (!clamps(step.node, BinaryFn::Min, 6) || !clamps(inner, BinaryFn::Max, 0)) return false;
   step.tape.add(inner.inputs[0], where(step.y > 0, where(step.y < 6, step.dy, 0), 0));
   return true;
 }
 
-Value pointwise_gradient(const Step& step, int input) {
+Value pointwise_gradient(const Backprop& step, int input) {
   const Value x = step.in[input];
   switch (step.node.kind()) {
     case Kind::Unary: return unary_gradient(step);

@@ -7,7 +7,7 @@
 namespace thaw::autodiff {
 
 // A node as its rule sees it.
-struct Step {
+struct Backprop {
   Tape& tape;
   const ir::Node& node;
   Values in;
@@ -25,24 +25,24 @@ struct Step {
 [[noreturn]] void no_gradient(const ir::Node& node, std::string_view why = "it has no gradient");
 
 // Each gives the gradient of one input.
-Value pointwise_gradient(const Step& step, int input);
-Value movement_gradient(const Step& step, int input);
-Value indexing_gradient(const Step& step, int input);
-Value heavy_gradient(const Step& step, int input);
-Value list_gradient(const Step& step, int input);
+Value pointwise_gradient(const Backprop& step, int input);
+Value movement_gradient(const Backprop& step, int input);
+Value indexing_gradient(const Backprop& step, int input);
+Value heavy_gradient(const Backprop& step, int input);
+Value list_gradient(const Backprop& step, int input);
 
 // For the minimum that ends a ReLU6, adds the gradient of the whole function, which then stays fused on the
 // way forwards. Returns whether the node is one.
-bool differentiate_relu6(const Step& step);
+bool differentiate_relu6(const Backprop& step);
 
 // Null for a composite that has no rule of its own. Otherwise only the first operand has a gradient.
-Value composite_gradient(const Step& step);
+Value composite_gradient(const Backprop& step);
 
 // These add to the tape the gradients of all the node's inputs, given those of its results.
 void differentiate_regions(Tape& tape, const ir::Node& node, const Values& gradients);
 void differentiate_loop(Tape& tape, const ir::Node& loop, const Values& gradients);
 
-void differentiate_lstm(const Step& step);
+void differentiate_lstm(const Backprop& step);
 
 Recording record_loop(const ir::Node& loop, const Values& inputs);
 

@@ -47,7 +47,7 @@ std::vector<bool> active_results(const Node& node, const std::vector<bool>& inpu
   return results;
 }
 
-Value input_gradient(const Step& step, int input) {
+Value input_gradient(const Backprop& step, int input) {
   if (step.node.kind() == Kind::Bitcast) no_gradient(step.node);
   switch (step.node.family()) {
     case Family::Pointwise: return pointwise_gradient(step, input);
@@ -62,7 +62,7 @@ Value input_gradient(const Step& step, int input) {
   no_gradient(step.node);
 }
 
-void apply_custom_gradient(const Step& step, const CustomGradient& custom, Values gradients) {
+void apply_custom_gradient(const Backprop& step, const CustomGradient& custom, Values gradients) {
   if (!custom.rule) no_gradient(step.node, custom.why_not);
   for (int i = 0; i < custom.result_count; ++i) {
     if (!gradients[i]) gradients[i] = zeros_like(step.in[i]);
@@ -229,7 +229,7 @@ void Tape::step_back(const Node& node, int skipped) {
   if (std::ranges::any_of(node.inputs, [&](Value x) { return is_active(x) && is_complex(x.dtype()); }))
     no_gradient(node, "it works on complex numbers");
 
-  const Step step{*this, node, values(node.inputs), value(node.result()), gradients[0]};
+  const Backprop step{*this, node, values(node.inputs), value(node.result()), gradients[0]};
   if (node.kind() == Kind::While) return differentiate_loop(*this, node, gradients);
   if (const CustomGradient* custom = custom_gradient_of(node))
     return apply_custom_gradient(step, *custom, gradients);

@@ -19,7 +19,7 @@ class Builder {
  public:
   enum class Outer : uint8_t { Captured, OnlyConstants };
 
-  explicit Builder(Folding folding);                // A whole graph.
+  explicit Builder(const Folding& folding);         // A whole graph.
   explicit Builder(Outer outer = Outer::Captured);  // A region of the current one.
   ~Builder();
   Builder(const Builder&) = delete;

@@ -78,7 +78,7 @@ std::vector<Type> infer_at_origin(const Op& op, const Values& inputs) {
 
 }  // namespace
 
-Builder::Builder(Folding folding) : interrupted_(t_builder), folding_(folding) { t_builder = this; }
+Builder::Builder(const Folding& folding) : interrupted_(t_builder), folding_(folding) { t_builder = this; }
 
 Builder::Builder(Outer outer)
     : interrupted_(&current()),
@@ -198,7 +198,7 @@ OriginScope::OriginScope(std::shared_ptr<const Origin> origin)
 
 OriginScope::~OriginScope() { t_origin = std::move(previous_); }
 
-GraphPtr trace(std::span<const Type> params, Folding folding, Body body) {
+GraphPtr trace(std::span<const Type> params, const Folding& folding, Body body) {
   Builder builder(folding);
   Values arguments;
   for (const Type& type : params) arguments.push_back(builder.add_param(type));

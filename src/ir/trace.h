@@ -14,7 +14,8 @@ namespace thaw::ir {
 
 struct Folding {
   // Computes a pure node from constant inputs, or declines. Null folds nothing. See reference::folding().
-  std::optional<std::vector<Tensor>> (*evaluate)(const Node& node, std::span<const Tensor> inputs) = nullptr;
+  std::function<std::optional<std::vector<Tensor>>(const Node& node, std::span<const Tensor> inputs)>
+      evaluate;
   // Keeps folded nodes in the graph, so that tests can make kernels run them. Value::constant() still works.
   bool keep_nodes = false;
 };
@@ -23,7 +24,7 @@ using Body = FunctionRef<Values(const Values&)>;
 using Branch = FunctionRef<Values()>;
 
 // Builds a graph from what `body` does to its parameters. Nodes that no result or effect needs are dropped.
-GraphPtr trace(std::span<const Type> params, Folding folding, Body body);
+GraphPtr trace(std::span<const Type> params, const Folding& folding, Body body);
 
 // Adds a node without regions. Throws, naming the current origin, if the inputs do not suit the op.
 Values emit(const Op& op, const Values& inputs);

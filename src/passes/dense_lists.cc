@@ -152,7 +152,7 @@ Value dense_op(const Node& old, const Values& in, const Shape& shape) {
 
 }  // namespace
 
-GraphPtr make_lists_dense(GraphPtr graph, Folding folding) {
+GraphPtr make_lists_dense(GraphPtr graph, const Folding& folding) {
   Families families(*graph);
   if (!families.any_dense()) return graph;
   return rebuild(*graph, folding, [&](const Node& old, const Values& inputs) -> std::optional<Values> {

@@ -292,7 +292,7 @@ bool has_loop(const Graph& graph) {
 
 }  // namespace
 
-GraphPtr optimize_loops(GraphPtr graph, Folding folding) {
+GraphPtr optimize_loops(GraphPtr graph, const Folding& folding) {
   return has_loop(*graph) ? rebuild(*graph, folding, LoopRule()) : graph;
 }
 

@@ -84,7 +84,7 @@ std::optional<Shape> constant_integers(Value x) {
   return x.constant() ? std::optional(to_integers(*x.constant())) : std::nullopt;
 }
 
-GraphPtr rebuild(const Graph& graph, Folding folding, Rule rule) {
+GraphPtr rebuild(const Graph& graph, const Folding& folding, Rule rule) {
   std::vector<Type> params;
   for (Value param : graph.params) params.push_back(param.type());
   return trace(params, folding, [&](const Values& arguments) { return replay(graph, arguments, rule); });
@@ -120,11 +120,11 @@ size_t Sweep::Hash::operator()(const Application& application) const {
   return hash;
 }
 
-GraphPtr simplify(const Graph& graph, Folding folding) {
+GraphPtr simplify(const Graph& graph, const Folding& folding) {
   return rebuild(graph, folding, LocalRules(Stage::AnyShapes));
 }
 
-GraphPtr specialize(const Graph& graph, std::span<const Type> params, Folding folding) {
+GraphPtr specialize(const Graph& graph, std::span<const Type> params, const Folding& folding) {
   GraphPtr result = trace(params, folding, [&](const Values& arguments) {
     return replay(graph, arguments, LocalRules(Stage::KnownShapes));
   });

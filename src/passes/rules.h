@@ -25,7 +25,7 @@ std::optional<std::vector<int>> source_axes(const ir::Node& node);
 ir::Window with_explicit_padding(const ir::Window& window, const Shape& input, const Shape& filter);
 
 // The graph again, for the same parameters.
-ir::GraphPtr rebuild(const ir::Graph& graph, ir::Folding folding, ir::Rule rule);
+ir::GraphPtr rebuild(const ir::Graph& graph, const ir::Folding& folding, ir::Rule rule);
 
 // One copying of one old graph: facts about it, and the nodes made so far.
 class Sweep {
@@ -72,7 +72,7 @@ Value recover_dilation(const ir::Node& old, const Values& inputs);
 Value simplify_plumbing(Sweep& sweep, const ir::Node& old, const Values& inputs);
 
 // Whole passes. Each returns the graph itself if it finds nothing to do.
-ir::GraphPtr make_lists_dense(ir::GraphPtr graph, ir::Folding folding);
-ir::GraphPtr optimize_loops(ir::GraphPtr graph, ir::Folding folding);
+ir::GraphPtr make_lists_dense(ir::GraphPtr graph, const ir::Folding& folding);
+ir::GraphPtr optimize_loops(ir::GraphPtr graph, const ir::Folding& folding);
 
 }  // namespace thaw::passes

@@ -3,9 +3,9 @@
 namespace thaw::runtime {
 namespace {
 
-class PlanIteration final : public Iteration {
+class RepeatedPlan final : public StatefulPlan {
  public:
-  PlanIteration(std::unique_ptr<Plan> plan, std::vector<Tensor> state)
+  RepeatedPlan(std::unique_ptr<Plan> plan, std::vector<Tensor> state)
       : plan_(std::move(plan)), state_(std::move(state)) {}
 
   void step(std::span<const Tensor> inputs, Profile* profile) override {
@@ -25,8 +25,8 @@ class PlanIteration final : public Iteration {
 
 }  // namespace
 
-std::unique_ptr<Iteration> Device::iterate(ir::GraphPtr graph, std::vector<Tensor> state) {
-  return std::make_unique<PlanIteration>(compile(std::move(graph)), std::move(state));
+std::unique_ptr<StatefulPlan> Device::compile_stateful(ir::GraphPtr graph, std::vector<Tensor> state) {
+  return std::make_unique<RepeatedPlan>(compile(std::move(graph)), std::move(state));
 }
 
 }  // namespace thaw::runtime

@@ -24,9 +24,9 @@ class Plan {
 
 // A graph from (state..., inputs...) to the next state, such as a step of training, with the state that it
 // has reached. That stays in the device's memory, and is updated in place. For one thread at a time.
-class Iteration {
+class StatefulPlan {
  public:
-  virtual ~Iteration() = default;
+  virtual ~StatefulPlan() = default;
 
   // May return before the work is done, but has then finished with `inputs`. After an error the state is
   // unspecified.
@@ -47,7 +47,7 @@ class Device {
 
   // The graph's results have the static types of its first parameters, and of `state`. Unless a device knows
   // better, each step runs an ordinary plan.
-  virtual std::unique_ptr<Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state);
+  virtual std::unique_ptr<StatefulPlan> compile_stateful(ir::GraphPtr graph, std::vector<Tensor> state);
 };
 
 // A device that runs only some nodes, and is given only graphs of those. Any graph may hold Param and Const.

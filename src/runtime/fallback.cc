@@ -69,9 +69,9 @@ class FallbackDevice final : public Device {
     return cpu_->compile(split(*graph));
   }
 
-  std::unique_ptr<Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
-    if (goes_whole(*graph)) return accelerator_->iterate(std::move(graph), std::move(state));
-    return cpu_->iterate(split(*graph), std::move(state));
+  std::unique_ptr<StatefulPlan> compile_stateful(ir::GraphPtr graph, std::vector<Tensor> state) override {
+    if (goes_whole(*graph)) return accelerator_->compile_stateful(std::move(graph), std::move(state));
+    return cpu_->compile_stateful(split(*graph), std::move(state));
   }
 
  private:

@@ -15,7 +15,7 @@ namespace thaw::runtime {
 class Program {
  public:
   // The device must outlive the program.
-  Program(ir::GraphPtr graph, Device& device, ir::Folding folding)
+  Program(ir::GraphPtr graph, Device& device, const ir::Folding& folding)
       : graph_(std::move(graph)), device_(device), folding_(folding) {}
 
   const ir::Graph& graph() const { return *graph_; }

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "formats/file.h"
-#include "formats/foreign_files.h"
-#include "formats/npy.h"
+#include "io/file.h"
+#include "io/foreign_files.h"
+#include "io/npy.h"
 #include "train/optimizer.h"
 
 namespace thaw::train {
@@ -38,7 +38,7 @@ Tensor epochs_table(const std::vector<Epoch>& epochs) {
 
 class CheckpointReader {
  public:
-  explicit CheckpointReader(const std::string& path) : path_(path), arrays_(formats::read_npz(path)) {
+  explicit CheckpointReader(const std::string& path) : path_(path), arrays_(io::read_npz(path)) {
     if (!arrays_.contains(kVersionKey))
       fail("{} is not a checkpoint of `thaw train`\ngive --resume another name", quote(path));
     version_ = array(kVersionKey, {DType::I64, {}}).item<int64_t>();
@@ -55,7 +55,7 @@ class CheckpointReader {
   const Tensor& array(const std::string& name, const ir::Type& type) const {
     const auto found = arrays_.find(name);
     if (found == arrays_.end() || !ir::covers(type, ir::type_of(found->second)))
-      formats::fail_as_damaged(path_, fmt::format("it lacks {}, of {}", quote(name), ir::to_string(type)));
+      io::fail_as_damaged(path_, fmt::format("it lacks {}, of {}", quote(name), ir::to_string(type)));
     return found->second;
   }
 
@@ -74,7 +74,7 @@ class CheckpointReader {
     }
     if (!RE2::FullMatch(settings()["pixels"], R"(x / (\S+) \+ (\S+))", &choices.pixels.divisor,
                         &choices.pixels.offset)) {
-      formats::fail_as_damaged(path_, "it lacks the range of its pixels");
+      io::fail_as_damaged(path_, "it lacks the range of its pixels");
     }
     return choices;
   }
@@ -97,7 +97,7 @@ class CheckpointReader {
     std::vector<Epoch> epochs;
     for (size_t at = 0; at < cells.size(); at += kEpochColumns) {
       const double* row = &cells[at];
-      if (!(row[0] >= 1 && row[0] <= INT32_MAX)) formats::fail_as_damaged(path_, "an epoch has no steps");
+      if (!(row[0] >= 1 && row[0] <= INT32_MAX)) io::fail_as_damaged(path_, "an epoch has no steps");
       epochs.push_back({static_cast<int64_t>(row[0]),
                         row[1],
                         {row[2], row[3]},
@@ -150,12 +150,12 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
                                           {"settings", settings_table(checkpoint.settings)},
                                           {"epochs", epochs_table(checkpoint.epochs)}};
   for (const Weight& part : checkpoint.state) arrays.emplace(part.name, part.value);
-  formats::write_npz(path, arrays);
+  io::write_npz(path, arrays);
 }
 
 void resume(const std::string& path, Checkpoint& run, const std::string& subject_in_version_1) {
   // What would stop the writing does so now, not after the first epoch.
-  const formats::AtomicFile trial(path);
+  const io::AtomicFile trial(path);
   for (std::set<std::string_view> names; const Weight& part : run.state) {
     if (!names.insert(part.name).second)
       fail("two weights are named {}, so a checkpoint cannot hold them\nleave out --resume",

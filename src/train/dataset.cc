@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/shape.h"
-#include "formats/idx.h"
-#include "formats/npy.h"
-#include "harness/text.h"
+#include "base/text.h"
+#include "io/idx.h"
+#include "io/npy.h"
 #include "train/labels.h"
 
 namespace thaw::train {
@@ -44,7 +44,7 @@ std::vector<std::string> words_of(const std::string& name) {
     spaced += std::isalnum(letter) ? static_cast<char>(std::tolower(letter)) : ' ';
     previous = letter;
   }
-  return harness::split(spaced, ' ');
+  return split(spaced, ' ');
 }
 
 // Files and arrays are told apart by the words in their names. Others are passed over.
@@ -88,14 +88,13 @@ std::vector<std::string> idx_files_in(const std::filesystem::path& folder) {
 StoredParts read_idx_parts(const std::vector<std::string>& paths) {
   StoredParts parts;
   for (const std::string& path : paths)
-    store_array(parts, std::filesystem::path(path).filename(), [&] { return formats::read_idx(path); });
+    store_array(parts, std::filesystem::path(path).filename(), [&] { return io::read_idx(path); });
   return parts;
 }
 
 StoredParts read_archive(const std::string& path) {
   StoredParts parts;
-  for (const auto& array : formats::read_npz(path))
-    store_array(parts, array.first, [&] { return array.second; });
+  for (const auto& array : io::read_npz(path)) store_array(parts, array.first, [&] { return array.second; });
   return parts;
 }
 

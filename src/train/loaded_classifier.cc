@@ -2,12 +2,12 @@
 
 #include <re2/re2.h>
 
-#include "api/pixel_range.h"
 #include "autodiff/gradient.h"
 #include "base/convert.h"
 #include "base/error.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
+#include "session/pixel_range.h"
 #include "train/checkpoint.h"
 #include "train/tuning/saving.h"
 
@@ -52,12 +52,12 @@ class TunedModel final : public LoadedClassifier {
   const std::vector<std::string>& notes() const override { return notes_; }
 
   std::string recorded_pixel_range() const override {
-    return api::recorded_pixel_range(subject_.importer().index(),
-                                     subject_.interface().find_feed(subject_.call().examples.name));
+    return session::recorded_pixel_range(subject_.importer().index(),
+                                         subject_.interface().find_feed(subject_.call().examples.name));
   }
 
   std::string evident_pixel_range() const override {
-    return api::evident_pixel_range(subject_.probe(), subject_.probe().params[0]);
+    return session::evident_pixel_range(subject_.probe(), subject_.probe().params[0]);
   }
 
   std::string identity() const override {
@@ -95,7 +95,7 @@ class TunedModel final : public LoadedClassifier {
   void check_saving() const override { with_weights(subject_, all_, weights_, stored()); }
 
   void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
-    graph_def::write_saved_model(with_weights(subject_, all_, weights_, weights), folder);
+    tf::write_saved_model(with_weights(subject_, all_, weights_, weights), folder);
   }
 
  private:

@@ -1,7 +1,7 @@
 #include "train/published_data.h"
 
 #include "base/error.h"
-#include "harness/download.h"
+#include "io/download.h"
 
 namespace thaw::train {
 namespace {
@@ -33,9 +33,9 @@ Dataset read_published_data(const PublishedData& source, const std::string& cach
                             const DataOptions& options) {
   std::vector<std::string> paths;
   for (size_t i = 0; i < kPublishedFiles.size(); ++i) {
-    const harness::Download file{fmt::format("{}/{}", source.url, kPublishedFiles[i]),
-                                 std::string(source.sha256[i])};
-    paths.push_back(fmt::format("{}/{}", harness::download(file, cache), kPublishedFiles[i]));
+    const io::Download file{fmt::format("{}/{}", source.url, kPublishedFiles[i]),
+                            std::string(source.sha256[i])};
+    paths.push_back(fmt::format("{}/{}", io::download(file, cache), kPublishedFiles[i]));
   }
   return read_idx_files(paths, options);
 }

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "harness/text.h"
+#include "base/text.h"
 #include "train/optimizer.h"
 
 namespace thaw::train {
@@ -145,7 +145,6 @@ std::string report_json(const Report& report) {
 }
 
 std::string report_html(const Report& report) {
-  using harness::xml_text;
   const std::vector<Epoch>& epochs = report.results.epochs;
   std::string page = fmt::format("{}<h1>{}</h1>\n<p>{} weights; {}.<br>{}: {}.</p>\n", kPageHead,
                                  xml_text(report.title), report.weights, xml_text(describe_method(report)),

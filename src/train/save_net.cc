@@ -1,9 +1,9 @@
 #include "train/save_net.h"
 
-#include "api/pixel_range.h"
 #include "base/error.h"
-#include "export/graph_def.h"
-#include "export/saved_model.h"
+#include "frontends/tensorflow/write/graph_def.h"
+#include "frontends/tensorflow/write/saved_model.h"
+#include "session/pixel_range.h"
 
 namespace thaw::train {
 namespace {
@@ -14,14 +14,15 @@ class NetGraph {
   NetGraph(const Net& net, const std::vector<Tensor>& weights) : weights_(weights) {
     constexpr int kTensorFlow2 = 175;  // The graph version of its first release.
     file_.graph.producer = kTensorFlow2;
-    const formats::TensorInfo examples = batch_of("examples", net.example);
+    const tf::TensorInfo examples = batch_of("examples", net.example);
     file_.graph.nodes.push_back({examples.key,
                                  "Placeholder",
                                  {},
                                  {{"dtype", float_type()}, {"shape", {.shapes = {examples.shape}}}}});
     std::string x = examples.key;
     if (!net.pixels.empty())
-      x = add_node({std::string(api::kPixelRangeNode) + net.pixels, "Identity", {x}, {{"T", float_type()}}});
+      x = add_node(
+          {std::string(session::kPixelRangeNode) + net.pixels, "Identity", {x}, {{"T", float_type()}}});
     Shape shape = net.example;
     for (size_t position = 0; position < net.layers.size(); ++position) {
       const NetLayer& layer = net.layers[position];
@@ -33,28 +34,27 @@ class NetGraph {
       x = add_layer(layer, x);
       shape = layer.output;
     }
-    const formats::TensorInfo logits = batch_of("logits", shape),
-                              probabilities = batch_of("probabilities", shape);
+    const tf::TensorInfo logits = batch_of("logits", shape), probabilities = batch_of("probabilities", shape);
     file_.graph.nodes.push_back({logits.key, "Identity", {x}, {{"T", float_type()}}});
     file_.graph.nodes.push_back({probabilities.key, "Softmax", {x}, {{"T", float_type()}}});
     file_.signatures.push_back(
         {"serving_default", "tensorflow/serving/predict", {examples}, {logits, probabilities}});
   }
 
-  graph_def::SavedModel saved_model() const { return graph_def::make_saved_model(file_, variables_); }
+  tf::SavedModel saved_model() const { return tf::make_saved_model(file_, variables_); }
 
  private:
   using Inputs = std::vector<std::string>;
 
-  static formats::Attribute float_type() { return graph_def::of_type(graph_def::stored_type(DType::F32)); }
-  static formats::Attribute int64_type() { return graph_def::of_type(graph_def::stored_type(DType::I64)); }
+  static tf::Attribute float_type() { return tf::of_type(tf::stored_type(DType::F32)); }
+  static tf::Attribute int64_type() { return tf::of_type(tf::stored_type(DType::I64)); }
 
-  static formats::TensorInfo batch_of(const std::string& name, Shape shape) {
+  static tf::TensorInfo batch_of(const std::string& name, Shape shape) {
     shape.insert(shape.begin(), kUnknown);
-    return {name, name + ":0", graph_def::stored_type(DType::F32), shape};
+    return {name, name + ":0", tf::stored_type(DType::F32), shape};
   }
 
-  std::string add_node(formats::NodeDef node) {
+  std::string add_node(tf::NodeDef node) {
     const std::string name = scope_ + node.name;
     const int earlier = uses_[name]++;
     node.name = earlier == 0 ? name : fmt::format("{}_{}", name, earlier);
@@ -62,13 +62,13 @@ class NetGraph {
   }
 
   // The type is float32 unless the attributes say otherwise.
-  std::string add(const std::string& op, Inputs inputs, formats::Attributes attributes = {}) {
+  std::string add(const std::string& op, Inputs inputs, tf::Attributes attributes = {}) {
     attributes.emplace("T", float_type());
     return add_node({op, op, std::move(inputs), std::move(attributes)});
   }
 
   std::string constant(const std::string& name, const Tensor& value) {
-    return add_node(graph_def::constant(name, graph_def::stored_type(value.dtype()), value));
+    return add_node(tf::constant(name, tf::stored_type(value.dtype()), value));
   }
 
   std::string integers(const std::string& name, const Shape& values) {
@@ -80,7 +80,7 @@ class NetGraph {
     const std::string name = scope_ + role;
     if (variables_.size() == weights_.size()) fail("there is no value for the weight {}", quote(name));
     const Tensor& value = weights_[variables_.size()];
-    variables_[name] = {graph_def::stored_type(DType::F32), value};
+    variables_[name] = {tf::stored_type(DType::F32), value};
     file_.graph.nodes.push_back({name,
                                  "VarHandleOp",
                                  {},
@@ -96,8 +96,8 @@ class NetGraph {
   std::string add_layer(const NetLayer& layer, const std::string& x);
 
   const std::vector<Tensor>& weights_;
-  formats::ModelFile file_;
-  graph_def::Bundle variables_;
+  tf::ModelFile file_;
+  tf::Bundle variables_;
   std::string scope_;
   std::map<std::string, int> uses_;  // Of each name.
 };
@@ -140,7 +140,7 @@ std::string NetGraph::add_layer(const NetLayer& layer, const std::string& x) {
   using Kind = NetLayer::Kind;
   if (layer.kind == Kind::Lstm) return add_lstm(layer, x);
   if (layer.kind == Kind::MaxPool || layer.kind == Kind::AvgPool) {
-    const formats::Attribute window{.integers = {1, layer.window[0], layer.window[1], 1}};
+    const tf::Attribute window{.integers = {1, layer.window[0], layer.window[1], 1}};
     return add(layer.kind == Kind::MaxPool ? "MaxPool" : "AvgPool", {x},
                {{"ksize", window}, {"strides", window}, {"padding", {.strings = {"VALID"}}}});
   }
@@ -157,7 +157,7 @@ std::string NetGraph::add_layer(const NetLayer& layer, const std::string& x) {
 }  // namespace
 
 void save_net(const Net& net, const std::vector<Tensor>& weights, const std::string& folder) {
-  graph_def::write_saved_model(NetGraph(net, weights).saved_model(), folder);
+  tf::write_saved_model(NetGraph(net, weights).saved_model(), folder);
 }
 
 }  // namespace thaw::train

@@ -4,11 +4,10 @@
 #include <numeric>
 #include <utility>
 
-#include "api/devices.h"
 #include "base/error.h"
-#include "formats/foreign_files.h"
-#include "harness/bench.h"
-#include "harness/channel.h"
+#include "base/statistics.h"
+#include "io/foreign_files.h"
+#include "session/devices.h"
 #include "train/checkpoint.h"
 #include "train/graphs.h"
 #include "train/optimizer.h"
@@ -37,12 +36,12 @@ std::span<const int32_t> nth_batch(std::span<const int32_t> positions, int64_t n
   return positions.subspan(n * size, std::min(size, std::ssize(positions) - n * size));
 }
 
-void clear_sums(runtime::Iteration& iteration) {
+void clear_sums(runtime::StatefulPlan& iteration) {
   for (size_t part = 0; part < kFirstWeight; ++part) iteration.write(part, Tensor::scalar(0.0F));
 }
 
 // The sums are of the iteration on each of `ranks`.
-Score mean_score(runtime::Iteration& iteration, int64_t count, Ranks ranks = {}) {
+Score mean_score(runtime::StatefulPlan& iteration, int64_t count, Ranks ranks = {}) {
   float sums[] = {iteration.read(kLossSum).item<float>(), iteration.read(kCorrectCount).item<float>()};
   ranks.sum(sums);
   return {sums[0] / static_cast<double>(count), sums[1] / static_cast<double>(count)};
@@ -52,14 +51,14 @@ Score mean_score(runtime::Iteration& iteration, int64_t count, Ranks ranks = {})
 
 class Stopwatch {
  public:
-  double seconds() const { return harness::monotonic_seconds() - start_; }
+  double seconds() const { return monotonic_seconds() - start_; }
   double lap() {
-    const double previous = std::exchange(start_, harness::monotonic_seconds());
+    const double previous = std::exchange(start_, monotonic_seconds());
     return start_ - previous;
   }
 
  private:
-  double start_ = harness::monotonic_seconds();
+  double start_ = monotonic_seconds();
 };
 
 std::vector<int32_t> epoch_order(const TrainOptions& options, int64_t count, int64_t epoch) {
@@ -78,7 +77,7 @@ class Trainer::Run {
         batches_(data.train, std::min(options.batch, data.train.count()), ranks),
         scored_batches_(data.train, std::max(batches_.size(), kLeastScoringBatch), ranks),
         inputs_(StepInputs::allocate(batches_)) {
-    device_ = api::make_device(options_.device);
+    device_ = session::make_device(options_.device);
     Checkpoint start{.state = initial_state(classifier.initial_weights(), slot_names(options.optimizer))};
     if (!options.checkpoint.empty() || ranks.size() > 1) start.settings = settings_of(data, options);
     if (ranks.size() > 1) expect_one_task(start);
@@ -88,7 +87,7 @@ class Trainer::Run {
 
     std::vector<Tensor> state = values_of(std::move(start.state));
     ir::GraphPtr graph = training_graph(classifier, state, batches_, data.pixels, options.optimizer, ranks);
-    training_ = device_->iterate(std::move(graph), std::move(state));
+    training_ = device_->compile_stateful(std::move(graph), std::move(state));
   }
 
   int64_t steps_per_epoch() const { return ceil_div(data_.train.count(), batches_.size()); }
@@ -99,7 +98,7 @@ class Trainer::Run {
     return (options_.steps > 0 ? std::min(options_.steps, all) : all) - steps_done_;
   }
   const std::vector<Epoch>& epochs() const { return epochs_; }
-  Profile profile() const { return harness::median_profile(profiles_); }
+  Profile profile() const { return median_profile(profiles_); }
 
   Epoch run_epoch(const std::function<void(const Progress&)>& on_progress, int64_t most_steps) {
     if (steps_done_ % steps_per_epoch() == 0) {
@@ -193,7 +192,7 @@ class Trainer::Run {
       weight_count_ += start.state[part].value.size();
     for (const Epoch& epoch : epochs_) {
       if (epoch.steps > steps_per_epoch() || steps_done_ % steps_per_epoch() != 0)
-        formats::fail_as_damaged(options_.checkpoint, "its epochs have the wrong number of steps");
+        io::fail_as_damaged(options_.checkpoint, "its epochs have the wrong number of steps");
       steps_done_ += epoch.steps;
     }
     if (steps_left() < 0) {
@@ -219,7 +218,7 @@ class Trainer::Run {
     if (scoring_) return;
     std::vector<Tensor> state = values_of(initial_state(weights(), {}));
     ir::GraphPtr graph = scoring_graph(classifier_, state, scored_batches_, data_.pixels);
-    scoring_ = device_->iterate(std::move(graph), std::move(state));
+    scoring_ = device_->compile_stateful(std::move(graph), std::move(state));
   }
 
   // At the pace of the latest whole epoch, with its validation, or else of this one.
@@ -255,8 +254,8 @@ class Trainer::Run {
   Batches scored_batches_;
   std::vector<Tensor> inputs_;
   std::shared_ptr<runtime::Device> device_;
-  std::unique_ptr<runtime::Iteration> training_;
-  std::unique_ptr<runtime::Iteration> scoring_;
+  std::unique_ptr<runtime::StatefulPlan> training_;
+  std::unique_ptr<runtime::StatefulPlan> scoring_;
   std::vector<std::string> part_names_;
   Settings settings_;
   std::vector<Epoch> epochs_;

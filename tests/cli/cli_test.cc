@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/npy.h"
 #include "formats/support.h"
+#include "io/npy.h"
 
 namespace thaw::test {
 namespace {
@@ -24,8 +24,8 @@ class Cli : public Scratch {
   Outcome thaw(const std::string& arguments) const {
     const int status = std::system(
         fmt::format("'{}' {} >{} 2>{}", THAW_EXECUTABLE, arguments, path("out"), path("err")).c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, formats::read_file(path("out")),
-            formats::read_file(path("err"))};
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, io::read_file(path("out")),
+            io::read_file(path("err"))};
   }
 
   std::string output_of(const std::string& arguments) const {
@@ -116,8 +116,8 @@ TEST_F(Cli, ANodeWithNoOutputIsRunForItsEffects) {
 
 TEST_F(Cli, OptionsMayComeInAnyOrderAndForm) {
   const std::string model = fixture("tf2");
-  formats::write_npz(path("feeds.npz"),
-                     {{"zed", Tensor::vector<double>({12})}, {"alpha", Tensor::vector<int>({1})}});
+  io::write_npz(path("feeds.npz"),
+                {{"zed", Tensor::vector<double>({12})}, {"alpha", Tensor::vector<int>({1})}});
   for (const std::string& arguments : {
            model + " -i zed=[12] -i alpha=[3] -o quotient",
            model + " -i zed=[12] alpha=[3] -o quotient --threads 1 --device cpu --tag serve",
@@ -132,13 +132,13 @@ TEST_F(Cli, OptionsMayComeInAnyOrderAndForm) {
 
 TEST_F(Cli, SavedKeysAreTheNamesAsGiven) {
   output_of("run " + fixture("checkpoint_v1") + " -i x:0=[[1,2]] -o y -o bias:0 --save " + path("out.npz"));
-  const auto saved = formats::read_npz(path("out.npz"));
+  const auto saved = io::read_npz(path("out.npz"));
   EXPECT_EQ(saved.size(), 2);
   EXPECT_EQ(to_doubles(saved.at("y")), (Numbers{311, 323}));
   EXPECT_EQ(to_doubles(saved.at("bias:0")), (Numbers{10, 20}));
 
   expect_refusal("run " + kDemo + " --save " + path("out.npz"), {"image"});
-  EXPECT_EQ(formats::read_npz(path("out.npz")).size(), 2);
+  EXPECT_EQ(io::read_npz(path("out.npz")).size(), 2);
   expect_refusal("run " + kDemo + " -i zeros --save " + write("notes.txt", "mine"), {"would overwrite"});
   expect_refusal("run " + kDemo + " -i zeros --save " + path("absent/out.npz"), {"cannot write"});
 }
@@ -185,7 +185,7 @@ TEST_F(Cli, InspectReportsAsJson) {
 TEST_F(Cli, FilesThatAreNotModelsAreExplained) {
   const std::string lfs = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
   const auto half_of = [](const std::string& file) {
-    return formats::read_file(file).substr(0, fs::file_size(file) / 2);
+    return io::read_file(file).substr(0, fs::file_size(file) / 2);
   };
   write("serving/1/saved_model.pb", "");
   const std::pair<std::string, Strings> cases[] = {

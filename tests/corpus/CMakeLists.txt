@@ -1,4 +1,4 @@
-thaw_tests(corpus thaw_harness)
+thaw_tests(corpus thaw_bench)
 add_dependencies(corpus_test thaw)
 target_compile_definitions(corpus_test PRIVATE
   THAW_PROGRAM="$<TARGET_FILE:thaw>" THAW_BUILD_FOLDER="${PROJECT_BINARY_DIR}")

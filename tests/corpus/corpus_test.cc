@@ -5,14 +5,14 @@
 #include <filesystem>
 #include <map>
 
-#include "formats/atomic_folder.h"
-#include "formats/file.h"
-#include "harness/case_folder.h"
-#include "harness/check.h"
-#include "harness/manifest.h"
-#include "harness/text.h"
+#include "base/text.h"
+#include "io/atomic_folder.h"
+#include "io/file.h"
+#include "tools/check/case_folder.h"
+#include "tools/check/check.h"
+#include "tools/check/manifest.h"
 
-namespace thaw::harness {
+namespace thaw::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,7 +22,7 @@ const fs::path kCorpus = "../shared/corpus";
 // What each listed case of the suite must say when it fails.
 std::map<std::string, std::string> known_failures(const std::string& suite) {
   std::map<std::string, std::string> known;
-  for (const std::string& line : split(formats::read_file("tests/corpus/known_failures.txt"), '\n')) {
+  for (const std::string& line : split(io::read_file("tests/corpus/known_failures.txt"), '\n')) {
     if (!line.starts_with(suite + "/")) continue;
     const std::vector<std::string> cells = split(line, '|');
     EXPECT_EQ(cells.size(), 3) << line;
@@ -55,7 +55,7 @@ std::vector<Case> op_cases() {
   const fs::path archive = kCorpus / "op-cases.tar.xz", folder = fs::path(THAW_BUILD_FOLDER) / "op-cases";
   if (!fs::exists(folder) || fs::last_write_time(folder) < fs::last_write_time(archive)) {
     fs::remove_all(folder);
-    formats::AtomicFolder target(folder);
+    io::AtomicFolder target(folder);
     run_command({"tar", "-xf", archive, "--touch", "--no-same-owner", "--strip-components=1", "-C",
                  target.temporary_path()});
     target.commit();
@@ -86,4 +86,4 @@ TEST_F(Corpus, OpCases) { check_all("op-cases", op_cases(), true); }
 TEST_F(Corpus, OpCasesWithoutFolding) { check_all("op-cases", op_cases(), false); }
 
 }  // namespace
-}  // namespace thaw::harness
+}  // namespace thaw::tools

@@ -125,7 +125,7 @@ TEST_P(Parity, RandomIterations) {
       next.push_back(~v[3]);
       return next;
     });
-    const auto iteration = device->iterate(graph, state);
+    const auto iteration = device->compile_stateful(graph, state);
     for (int step = 0; step < 3; ++step) {
       state = reference::run(*graph, state);
       iteration->step({}, nullptr);
@@ -184,7 +184,7 @@ TEST(Memory, AnIterationThatCannotFitIsRefused) {
   const GraphPtr graph = trace_for(state, [](const Values& v) {
     return Values{reduce_all(ReduceFn::Sum, broadcast(v[0], indices({int64_t{1} << 44})))};
   });
-  EXPECT_ERROR(make_device(1)->iterate(graph, state), "try a smaller batch");
+  EXPECT_ERROR(make_device(1)->compile_stateful(graph, state), "try a smaller batch");
 }
 
 TEST(Memory, RecyclesALargeResultOnlyOnceItIsDropped) {

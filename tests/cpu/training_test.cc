@@ -272,7 +272,7 @@ TEST_P(Parity, IterationKeepsItsState) {
   });
   expected.pop_back();
   const auto device = make_device(3);
-  const auto iteration = device->iterate(graph, expected);
+  const auto iteration = device->compile_stateful(graph, expected);
   for (int step = 0; step < 4; ++step) {
     if (step == 2) iteration->write(5, expected[5] = draw.floats({40, 40}));
     Tensor input = draw.floats({40, 40});

@@ -1,6 +1,6 @@
 add_library(cuda_cases OBJECT cases.cc ../devices/cases.cc ../devices/oracle.cc)
 target_include_directories(cuda_cases PUBLIC "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(cuda_cases PUBLIC thaw_harness thaw_autodiff GTest::gtest_main)
+target_link_libraries(cuda_cases PUBLIC thaw_bench thaw_autodiff GTest::gtest_main)
 target_compile_options(cuda_cases PUBLIC $<$<CONFIG:Release>:-O0>)
 
 add_executable(cuda_emulated_test device_test.cc emulator/emulator.cc emulator/libraries.cc)

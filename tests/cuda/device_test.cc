@@ -240,7 +240,7 @@ TEST_F(Cuda, AStepsErrorIsNotLost) {
   const DeviceCase subject{"", kCuda, {numbers({4}), numbers({4}, DType::I32)}, [](V v) {
                              return ir::Values{ir::gather(v[0], v[1])};
                            }};
-  const auto iteration = device_->iterate(specialized(subject), {subject.arguments[0]});
+  const auto iteration = device_->compile_stateful(specialized(subject), {subject.arguments[0]});
   for (int32_t last : {0, 9, 0})
     iteration->step(std::vector{Tensor::vector<int32_t>({3, 2, 1, last})}, nullptr);
   EXPECT_ERROR(iteration->read(0), "index 9 is out of range");
@@ -253,7 +253,7 @@ TEST_F(Cuda, TrainingRepeatsExactlyWithoutTheCache) {
     setenv("XDG_CACHE_HOME", cache.path("").c_str(), !kIsEmulated);
     const auto device = cuda::open_gpu(0, Precision::Float32);
     const auto split = subject.arguments.begin() + subject.state_size;
-    const auto iteration = device->iterate(specialized(subject), {subject.arguments.begin(), split});
+    const auto iteration = device->compile_stateful(specialized(subject), {subject.arguments.begin(), split});
     for (int step = 0; step < 10; ++step) iteration->step({split, subject.arguments.end()}, nullptr);
     return iteration->read(0);
   };

@@ -1,4 +1,4 @@
-thaw_tests(devices thaw_harness)
+thaw_tests(devices thaw_bench)
 add_dependencies(devices_test thaw)
 if(TARGET thaw-board)
   add_dependencies(devices_test thaw-board)

@@ -19,7 +19,7 @@ struct DeviceCase {
   std::function<ir::Values(const ir::Values&)> body;
   double tolerance = 2e-5;  // Of floats, relative to a result's largest.
   std::string error;        // If the run must fail, part of the message.
-  int state_size = 0;       // If it is an Iteration, how many arguments are state.
+  int state_size = 0;       // If it is an StatefulPlan, how many arguments are state.
 };
 
 const std::vector<DeviceCase>& device_cases();

@@ -2,7 +2,7 @@
 
 #include "devices/boards.h"
 #include "devices/cases.h"
-#include "formats/npy.h"
+#include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/shell.h"
@@ -66,7 +66,7 @@ TEST_F(Commands, TheOptionsReachEveryProcess) {
   EXPECT_HOLDS(thaw("devices --board " + board.address()), "fpga       usable");
   EXPECT_HOLDS(thaw("run graph.pbtxt -i words=[4,3,2,1] -o echo --strict-device" + on_board), "[4, 3, 2, 1]");
 
-  formats::write_npz(path("in.npz"), {{"x", numbers({1, 228, 228, 1})}, {"w", numbers({5, 5, 1, 1})}});
+  io::write_npz(path("in.npz"), {{"x", numbers({1, 228, 228, 1})}, {"w", numbers({5, 5, 1, 1})}});
   thaw("run graph.pbtxt --feeds in.npz -o relu --save out.npz");
   write("cases.yaml", "layer: {model: graph.pbtxt, feeds: in.npz, expected: out.npz, rtol: 0, atol: 1e-5}");
   const std::string refusal = "Relu (at \"relu\"): it runs only convolutions";

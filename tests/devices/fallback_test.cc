@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
-#include "api/devices.h"
 #include "devices/oracle.h"
 #include "reference/interpreter.h"
 #include "runtime/partition.h"
+#include "session/devices.h"
 #include "support/errors.h"
 
 namespace thaw::test {
@@ -57,7 +57,7 @@ struct Pair {
   explicit Pair(std::set<Kind> lacking, bool strict = false)
       : accelerator(std::make_shared<Pretender>(std::move(lacking))),
         device(runtime::with_fallback(
-            accelerator, api::make_device({.threads = 1}),
+            accelerator, session::make_device({.threads = 1}),
             {.name = "mock", .strict = strict, .report = [this](const std::string& text) {
                reports.push_back(text);
              }})) {}
@@ -186,9 +186,9 @@ TEST(Fallback, ProfilesApartTheStepsThatALoopsShapesBringAbout) {
 }
 
 TEST(DeviceOptions, AreChecked) {
-  EXPECT_ERROR(api::make_device({.name = "cuda:x"}), "there is no device \"cuda:x\"");
-  EXPECT_ERROR(api::make_device({.precision = Precision::Float16}), "only a GPU computes in fp16");
-  EXPECT_ERROR(api::make_device({.boards = {"127.0.0.1:1234"}}), "add --device fpga");
+  EXPECT_ERROR(session::make_device({.name = "cuda:x"}), "there is no device \"cuda:x\"");
+  EXPECT_ERROR(session::make_device({.precision = Precision::Float16}), "only a GPU computes in fp16");
+  EXPECT_ERROR(session::make_device({.boards = {"127.0.0.1:1234"}}), "add --device fpga");
 }
 
 }  // namespace

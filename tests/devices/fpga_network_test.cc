@@ -2,15 +2,15 @@
 
 #include <csignal>
 
-#include "api/devices.h"
 #include "backends/fpga/pool.h"
 #include "base/stop.h"
 #include "devices/boards.h"
 #include "devices/oracle.h"
-#include "harness/compare.h"
 #include "reference/interpreter.h"
+#include "session/devices.h"
 #include "support/errors.h"
 #include "thaw/devices.h"
+#include "tools/engines/compare.h"
 
 namespace thaw::test {
 namespace {
@@ -25,10 +25,10 @@ class Fpga : public testing::Test {
   }
 
   void use(std::vector<std::string> boards) {
-    device_ = api::make_device({.name = "fpga",
-                                .boards = std::move(boards),
-                                .strict = true,
-                                .report = [this](const std::string& text) { reports_ += text; }});
+    device_ = session::make_device({.name = "fpga",
+                                    .boards = std::move(boards),
+                                    .strict = true,
+                                    .report = [this](const std::string& text) { reports_ += text; }});
   }
 
   // Checks the answer, and returns what the profile says.
@@ -41,8 +41,7 @@ class Fpga : public testing::Test {
     const Tensor got = device_->compile(graph)->run(subject.arguments, &profile)[0];
     const Tensor expected = reference::run(*graph, subject.arguments)[0];
     EXPECT_EQ(
-        harness::compare(got, expected, {.rtol = 0, .scaled_atol = 1e-6, .outliers_count = true}).mismatch,
-        "");
+        tools::compare(got, expected, {.rtol = 0, .scaled_atol = 1e-6, .outliers_count = true}).mismatch, "");
     return profile.at(0).algorithm;
   }
 
@@ -164,7 +163,7 @@ TEST_F(Fpga, IsListedForEachBoard) {
 // Opening the device sends nothing.
 TEST(FpgaAddresses, AreChecked) {
   const auto open = [](std::vector<std::string> boards) {
-    api::make_device({.name = "fpga", .boards = boards});
+    session::make_device({.name = "fpga", .boards = boards});
   };
   EXPECT_ERROR(open({}), "--board HOST:PORT");
   for (const char* address : {"", ":1234", "127.0.0.1:", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:12x",

@@ -1,9 +1,9 @@
 #include "devices/oracle.h"
 
-#include "harness/compare.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
 #include "support/errors.h"
+#include "tools/engines/compare.h"
 
 namespace thaw::test {
 namespace {
@@ -32,7 +32,7 @@ void expect_match(const Tensors& got, const Tensors& expected, double tolerance)
   ASSERT_EQ(got.size(), expected.size());
   for (size_t i = 0; i < got.size(); ++i)
     EXPECT_EQ(
-        harness::compare(got[i], expected[i], {.rtol = 0, .scaled_atol = tolerance, .outliers_count = true})
+        tools::compare(got[i], expected[i], {.rtol = 0, .scaled_atol = tolerance, .outliers_count = true})
             .mismatch,
         "")
         << "result " << i;
@@ -59,7 +59,7 @@ void try_iteration(runtime::Device& device, const DeviceCase& subject) {
   Tensors state(subject.arguments.begin(), split), inputs(split, subject.arguments.end());
   Tensors own_state;
   for (const Tensor& part : state) own_state.push_back(part.clone());
-  const auto iteration = device.iterate(specialized(subject), std::move(own_state));
+  const auto iteration = device.compile_stateful(specialized(subject), std::move(own_state));
   for (int step = 0; step < 4; ++step) {
     if (step == 2) iteration->write(0, state[0] = subject.arguments[0]);
     inputs = with_floats_reversed(inputs);

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "api/devices.h"
 #include "devices/boards.h"
 #include "devices/oracle.h"
+#include "session/devices.h"
 #include "support/errors.h"
 #include "thaw/devices.h"
 
@@ -57,7 +57,7 @@ class Parity : public testing::TestWithParam<Trial> {
     if (device) return *device;
     DeviceOptions options{.name = trial.device.name, .strict = strict, .report = [](const std::string&) {}};
     if (options.name == "fpga") options.boards = {board_.emplace().address()};
-    device = api::make_device(options);
+    device = session::make_device(options);
     return *device;
   }
 

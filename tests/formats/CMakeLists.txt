@@ -1,1 +1,1 @@
-thaw_tests(formats thaw_api)
+thaw_tests(formats thaw_session)

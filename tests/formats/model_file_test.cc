@@ -1,17 +1,17 @@
-#include "formats/model_file.h"
+#include "frontends/tensorflow/files/model_file.h"
 
 #include <random>
 
-#include "formats/example.h"
-#include "formats/image.h"
-#include "formats/npy.h"
+#include "io/example.h"
+#include "io/image.h"
+#include "io/npy.h"
 #include "support.h"
 #include "thaw/model.h"
 
 namespace thaw::test {
 namespace {
 
-using formats::read_model;
+using tf::read_model;
 using ModelFiles = Scratch;
 
 TEST_F(ModelFiles, AnyPartOfACheckpointNamesIt) {
@@ -19,9 +19,8 @@ TEST_F(ModelFiles, AnyPartOfACheckpointNamesIt) {
   for (const char* name : {"", "/", "/checkpoint", "/model.ckpt", "/model.ckpt.meta", "/model.ckpt.index",
                            "/model.ckpt.data-00001-of-00002"}) {
     SCOPED_TRACE(name);
-    for (const formats::ModelLocation& location :
-         {formats::ModelLocation{folder + name}, {"", folder + name}}) {
-      const formats::ModelFile model = read_model(location);
+    for (const tf::ModelLocation& location : {tf::ModelLocation{folder + name}, {"", folder + name}}) {
+      const tf::ModelFile model = read_model(location);
       EXPECT_EQ(model.format, "checkpoint");
       EXPECT_EQ(model.checkpoint->prefix(), folder + "/model.ckpt");
     }
@@ -33,7 +32,7 @@ TEST_F(ModelFiles, AnyPartOfACheckpointNamesIt) {
 TEST_F(ModelFiles, AnyPartOfASavedModelNamesIt) {
   for (const char* name :
        {"", "/saved_model.pb", "/variables", "/variables/variables", "/variables/variables.index"}) {
-    const formats::ModelFile model = read_model({fixture("tf2") + name});
+    const tf::ModelFile model = read_model({fixture("tf2") + name});
     EXPECT_EQ(model.path, fixture("tf2/saved_model.pb")) << name;
     EXPECT_EQ(model.checkpoint->prefix(), fixture("tf2/variables/variables")) << name;
   }
@@ -89,25 +88,25 @@ TEST_F(ModelFiles, PathsStayInsideTheFolder) {
   fs::create_symlink(write("secret", ""), folder + "/assets/link");
   fs::create_directory_symlink(path(""), folder + "/up");
   for (const char* name : {"/assets/plain", "/assets/blob", "/assets/absent"}) {
-    EXPECT_EQ(formats::path_inside(folder, name + 1), folder + name);
-    EXPECT_EQ(formats::path_inside(folder, folder + name), folder + name);
+    EXPECT_EQ(io::path_inside(folder, name + 1), folder + name);
+    EXPECT_EQ(io::path_inside(folder, folder + name), folder + name);
   }
   for (const std::string& name : Strings{"..", "../abcd/x", "assets/link", "up/secret", "absent/../up/secret",
                                          "../../blobs/123", path("secret")}) {
-    EXPECT_ERROR(formats::path_inside(folder, name), "outside its folder") << name;
+    EXPECT_ERROR(io::path_inside(folder, name), "outside its folder") << name;
   }
 }
 
 TEST_F(ModelFiles, AnUnfinishedWriteLeavesTheOldFile) {
   const std::string target = write("folder/file", "old");
   {
-    const formats::AtomicFile file(target);
-    formats::write_file(file.temporary_path(), "half");
+    const io::AtomicFile file(target);
+    io::write_file(file.temporary_path(), "half");
   }
-  EXPECT_EQ(formats::read_file(target), "old");
+  EXPECT_EQ(io::read_file(target), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(path("folder")), {}), 1);
-  formats::write_file(target, "new");
-  EXPECT_EQ(formats::read_file(target), "new");
+  io::write_file(target, "new");
+  EXPECT_EQ(io::read_file(target), "new");
 }
 
 TEST(Example, ListsArePackedOrNotAndTheLastOfANameCounts) {
@@ -116,24 +115,23 @@ TEST(Example, ListsArePackedOrNotAndTheLastOfANameCounts) {
     const auto sized = [](const std::string& bytes) { return static_cast<char>(bytes.size()) + bytes; };
     return "\x0A" + sized("\x0A" + sized("\x0A\x01"s + name + "\x12" + sized(feature)));
   };
-  const formats::Features features = formats::parse_example(example('a', "\x0A\x03\x0A\x01x") +
-                                                            example('b', "\x1A\x06\x0A\x02\x01\x02\x08\x03") +
-                                                            example('a', "\x12\x05\x0D\0\0\x80\x3F"s));
-  EXPECT_EQ(features.at("a").kind, formats::Feature::Kind::Float);
+  const io::Features features =
+      io::parse_example(example('a', "\x0A\x03\x0A\x01x") + example('b', "\x1A\x06\x0A\x02\x01\x02\x08\x03") +
+                        example('a', "\x12\x05\x0D\0\0\x80\x3F"s));
+  EXPECT_EQ(features.at("a").kind, io::Feature::Kind::Float);
   EXPECT_EQ(features.at("a").floats, std::vector<float>{1});
   EXPECT_EQ(features.at("b").integers, (std::vector<int64_t>{1, 2, 3}));
-  EXPECT_ERROR(formats::parse_example("plain text"), "not a serialized tf.Example");
+  EXPECT_ERROR(io::parse_example("plain text"), "not a serialized tf.Example");
 }
 
 void read_everything(const std::string& path) {
-  if (path.ends_with(".npz")) return void(formats::read_npz(path));
-  if (path.ends_with(".npy")) return void(formats::read_npy(path));
-  if (path.ends_with(".jpg") || path.ends_with(".png"))
-    return void(formats::decode_picture(formats::read_file(path)));
-  const formats::ModelFile model = read_model({path});
-  for (const formats::NodeDef& node : model.graph.nodes) {
+  if (path.ends_with(".npz")) return void(io::read_npz(path));
+  if (path.ends_with(".npy")) return void(io::read_npy(path));
+  if (path.ends_with(".jpg") || path.ends_with(".png")) return void(io::decode_picture(io::read_file(path)));
+  const tf::ModelFile model = read_model({path});
+  for (const tf::NodeDef& node : model.graph.nodes) {
     for (const auto& [name, attribute] : node.attributes) {
-      for (const formats::LazyTensor& tensor : attribute.tensors) {
+      for (const tf::LazyTensor& tensor : attribute.tensors) {
         if (element_count(tensor.shape()) < 1 << 20) tensor.get();
       }
     }
@@ -151,7 +149,7 @@ TEST_F(ModelFiles, DamagedFilesAreReadOrGiveAnError) {
         "tf2/variables/variables.data-00000-of-00001", "checkpoint_v2/model.ckpt.meta",
         "checkpoint_v2/checkpoint", "checkpoint_v1/model.ckpt-00000-of-00002", "arrays.npz", "counting.npy",
         "turned6.jpg", "palette.png"}) {
-    const std::string intact = formats::read_file(path(name));
+    const std::string intact = io::read_file(path(name));
     int errors = 0;
     for (int trial = 0; trial < 200; ++trial) {
       std::string damaged = intact;

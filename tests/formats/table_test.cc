@@ -1,6 +1,6 @@
 // CSV and TSV files as the values of inputs.
 
-#include "formats/values.h"
+#include "io/values.h"
 #include "support.h"
 
 namespace thaw::test {
@@ -10,12 +10,12 @@ const Shape kOpenTable = {kUnknown, kUnknown}, kPairs = {kUnknown, 2}, kVector =
 
 class Tables : public Scratch {
  protected:
-  Tensor table(const std::string& text, const PartialShape& shape, const formats::TableFormat& format = {},
+  Tensor table(const std::string& text, const PartialShape& shape, const io::TableFormat& format = {},
                DType dtype = DType::F32) const {
-    return formats::read_value(write("table.CSV", text), {dtype, shape, "review:0"}, {.table = format});
+    return io::read_value(write("table.CSV", text), {dtype, shape, "review:0"}, {.table = format});
   }
 
-  Strings strings(const std::string& text, const Shape& shape, const formats::TableFormat& format) const {
+  Strings strings(const std::string& text, const Shape& shape, const io::TableFormat& format) const {
     return strings_of(table(text, shape, format, DType::String));
   }
 };
@@ -50,7 +50,7 @@ TEST_F(Tables, WhatCanBeReadInTwoWaysIsSettledByTheOptionThatTheErrorNames) {
   const struct {
     const char* text;
     const char* advice;
-    formats::TableFormat format;
+    io::TableFormat format;
     Numbers values;
   } cases[] = {
       {"0,1\n5,6\n", "--header-lines 1 for a header", {.header_lines = 1}, {5, 6}},
@@ -117,7 +117,7 @@ TEST_F(Tables, StringsHaveAHeaderOnlyWhereThatIsKnown) {
   EXPECT_EQ(strings("text\ngood\n", kVector, {.header_lines = 1}), Strings{"good"});
   EXPECT_EQ(strings("Review \ngood\n", kVector, {}), Strings{"good"});
 
-  const formats::TableFormat bare{.header_lines = 0};
+  const io::TableFormat bare{.header_lines = 0};
   EXPECT_EQ(strings("one; two \n\"\"\n\"a,\n\"\"b\"\"\"\n", kVector, bare),
             (Strings{"one; two ", "", "a,\n\"b\""}));
   EXPECT_EQ(strings("a;\n;\nc;d\n", kPairs, bare), (Strings{"a", "", "", "", "c", "d"}));

@@ -1,7 +1,7 @@
 // The ways in which readers of TensorFlow's files go wrong, the most damaging first.
 
-#include "formats/model_file.h"
-#include "formats/sorted_table.h"
+#include "frontends/tensorflow/files/model_file.h"
+#include "frontends/tensorflow/files/sorted_table.h"
 #include "support.h"
 #include "thaw/model.h"
 
@@ -9,7 +9,7 @@ namespace thaw::test {
 namespace {
 
 using namespace std::string_literals;
-using formats::Checkpoint;
+using tf::Checkpoint;
 
 Tensor floats(const std::vector<float>& values) { return Tensor::vector(values); }
 
@@ -37,14 +37,14 @@ std::string field(int number, const std::string& bytes) {
 std::string fixed32(uint32_t value) { return {reinterpret_cast<const char*>(&value), sizeof value}; }
 
 // The same rows with a block for each. Every other block is a Snappy literal.
-std::string one_row_per_block(const std::vector<formats::TableRow>& rows) {
+std::string one_row_per_block(const std::vector<tf::TableRow>& rows) {
   std::string file;
   const auto add_block = [&](std::string block, bool compressed) {
     block += fixed32(0) + fixed32(1);
     if (compressed) block = varint(block.size()) + "\xFC" + fixed32(block.size() - 1) + block;
     const std::string handle = varint(file.size()) + varint(block.size());
     block += static_cast<char>(compressed);
-    file += block + fixed32(formats::Checksum().add(block).masked());
+    file += block + fixed32(tf::Checksum().add(block).masked());
     return handle;
   };
   const auto entry = [](const std::string& key, std::string_view value) {
@@ -129,19 +129,18 @@ TEST_F(Trap, 08_SignatureKeysAreFoundByNameNotByOrder) {
   EXPECT_EQ(to_doubles(results.at("quotient")), Numbers{4});
   EXPECT_EQ(to_doubles(results.at("difference")), Numbers{9});
   Strings keys;
-  for (const auto& signature : formats::read_model({fixture("tf2")}).signatures)
-    keys.push_back(signature.key);
+  for (const auto& signature : tf::read_model({fixture("tf2")}).signatures) keys.push_back(signature.key);
   EXPECT_EQ(keys, (Strings{"best", "calls", "count", "lookup", "ordered", "serving_default"}));
 }
 
 TEST_F(Trap, 09_ChecksumsAreMaskedCrc32c) {
-  EXPECT_EQ(formats::Checksum().add("1234").add("56789").masked(), 0xC78AB0E5);
-  EXPECT_EQ(formats::Checksum().masked(), 0xA282EAD8);
+  EXPECT_EQ(tf::Checksum().add("1234").add("56789").masked(), 0xC78AB0E5);
+  EXPECT_EQ(tf::Checksum().masked(), 0xA282EAD8);
 
   const std::string prefix = copy_fixture("checkpoint_v2") + "/model.ckpt";
   EXPECT_EQ(strings_of(Checkpoint::open(prefix)->read("words")), (Strings{"ab", "", "xyz"}));
   const std::string shard = "checkpoint_v2/model.ckpt.data-00000-of-00002";
-  flip_byte(shard, formats::read_file(path(shard)).find("xyz"));
+  flip_byte(shard, io::read_file(path(shard)).find("xyz"));
   EXPECT_ERROR(Checkpoint::open(prefix)->read("words"), "bad checksum");
   flip_byte("checkpoint_v2/model.ckpt.index", 20);
   EXPECT_ERROR(Checkpoint::open(prefix), "bad checksum");
@@ -151,7 +150,7 @@ TEST_F(Trap, 10_TensorsAreAlignedWhereverTheirBytesLie) {
   const Tensor bias = Checkpoint::open(fixture("checkpoint_v2/model.ckpt"))->read("bias");
   EXPECT_EQ(to_doubles(bias), (Numbers{10, 20}));
 
-  const auto mapped = formats::Bytes::of_file(write("large", std::string(1 << 20, '\x3F')));
+  const auto mapped = io::Bytes::of_file(write("large", std::string(1 << 20, '\x3F')));
   for (size_t offset : {3, 4}) {
     const std::string_view part = mapped.view().substr(offset, 400'000);
     const Tensor tensor = mapped.tensor(part, DType::F32, {100'000});
@@ -162,7 +161,7 @@ TEST_F(Trap, 10_TensorsAreAlignedWhereverTheirBytesLie) {
 
 TEST_F(Trap, 11_EveryBlockShardAndPartitionIsRead) {
   const std::string index = copy_fixture("checkpoint_v2") + "/model.ckpt.index";
-  formats::write_file(index, one_row_per_block(formats::read_sorted_table(formats::Bytes::of_file(index))));
+  io::write_file(index, one_row_per_block(tf::read_sorted_table(io::Bytes::of_file(index))));
   for (const std::string& folder : {path("checkpoint_v2"), fixture("checkpoint_v1")}) {
     const auto checkpoint = Checkpoint::open(folder + "/model.ckpt");
     EXPECT_EQ(checkpoint->entries().size(), 4);
@@ -200,20 +199,19 @@ TEST_F(Trap, 14_DevicesPrivateAttributesAndReferenceTypesAreAccepted) {
              attr { key: "_class" value { list { s: "loc:@gone" } } }
              experimental_debug_info { original_node_names: "z" } })";
   EXPECT_EQ(to_doubles(fetch(graph, "y")), Numbers{-3});
-  EXPECT_EQ(formats::TfType{101}.dtype(), DType::F32);
+  EXPECT_EQ(tf::TfType{101}.dtype(), DType::F32);
 }
 
 TEST_F(Trap, 15_TheContentDecidesTheMessageType) {
   const auto format_of = [&](const std::string& source, const std::string& name) {
-    return formats::read_model({write(name, formats::read_file(source))}).format;
+    return tf::read_model({write(name, io::read_file(source))}).format;
   };
   EXPECT_EQ(format_of("demo/fashion.pb", "saved_model.pb"), "frozen GraphDef");
   EXPECT_EQ(format_of(fixture("checkpoint_v2/model.ckpt.meta"), "frozen.pb"), "MetaGraph");
   EXPECT_EQ(format_of(fixture("tf2/saved_model.pb"), "graph.pbtxt"), "SavedModel");
   EXPECT_EQ(format_of(fixture("tf1_text/saved_model.pbtxt"), "model.meta"), "SavedModel (text)");
   // A newline is also the first byte of a binary GraphDef.
-  EXPECT_EQ(formats::read_model({write("text.pb", "\n" + placeholder("x"))}).format,
-            "frozen GraphDef (text)");
+  EXPECT_EQ(tf::read_model({write("text.pb", "\n" + placeholder("x"))}).format, "frozen GraphDef (text)");
 }
 
 TEST_F(Trap, 16_NothingInAFileIsTrusted) {
@@ -229,14 +227,12 @@ TEST_F(Trap, 16_NothingInAFileIsTrusted) {
   for (int depth = 0; depth < 1000; ++depth)
     attribute = field(10, field(2, field(1, "f") + field(2, attribute)));
   const std::string node = field(1, "n") + field(2, "NoOp");
-  EXPECT_ERROR(formats::read_model({write("deep.pb", field(1, node + field(5, field(2, attribute))))}),
-               "nested");
-  EXPECT_ERROR(formats::read_model({write("long.pb", field(1, node) + "\x0A\xFF\xFF\xFF\x7F")}), "truncated");
+  EXPECT_ERROR(tf::read_model({write("deep.pb", field(1, node + field(5, field(2, attribute))))}), "nested");
+  EXPECT_ERROR(tf::read_model({write("long.pb", field(1, node) + "\x0A\xFF\xFF\xFF\x7F")}), "truncated");
 
   for (const std::string& asset : {"../../secret"s, path("secret")}) {
     const std::string meta_graph = field(2, field(1, node)) + field(6, field(2, asset));
-    EXPECT_ERROR(formats::read_model({write("model/saved_model.pb", field(2, meta_graph))}),
-                 "outside its folder");
+    EXPECT_ERROR(tf::read_model({write("model/saved_model.pb", field(2, meta_graph))}), "outside its folder");
   }
 }
 

@@ -1,18 +1,18 @@
-#include "formats/values.h"
+#include "io/values.h"
 
 #include <sstream>
 
-#include "formats/generators.h"
-#include "formats/image.h"
-#include "formats/npy.h"
+#include "io/generators.h"
+#include "io/image.h"
+#include "io/npy.h"
 #include "support.h"
 
 namespace thaw::test {
 namespace {
 
 using namespace std::string_literals;
-using formats::ExpectedValue;
-using formats::read_value;
+using io::ExpectedValue;
+using io::read_value;
 using Values = Scratch;
 
 constexpr int64_t kAny = kUnknown;
@@ -28,8 +28,8 @@ void expect_same(const Tensor& got, const Tensor& expected) {
 }
 
 TEST_F(Values, NumPysLayoutsAreAllRead) {
-  const auto arrays = formats::read_npz(fixture("arrays.npz"));
-  const Tensor counting = formats::read_npy(fixture("counting.npy"));
+  const auto arrays = io::read_npz(fixture("arrays.npz"));
+  const Tensor counting = io::read_npy(fixture("counting.npy"));
   EXPECT_EQ(counting.shape(), (Shape{2, 3, 4}));
   EXPECT_EQ(to_doubles(counting).back(), 23);
   for (const char* name : {"plain", "fortran", "big_endian", "both", "half"}) {
@@ -40,40 +40,40 @@ TEST_F(Values, NumPysLayoutsAreAllRead) {
   EXPECT_EQ(arrays.at("empty").shape(), (Shape{0, 3}));
   EXPECT_EQ(strings_of(arrays.at("bytes")), (Strings{"ab", "", "a\0c"s}));
   EXPECT_EQ(strings_of(arrays.at("unicode")), (Strings{"é", "a€😀"}));
-  EXPECT_ERROR(formats::read_npy(fixture("pickled.npy")), "pickled");
-  EXPECT_ERROR(formats::read_npy(fixture("records.npy")), "records");
+  EXPECT_ERROR(io::read_npy(fixture("pickled.npy")), "pickled");
+  EXPECT_ERROR(io::read_npy(fixture("records.npy")), "records");
 }
 
 TEST_F(Values, AnArchiveKeepsEveryNameAndByte) {
-  auto arrays = formats::read_npz(fixture("arrays.npz"));
+  auto arrays = io::read_npz(fixture("arrays.npz"));
   arrays["scope/é:0"] = Tensor::vector(Strings{"ends in zeros\0\0"s, "\0"s, "plain"});
-  formats::write_npz(path("out.npz"), arrays);
-  const auto again = formats::read_npz(path("out.npz"));
+  io::write_npz(path("out.npz"), arrays);
+  const auto again = io::read_npz(path("out.npz"));
   ASSERT_EQ(again.size(), arrays.size());
   for (const auto& [name, tensor] : arrays) expect_same(again.at(name), tensor);
-  formats::write_npz(path("none.npz"), {});
-  EXPECT_TRUE(formats::read_npz(path("none.npz")).empty());
+  io::write_npz(path("none.npz"), {});
+  EXPECT_TRUE(io::read_npz(path("none.npz")).empty());
 }
 
 TEST_F(Values, ImagesDecodeAsInTensorFlowAndPillow) {
-  for (const auto& [key, expected] : formats::read_npz(fixture("images.npz"))) {
+  for (const auto& [key, expected] : io::read_npz(fixture("images.npz"))) {
     SCOPED_TRACE(key);
     std::string file, method;
     int a = 0, b = 0, c = 0, d = 0;
     std::istringstream(key) >> file >> method >> a >> b >> c >> d;
-    const std::string bytes = formats::read_file(fixture(file));
+    const std::string bytes = io::read_file(fixture(file));
     if (method == "png") {
-      expect_same(formats::decode_png(bytes, a, b == 1 ? DType::U8 : DType::U16), expected);
+      expect_same(io::decode_png(bytes, a, b == 1 ? DType::U8 : DType::U16), expected);
     } else if (method == "jpeg") {
-      expect_same(formats::decode_jpeg(bytes, {a, b, c == 1, d == 1}), expected);
+      expect_same(io::decode_jpeg(bytes, {a, b, c == 1, d == 1}), expected);
     } else {
-      expect_same(formats::resize_lanczos(formats::decode_picture(bytes, a), b, c), expected);
+      expect_same(io::resize_lanczos(io::decode_picture(bytes, a), b, c), expected);
     }
   }
-  const std::string jpeg = formats::read_file(fixture("rgb.jpg"));
+  const std::string jpeg = io::read_file(fixture("rgb.jpg"));
   const std::string cut = jpeg.substr(0, jpeg.size() - 30);
-  EXPECT_ERROR(formats::decode_jpeg(cut), "Premature end");
-  EXPECT_EQ(formats::decode_jpeg(cut, {.recover_truncated = true}).shape(), formats::jpeg_shape(jpeg));
+  EXPECT_ERROR(io::decode_jpeg(cut), "Premature end");
+  EXPECT_EQ(io::decode_jpeg(cut, {.recover_truncated = true}).shape(), io::jpeg_shape(jpeg));
 }
 
 TEST_F(Values, AnImageTakesTheInputsLayout) {
@@ -91,9 +91,9 @@ TEST_F(Values, AnImageTakesTheInputsLayout) {
   for (const auto& [declared, shape] : cases)
     EXPECT_EQ(read_value(image, {DType::F32, declared}, {"0..1"}).shape(), shape);
   EXPECT_ERROR(read_value(image, {DType::F32, Shape{kAny, 784}}), "13x10 pixels");
-  EXPECT_EQ(read_value(image, {DType::String, Shape{kAny}}).item<std::string>(), formats::read_file(image));
+  EXPECT_EQ(read_value(image, {DType::String, Shape{kAny}}).item<std::string>(), io::read_file(image));
 
-  const Numbers raw = to_doubles(formats::decode_png(formats::read_file(image)));
+  const Numbers raw = to_doubles(io::decode_png(io::read_file(image)));
   EXPECT_EQ(to_doubles(read_value(image, {DType::U8})), raw);
   EXPECT_EQ(to_doubles(read_value(image, {DType::U8, Shape{3, 10, 13}}))[130], raw[1]);
   const std::pair<std::string, double> first_values[] = {
@@ -116,21 +116,20 @@ TEST_F(Values, APictureIsTheSameHoweverItWasSaved) {
   const Tensor forms[] = {Tensor::of<uint8_t>({1, 2, 1}, {10, 200}),
                           Tensor::of<uint16_t>({1, 2, 1}, {2570, 51400}),
                           Tensor::of<uint8_t>({1, 2, 4}, {10, 10, 10, 255, 200, 200, 200, 255})};
-  const formats::ExpectedValue one_row{DType::U8, Shape{1, 1, 2, 1}};
+  const io::ExpectedValue one_row{DType::U8, Shape{1, 1, 2, 1}};
   for (const Tensor& form : forms)
-    EXPECT_EQ(to_doubles(read_value(write("un été.png", formats::encode_png(form)), one_row)),
-              (Numbers{10, 200}));
+    EXPECT_EQ(to_doubles(read_value(write("un été.png", io::encode_png(form)), one_row)), (Numbers{10, 200}));
   const auto jpeg = [&](bool progressive) {
-    return read_value(write("a.jpg", formats::encode_jpeg(forms[0], {.progressive = progressive})), one_row);
+    return read_value(write("a.jpg", io::encode_jpeg(forms[0], {.progressive = progressive})), one_row);
   };
   expect_same(jpeg(true), jpeg(false));
-  const std::string drawing = formats::encode_png(Tensor::of<uint8_t>({1, 2, 2}, {0, 255, 0, 0}));
+  const std::string drawing = io::encode_png(Tensor::of<uint8_t>({1, 2, 2}, {0, 255, 0, 0}));
   EXPECT_ERROR(read_value(write("drawing.png", drawing), one_row), "transparency alone");
 }
 
 TEST_F(Values, ExifIsFoundWhereverAFileKeepsIt) {
-  const auto picture = [](const std::string& bytes) { return formats::decode_picture(bytes); };
-  const std::string jpeg = formats::read_file(fixture("turned6.jpg"));
+  const auto picture = [](const std::string& bytes) { return io::decode_picture(bytes); };
+  const std::string jpeg = io::read_file(fixture("turned6.jpg"));
   const auto with_segments = [](std::string bytes, char marker, std::string contents) {
     contents.resize(0xF000 - 2);
     for (int copy = 0; copy < 2; ++copy) bytes.insert(2, "\xFF"s + marker + "\xF0\x00"s + contents);
@@ -140,7 +139,7 @@ TEST_F(Values, ExifIsFoundWhereverAFileKeepsIt) {
   expect_same(picture(with_segments(jpeg, '\xE2', "ICC_PROFILE")), picture(jpeg));
   expect_same(picture(with_segments(jpeg, '\xE1', "http://ns.adobe.com/xap/1.0/")), picture(jpeg));
   // A thumbnail's orientation is not the picture's.
-  const std::string upright = formats::read_file(fixture("rgb.jpg"));
+  const std::string upright = io::read_file(fixture("rgb.jpg"));
   expect_same(picture(with_segments(upright, '\xED', jpeg)), picture(upright));
 
   // A quarter turn clockwise, with the chunk's length and checksum.
@@ -148,7 +147,7 @@ TEST_F(Values, ExifIsFoundWhereverAFileKeepsIt) {
       "\0\0\0\x1A"
       "eXIfMM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"
       "\xD6\x67\x4B\x69"s;
-  const std::string png = formats::encode_png(Tensor::of<uint8_t>({2, 3, 1}, {1, 2, 3, 4, 5, 6}));
+  const std::string png = io::encode_png(Tensor::of<uint8_t>({2, 3, 1}, {1, 2, 3, 4, 5, 6}));
   for (const char* next : {"IDAT", "IEND"}) {
     expect_same(picture(std::string(png).insert(png.find(next) - 4, chunk)),
                 Tensor::of<uint8_t>({3, 2, 1}, {4, 1, 5, 2, 6, 3}));
@@ -188,8 +187,8 @@ TEST_F(Values, NothingIsLostOrGuessed) {
   };
   for (const auto& item : cases)
     EXPECT_ERROR(read_value(std::get<0>(item), {std::get<1>(item)}), std::get<2>(item));
-  EXPECT_ERROR(formats::convert_losslessly(Tensor::scalar<int64_t>(9007199254740993), DType::F64), "cannot");
-  expect_same(formats::convert_losslessly(Tensor::scalar(0.1), DType::F32), Tensor::scalar(0.1f));
+  EXPECT_ERROR(io::convert_losslessly(Tensor::scalar<int64_t>(9007199254740993), DType::F64), "cannot");
+  expect_same(io::convert_losslessly(Tensor::scalar(0.1), DType::F32), Tensor::scalar(0.1f));
 }
 
 TEST_F(Values, GeneratorsFollowNumPy) {
@@ -197,7 +196,7 @@ TEST_F(Values, GeneratorsFollowNumPy) {
   expect_same(read_value("zeros[2]", {DType::String}), Tensor::vector(Strings{"", ""}));
   expect_same(read_value("random[2]", {DType::F64}),
               Tensor::vector<double>({0.3745401188473625, 0.9507143064099162}));
-  EXPECT_EQ(to_doubles(formats::random_integers({5}, 1, 100)), (Numbers{52, 93, 15, 72, 61}));
+  EXPECT_EQ(to_doubles(io::random_integers({5}, 1, 100)), (Numbers{52, 93, 15, 72, 61}));
 }
 
 }  // namespace

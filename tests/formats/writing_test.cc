@@ -1,9 +1,9 @@
 // Checkpoints and SavedModels as Thaw writes them. tests/tensorflow shows that TensorFlow reads them too.
 
-#include "export/graph_def.h"
-#include "export/saved_model.h"
-#include "formats/atomic_folder.h"
-#include "formats/saved_model_folder.h"
+#include "frontends/tensorflow/files/saved_model_folder.h"
+#include "frontends/tensorflow/write/graph_def.h"
+#include "frontends/tensorflow/write/saved_model.h"
+#include "io/atomic_folder.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 
@@ -13,23 +13,23 @@ namespace {
 class Writing : public ScratchFolder {
  protected:
   void save(const std::string& folder, const std::string& contents) const {
-    graph_def::write_saved_model({{{"saved_model.pb", formats::Bytes(contents)}}}, path(folder));
+    tf::write_saved_model({{{"saved_model.pb", io::Bytes(contents)}}}, path(folder));
   }
   int64_t entries() const { return std::distance(fs::directory_iterator(path("")), {}); }
 };
 
 TEST_F(Writing, ABundleReadsBack) {
-  graph_def::Bundle bundle;
+  tf::Bundle bundle;
   const auto add = [&](const std::string& key, const Tensor& value) {
-    bundle[key] = {graph_def::stored_type(value.dtype()), value};
+    bundle[key] = {tf::stored_type(value.dtype()), value};
   };
   add("flag", Tensor::scalar(true));
   add("layer/kernel", Tensor::of<float>({20, 30}, std::vector<float>(600, 1.5F)));
   add("layer/empty", Tensor(DType::I64, {0, 3}));
   add("words", Tensor::vector<std::string>({"ab", "", std::string(300, 'z')}));
-  graph_def::write_bundle(bundle, path("saved"));
+  tf::write_bundle(bundle, path("saved"));
 
-  const graph_def::Bundle found = graph_def::read_bundle(*formats::Checkpoint::open(path("saved")));
+  const tf::Bundle found = tf::read_bundle(*tf::Checkpoint::open(path("saved")));
   ASSERT_EQ(found.size(), bundle.size());
   for (const auto& [key, entry] : bundle) EXPECT_EQ(found.at(key).value.shape(), entry.value.shape()) << key;
   EXPECT_TRUE(found.at("flag").value.item<bool>());
@@ -39,8 +39,8 @@ TEST_F(Writing, ABundleReadsBack) {
 }
 
 TEST_F(Writing, ASavedModelReplacesAnotherWhole) {
-  graph_def::write_saved_model(
-      {{{"saved_model.pb", formats::Bytes("first")}, {"assets/old.txt", formats::Bytes("")}}}, path("model"));
+  tf::write_saved_model({{{"saved_model.pb", io::Bytes("first")}, {"assets/old.txt", io::Bytes("")}}},
+                        path("model"));
   save("model/", "second");
   EXPECT_EQ(read("model/saved_model.pb"), "second");
   EXPECT_FALSE(fs::exists(path("model/assets")));
@@ -55,21 +55,20 @@ TEST_F(Writing, NothingElseIsReplaced) {
     write(name, "own");
   }
   for (const char* name : {"file", "foreign", "notes", "warmed", "edited"}) {
-    EXPECT_ERROR(formats::check_saved_model_folder(path(name)), "exists already");
+    EXPECT_ERROR(tf::check_saved_model_folder(path(name)), "exists already");
     // A file may turn up there during the hours of training that lie between the two.
     EXPECT_ERROR(save(name, "new"), "its contents are kept in");
     EXPECT_EQ(read(std::string(name) + ".partial-0/saved_model.pb"), "new");
   }
   EXPECT_EQ(read("notes/saved_model.pb"), "old");
-  formats::check_saved_model_folder(path("new"));
+  tf::check_saved_model_folder(path("new"));
   EXPECT_EQ(entries(), 10);
 }
 
 TEST_F(Writing, AFailureLeavesTheOldModel) {
   save("model", "old");
-  const graph_def::SavedModel clashing{
-      {{"assets", formats::Bytes("a file")}, {"assets/inner", formats::Bytes("")}}};
-  EXPECT_ERROR(graph_def::write_saved_model(clashing, path("model")), "cannot write");
+  const tf::SavedModel clashing{{{"assets", io::Bytes("a file")}, {"assets/inner", io::Bytes("")}}};
+  EXPECT_ERROR(tf::write_saved_model(clashing, path("model")), "cannot write");
   EXPECT_EQ(read("model/saved_model.pb"), "old");
   EXPECT_EQ(entries(), 1);
 }
@@ -86,15 +85,15 @@ TEST_F(Writing, APrivateFolderStaysPrivate) {
 TEST_F(Writing, AFolderThatCannotBeRenamedOverIsRefusedBeforeTheWork) {
   const fs::path before = fs::current_path();
   fs::current_path(path(""));
-  EXPECT_ERROR(formats::check_saved_model_folder("."), "the working directory");
+  EXPECT_ERROR(tf::check_saved_model_folder("."), "the working directory");
   fs::current_path(before);
-  EXPECT_ERROR(formats::check_saved_model_folder("/proc"), "a mount point");
+  EXPECT_ERROR(tf::check_saved_model_folder("/proc"), "a mount point");
 }
 
 TEST_F(Writing, WorkThatCannotTakeItsNameIsKept) {
   {
-    formats::AtomicFolder folder(path("out"));
-    formats::write_file(folder.temporary_path() + "/result", "work");
+    io::AtomicFolder folder(path("out"));
+    io::write_file(folder.temporary_path() + "/result", "work");
     write("out/newcomer", "theirs");
     EXPECT_ERROR(folder.commit(), "out.partial-0");
   }

@@ -1,1 +1,1 @@
-thaw_tests(import thaw_api)
+thaw_tests(import thaw_session)

@@ -1,7 +1,7 @@
 // TF1's control flow. tests/tensorflow has the graphs that TensorFlow's own functions build.
 
-#include "api/inspect.h"
 #include "import/text_graph.h"
+#include "session/inspect.h"
 
 namespace thaw::testing {
 namespace {

@@ -1,7 +1,7 @@
 // Pruning, calls, and graphs that cannot run.
 
-#include "api/inspect.h"
 #include "import/text_graph.h"
+#include "session/inspect.h"
 
 namespace thaw::testing {
 namespace {

@@ -6,9 +6,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "import/registry.h"
+#include "frontends/tensorflow/import/registry.h"
 
-namespace thaw::import {
+namespace thaw::tf {
 namespace {
 
 constexpr const char* kPath = "docs/ops.md";
@@ -51,4 +51,4 @@ TEST(OpList, IsCurrent) {
 }
 
 }  // namespace
-}  // namespace thaw::import
+}  // namespace thaw::tf

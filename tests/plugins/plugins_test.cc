@@ -25,7 +25,7 @@ class Plugins : public ScratchFolder {
   // Away from the source tree, with nothing of Thaw's but a copy of its public headers.
   std::string build(const std::string& source, const std::string& name, const std::string& flags = "") const {
     fs::copy("include", path("include"), fs::copy_options::recursive | fs::copy_options::skip_existing);
-    write("plugin.c", formats::read_file(source));
+    write("plugin.c", io::read_file(source));
     EXPECT_EQ(shell(fmt::format(
                   "cd {} && {} -x c -std=c99 -Wall -pedantic -shared -fPIC -Iinclude {} plugin.c -o {}",
                   path(""), THAW_COMPILER, flags, name)),
@@ -46,7 +46,7 @@ class Plugins : public ScratchFolder {
 
 TEST_F(Plugins, TheExampleRunsAsTheManualSays) {
   build("examples/plugin/zero_out.c", "zero_out.so");
-  write("model.pbtxt", formats::read_file("examples/plugin/model.pbtxt"));
+  write("model.pbtxt", io::read_file("examples/plugin/model.pbtxt"));
   EXPECT_HOLDS(thaw("run model.pbtxt --op-library zero_out.so -i x=[7,8,9]"), "[0, 8, 0]");
   EXPECT_HOLDS(thaw("run model.pbtxt --op-library zero_out.so -i x=[7]"),
                "preserve_index is out of range (at \"y\"");

@@ -2,9 +2,9 @@
 
 #include <fstream>
 
-#include "export/graph_def.h"
-#include "export/saved_model.h"
 #include "formats/support.h"
+#include "frontends/tensorflow/write/graph_def.h"
+#include "frontends/tensorflow/write/saved_model.h"
 #include "safety/asset_reader.h"
 
 namespace thaw::testing {
@@ -26,7 +26,7 @@ class ChangedFiles : public test::Scratch, public ::testing::WithParamInterface<
         std::ofstream(path(name)) << contents;
         return test::fs::last_write_time(path(name), written_at);
       case Change::Truncated: return test::fs::resize_file(path(name), 0);
-      case Change::Replaced: return formats::write_file(path(name), contents);
+      case Change::Replaced: return io::write_file(path(name), contents);
       case Change::Renamed: return test::fs::rename(path(name), path(name + ".old"));
     }
   }
@@ -35,15 +35,15 @@ class ChangedFiles : public test::Scratch, public ::testing::WithParamInterface<
 
   // The padding moves the weights to each alignment.
   static std::string frozen(float value, size_t padding) {
-    formats::GraphDef graph;
+    tf::GraphDef graph;
     for (const std::string& name : Names{std::string(padding + 1, 'p'), "early", "late"})
-      graph.nodes.push_back(graph_def::constant(name, graph_def::stored_type(DType::F32), weights(value)));
-    return graph_def::encode(graph).to_string();
+      graph.nodes.push_back(tf::constant(name, tf::stored_type(DType::F32), weights(value)));
+    return tf::encode(graph).to_string();
   }
 
   void save_checkpoint(const std::string& prefix, float value) const {
-    const graph_def::BundleEntry entry{graph_def::stored_type(DType::F32), weights(value)};
-    graph_def::write_bundle({{"early", entry}, {"late", entry}}, path(prefix));
+    const tf::BundleEntry entry{tf::stored_type(DType::F32), weights(value)};
+    tf::write_bundle({{"early", entry}, {"late", entry}}, path(prefix));
   }
 };
 
@@ -74,9 +74,9 @@ TEST_P(ChangedFiles, AVariableIsItsOwnOrAnError) {
 
 TEST_P(ChangedFiles, SoIsOneOfAnOldCheckpoint) {
   // A table is found from its end, and its blocks from its start, so nothing reads what lies between.
-  const std::string table = formats::read_file(test::fixture("checkpoint_v1/model.ckpt-00000-of-00002"));
+  const std::string table = io::read_file(test::fixture("checkpoint_v1/model.ckpt-00000-of-00002"));
   const std::string padded = table + std::string(4 * kWeights, '\0') + table;
-  const auto checkpoint = formats::Checkpoint::open(write("old", padded));
+  const auto checkpoint = tf::Checkpoint::open(write("old", padded));
   const std::string key = checkpoint->entries().at(0).key;
   const Numbers expected = to_doubles(checkpoint->read(key));
   change("old", std::string(padded.size(), '\1'));

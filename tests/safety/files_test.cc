@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
-#include "api/inspect.h"
 #include "formats/support.h"
 #include "import/text_graph.h"
 #include "safety/asset_reader.h"
+#include "session/inspect.h"
 
 namespace thaw::testing {
 namespace {

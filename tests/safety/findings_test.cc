@@ -1,7 +1,7 @@
 // The kinds of fault that the fuzzers have found in graphs.
 
-#include "api/inspect.h"
 #include "import/text_graph.h"
+#include "session/inspect.h"
 
 namespace thaw::testing {
 namespace {

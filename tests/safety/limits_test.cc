@@ -6,8 +6,8 @@
 #include "base/control_groups.h"
 #include "base/limits.h"
 #include "base/memory_limit.h"
-#include "formats/npy.h"
 #include "import/text_graph.h"
+#include "io/npy.h"
 #include "support/scratch.h"
 
 namespace thaw::testing {
@@ -77,12 +77,11 @@ TEST_F(Limits, MemoryIsLimitedInTotal) {
 }
 
 TEST_F(Limits, AnArchiveCannotExpandPastTheMemory) {
-  formats::write_npz(path("a.npz"),
-                     {{"a", Tensor(DType::String, {100})},
-                      {"a.__lengths__", Tensor::vector(std::vector<int64_t>(100, 10'000'000))}});
+  io::write_npz(path("a.npz"), {{"a", Tensor(DType::String, {100})},
+                                {"a.__lengths__", Tensor::vector(std::vector<int64_t>(100, 10'000'000))}});
   const Headroom headroom(40);
-  EXPECT_ERROR(formats::read_npz(path("a.npz")), "not enough memory");
-  EXPECT_ERROR(formats::read_npz("tests/formats/fixtures/zeros.npz"), "not enough memory");
+  EXPECT_ERROR(io::read_npz(path("a.npz")), "not enough memory");
+  EXPECT_ERROR(io::read_npz("tests/formats/fixtures/zeros.npz"), "not enough memory");
 }
 
 TEST_F(Limits, AContainersLimitIsTheLeastOfItsGroups) {

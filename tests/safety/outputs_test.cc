@@ -3,9 +3,9 @@
 #include <csignal>
 #include <map>
 
-#include "formats/npy.h"
 #include "formats/support.h"
 #include "import/text_graph.h"
+#include "io/npy.h"
 #include "support/shell.h"
 
 namespace thaw::testing {
@@ -28,7 +28,7 @@ class Outputs : public test::Scratch {
   std::map<std::string, std::string> everything() const {
     std::map<std::string, std::string> contents;
     for (const auto& entry : test::fs::recursive_directory_iterator(path("")))
-      contents[entry.path()] = entry.is_directory() ? "" : formats::read_file(entry.path());
+      contents[entry.path()] = entry.is_directory() ? "" : io::read_file(entry.path());
     return contents;
   }
 
@@ -60,8 +60,8 @@ TEST_F(Outputs, NotEvenByAKill) {
   write("a.npz", "old");
   const auto old = everything();
   const auto die_while_writing = [&] {
-    const formats::AtomicFile file(path("a.npz"));
-    formats::write_file(file.temporary_path(), "half");
+    const io::AtomicFile file(path("a.npz"));
+    io::write_file(file.temporary_path(), "half");
     std::raise(SIGKILL);
   };
   EXPECT_EXIT(die_while_writing(), ::testing::KilledBySignal(SIGKILL), "");
@@ -71,8 +71,8 @@ TEST_F(Outputs, NotEvenByAKill) {
 TEST_F(Outputs, NeverReplaceAnInput) {
   for (const char* model : {"tf2", "checkpoint_v2"}) copy_fixture(model);
   write("tf2/assets.extra/warmup", "requests");
-  formats::write_npy(path("x.npy"), Tensor::zeros(DType::F32, {5000}));
-  formats::write_npz(path("x.npz"), {{"x", Tensor::zeros(DType::F32, {5000})}});
+  io::write_npy(path("x.npy"), Tensor::zeros(DType::F32, {5000}));
+  io::write_npz(path("x.npz"), {{"x", Tensor::zeros(DType::F32, {5000})}});
   test::fs::copy(path("model.pbtxt"), path("graph.data"));
   test::fs::create_symlink("x.npy", path("link.npy"));
   for (const char* part : {"tf2/saved_model.pb", "x.npz", "bars.npz"})

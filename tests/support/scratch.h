@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "formats/file.h"
+#include "io/file.h"
 
 namespace thaw::test {
 
@@ -21,7 +21,7 @@ class ScratchFolder : public ::testing::Test {
   ~ScratchFolder() override { fs::remove_all(folder_); }
 
   std::string path(const std::string& name) const { return folder_ + "/" + name; }
-  std::string read(const std::string& name) const { return formats::read_file(path(name)); }
+  std::string read(const std::string& name) const { return io::read_file(path(name)); }
 
   std::string write(const std::string& name, std::string_view contents) const {
     fs::create_directories(fs::path(path(name)).parent_path());

@@ -1,4 +1,4 @@
-"""Reference and resource variables within one call. tests/api covers what lasts from call to call."""
+"""Reference and resource variables within one call. tests/session covers what outlasts it."""
 
 import pytest
 import tensorflow as tf

@@ -1,1 +1,1 @@
-thaw_tests(threads thaw_api)
+thaw_tests(threads thaw_session)

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "base/convert.h"
-#include "formats/idx.h"
-#include "formats/npy.h"
+#include "io/idx.h"
+#include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "train/net_classifier.h"
@@ -132,7 +132,7 @@ class Data : public test::ScratchFolder {
   }
 
   Dataset from_arrays(const Arrays& arrays, const DataOptions& options = {}) const {
-    formats::write_npz(path("data.npz"), arrays);
+    io::write_npz(path("data.npz"), arrays);
     return read_dataset(path("data.npz"), options);
   }
 
@@ -151,9 +151,8 @@ class Data : public test::ScratchFolder {
 };
 
 TEST_F(Data, IdxElementsAreBigEndian) {
-  EXPECT_EQ(to_integers(formats::read_idx(write("shorts", idx({2}, "\x01\x02\xff\xfe", 11)))),
-            (Shape{258, -2}));
-  EXPECT_EQ(formats::read_idx(write("float", idx({1}, "\x3f\xc0\0\0"s, 13))).item<float>(), 1.5);
+  EXPECT_EQ(to_integers(io::read_idx(write("shorts", idx({2}, "\x01\x02\xff\xfe", 11)))), (Shape{258, -2}));
+  EXPECT_EQ(io::read_idx(write("float", idx({1}, "\x3f\xc0\0\0"s, 13))).item<float>(), 1.5);
 }
 
 TEST_F(Data, FoldersAreReadAsToolsLeaveThem) {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/convert.h"
-#include "formats/npy.h"
+#include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "train/checkpoint.h"
@@ -63,9 +63,9 @@ class Runs : public test::ScratchFolder {
 
   // The largest, over the weights and the optimiser's state.
   double difference(const std::string& a, const std::string& b) const {
-    const auto others = formats::read_npz(path(b + ".npz"));
+    const auto others = io::read_npz(path(b + ".npz"));
     double largest = 0;
-    for (const auto& [name, tensor] : formats::read_npz(path(a + ".npz"))) {
+    for (const auto& [name, tensor] : io::read_npz(path(a + ".npz"))) {
       if (name.find('/') == std::string::npos) continue;
       const std::vector<double> these = to_doubles(tensor), those = to_doubles(others.at(name));
       for (size_t i = 0; i < these.size(); ++i) {
@@ -194,15 +194,15 @@ TEST_F(Runs, AResumedRunKeepsItsWeightsAndItsPixels) {
     EXPECT_LT(difference(name, name + "_anew"), 1e-5);
   }
   ASSERT_EQ(tune("fresh", "--steps 1 --pixels=-1..1"), 0) << read("err");
-  EXPECT_TRUE(formats::read_npz(path("fresh.npz")).contains("weight/temperature"));
+  EXPECT_TRUE(io::read_npz(path("fresh.npz")).contains("weight/temperature"));
 }
 
 TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
   run("a", kSmall, "--epochs 2");
   const std::string stored = read("a.npz"), resume = " --resume " + path("a.npz");
-  auto arrays = formats::read_npz(kBars);
+  auto arrays = io::read_npz(kBars);
   arrays["x_train"].data<uint8_t>()[99] ^= 1;
-  formats::write_npz(path("other.npz"), arrays);
+  io::write_npz(path("other.npz"), arrays);
   const std::pair<std::string, const char*> changes[] = {
       {"--net 'INPUT + FC-6 + DP + OUTPUT'", "net: it has \"INPUT + FC-6 + DP-0.25 + OUTPUT\", not"},
       {"--data " + path("other.npz"), "data: it has"},
@@ -220,7 +220,7 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
 
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("other.npz")), "is not a checkpoint");
   EXPECT_HOLDS(refusal(kSmall, "--resume " + write("cut.npz", stored.substr(0, 999))), "damaged");
-  formats::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(3)}});
+  io::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(3)}});
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("future.npz")), "upgrade Thaw");
 }
 
@@ -318,9 +318,9 @@ TEST_F(MpiRuns, SeveralRanksMatchOne) {
 }
 
 TEST_F(MpiRuns, ARankWithAnotherTaskEndsThemAll) {
-  auto arrays = formats::read_npz(kBars);
+  auto arrays = io::read_npz(kBars);
   arrays["x_test"].data<uint8_t>()[0] ^= 1;
-  formats::write_npz(path("other.npz"), arrays);
+  io::write_npz(path("other.npz"), arrays);
   const std::pair<std::string, const char*> changes[] = {
       {"--data " + path("other.npz"), "rank 1: this rank's test data differs"},
       {"--seed 5", "rank 1: this rank's seed differs"},
@@ -357,7 +357,7 @@ TEST(Trainer, MemoryDoesNotGrowWithEpochs) {
   GTEST_SKIP() << "the sanitizer holds on to freed memory";
 #endif
   const auto resident_bytes = [] {
-    const std::string status = formats::read_file("/proc/self/status");
+    const std::string status = io::read_file("/proc/self/status");
     return 1024 * std::stol(status.substr(status.find("VmRSS:") + 6));
   };
   const Dataset data = read_dataset(kBars);

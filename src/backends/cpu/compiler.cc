@@ -44,11 +44,11 @@ int64_t work_of(const Step& step) {
   double work = 16 + step.flops;
   for (const Operands* operands : {&step.inputs, &step.outputs}) {
     for (const Operand& operand : *operands) {
-      if (!fits_arena(*operand.type)) return Frame::kWorkPerPoll;
+      if (!fits_arena(*operand.type)) return CallState::kWorkPerPoll;
       work += static_cast<double>(element_count(operand.type->shape));
     }
   }
-  return static_cast<int64_t>(std::min<double>(work, Frame::kWorkPerPoll));
+  return static_cast<int64_t>(std::min<double>(work, CallState::kWorkPerPoll));
 }
 
 class Compiler {

@@ -54,32 +54,32 @@ class Executable {
     return schedule_.arena_bytes + schedule_.shared_bytes + context_.threads.size() * schedule_.scratch_bytes;
   }
 
-  std::unique_ptr<Frame> make_frame() const {
-    auto frame = std::make_unique<Frame>();
-    frame->threads = &context_.threads;
-    frame->scratch_bytes = schedule_.scratch_bytes;
-    frame->addresses.resize(schedule_.buffers.size());
-    frame->tensors.resize(schedule_.buffers.size());
+  std::unique_ptr<CallState> make_call_state() const {
+    auto call = std::make_unique<CallState>();
+    call->threads = &context_.threads;
+    call->scratch_bytes = schedule_.scratch_bytes;
+    call->addresses.resize(schedule_.buffers.size());
+    call->tensors.resize(schedule_.buffers.size());
     for (int i = 0; i < std::ssize(schedule_.buffers); ++i) {
-      if (schedule_.buffers[i].constant) frame->hold(i, *schedule_.buffers[i].constant);
+      if (schedule_.buffers[i].constant) call->hold(i, *schedule_.buffers[i].constant);
     }
-    return frame;
+    return call;
   }
 
-  void lay_out(Frame& frame, std::byte* memory) const {
-    frame.addresses[Frame::kArena] = memory;
-    frame.shared = reinterpret_cast<float*>(memory + schedule_.arena_bytes);
-    frame.first_scratch = memory + schedule_.arena_bytes + schedule_.shared_bytes;
+  void lay_out(CallState& call, std::byte* memory) const {
+    call.addresses[CallState::kArena] = memory;
+    call.shared = reinterpret_cast<float*>(memory + schedule_.arena_bytes);
+    call.first_scratch = memory + schedule_.arena_bytes + schedule_.shared_bytes;
   }
 
-  void run(Frame& frame, std::span<const Tensor> arguments, Profile* profile) const {
+  void run(CallState& call, std::span<const Tensor> arguments, Profile* profile) const {
     const runtime::BusyThread busy;
     const FlushSubnormals flush;
-    for (size_t i = 0; i < arguments.size(); ++i) frame.hold(schedule_.params[i], arguments[i]);
+    for (size_t i = 0; i < arguments.size(); ++i) call.hold(schedule_.params[i], arguments[i]);
     StepTimes times;
-    frame.times = profile ? &times : nullptr;
-    execute(schedule_.steps, frame);
-    frame.times = nullptr;
+    call.times = profile ? &times : nullptr;
+    execute(schedule_.steps, call);
+    call.times = nullptr;
     if (profile) append_profile(schedule_.steps, times, 0, *profile);
   }
 
@@ -100,72 +100,72 @@ class Plan final : public runtime::Plan {
 
   std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
     const CachedBlock arena(executable_.memory_bytes(), CachedBlock::Use::Arena);
-    std::unique_ptr<Frame> frame = take_frame();
-    executable_.lay_out(*frame, arena.data());
-    executable_.run(*frame, arguments, profile);
+    std::unique_ptr<CallState> call = take_call_state();
+    executable_.lay_out(*call, arena.data());
+    executable_.run(*call, arguments, profile);
 
     std::vector<Tensor> results;
     results.reserve(executable_.schedule().results.size());
-    for (const Operand& result : executable_.schedule().results) results.push_back(frame->take(result));
-    for (size_t buffer : temporaries_) frame->tensors[buffer] = {};
+    for (const Operand& result : executable_.schedule().results) results.push_back(call->take(result));
+    for (size_t buffer : temporaries_) call->tensors[buffer] = {};
     const std::lock_guard lock(mutex_);
-    idle_frames_.push_back(std::move(frame));
+    idle_calls_.push_back(std::move(call));
     return results;
   }
 
  private:
-  std::unique_ptr<Frame> take_frame() const {
-    if (const std::lock_guard lock(mutex_); !idle_frames_.empty()) {
-      std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
-      idle_frames_.pop_back();
-      return frame;
+  std::unique_ptr<CallState> take_call_state() const {
+    if (const std::lock_guard lock(mutex_); !idle_calls_.empty()) {
+      std::unique_ptr<CallState> call = std::move(idle_calls_.back());
+      idle_calls_.pop_back();
+      return call;
     }
-    return executable_.make_frame();
+    return executable_.make_call_state();
   }
 
   Executable executable_;
   std::vector<size_t> temporaries_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  mutable std::vector<std::unique_ptr<CallState>> idle_calls_;
 };
 
 // It keeps one arena for good, and the state lies in that.
-class Iteration final : public runtime::Iteration {
+class StatefulPlan final : public runtime::StatefulPlan {
  public:
-  Iteration(Context& context, ir::GraphPtr graph, std::vector<Tensor> state)
+  StatefulPlan(Context& context, ir::GraphPtr graph, std::vector<Tensor> state)
       : executable_(context, std::move(graph), state.size()),
         arena_(executable_.memory_bytes(), CachedBlock::Use::Arena),
-        frame_(executable_.make_frame()) {
-    executable_.lay_out(*frame_, arena_.data());
+        call_(executable_.make_call_state()) {
+    executable_.lay_out(*call_, arena_.data());
     for (size_t part = 0; part < state.size(); ++part) write(part, std::exchange(state[part], {}));
   }
 
   void step(std::span<const Tensor> inputs, Profile* profile) override {
-    executable_.run(*frame_, inputs, profile);
+    executable_.run(*call_, inputs, profile);
     // A part that is held as a tensor may be one of the caller's inputs.
     for (const Operand& part : executable_.schedule().state) {
-      if (part.held && !frame_->tensors[part.buffer].is_exclusive())
-        frame_->hold(part.buffer, frame_->take(part).clone());
+      if (part.held && !call_->tensors[part.buffer].is_exclusive())
+        call_->hold(part.buffer, call_->take(part).clone());
     }
   }
 
   Tensor read(size_t part) override {
     const Operand& place = executable_.schedule().state.at(part);
-    return place.held ? frame_->take(place).clone() : frame_->take(place);
+    return place.held ? call_->take(place).clone() : call_->take(place);
   }
 
   void write(size_t part, const Tensor& value) override {
     const Operand& place = executable_.schedule().state.at(part);
     if (ir::type_of(value) != *place.type)
       throw std::logic_error("a part of the state cannot change its type");
-    if (place.held) return frame_->hold(place.buffer, value.clone());
-    std::copy_n(value.bytes(), value.byte_size(), frame_->bytes(place));
+    if (place.held) return call_->hold(place.buffer, value.clone());
+    std::copy_n(value.bytes(), value.byte_size(), call_->bytes(place));
   }
 
  private:
   Executable executable_;
   CachedBlock arena_;
-  std::unique_ptr<Frame> frame_;
+  std::unique_ptr<CallState> call_;
 };
 
 class Device final : public runtime::Device {
@@ -176,8 +176,9 @@ class Device final : public runtime::Device {
     return std::make_unique<Plan>(context_, std::move(graph));
   }
 
-  std::unique_ptr<runtime::Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
-    return std::make_unique<Iteration>(context_, std::move(graph), std::move(state));
+  std::unique_ptr<runtime::StatefulPlan> compile_stateful(ir::GraphPtr graph,
+                                                          std::vector<Tensor> state) override {
+    return std::make_unique<StatefulPlan>(context_, std::move(graph), std::move(state));
   }
 
  private:

@@ -179,9 +179,10 @@ class Matcher {
       return value == x || std::ranges::count(nodes, value.node) > 0;
     };
     int open_uses = uses_.count(x);
-    for (const ir::Node* next = next_reader(x, nodes); next && nodes.size() < Tape::kMaxNodes;
+    for (const ir::Node* next = next_reader(x, nodes); next && nodes.size() < PointwiseChain::kMaxNodes;
          next = next_reader(x, nodes)) {
-      const bool fits = uses_.is_free(*next) && Tape::supports(*next) && next->types[0].shape == x.shape() &&
+      const bool fits = uses_.is_free(*next) && PointwiseChain::supports(*next) &&
+                        next->types[0].shape == x.shape() &&
                         std::ranges::all_of(
                             next->inputs, [&](ir::Value v) { return is_inside(v) || is_scalar_constant(v); });
       if (!fits) break;
@@ -192,9 +193,9 @@ class Matcher {
     }
     if (closed == 0) return;
     nodes.resize(closed);
-    Tape tape(nodes);
-    if (tape.inputs().size() != 1) return;
-    match_.epilogue.activation = std::move(tape);
+    PointwiseChain chain(nodes);
+    if (chain.inputs().size() != 1) return;
+    match_.epilogue.activation = std::move(chain);
     match_.output = nodes.back()->result();
     match_.nodes.insert(match_.nodes.end(), nodes.begin(), nodes.end());
   }

@@ -107,13 +107,14 @@ class Fuser {
     std::vector<int> group_of(nodes_.size(), -1);
     for (auto it = nodes_.rbegin(); it != nodes_.rend(); ++it) {
       const ir::Node& node = **it;
-      if (!uses_.is_free(node) || !suits_kernels(node) || !Tape::supports(node)) continue;
+      if (!uses_.is_free(node) || !suits_kernels(node) || !PointwiseChain::supports(node)) continue;
       const Nodes& readers = uses_.readers(node.result());
       const int group = readers.empty() ? -1 : group_of[readers[0]->id];
       const bool joins =
           group >= 0 && std::ssize(readers) == uses_.count(node.result()) &&
           std::ranges::all_of(readers, [&](auto* reader) { return group_of[reader->id] == group; }) &&
-          groups[group].size() < Tape::kMaxNodes && nodes_[group]->types[0].shape == node.types[0].shape;
+          groups[group].size() < PointwiseChain::kMaxNodes &&
+          nodes_[group]->types[0].shape == node.types[0].shape;
       group_of[node.id] = joins ? group : node.id;
       groups[group_of[node.id]].push_back(&node);
       uses_.take(node);

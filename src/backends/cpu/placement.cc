@@ -181,7 +181,7 @@ class Placer {
     operand.held = buffers_[operand.buffer].held;
     if (operand.held) return;
     operand.offset += facts.offset + static_cast<int64_t>(arena.offsets[facts_[facts.root].lifetime]);
-    operand.buffer = Frame::kArena;
+    operand.buffer = CallState::kArena;
   }
 
   void resolve(Step& step, const runtime::ArenaLayout& arena) const {

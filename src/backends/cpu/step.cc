@@ -6,7 +6,7 @@
 
 namespace thaw::cpu {
 
-Tensor Frame::take(const Operand& operand) {
+Tensor CallState::take(const Operand& operand) {
   if (!operand.held || !operand.whole) {
     Tensor copy(operand.type->dtype, operand.type->shape);
     std::copy_n(bytes(operand), copy.byte_size(), copy.bytes());
@@ -18,32 +18,32 @@ Tensor Frame::take(const Operand& operand) {
   return tensor;
 }
 
-void Frame::hold(int buffer, Tensor tensor) {
+void CallState::hold(int buffer, Tensor tensor) {
   addresses[buffer] = tensor.bytes();
   tensors[buffer] = std::move(tensor);
 }
 
-void Frame::spend(int64_t work) {
+void CallState::spend(int64_t work) {
   if ((work_until_poll -= work) > 0) return;
   work_until_poll = kWorkPerPoll;
   poll_stop();
 }
 
-void Step::execute(Frame& frame) const {
-  frame.spend(work);
+void Step::execute(CallState& call) const {
+  call.spend(work);
   for (int i : allocates)
-    frame.hold(outputs[i].buffer, Tensor(outputs[i].type->dtype, outputs[i].type->shape));
-  if (frame.times) {
+    call.hold(outputs[i].buffer, Tensor(outputs[i].type->dtype, outputs[i].type->shape));
+  if (call.times) {
     const auto start = std::chrono::steady_clock::now();
-    run(frame);
+    run(call);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    StepTime& time = (*frame.times)[this];
+    StepTime& time = (*call.times)[this];
     ++time.runs;
     time.seconds += taken.count();
   } else {
-    run(frame);
+    run(call);
   }
-  for (int buffer : releases) frame.tensors[buffer] = {};
+  for (int buffer : releases) call.tensors[buffer] = {};
 }
 
 }  // namespace thaw::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 // A plan is a list of steps over numbered buffers. Numbers of known shape lie in the call's arena, at places
-// fixed by placement.h. Everything else is a Tensor that the frame holds.
+// fixed by placement.h. Everything else is a Tensor that the call holds.
 
 #include <map>
 #include <string>
@@ -61,7 +61,7 @@ struct StepTime {
 };
 
 // The state of one call.
-struct Frame {
+struct CallState {
   static constexpr int kArena = 0;
 
   std::byte* bytes(const Operand& operand) const { return addresses[operand.buffer] + operand.offset; }
@@ -107,15 +107,15 @@ class Step {
   virtual Lookahead first_weights(int /*worker*/, int /*workers*/) const { return {}; }
 
   // Allocates the held outputs that run() writes by address, calls it, and drops the dead inputs.
-  void execute(Frame& frame) const;
+  void execute(CallState& call) const;
 
   const ir::Node* node = nullptr;  // What a profile names the step after.
   std::string algorithm;
   double flops = 0;
-  int64_t work = Frame::kWorkPerPoll;   // Roughly, in elements.
-  size_t scratch_bytes = 0;             // For each worker.
-  size_t shared_bytes = 0;              // Scratch for all of them together.
-  std::vector<Lookahead> next_weights;  // By worker. Empty if no later step has any.
+  int64_t work = CallState::kWorkPerPoll;  // Roughly, in elements.
+  size_t scratch_bytes = 0;                // For each worker.
+  size_t shared_bytes = 0;                 // Scratch for all of them together.
+  std::vector<Lookahead> next_weights;     // By worker. Empty if no later step has any.
 
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
@@ -129,11 +129,11 @@ class Step {
   enum class Role : uint8_t { Compute, ChannelConcat, Branch, Loop } role = Role::Compute;
 
  protected:
-  virtual void run(Frame& frame) const = 0;
+  virtual void run(CallState& call) const = 0;
 };
 
-inline void execute(const Block& block, Frame& frame) {
-  for (const auto& step : block) step->execute(frame);
+inline void execute(const Block& block, CallState& call) {
+  for (const auto& step : block) step->execute(call);
 }
 
 }  // namespace thaw::cpu

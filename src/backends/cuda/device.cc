@@ -71,22 +71,22 @@ class Plan final : public runtime::Plan {
   std::vector<Tensor> run(std::span<const Tensor> arguments, Profile* profile) const override {
     expect_types(arguments, schedule_.graph->params);
     const GpuScope scope(context_.gpu.ordinal);
-    std::unique_ptr<Frame> frame = take_frame();
-    frame->inputs.send(context_, arguments, frame->stream);
-    frame->execution.start(profile);
-    frame->stream.copy(frame->received.get(), frame->outputs.get(), schedule_.block_bytes[kOutputs]);
-    frame->stream.finish();
-    // A frame that has failed is dropped, with its record of that.
-    throw_if_failed(*reinterpret_cast<const Fault*>(frame->received.get()), *schedule_.graph);
+    std::unique_ptr<CallState> call = take_call_state();
+    call->inputs.send(context_, arguments, call->stream);
+    call->execution.start(profile);
+    call->stream.copy(call->received.get(), call->outputs.get(), schedule_.block_bytes[kOutputs]);
+    call->stream.finish();
+    // A state that has failed is dropped, with its record of that.
+    throw_if_failed(*reinterpret_cast<const Fault*>(call->received.get()), *schedule_.graph);
 
     std::vector<Tensor> results;
     for (ir::Value value : schedule_.graph->results) {
-      const std::byte* received = frame->received.get() + schedule_.output_offsets[results.size()];
+      const std::byte* received = call->received.get() + schedule_.output_offsets[results.size()];
       Tensor& result = results.emplace_back(value.dtype(), value.shape());
       copy_on_host(context_, result.bytes(), received, result.byte_size());
     }
     const std::lock_guard lock(mutex_);
-    idle_frames_.push_back(std::move(frame));
+    idle_calls_.push_back(std::move(call));
     return results;
   }
 
@@ -96,8 +96,8 @@ class Plan final : public runtime::Plan {
 
  private:
   // What each of the simultaneous calls has to itself.
-  struct Frame {
-    explicit Frame(const Schedule& schedule)
+  struct CallState {
+    explicit CallState(const Schedule& schedule)
         : inputs(schedule),
           outputs(allocate_on_gpu(schedule.block_bytes[kOutputs])),
           arena(allocate_on_gpu(schedule.block_bytes[kArena])),
@@ -112,25 +112,25 @@ class Plan final : public runtime::Plan {
     Execution execution;
   };
 
-  std::unique_ptr<Frame> take_frame() const {
-    if (const std::lock_guard lock(mutex_); !idle_frames_.empty()) {
-      std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
-      idle_frames_.pop_back();
-      return frame;
+  std::unique_ptr<CallState> take_call_state() const {
+    if (const std::lock_guard lock(mutex_); !idle_calls_.empty()) {
+      std::unique_ptr<CallState> call = std::move(idle_calls_.back());
+      idle_calls_.pop_back();
+      return call;
     }
-    return std::make_unique<Frame>(schedule_);
+    return std::make_unique<CallState>(schedule_);
   }
 
   Context& context_;
   const Schedule schedule_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  mutable std::vector<std::unique_ptr<CallState>> idle_calls_;
 };
 
 // The host runs a few steps ahead, and the inputs of one travel while the one before it is computed.
-class Iteration final : public runtime::Iteration {
+class StatefulPlan final : public runtime::StatefulPlan {
  public:
-  Iteration(Context& context, const ir::Graph& graph, std::span<const Tensor> state)
+  StatefulPlan(Context& context, const ir::Graph& graph, std::span<const Tensor> state)
       : context_(context),
         schedule_(make_schedule(context, graph, state.size())),
         state_(allocate_on_gpu(schedule_.block_bytes[kOutputs])),
@@ -174,7 +174,7 @@ class Iteration final : public runtime::Iteration {
   static constexpr int kStepsAhead = 3;
 
   struct Slot {
-    explicit Slot(const Iteration& owner)
+    explicit Slot(const StatefulPlan& owner)
         : inputs(owner.schedule_),
           execution(owner.schedule_, owner.stream_,
                     {inputs.on_gpu(), owner.state_.get(), owner.arena_.get()}) {
@@ -211,9 +211,10 @@ class Device final : public runtime::Accelerator {
     return std::make_unique<Plan>(context_, *graph);
   }
 
-  std::unique_ptr<runtime::Iteration> iterate(ir::GraphPtr graph, std::vector<Tensor> state) override {
+  std::unique_ptr<runtime::StatefulPlan> compile_stateful(ir::GraphPtr graph,
+                                                          std::vector<Tensor> state) override {
     const GpuScope scope(context_.gpu.ordinal);
-    return std::make_unique<Iteration>(context_, *graph, state);
+    return std::make_unique<StatefulPlan>(context_, *graph, state);
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "export/onnx/frame.h"
+#include "export/onnx/translator.h"
 #include "export/rewrite/rewrites.h"
 #include "ir/state.h"
 
@@ -12,12 +12,12 @@ namespace {
 using ir::Kind;
 
 // Adds the region's nodes to the current graph.
-Ports run_region(Frame& outer, const ir::Node& node, int region, std::span<const Port> arguments) {
+Ports run_region(Translator& outer, const ir::Node& node, int region, std::span<const Port> arguments) {
   const ir::Graph& graph = *node.regions[region];
-  Frame frame(outer, node, region);
-  frame.unpack(std::span(graph.params).first(graph.params.size() - graph.capture_count), arguments);
-  frame.translate();
-  return frame.pack(graph.results);
+  Translator translator(outer, node, region);
+  translator.unpack(std::span(graph.params).first(graph.params.size() - graph.capture_count), arguments);
+  translator.translate();
+  return translator.pack(graph.results);
 }
 
 // The verdict is a region's last result. It is dropped again if nothing there has an expectation.
@@ -27,16 +27,16 @@ Ports take_verdict(Emitter& emit, Ports results, bool has_verdict, Port before) 
   return results;
 }
 
-Ports branch(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const Port condition = frame.get(node.inputs[0]), before = emit.verdict;
+Ports branch(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const Port condition = translator.get(node.inputs[0]), before = emit.verdict;
   // Still zero, but no constant: a runtime that folded a certain failure would not even load the model.
   const Port start = emit("Mul", {before, emit.cast(condition, DType::I64)});
   bool has_verdict = false;
   const auto side = [&](int region) {
     return emit.subgraph({}, [&] {
       emit.verdict = start;
-      Ports results = run_region(frame, node, region, {});
+      Ports results = run_region(translator, node, region, {});
       has_verdict |= emit.verdict.id != start.id;
       results.push_back(emit.verdict);
       return results;
@@ -50,21 +50,21 @@ Ports branch(Frame& frame, const ir::Node& node) {
 }
 
 // ONNX's loop tests at the end of its body, so the condition appears there and once before.
-Ports loop(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const Ports initial = frame.pack(node.operands());
-  Ports inputs = {{}, run_region(frame, node, 0, initial)[0]};
+Ports loop(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const Ports initial = translator.pack(node.operands());
+  Ports inputs = {{}, run_region(translator, node, 0, initial)[0]};
   inputs.insert(inputs.end(), initial.begin(), initial.end());
 
-  std::vector<Declaration> params = frame.declare(results_of(node));
+  std::vector<Declaration> params = translator.declare(results_of(node));
   Ports current;
   for (const Declaration& param : params) current.push_back(param.port);
   params.insert(params.begin(),
                 {{emit.new_port(DType::I64), Shape()}, {emit.new_port(DType::Bool), Shape()}});
   const Port before = emit.verdict, start = emit.verdict = emit.new_port(DType::I64);
   const std::shared_ptr<Graph> body = emit.subgraph(params, [&] {
-    Ports next = run_region(frame, node, 1, current);
-    next.insert(next.begin(), run_region(frame, node, 0, next)[0]);
+    Ports next = run_region(translator, node, 1, current);
+    next.insert(next.begin(), run_region(translator, node, 0, next)[0]);
     if (emit.verdict.id != start.id) next.push_back(emit.verdict);
     return next;
   });
@@ -78,12 +78,12 @@ Ports loop(Frame& frame, const ir::Node& node) {
 }
 
 // Most checks of sizes compare the batch with itself.
-bool always_holds(const Frame& frame, Value condition) {
+bool always_holds(const Translator& translator, Value condition) {
   const ir::Node& node = *condition.node;
   const auto* op = node.op.get_if<ir::Compare>();
   if (!op || op->fn != ir::CompareFn::Equal) return false;
-  const Sizes& elements = frame.elements(node.inputs[0]);
-  return !elements.empty() && elements == frame.elements(node.inputs[1]);
+  const Sizes& elements = translator.elements(node.inputs[0]);
+  return !elements.empty() && elements == translator.elements(node.inputs[1]);
 }
 
 Port append(Emitter& emit, Port items, Port item) {
@@ -97,15 +97,15 @@ Port resized(Emitter& emit, Port places, Port length) {
 }
 
 // Each size comes from the first that knows it: the item's type, the node's operand, an item that is set.
-Port unset_item(Frame& frame, const ir::Node& node, const Shape& declared, size_t operand) {
-  Emitter& emit = frame.emit;
-  const Port items = frame.list(node.inputs[0]).items;
+Port unset_item(Translator& translator, const ir::Node& node, const Shape& declared, size_t operand) {
+  Emitter& emit = translator.emit;
+  const Port items = translator.list(node.inputs[0]).items;
   Port shape = emit.integers(declared);
   const auto complete = [&](Port other) {
     shape = emit("Where", {emit("Less", {shape, emit.integer(0)}), other, shape});
   };
   if (!is_static(declared)) {
-    if (operand < node.inputs.size()) complete(frame.get(node.inputs[operand]));
+    if (operand < node.inputs.size()) complete(translator.get(node.inputs[operand]));
     const Port with_spare =
         append(emit, items, emit.constant(Tensor::zeros(items.dtype, Shape(declared.size()))));
     complete(emit("Shape", {emit("SequenceAt", {with_spare, emit.integer(0)})}));
@@ -113,80 +113,81 @@ Port unset_item(Frame& frame, const ir::Node& node, const Shape& declared, size_
   return emit("Expand", {emit.scalar(items.dtype, 0), shape});
 }
 
-List set_item(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  auto [items, places] = frame.list(node.inputs[0]);
-  const Port position = frame.pick(node.inputs[1], {0});
+List set_item(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  auto [items, places] = translator.list(node.inputs[0]);
+  const Port position = translator.pick(node.inputs[1], {0});
   if (node.op.get<ir::ListSet>().grow)
     places = resized(emit, places,
                      emit("Max", {emit("Shape", {places}), emit("Add", {position, emit.integer(1)})}));
   places = emit("ScatterElements", {places, position, emit.to_vector(emit("SequenceLength", {items}))});
-  return {append(emit, items, frame.get(node.inputs[2])), places};
+  return {append(emit, items, translator.get(node.inputs[2])), places};
 }
 
-Port get_item(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const List list = frame.list(node.inputs[0]);
-  const Port place = emit("Gather", {list.places, frame.get(node.inputs[1])});
+Port get_item(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const List list = translator.list(node.inputs[0]);
+  const Port place = emit("Gather", {list.places, translator.get(node.inputs[1])});
   return emit.branch(
       emit("Less", {place, emit.integer(0)}),
-      [&] { return Ports{unset_item(frame, node, node.types[0].shape, 2)}; },
+      [&] { return Ports{unset_item(translator, node, node.types[0].shape, 2)}; },
       [&] { return Ports{emit("SequenceAt", {list.items, place})}; })[0];
 }
 
 // The zeros go last, which is where a place of -1 points.
-Port stack_items(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const List list = frame.list(node.inputs[0]);
+Port stack_items(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const List list = translator.list(node.inputs[0]);
   const Shape& shape = node.types[0].shape;
-  const Port items = append(emit, list.items, unset_item(frame, node, {shape.begin() + 1, shape.end()}, 1));
+  const Port items =
+      append(emit, list.items, unset_item(translator, node, {shape.begin() + 1, shape.end()}, 1));
   const Port rows = emit("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}});
   // Not Gather, which in ONNX Runtime loses strings.
   return emit("GatherND", {rows, emit("Unsqueeze", {list.places, emit.integers({1})})});
 }
 
-void list_op(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+void list_op(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   const Value x = node.inputs[0], y = node.result();
   const Port sequence = {.dtype = item_dtype(y.dtype()), .is_sequence = true};
   switch (node.kind()) {
     case Kind::ListNew: {
       const Port items = emit.add("SequenceEmpty", {}, {{"dtype", type_code(sequence.dtype)}}, {sequence})[0];
-      return frame.set(y, List{items, emit("Expand", {emit.integer(-1), frame.pick(x, {0})})});
+      return translator.set(y, List{items, emit("Expand", {emit.integer(-1), translator.pick(x, {0})})});
     }
     case Kind::ListFrom: {
-      const Port rows = emit.cast(frame.get(x), sequence.dtype);
+      const Port rows = emit.cast(translator.get(x), sequence.dtype);
       const Port items = emit.add("SplitToSequence", {rows}, {{"axis", 0}, {"keepdims", 0}}, {sequence})[0];
-      return frame.set(
+      return translator.set(
           y, List{items, emit("Range", {emit.integer(0), emit("SequenceLength", {items}), emit.integer(1)})});
     }
-    case Kind::ListLength: return frame.set(y, emit("Size", {frame.list(x).places}));
+    case Kind::ListLength: return translator.set(y, emit("Size", {translator.list(x).places}));
     case Kind::ListResize:
-      return frame.set(
-          y, List{frame.list(x).items, resized(emit, frame.list(x).places, frame.pick(node.inputs[1], {0}))});
-    case Kind::ListSet: return frame.set(y, set_item(frame, node));
-    case Kind::ListGet: return frame.set(y, emit.cast(get_item(frame, node), y.dtype()));
-    default: return frame.set(y, emit.cast(stack_items(frame, node), y.dtype()));
+      return translator.set(y, List{translator.list(x).items, resized(emit, translator.list(x).places,
+                                                                      translator.pick(node.inputs[1], {0}))});
+    case Kind::ListSet: return translator.set(y, set_item(translator, node));
+    case Kind::ListGet: return translator.set(y, emit.cast(get_item(translator, node), y.dtype()));
+    default: return translator.set(y, emit.cast(stack_items(translator, node), y.dtype()));
   }
 }
 
 // Rewriting has left only uniform and normal floats.
-Port random(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+Port random(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   const auto& op = node.op.get<ir::Random>();
-  const Port like = emit("Expand", {emit.scalar(op.dtype, 0), frame.get(node.inputs[0])});
+  const Port like = emit("Expand", {emit.scalar(op.dtype, 0), translator.get(node.inputs[0])});
   return emit(op.distribution == ir::Random::Distribution::Uniform ? "RandomUniformLike" : "RandomNormalLike",
               {like});
 }
 
-Ports named_operator(Frame& frame, const ir::Node& node) {
+Ports named_operator(Translator& translator, const ir::Node& node) {
   const auto& host = node.op.get<ir::Host>();
   const auto* op = host.run.target<Operator>();
   if (!op) {
     unsupported("{}", host.effect == ir::Host::Effect::Writes ? "it changes state, and an ONNX model has none"
                                                               : "ONNX has no operator that does the same");
   }
-  if (op->name == "Cast") return {frame.emit.cast(frame.get(node.inputs[0]), node.types[0].dtype)};
+  if (op->name == "Cast") return {translator.emit.cast(translator.get(node.inputs[0]), node.types[0].dtype)};
   Attributes attributes;
   for (const auto& [name, value] : op->attributes) {
     if (value.dtype() == DType::String) {
@@ -198,12 +199,12 @@ Ports named_operator(Frame& frame, const ir::Node& node) {
     }
   }
   constexpr int kRegexOpset = 20;
-  if (op->name == "RegexFullMatch") frame.require_opset(kRegexOpset);
-  Ports inputs = frame.pack(node.inputs), like;
+  if (op->name == "RegexFullMatch") translator.require_opset(kRegexOpset);
+  Ports inputs = translator.pack(node.inputs), like;
   constexpr int kSequenceLengths = 4;  // Left out: all sequences are whole.
   if (op->name == "LSTM" || op->name == "GRU") inputs.insert(inputs.begin() + kSequenceLengths, Port());
   for (const ir::Type& type : node.types) like.push_back({.dtype = type.dtype});
-  return frame.emit.add(op->name, inputs, attributes, like);
+  return translator.emit.add(op->name, inputs, attributes, like);
 }
 
 }  // namespace
@@ -213,23 +214,23 @@ DType item_dtype(DType dtype) {
   return size_of(dtype) >= 4 ? dtype : is_float(dtype) ? DType::F32 : DType::I32;
 }
 
-void translate_control(Frame& frame, const ir::Node& node) {
+void translate_control(Translator& translator, const ir::Node& node) {
   switch (node.kind()) {
     case Kind::If:
     case Kind::While:
-      return frame.unpack(results_of(node),
-                          node.kind() == Kind::If ? branch(frame, node) : loop(frame, node));
+      return translator.unpack(results_of(node),
+                               node.kind() == Kind::If ? branch(translator, node) : loop(translator, node));
     case Kind::Check: {
       const Value condition = node.inputs[0];
-      if (always_holds(frame, condition)) return;
-      return frame.emit.expect(frame.get(condition, frame.order_of(condition)), condition.rank(),
-                               node.op.get<ir::Check>().message);
+      if (always_holds(translator, condition)) return;
+      return translator.emit.expect(translator.get(condition, translator.order_of(condition)),
+                                    condition.rank(), node.op.get<ir::Check>().message);
     }
-    case Kind::Random: return frame.set(node.result(), random(frame, node));
-    case Kind::Host: return frame.unpack(results_of(node), named_operator(frame, node));
+    case Kind::Random: return translator.set(node.result(), random(translator, node));
+    case Kind::Host: return translator.unpack(results_of(node), named_operator(translator, node));
     case Kind::ReadVar:
       unsupported("the model changes this variable between calls, and an ONNX model has no state");
-    default: return list_op(frame, node);
+    default: return list_op(translator, node);
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "export/onnx/frame.h"
+#include "export/onnx/translator.h"
 #include "export/rewrite/rewrites.h"
 #include "ir/build.h"
 #include "ir/composites.h"
@@ -20,14 +20,15 @@ using ir::Kind;
 class ChannelMap {
  public:
   // `first` is the first node of the run, and reads x.
-  ChannelMap(const Frame& frame, Value x, const ir::Node* first, bool may_scale) : dtype_(x.dtype()) {
+  ChannelMap(const Translator& translator, Value x, const ir::Node* first, bool may_scale)
+      : dtype_(x.dtype()) {
     if (!is_float(dtype_) || x.dim(-1) <= 0) return;
     scale_.assign(x.dim(-1), 1);
     shift_.assign(x.dim(-1), 0);
     // A float16 batch norm widens its input, so a run counts only as far as it is back in the first dtype.
     ChannelMap longer = *this;
     for (const ir::Node* node = first; node && longer.extend(*node, x, may_scale);
-         node = frame.sole_reader(x)) {
+         node = translator.sole_reader(x)) {
       x = longer.results_.emplace_back(node->result());
       if (x.dtype() == dtype_) *this = longer;
     }
@@ -39,9 +40,9 @@ class ChannelMap {
   Tensor shift() const { return convert(Tensor::vector(shift_), dtype_); }
 
   // `weights` have the channels last.
-  Port scaled(Frame& frame, Value weights, const Order& order) const {
-    if (!scales()) return frame.get(weights, order);
-    return frame.emit.constant(evaluate([&] {
+  Port scaled(Translator& translator, Value weights, const Order& order) const {
+    if (!scales()) return translator.get(weights, order);
+    return translator.emit.constant(evaluate([&] {
       const DType wide = dtype_ == DType::F64 ? dtype_ : DType::F32;
       const Value factors = ir::constant(convert(Tensor::vector(scale_), wide));
       return ir::transpose(ir::cast(ir::cast(ir::constant(*weights.constant()), wide) * factors, dtype_),
@@ -50,8 +51,8 @@ class ChannelMap {
   }
 
   // The values inside the run get the port too: all that is read of them is their shape.
-  void set_results(Frame& frame, Port port, const Order& order) const {
-    for (const Value result : results_) frame.set(result, port, order);
+  void set_results(Translator& translator, Port port, const Order& order) const {
+    for (const Value result : results_) translator.set(result, port, order);
   }
 
  private:
@@ -84,7 +85,7 @@ class ChannelMap {
   ir::Values results_;
 };
 
-void matmul(Frame& frame, const ir::Node& node) {
+void matmul(Translator& translator, const ir::Node& node) {
   const auto& op = node.op.get<ir::MatMul>();
   const Value a = node.inputs[0], b = node.inputs[1], y = node.result();
   const auto order_for = [](Value x, bool is_transposed) {
@@ -92,19 +93,19 @@ void matmul(Frame& frame, const ir::Node& node) {
     if (is_transposed) std::swap(order[x.rank() - 2], order[x.rank() - 1]);
     return order;
   };
-  const ChannelMap map(frame, y, y.rank() == 2 ? frame.sole_reader(y) : nullptr,
+  const ChannelMap map(translator, y, y.rank() == 2 ? translator.sole_reader(y) : nullptr,
                        b.constant() && !op.transpose_b);
   Port product;
   if (y.rank() == 2 && is_float(y.dtype()) && (map.shifts() || op.transpose_a || op.transpose_b)) {
-    Ports inputs = {frame.get(a), map.scaled(frame, b, natural_order(2))};
-    if (map.shifts()) inputs.push_back(frame.emit.constant(map.shift()));
-    product = frame.emit("Gemm", inputs, {{"transA", op.transpose_a}, {"transB", op.transpose_b}});
+    Ports inputs = {translator.get(a), map.scaled(translator, b, natural_order(2))};
+    if (map.shifts()) inputs.push_back(translator.emit.constant(map.shift()));
+    product = translator.emit("Gemm", inputs, {{"transA", op.transpose_a}, {"transB", op.transpose_b}});
   } else {
-    const Port left = frame.get(a, order_for(a, op.transpose_a));
-    product = frame.emit("MatMul", {left, map.scaled(frame, b, order_for(b, op.transpose_b))});
+    const Port left = translator.get(a, order_for(a, op.transpose_a));
+    product = translator.emit("MatMul", {left, map.scaled(translator, b, order_for(b, op.transpose_b))});
   }
-  frame.set(y, product);
-  map.set_results(frame, product, {});
+  translator.set(y, product);
+  map.set_results(translator, product, {});
 }
 
 // From [spatial..., in, out] to [out, in, spatial...].
@@ -127,30 +128,30 @@ Attributes window_attributes(const ir::Window& window, const Shape& input, const
   return attributes;
 }
 
-void convolve(Frame& frame, const ir::Node& node) {
+void convolve(Translator& translator, const ir::Node& node) {
   const auto& op = node.op.get<ir::Conv>();
   const Value x = node.inputs[0], filter = node.inputs[1], y = node.result();
   const Order order = channels_first(y.rank());
-  const ChannelMap map(frame, y, frame.sole_reader(y), filter.constant() != nullptr);
-  Ports inputs = {frame.get(x, order), map.scaled(frame, filter, filter_order(y.rank()))};
-  if (map.shifts()) inputs.push_back(frame.emit.constant(map.shift()));
+  const ChannelMap map(translator, y, translator.sole_reader(y), filter.constant() != nullptr);
+  Ports inputs = {translator.get(x, order), map.scaled(translator, filter, filter_order(y.rank()))};
+  if (map.shifts()) inputs.push_back(translator.emit.constant(map.shift()));
   Attributes attributes = window_attributes(op.window, x.shape(), kernel_of(filter));
   attributes.insert(attributes.end(), {{"dilations", op.window.dilations}, {"group", op.groups}});
-  const Port result = frame.emit("Conv", inputs, attributes);
-  frame.set(y, result, order);
-  map.set_results(frame, result, order);
+  const Port result = translator.emit("Conv", inputs, attributes);
+  translator.set(y, result, order);
+  map.set_results(translator, result, order);
 }
 
 // The requested size says how much of the full gradient to cut off, or how many zeros to add at its end.
-void convolve_transposed(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+void convolve_transposed(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   const ir::Conv& op = node.op.get<ir::ConvTranspose>().forward;
   const ir::Window& window = op.window;
   const Value dy = node.inputs[0], filter = node.inputs[1], x = node.result();
   const Order order = channels_first(x.rank());
   const Shape kernel = kernel_of(filter);
   const int axes = x.rank() - 2;
-  Ports inputs = {frame.get(dy, order), frame.get(filter, filter_order(x.rank()))};
+  Ports inputs = {translator.get(dy, order), translator.get(filter, filter_order(x.rank()))};
   Attributes attributes = {
       {"strides", window.strides}, {"dilations", window.dilations}, {"group", op.groups}};
 
@@ -166,7 +167,7 @@ void convolve_transposed(Frame& frame, const ir::Node& node) {
     }
     attributes.insert(attributes.end(),
                       {{"kernel_shape", kernel}, {"pads", pads}, {"output_padding", extra}});
-    const ChannelMap map(frame, x, frame.sole_reader(x), filter.constant() && op.groups == 1);
+    const ChannelMap map(translator, x, translator.sole_reader(x), filter.constant() && op.groups == 1);
     if (map.scales()) {
       inputs[1] = emit.constant(evaluate([&] {
         const Value factors = ir::expand_dims(ir::constant(map.scale()), 1);
@@ -175,40 +176,42 @@ void convolve_transposed(Frame& frame, const ir::Node& node) {
     }
     if (map.shifts()) inputs.push_back(emit.constant(map.shift()));
     const Port result = emit("ConvTranspose", inputs, attributes);
-    frame.set(x, result, order);
-    return map.set_results(frame, result, order);
+    translator.set(x, result, order);
+    return map.set_results(translator, result, order);
   }
 
   const Port full = emit("ConvTranspose", inputs, attributes);
   const Shape spatial(order.begin() + 2, order.end());
   Shape places = spatial;
   for (int64_t& place : places) ++place;
-  const Port wanted = frame.pick(node.inputs[2], spatial);
+  const Port wanted = translator.pick(node.inputs[2], spatial);
   const Port excess = emit("Sub", {emit.pick(emit("Shape", {full}), places), wanted});
   const Port before = window.same ? emit("Div", {emit("Max", {excess, emit.integer(0)}), emit.integer(2)})
                                   : emit.integers(window.pad_before);
   const Port missing = emit("Max", {emit("Sub", {before, excess}), emit.integer(0)});
   const Port padded = emit("Pad", {full, emit.join({emit.integers(Shape(axes + 4)), missing})});
-  frame.set(x, emit("Slice", {padded, before, emit("Add", {before, wanted}), emit.integers(places)}), order);
+  translator.set(x, emit("Slice", {padded, before, emit("Add", {before, wanted}), emit.integers(places)}),
+                 order);
 }
 
-void pool(Frame& frame, const ir::Node& node) {
+void pool(Translator& translator, const ir::Node& node) {
   const auto& op = node.op.get<ir::Pool>();
   const Value x = node.inputs[0];
   const Order order = channels_first(x.rank());
-  const Port y = frame.emit(op.fn == ir::ReduceFn::Max ? "MaxPool" : "AveragePool", {frame.get(x, order)},
-                            window_attributes(op.window, x.shape(), op.size));
-  frame.set(node.result(), y, order);
+  const Port y =
+      translator.emit(op.fn == ir::ReduceFn::Max ? "MaxPool" : "AveragePool", {translator.get(x, order)},
+                      window_attributes(op.window, x.shape(), op.size));
+  translator.set(node.result(), y, order);
 }
 
 // Rewriting has left Nearest only where it repeats each pixel a whole number of times.
-void resample(Frame& frame, const ir::Node& node) {
+void resample(Translator& translator, const ir::Node& node) {
   constexpr const char* kGrids[] = {"asymmetric", "align_corners", "half_pixel"};
-  Emitter& emit = frame.emit;
+  Emitter& emit = translator.emit;
   const auto& op = node.op.get<ir::Resample>();
   const Value x = node.inputs[0], y = node.result();
   const Order order = channels_first(4);
-  Ports inputs = {frame.get(x, order), {}};
+  Ports inputs = {translator.get(x, order), {}};
   std::vector<float> factors = {1, 1};
   for (const int axis : {1, 2}) {
     if (x.dim(axis) > 0 && y.dim(axis) > 0 && y.dim(axis) % x.dim(axis) == 0)
@@ -218,7 +221,7 @@ void resample(Frame& frame, const ir::Node& node) {
     inputs.push_back(emit.constant(Tensor::vector(factors)));
   } else {
     const Port kept = emit.pick(emit("Shape", {inputs[0]}), {0, 1});
-    inputs.insert(inputs.end(), {{}, emit.join({kept, frame.get(node.inputs[1])})});
+    inputs.insert(inputs.end(), {{}, emit.join({kept, translator.get(node.inputs[1])})});
   }
   const Attributes attributes =
       op.method == ir::Resample::Method::Nearest
@@ -227,47 +230,47 @@ void resample(Frame& frame, const ir::Node& node) {
                        {"coordinate_transformation_mode", kGrids[0]}}
           : Attributes{{"mode", "linear"},
                        {"coordinate_transformation_mode", kGrids[static_cast<int>(op.grid)]}};
-  frame.set(y, emit("Resize", inputs, attributes), order);
+  translator.set(y, emit("Resize", inputs, attributes), order);
 }
 
-void softmax(Frame& frame, const ir::Node& node) {
-  const Order order = frame.order_of(node.inputs[0]);
-  const Port y = frame.emit(is_composite(node, ir::CompositeFn::Softmax) ? "Softmax" : "LogSoftmax",
-                            {frame.get(node.inputs[0], order)}, {{"axis", inverse(order).back()}});
-  frame.set(node.result(), y, order);
+void softmax(Translator& translator, const ir::Node& node) {
+  const Order order = translator.order_of(node.inputs[0]);
+  const Port y = translator.emit(is_composite(node, ir::CompositeFn::Softmax) ? "Softmax" : "LogSoftmax",
+                                 {translator.get(node.inputs[0], order)}, {{"axis", inverse(order).back()}});
+  translator.set(node.result(), y, order);
 }
 
 }  // namespace
 
 // Where no convolution comes before it. Runtimes keep their blocked layouts across this op, but not across
 // a Mul and an Add.
-bool translate_normalization(Frame& frame, const ir::Node& node) {
+bool translate_normalization(Translator& translator, const ir::Node& node) {
   for (const auto& [x, factors] : operands_of(node.result(), BinaryFn::Mul)) {
     const Order order = channels_first(x.rank());
-    if (x.rank() < 3 || frame.order_of(x) != order || x.dtype() != DType::F32 || !factors.constant())
+    if (x.rank() < 3 || translator.order_of(x) != order || x.dtype() != DType::F32 || !factors.constant())
       continue;
-    const ChannelMap map(frame, x, &node, true);
+    const ChannelMap map(translator, x, &node, true);
     if (!map.shifts() || factors.constant()->size() == 1) continue;
-    Emitter& emit = frame.emit;
+    Emitter& emit = translator.emit;
     const auto filled = [&](float value) {
       return emit.constant(Tensor::vector(std::vector(x.dim(-1), value)));
     };
-    const Ports inputs = {frame.get(x, order), emit.constant(map.scale()), emit.constant(map.shift()),
+    const Ports inputs = {translator.get(x, order), emit.constant(map.scale()), emit.constant(map.shift()),
                           filled(0), filled(1)};
-    map.set_results(frame, emit("BatchNormalization", inputs, {{"epsilon", 0.0f}}), order);
+    map.set_results(translator, emit("BatchNormalization", inputs, {{"epsilon", 0.0f}}), order);
     return true;
   }
   return false;
 }
 
-void translate_layer(Frame& frame, const ir::Node& node) {
+void translate_layer(Translator& translator, const ir::Node& node) {
   switch (node.kind()) {
-    case Kind::MatMul: return matmul(frame, node);
-    case Kind::Conv: return convolve(frame, node);
-    case Kind::ConvTranspose: return convolve_transposed(frame, node);
-    case Kind::Pool: return pool(frame, node);
-    case Kind::Resample: return resample(frame, node);
-    case Kind::Composite: return softmax(frame, node);
+    case Kind::MatMul: return matmul(translator, node);
+    case Kind::Conv: return convolve(translator, node);
+    case Kind::ConvTranspose: return convolve_transposed(translator, node);
+    case Kind::Pool: return pool(translator, node);
+    case Kind::Resample: return resample(translator, node);
+    case Kind::Composite: return softmax(translator, node);
     case Kind::Dilate: unsupported("the size of its filter is not known before the run");
     default: unsupported("ONNX has no operator for this gradient");
   }

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "export/message.h"
+#include "io/message_writer.h"
 
 // Field numbers are those of onnx.proto.
 
@@ -22,8 +22,8 @@ constexpr size_t kSmallestExternal = 1024;
 // A runtime can then map each weight.
 constexpr int64_t kExternalAlignment = 4096;
 
-Message attribute_named(std::string_view name, AttributeType type) {
-  return std::move(Message().text(1, name).integer(20, type));
+io::MessageWriter attribute_named(std::string_view name, AttributeType type) {
+  return std::move(io::MessageWriter().text(1, name).integer(20, type));
 }
 
 int ir_version(int opset) { return opset <= 14 ? 7 : opset <= 18 ? 8 : opset <= 20 ? 9 : 10; }
@@ -57,15 +57,15 @@ class Encoder {
     }
   }
 
-  const Message& data() const { return data_; }
+  const io::MessageWriter& data() const { return data_; }
 
-  Message encode() {
-    Message main = graph(model_.graph);
+  io::MessageWriter encode() {
+    io::MessageWriter main = graph(model_.graph);
     for (const Initializer& initializer : model_.initializers) main.nested(5, tensor(initializer));
-    Message model;
+    io::MessageWriter model;
     model.integer(1, ir_version(model_.opset)).text(2, "thaw").text(3, THAW_VERSION).nested(7, main);
-    model.nested(8, Message().text(1, "").integer(2, model_.opset));
-    if (uses_ml_) model.nested(8, Message().text(1, kMlDomain).integer(2, kMlOpset));
+    model.nested(8, io::MessageWriter().text(1, "").integer(2, model_.opset));
+    if (uses_ml_) model.nested(8, io::MessageWriter().text(1, kMlDomain).integer(2, kMlOpset));
     return model;
   }
 
@@ -80,13 +80,13 @@ class Encoder {
     return name;
   }
 
-  Message declaration(const Declaration& declared) {
-    Message tensor_type, type;
+  io::MessageWriter declaration(const Declaration& declared) {
+    io::MessageWriter tensor_type, type;
     tensor_type.integer(1, type_code(declared.port.dtype));
     if (declared.shape) {
-      Message shape;
+      io::MessageWriter shape;
       for (const int64_t size : *declared.shape) {
-        Message dimension;
+        io::MessageWriter dimension;
         if (size >= 0) dimension.integer(1, size);
         if (size < kUnknown) dimension.text(2, fmt::format("size_{}", kUnknown - size));
         shape.nested(1, dimension);
@@ -94,17 +94,17 @@ class Encoder {
       tensor_type.nested(2, shape);
     }
     type.nested(1, tensor_type);
-    if (declared.port.is_sequence) type = Message().nested(4, Message().nested(1, type));
-    return std::move(Message().text(1, name(declared.port)).nested(2, type));
+    if (declared.port.is_sequence) type = io::MessageWriter().nested(4, io::MessageWriter().nested(1, type));
+    return std::move(io::MessageWriter().text(1, name(declared.port)).nested(2, type));
   }
 
-  Message node(const Node& source) {
-    Message node;
+  io::MessageWriter node(const Node& source) {
+    io::MessageWriter node;
     for (const Port input : source.inputs) node.text(1, input ? name(input) : "");
     for (const Port output : source.outputs) node.text(2, name(output));
     node.text(3, name(source.outputs[0])).text(4, source.op);
     for (const Attribute& attribute : source.attributes) {
-      Message encoded;
+      io::MessageWriter encoded;
       encoded.append(attribute.encoded);
       node.nested(5, attribute.graph ? encoded.nested(6, graph(*attribute.graph)) : encoded);
     }
@@ -115,8 +115,8 @@ class Encoder {
     return node;
   }
 
-  Message graph(const Graph& source) {
-    Message graph;
+  io::MessageWriter graph(const Graph& source) {
+    io::MessageWriter graph;
     const int number = graph_count_++;
     for (const Node& one : source.nodes) graph.nested(1, node(one));
     graph.text(2, number == 0 ? "main" : fmt::format("region_{}", number));
@@ -125,9 +125,9 @@ class Encoder {
     return graph;
   }
 
-  Message tensor(const Initializer& initializer) {
+  io::MessageWriter tensor(const Initializer& initializer) {
     const Tensor& value = initializer.value;
-    Message tensor;
+    io::MessageWriter tensor;
     for (const int64_t size : value.shape()) tensor.integer(1, size);
     tensor.integer(2, type_code(value.dtype())).text(8, name(initializer.port));
     if (value.dtype() == DType::String) {
@@ -136,9 +136,9 @@ class Encoder {
       tensor.elements(9, value);
     } else {
       data_.append(std::string(round_up(data_.size(), kExternalAlignment) - data_.size(), '\0'));
-      tensor.nested(13, Message().text(1, "location").text(2, data_file_));
-      tensor.nested(13, Message().text(1, "offset").text(2, std::to_string(data_.size())));
-      tensor.nested(13, Message().text(1, "length").text(2, std::to_string(value.byte_size())));
+      tensor.nested(13, io::MessageWriter().text(1, "location").text(2, data_file_));
+      tensor.nested(13, io::MessageWriter().text(1, "offset").text(2, std::to_string(data_.size())));
+      tensor.nested(13, io::MessageWriter().text(1, "length").text(2, std::to_string(value.byte_size())));
       tensor.integer(14, 1);
       data_.append(value);
     }
@@ -147,7 +147,7 @@ class Encoder {
 
   const Model& model_;
   std::string data_file_;
-  Message data_;
+  io::MessageWriter data_;
   std::vector<std::string> names_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> serials_;
@@ -167,13 +167,13 @@ Attribute::Attribute(std::string_view name, const char* text)
     : encoded(attribute_named(name, kString).text(4, text).to_string()) {}
 
 Attribute::Attribute(std::string_view name, const Shape& integers) {
-  Message message = attribute_named(name, kInts);
+  io::MessageWriter message = attribute_named(name, kInts);
   for (const int64_t integer : integers) message.integer(8, integer);
   encoded = message.to_string();
 }
 
 Attribute::Attribute(std::string_view name, std::span<const std::string> texts) {
-  Message message = attribute_named(name, kStrings);
+  io::MessageWriter message = attribute_named(name, kStrings);
   for (const std::string& text : texts) message.text(9, text);
   encoded = message.to_string();
 }
@@ -196,14 +196,15 @@ int64_t prune(Model& model) {
 }
 
 std::string save(const Model& model, const std::string& path, bool external_data) {
-  formats::AtomicFile file(path);
-  Message message = external_data ? Message() : Encoder(model, "").encode();
-  std::optional<formats::AtomicFile> data_file;
+  io::AtomicFile file(path);
+  io::MessageWriter message = external_data ? io::MessageWriter() : Encoder(model, "").encode();
+  std::optional<io::AtomicFile> data_file;
   const std::string data_path = path + ".data";
-  if (external_data || message.size() > Message::kMaxSize) {
+  if (external_data || message.size() > io::MessageWriter::kMaxSize) {
     Encoder encoder(model, std::filesystem::path(data_path).filename());
     message = encoder.encode();
-    if (message.size() > Message::kMaxSize) unsupported("even without its weights, the model is over 2 GB");
+    if (message.size() > io::MessageWriter::kMaxSize)
+      unsupported("even without its weights, the model is over 2 GB");
     if (encoder.data().size() > 0) encoder.data().write_to(data_file.emplace(data_path), data_path);
   }
   message.write_to(file, path);

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "export/onnx/frame.h"
+#include "export/onnx/translator.h"
 #include "export/rewrite/rewrites.h"
 #include "ir/build.h"
 
@@ -88,24 +88,25 @@ Order long_axes_as_held(const Sizes& dims, const Order& order) {
   return places;
 }
 
-void reshape(Frame& frame, const ir::Node& node) {
+void reshape(Translator& translator, const ir::Node& node) {
   const Value x = node.inputs[0], y = node.result();
-  const Sizes &from = frame.dims(x), &to = frame.dims(y);
-  const Order held = frame.order_of(x);
+  const Sizes &from = translator.dims(x), &to = translator.dims(y);
+  const Order held = translator.order_of(x);
   // A 1-D convolution is a 2-D one between two such reshapes, and stays channels-first.
   if (without_ones(from) == without_ones(to) && !std::ranges::is_sorted(held)) {
     for (const Order& order : {channels_first(y.rank()), natural_order(y.rank())}) {
       if (long_axes_as_held(from, held) != long_axes_as_held(to, order)) continue;
-      const Port same = frame.change_unit_axes(frame.get(x, held), permuted(from, held), permuted(to, order));
-      return frame.set(y, same, order);
+      const Port same =
+          translator.change_unit_axes(translator.get(x, held), permuted(from, held), permuted(to, order));
+      return translator.set(y, same, order);
     }
   }
-  const Port source = frame.get(x);
-  if (const Port same = frame.change_unit_axes(source, from, to)) return frame.set(y, same);
+  const Port source = translator.get(x);
+  if (const Port same = translator.change_unit_axes(source, from, to)) return translator.set(y, same);
   const std::optional<Shape> shape =
       follows_from_sizes(node.inputs[1]) ? constant_shape(from, to) : std::nullopt;
-  frame.set(y, shape ? frame.emit("Reshape", {source, frame.emit.integers(*shape)})
-                     : reshape_at_run_time(frame.emit, source, frame.get(node.inputs[1])));
+  translator.set(y, shape ? translator.emit("Reshape", {source, translator.emit.integers(*shape)})
+                          : reshape_at_run_time(translator.emit, source, translator.get(node.inputs[1])));
 }
 
 bool is_evidently_inside(std::optional<int64_t> start, int64_t size, int64_t step, int64_t limit) {
@@ -122,10 +123,10 @@ void expect_slice_inside(Emitter& emit, Port result, const Shape& axes, Port sta
   emit.expect(emit("And", {is_whole, starts_inside}), 1, "the slice lies outside the tensor");
 }
 
-void slice(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+void slice(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   const Value x = node.inputs[0];
-  const Order order = frame.order_of(x);
+  const Order order = translator.order_of(x);
   const Shape& all_steps = node.op.get<ir::Slice>().steps;
   const auto known_starts = ir::known_elements(node.inputs[1]);
   Shape cut, places, steps, known_ends;
@@ -134,7 +135,7 @@ void slice(Frame& frame, const ir::Node& node) {
     const int axis = order[place];
     const std::optional<int64_t> start = known_starts[axis];
     const int64_t size = node.types[0].shape[axis], step = all_steps[axis];
-    if (step == 1 && start == 0 && frame.dims(node.result())[axis] == frame.dims(x)[axis]) continue;
+    if (step == 1 && start == 0 && translator.dims(node.result())[axis] == translator.dims(x)[axis]) continue;
     cut.push_back(axis);
     places.push_back(place);
     steps.push_back(step);
@@ -143,12 +144,12 @@ void slice(Frame& frame, const ir::Node& node) {
     if (start && size != kUnknown)
       known_ends.push_back(*start + size * step < 0 ? INT64_MIN : *start + size * step);
   }
-  if (cut.empty()) return frame.set(node.result(), frame.get(x, order), order);
+  if (cut.empty()) return translator.set(node.result(), translator.get(x, order), order);
 
-  const Port starts = frame.pick(node.inputs[1], cut);
+  const Port starts = translator.pick(node.inputs[1], cut);
   Port ends = emit.integers(known_ends);
   if (known_ends.size() < cut.size()) {
-    const Port sizes = frame.pick(node.inputs[2], cut);
+    const Port sizes = translator.pick(node.inputs[2], cut);
     const bool has_steps = std::ranges::count(steps, 1) < std::ssize(steps);
     ends = emit("Add", {starts, has_steps ? emit("Mul", {sizes, emit.integers(steps)}) : sizes});
     if (std::ranges::min(steps) < 0) {
@@ -157,21 +158,21 @@ void slice(Frame& frame, const ir::Node& node) {
       ends = emit("Where", {runs_off, emit.integer(INT64_MIN), ends});
     }
   }
-  const Ports inputs = {frame.get(x, order), starts, ends, emit.integers(places), emit.integers(steps)};
+  const Ports inputs = {translator.get(x, order), starts, ends, emit.integers(places), emit.integers(steps)};
   const Port result = emit("Slice", inputs);
-  if (!is_inside) expect_slice_inside(emit, result, places, starts, frame.pick(node.inputs[2], cut));
-  frame.set(node.result(), result, order);
+  if (!is_inside) expect_slice_inside(emit, result, places, starts, translator.pick(node.inputs[2], cut));
+  translator.set(node.result(), result, order);
 }
 
 // ONNX's Expand also stretches a size of 1 in the shape to that of the tensor.
-Port broadcast(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const Port shape = frame.get(node.inputs[1]);
+Port broadcast(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const Port shape = translator.get(node.inputs[1]);
   // ONNX Runtime takes a known stretch from 1 to 0 for none at all.
   if (std::ranges::count(node.types[0].shape, 0) > 0)
     return emit("Expand", {emit.scalar(node.types[0].dtype, 0), shape});
-  const Port result = emit("Expand", {frame.get(node.inputs[0]), shape});
-  const Sizes &from = frame.dims(node.inputs[0]), &to = frame.dims(node.result());
+  const Port result = emit("Expand", {translator.get(node.inputs[0]), shape});
+  const Sizes &from = translator.dims(node.inputs[0]), &to = translator.dims(node.result());
   const auto fits = [](Size size, Size wanted) {
     return size == Size{1} || size == wanted || (wanted.is_known() && wanted.value != 1);
   };
@@ -181,34 +182,34 @@ Port broadcast(Frame& frame, const ir::Node& node) {
   return result;
 }
 
-void concat(Frame& frame, const ir::Node& node) {
+void concat(Translator& translator, const ir::Node& node) {
   Order order = natural_order(node.types[0].rank());
   for (const Value part : node.inputs) {
-    if (std::ranges::is_sorted(order)) order = frame.order_of(part);
+    if (std::ranges::is_sorted(order)) order = translator.order_of(part);
   }
   Ports parts;
-  for (const Value part : node.inputs) parts.push_back(frame.get(part, order));
+  for (const Value part : node.inputs) parts.push_back(translator.get(part, order));
   const int axis = inverse(order)[node.op.get<ir::Concat>().axis];
-  frame.set(node.result(), frame.emit("Concat", parts, {{"axis", axis}}), order);
+  translator.set(node.result(), translator.emit("Concat", parts, {{"axis", axis}}), order);
 }
 
-void pad(Frame& frame, const ir::Node& node) {
-  const Order order = frame.order_of(node.inputs[0]);
+void pad(Translator& translator, const ir::Node& node) {
+  const Order order = translator.order_of(node.inputs[0]);
   Shape positions;
   for (const int side : {0, 1}) {
     for (const int axis : order) positions.push_back(2 * axis + side);
   }
-  const Port x = frame.get(node.inputs[0], order), pads = frame.pick(node.inputs[1], positions);
+  const Port x = translator.get(node.inputs[0], order), pads = translator.pick(node.inputs[1], positions);
   const Port padded = node.op.get<ir::Pad>().mode == ir::Pad::Mode::Reflect
-                          ? frame.emit("Pad", {x, pads}, {{"mode", "reflect"}})
-                          : frame.emit("Pad", {x, pads, frame.get(node.inputs[2])});
-  frame.set(node.result(), padded, order);
+                          ? translator.emit("Pad", {x, pads}, {{"mode", "reflect"}})
+                          : translator.emit("Pad", {x, pads, translator.get(node.inputs[2])});
+  translator.set(node.result(), padded, order);
 }
 
-Port shape_of(Frame& frame, Value x) {
-  const Order order = frame.order_of(x);
-  const Port shape = frame.emit("Shape", {frame.get(x, order)});
-  return std::ranges::is_sorted(order) ? shape : frame.emit.pick(shape, to_shape(inverse(order)));
+Port shape_of(Translator& translator, Value x) {
+  const Order order = translator.order_of(x);
+  const Port shape = translator.emit("Shape", {translator.get(x, order)});
+  return std::ranges::is_sorted(order) ? shape : translator.emit.pick(shape, to_shape(inverse(order)));
 }
 
 // The order that remains when some axes, which are ascending, are taken away.
@@ -228,20 +229,20 @@ Port reduction(Emitter& emit, std::string_view op, Port x, const Shape& axes, bo
   return emit(op, {x}, {{"axes", axes}, keep});
 }
 
-void reduce(Frame& frame, const ir::Node& node) {
+void reduce(Translator& translator, const ir::Node& node) {
   constexpr const char* kOps[] = {"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax", "ReduceMean"};
-  Emitter& emit = frame.emit;
+  Emitter& emit = translator.emit;
   const auto& op = node.op.get<ir::Reduce>();
-  const Order order = frame.order_of(node.inputs[0]);
-  const Port x = frame.get(node.inputs[0], order);
+  const Order order = translator.order_of(node.inputs[0]);
+  const Port x = translator.get(node.inputs[0], order);
   Shape axes = to_shape(permuted(inverse(order), op.axes));
   std::ranges::sort(axes);
 
   Port y;
   if (op.fn == ReduceFn::Mean && order == channels_first(4) && axes == Shape{2, 3} && x.dtype != DType::F64) {
     y = emit("GlobalAveragePool", {x});
-    const Sizes& dims = frame.dims(node.inputs[0]);
-    if (!op.keep_dims) y = frame.change_unit_axes(y, {dims[0], dims[3], {1}, {1}}, {dims[0], dims[3]});
+    const Sizes& dims = translator.dims(node.inputs[0]);
+    if (!op.keep_dims) y = translator.change_unit_axes(y, {dims[0], dims[3], {1}, {1}}, {dims[0], dims[3]});
   } else if (op.fn == ReduceFn::Sum && x.dtype == DType::I32) {
     // The cast wraps around as TensorFlow's sum does.
     y = emit.cast(reduction(emit, "ReduceSum", emit.cast(x, DType::I64), axes, op.keep_dims), x.dtype);
@@ -254,59 +255,60 @@ void reduce(Frame& frame, const ir::Node& node) {
     const Port has_nan = emit.cast(reduction(emit, "ReduceMax", marks, axes, op.keep_dims), DType::Bool);
     y = emit("Where", {has_nan, emit.scalar(x.dtype, NAN), y});
   }
-  frame.set(node.result(), y, op.keep_dims ? order : without_axes(order, op.axes));
+  translator.set(node.result(), y, op.keep_dims ? order : without_axes(order, op.axes));
 }
 
-void arg_reduce(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+void arg_reduce(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   const auto& op = node.op.get<ir::ArgReduce>();
-  const Order order = frame.order_of(node.inputs[0]);
-  Port x = frame.get(node.inputs[0], order);
+  const Order order = translator.order_of(node.inputs[0]);
+  Port x = translator.get(node.inputs[0], order);
   // In TensorFlow a NaN never wins.
   if (is_float(x.dtype))
     x = emit("Where", {emit("IsNaN", {x}), emit.scalar(x.dtype, op.largest ? -INFINITY : INFINITY), x});
   const Port y =
       emit(op.largest ? "ArgMax" : "ArgMin", {x}, {{"axis", inverse(order)[op.axis]}, {"keepdims", 0}});
-  frame.set(node.result(), y, without_axes(order, {op.axis}));
+  translator.set(node.result(), y, without_axes(order, {op.axis}));
 }
 
-void gather(Frame& frame, const ir::Node& node) {
+void gather(Translator& translator, const ir::Node& node) {
   const Value x = node.inputs[0], positions = node.inputs[1];
   const int axis = node.op.get<ir::Gather>().axis;
   const Order order =
-      positions.rank() <= 1 && x.dtype() != DType::String ? frame.order_of(x) : natural_order(x.rank());
-  const Port y =
-      frame.emit("Gather", {frame.get(x, order), frame.get(positions)}, {{"axis", inverse(order)[axis]}});
-  frame.set(node.result(), y,
-            positions.rank() == 1   ? order
-            : positions.rank() == 0 ? without_axes(order, {axis})
-                                    : Order());
+      positions.rank() <= 1 && x.dtype() != DType::String ? translator.order_of(x) : natural_order(x.rank());
+  const Port y = translator.emit("Gather", {translator.get(x, order), translator.get(positions)},
+                                 {{"axis", inverse(order)[axis]}});
+  translator.set(node.result(), y,
+                 positions.rank() == 1   ? order
+                 : positions.rank() == 0 ? without_axes(order, {axis})
+                                         : Order());
 }
 
 // Rewriting has left only the rows of a matrix, with updates[n, width] and positions[n, 1]. Runtimes apply
 // ScatterElements in order, whereas ScatterND lets two updates of one row race.
-Port scatter(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
+Port scatter(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
   Attributes attributes = {{"axis", 0}};
   if (const std::optional<ir::BinaryFn> fn = node.op.get<ir::Scatter>().combine) {
-    frame.require_opset(scatter_opset(*fn));
+    translator.require_opset(scatter_opset(*fn));
     attributes.emplace_back("reduction", std::string(name_of(*fn)).c_str());
   }
-  const Port updates = frame.get(node.inputs[2]);
-  const Port positions = emit("Expand", {frame.get(node.inputs[1]), emit("Shape", {updates})});
-  return emit("ScatterElements", {frame.get(node.inputs[0]), positions, updates}, attributes);
+  const Port updates = translator.get(node.inputs[2]);
+  const Port positions = emit("Expand", {translator.get(node.inputs[1]), emit("Shape", {updates})});
+  return emit("ScatterElements", {translator.get(node.inputs[0]), positions, updates}, attributes);
 }
 
 // The ops that want their operands in the natural order.
-Ports in_natural_order(Frame& frame, const ir::Node& node) {
-  Emitter& emit = frame.emit;
-  const Port x = frame.get(node.inputs[0]);
+Ports in_natural_order(Translator& translator, const ir::Node& node) {
+  Emitter& emit = translator.emit;
+  const Port x = translator.get(node.inputs[0]);
   const Port position = {.dtype = DType::I64};
   switch (node.kind()) {
     case Kind::Iota: return {emit("Range", {emit.integer(0), x, emit.integer(1)})};
-    case Kind::Broadcast: return {broadcast(frame, node)};
-    case Kind::GatherNd: return {emit("GatherND", {x, emit.cast(frame.get(node.inputs[1]), DType::I64)})};
-    case Kind::Scatter: return {scatter(frame, node)};
+    case Kind::Broadcast: return {broadcast(translator, node)};
+    case Kind::GatherNd:
+      return {emit("GatherND", {x, emit.cast(translator.get(node.inputs[1]), DType::I64)})};
+    case Kind::Scatter: return {scatter(translator, node)};
     case Kind::NonZero: return {emit("Transpose", {emit("NonZero", {x})}, {{"perm", Shape{1, 0}}})};
     case Kind::Cumulative: {
       const auto& op = node.op.get<ir::Cumulative>();
@@ -315,7 +317,7 @@ Ports in_natural_order(Frame& frame, const ir::Node& node) {
     }
     case Kind::Sort: {
       const Attribute largest = {"largest", node.op.get<ir::Sort>().descending};
-      return emit.add("TopK", {x, frame.pick(node.inputs[1], {0})}, {largest}, {x, position});
+      return emit.add("TopK", {x, translator.pick(node.inputs[1], {0})}, {largest}, {x, position});
     }
     case Kind::Unique: {
       Attributes attributes = {{"sorted", 0}};
@@ -329,7 +331,7 @@ Ports in_natural_order(Frame& frame, const ir::Node& node) {
 
 }  // namespace
 
-Port Frame::change_unit_axes(Port x, Sizes from, const Sizes& to) {
+Port Translator::change_unit_axes(Port x, Sizes from, const Sizes& to) {
   if (without_ones(from) != without_ones(to)) return {};
   // Two values may share a port, and yet have other symbols for its sizes.
   const auto earlier = unchanged_.find(x.id);
@@ -340,24 +342,25 @@ Port Frame::change_unit_axes(Port x, Sizes from, const Sizes& to) {
   return y;
 }
 
-void translate_movement(Frame& frame, const ir::Node& node) {
+void translate_movement(Translator& translator, const ir::Node& node) {
   const Value x = node.inputs[0];
   switch (node.kind()) {
-    case Kind::ShapeOf: return frame.set(node.result(), shape_of(frame, x));
-    case Kind::Reshape: return reshape(frame, node);
-    case Kind::Slice: return slice(frame, node);
-    case Kind::Concat: return concat(frame, node);
-    case Kind::Pad: return pad(frame, node);
-    case Kind::Gather: return gather(frame, node);
-    case Kind::Reduce: return reduce(frame, node);
+    case Kind::ShapeOf: return translator.set(node.result(), shape_of(translator, x));
+    case Kind::Reshape: return reshape(translator, node);
+    case Kind::Slice: return slice(translator, node);
+    case Kind::Concat: return concat(translator, node);
+    case Kind::Pad: return pad(translator, node);
+    case Kind::Gather: return gather(translator, node);
+    case Kind::Reduce: return reduce(translator, node);
     case Kind::Transpose: {
-      const Order held = frame.order_of(x);
+      const Order held = translator.order_of(x);
       const Order order = permuted(inverse(node.op.get<ir::Transpose>().permutation), held);
-      return frame.set(node.result(), frame.get(x, held), order);
+      return translator.set(node.result(), translator.get(x, held), order);
     }
-    case Kind::ArgReduce: return arg_reduce(frame, node);
+    case Kind::ArgReduce: return arg_reduce(translator, node);
     default:
-      for (int i = 0; const Port result : in_natural_order(frame, node)) frame.set(node.result(i++), result);
+      for (int i = 0; const Port result : in_natural_order(translator, node))
+        translator.set(node.result(i++), result);
   }
 }
 

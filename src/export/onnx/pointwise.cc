@@ -2,7 +2,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "export/onnx/frame.h"
+#include "export/onnx/translator.h"
 #include "export/rewrite/rewrites.h"
 
 namespace thaw::onnx {
@@ -18,9 +18,9 @@ constexpr int kStringEqualOpset = 19;
 constexpr int kStringConcatOpset = 20;
 
 // That of the first operand that is not broadcast.
-Order working_order(const Frame& frame, const ir::Node& node) {
+Order working_order(const Translator& translator, const ir::Node& node) {
   for (const Value input : node.inputs) {
-    const Order order = frame.order_of(input);
+    const Order order = translator.order_of(input);
     if (input.shape() == node.types[0].shape && !std::ranges::is_sorted(order)) return order;
   }
   return natural_order(node.types[0].rank());
@@ -35,15 +35,15 @@ Value operand_beside(Value result, BinaryFn fn, double number) {
 }
 
 // Runtimes fuse these into the convolution before them, which they do not do for Max, Min and Where.
-Port activation(Frame& frame, const ir::Node& node, const Order& order) {
-  Emitter& emit = frame.emit;
+Port activation(Translator& translator, const ir::Node& node, const Order& order) {
+  Emitter& emit = translator.emit;
   const Value y = node.result();
   if (y.dtype() != DType::F32 && y.dtype() != DType::F16) return {};
-  if (const Value x = operand_beside(y, BinaryFn::Max, 0)) return emit("Relu", {frame.get(x, order)});
+  if (const Value x = operand_beside(y, BinaryFn::Max, 0)) return emit("Relu", {translator.get(x, order)});
   for (const auto& [floored, high] : operands_of(y, BinaryFn::Min)) {
     for (const auto& [x, low] : operands_of(floored, BinaryFn::Max)) {
       if (number_in(low) && number_in(low) <= number_in(high))
-        return emit("Clip", {frame.get(x, order), frame.get(low), frame.get(high)});
+        return emit("Clip", {translator.get(x, order), translator.get(low), translator.get(high)});
     }
   }
   const auto* test = node.kind() == Kind::Select ? node.inputs[0].node->op.get_if<ir::Compare>() : nullptr;
@@ -52,14 +52,14 @@ Port activation(Frame& frame, const ir::Node& node, const Order& order) {
   if (test->fn == CompareFn::Greater && node.inputs[1] == x) {
     for (const auto& [same, slope] : operands_of(node.inputs[2], BinaryFn::Mul)) {
       if (const auto alpha = number_in(slope); alpha && same == x)
-        return emit("LeakyRelu", {frame.get(x, order)}, {{"alpha", static_cast<float>(*alpha)}});
+        return emit("LeakyRelu", {translator.get(x, order)}, {{"alpha", static_cast<float>(*alpha)}});
     }
   }
   if (test->fn == CompareFn::Less && node.inputs[2] == x) {
     const Value power = operand_beside(node.inputs[1], BinaryFn::Sub, 1);
     const Value exponent = power ? operand_of(power, UnaryFn::Exp) : Value();
     if (exponent && operand_beside(exponent, BinaryFn::Min, 0) == x)
-      return emit("Elu", {frame.get(x, order)});
+      return emit("Elu", {translator.get(x, order)});
   }
   return {};
 }
@@ -72,15 +72,15 @@ Port unary(Emitter& emit, UnaryFn fn, Port x) {
   return emit(op, {x});
 }
 
-Port binary(Frame& frame, BinaryFn fn, const Ports& in) {
-  Emitter& emit = frame.emit;
+Port binary(Translator& translator, BinaryFn fn, const Ports& in) {
+  Emitter& emit = translator.emit;
   const auto logical = [&](const std::string& op) {
     if (in[0].dtype == DType::Bool) return emit(op, in);
-    frame.require_opset(kBitwiseOpset);
+    translator.require_opset(kBitwiseOpset);
     return emit("Bitwise" + op, in);
   };
   if (in[0].dtype == DType::String) {
-    frame.require_opset(kStringConcatOpset);
+    translator.require_opset(kStringConcatOpset);
     return emit("StringConcat", in);
   }
   switch (fn) {
@@ -118,14 +118,14 @@ Port with_nearly_neutral(Emitter& emit, const ir::Node& node, Ports in) {
   return {};
 }
 
-Port compare(Frame& frame, CompareFn fn, const Ports& in) {
+Port compare(Translator& translator, CompareFn fn, const Ports& in) {
   constexpr const char* kOps[] = {"Equal", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"};
   if (in[0].dtype == DType::String) {
     if (!is_equality(fn)) unsupported("ONNX cannot order strings");
-    frame.require_opset(kStringEqualOpset);
+    translator.require_opset(kStringEqualOpset);
   }
-  const Port answer = frame.emit(kOps[static_cast<int>(fn)], in);
-  return fn == CompareFn::NotEqual ? frame.emit("Not", {answer}) : answer;
+  const Port answer = translator.emit(kOps[static_cast<int>(fn)], in);
+  return fn == CompareFn::NotEqual ? translator.emit("Not", {answer}) : answer;
 }
 
 Port cast(Emitter& emit, Port x, DType dtype) {
@@ -134,28 +134,28 @@ Port cast(Emitter& emit, Port x, DType dtype) {
   return emit.cast(x, dtype);
 }
 
-Port pointwise(Frame& frame, const ir::Node& node, const Order& order) {
-  if (const Port fused = activation(frame, node, order)) return fused;
+Port pointwise(Translator& translator, const ir::Node& node, const Order& order) {
+  if (const Port fused = activation(translator, node, order)) return fused;
   Ports in;
-  for (const Value input : node.inputs) in.push_back(frame.get(input, order));
+  for (const Value input : node.inputs) in.push_back(translator.get(input, order));
   switch (node.kind()) {
-    case Kind::Unary: return unary(frame.emit, node.op.get<ir::Unary>().fn, in[0]);
+    case Kind::Unary: return unary(translator.emit, node.op.get<ir::Unary>().fn, in[0]);
     case Kind::Binary:
-      if (const Port exact = with_nearly_neutral(frame.emit, node, in)) return exact;
-      return binary(frame, node.op.get<ir::Binary>().fn, in);
-    case Kind::Compare: return compare(frame, node.op.get<ir::Compare>().fn, in);
-    case Kind::Select: return frame.emit("Where", in);
-    default: return cast(frame.emit, in[0], node.types[0].dtype);
+      if (const Port exact = with_nearly_neutral(translator.emit, node, in)) return exact;
+      return binary(translator, node.op.get<ir::Binary>().fn, in);
+    case Kind::Compare: return compare(translator, node.op.get<ir::Compare>().fn, in);
+    case Kind::Select: return translator.emit("Where", in);
+    default: return cast(translator.emit, in[0], node.types[0].dtype);
   }
 }
 
 }  // namespace
 
-void translate_pointwise(Frame& frame, const ir::Node& node) {
+void translate_pointwise(Translator& translator, const ir::Node& node) {
   if (node.kind() == Kind::Bitcast) unsupported("ONNX cannot read or set the bits of a float");
-  if (translate_normalization(frame, node)) return;
-  const Order order = working_order(frame, node);
-  frame.set(node.result(), pointwise(frame, node, order), order);
+  if (translate_normalization(translator, node)) return;
+  const Order order = working_order(translator, node);
+  translator.set(node.result(), pointwise(translator, node, order), order);
 }
 
 }  // namespace thaw::onnx

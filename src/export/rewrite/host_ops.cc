@@ -5,8 +5,8 @@
 
 #include "base/convert.h"
 #include "export/rewrite/rewrites.h"
-#include "host/images.h"
-#include "host/table_search.h"
+#include "host_ops/images.h"
+#include "host_ops/table_search.h"
 
 namespace thaw::onnx {
 namespace {
@@ -121,15 +121,15 @@ Tensor resizing_matrix(const Host& op, const Values& in, int axis, int64_t input
   const Tensor size = Tensor::vector<int64_t>({output, 1});
   const auto setting = [&](int position) { return in[position].constant()->item<int64_t>(); };
   if (op.id.fn == HostFn::ResizeArea)
-    return host::resize_area(identity, size, static_cast<host::PixelGrid>(setting(2)));
+    return host_ops::resize_area(identity, size, static_cast<host_ops::PixelGrid>(setting(2)));
   if (op.id.fn == HostFn::ResizeBicubic)
-    return host::resize_bicubic(identity, size, static_cast<host::PixelGrid>(setting(2)));
+    return host_ops::resize_bicubic(identity, size, static_cast<host_ops::PixelGrid>(setting(2)));
   const auto along_axis = [&](int position, float across) {
     return Tensor::vector<float>(
         {static_cast<float>(to_doubles(*in[position].constant()).at(axis - 1)), across});
   };
-  return host::scale_and_translate(identity, size, along_axis(2, 1), along_axis(3, 0),
-                                   static_cast<host::Filter>(setting(4)), is_set(in[5]));
+  return host_ops::scale_and_translate(identity, size, along_axis(2, 1), along_axis(3, 0),
+                                       static_cast<host_ops::Filter>(setting(4)), is_set(in[5]));
 }
 
 Value resize_axis(const Host& op, const Values& in, Value images, int axis, int64_t output) {
@@ -162,7 +162,7 @@ Values resize(const Node& old, const Values& in) {
   return {resize_axis(op, in, resize_axis(op, in, cast(in[0], DType::F32), 1, result[1]), 2, result[2])};
 }
 
-Values table_find(const host::Table& table, const Values& in) {
+Values table_find(const host_ops::Table& table, const Values& in) {
   const std::vector<Tensor> contents = table.contents();
   const Tensor &keys = contents[0], &values = contents[1];
   const bool has_text = keys.dtype() == DType::String;
@@ -287,7 +287,7 @@ Values matrix_op(const Host& op, const Values& in) {
 
 Values spell_host_op(const Node& old, const Values& inputs) {
   const auto& op = old.op.get<Host>();
-  if (const auto* search = op.run.target<host::TableSearch>()) return table_find(*search->table, inputs);
+  if (const auto* search = op.run.target<host_ops::TableSearch>()) return table_find(*search->table, inputs);
   switch (op.id.fn) {
     case HostFn::NonMaxSuppression: return non_max_suppression(inputs, false);
     case HostFn::PaddedSuppression: return non_max_suppression(inputs, true);

@@ -4,7 +4,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "export/graph_def.h"
+#include "frontends/tensorflow/write/graph_def.h"
 #include "train/tuning/subject.h"
 
 namespace thaw::train::tuning {
@@ -33,10 +33,10 @@ Tensor inference_setting(const TensorSpec& input) {
 }
 
 // The placeholders that the output needs once the given tensors are fed.
-std::vector<TensorSpec> open_inputs(const api::Interface& interface, const import::NodeIndex& index,
-                                    const std::vector<import::Endpoint>& fed, const std::string& output) {
-  const import::Endpoint fetch = interface.find_fetch(output);
-  const std::vector<const formats::NodeDef*> needed = graph_def::nodes_between(index, fed, {&fetch, 1});
+std::vector<TensorSpec> open_inputs(const session::Interface& interface, const tf::NodeIndex& index,
+                                    const std::vector<tf::Endpoint>& fed, const std::string& output) {
+  const tf::Endpoint fetch = interface.find_fetch(output);
+  const std::vector<const tf::NodeDef*> needed = tf::nodes_between(index, fed, {&fetch, 1});
   std::vector<TensorSpec> inputs = interface.inputs_for({output});
   std::erase_if(inputs, [&](const TensorSpec& input) {
     return !std::ranges::binary_search(needed, index.resolve(input.tensor).node);
@@ -66,10 +66,10 @@ TensorSpec examples_among(std::vector<TensorSpec>& open, const std::string& outp
 
 }  // namespace
 
-Call plan_call(const api::Interface& interface, const import::NodeIndex& index, const FineTuning& what,
+Call plan_call(const session::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,
                const std::string& output) {
   Call call{output};
-  std::vector<import::Endpoint> fed;
+  std::vector<tf::Endpoint> fed;
   for (const auto& [name, value] : what.feeds) {
     const TensorSpec input = interface.describe(name);
     call.settings.emplace_back(input, input.dtype && is_plain(value.dtype()) && is_plain(*input.dtype)

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "base/convert.h"
-#include "export/graph_def.h"
-#include "formats/slices.h"
+#include "frontends/tensorflow/files/slices.h"
+#include "frontends/tensorflow/write/graph_def.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 
@@ -20,8 +20,7 @@ Tensor update_of(const Updates& updates, const Tensor& old) {
 
 // A partitioned variable is stored whole, and each of its parts is a slice of that.
 void store(Tensor& whole, const std::string& slice, const Tensor& part) {
-  const formats::Slice all = formats::Slice::whole(whole.shape()),
-                       own = formats::parse_slice_text(slice, whole.shape());
+  const tf::Slice all = tf::Slice::whole(whole.shape()), own = tf::parse_slice_text(slice, whole.shape());
   if (own == all) {
     whole = part;
     return;
@@ -33,44 +32,42 @@ void store(Tensor& whole, const std::string& slice, const Tensor& part) {
   whole = reference::run(*update, {whole, part})[0];
 }
 
-void replace_constants(std::vector<formats::NodeDef>& nodes, const Updates& updates,
+void replace_constants(std::vector<tf::NodeDef>& nodes, const Updates& updates,
                        const std::set<Shape>& shapes) {
-  for (formats::NodeDef& node : nodes) {
-    const formats::LazyTensor* old = float_constant(node);
+  for (tf::NodeDef& node : nodes) {
+    const tf::LazyTensor* old = float_constant(node);
     const Tensor value = old && shapes.contains(old->shape()) ? update_of(updates, old->get()) : Tensor();
-    if (value.defined()) node.attributes = graph_def::constant(node.name, old->type(), value).attributes;
+    if (value.defined()) node.attributes = tf::constant(node.name, old->type(), value).attributes;
   }
 }
 
 // Takes what training fed, and gives the trained output and each evident result that needs no more than that.
-formats::Signature signature_for(const Subject& subject) {
-  const api::Interface& interface = subject.interface();
+tf::Signature signature_for(const Subject& subject) {
+  const session::Interface& interface = subject.interface();
   const auto info_of = [](const TensorSpec& spec) {
     const std::string key =
         spec.tensor.ends_with(":0") ? spec.tensor.substr(0, spec.tensor.size() - 2) : spec.tensor;
-    return formats::TensorInfo{key, spec.tensor, graph_def::stored_type(spec.dtype.value_or(DType::F32)),
-                               spec.shape};
+    return tf::TensorInfo{key, spec.tensor, tf::stored_type(spec.dtype.value_or(DType::F32)), spec.shape};
   };
   const Call& call = subject.call();
-  formats::Signature signature{"serving_default", "tensorflow/serving/predict", {info_of(call.examples)}};
-  std::vector<import::Endpoint> fed{interface.find_feed(call.examples.name)};
+  tf::Signature signature{"serving_default", "tensorflow/serving/predict", {info_of(call.examples)}};
+  std::vector<tf::Endpoint> fed{interface.find_feed(call.examples.name)};
   for (const auto& [input, value] : call.settings) {
     // TensorFlow would insist on a value for any input of the signature, default or not.
     if (!input.optional) signature.inputs.push_back(info_of(input));
     fed.push_back(interface.find_feed(input.name));
   }
 
-  const import::Endpoint trained = interface.find_fetch(subject.output());
+  const tf::Endpoint trained = interface.find_fetch(subject.output());
   signature.outputs.push_back(info_of(interface.describe(subject.output())));
-  const import::NodeIndex& index = subject.importer().index();
-  const std::vector<const formats::NodeDef*> known = graph_def::nodes_between(index, fed, {&trained, 1});
+  const tf::NodeIndex& index = subject.importer().index();
+  const std::vector<const tf::NodeDef*> known = tf::nodes_between(index, fed, {&trained, 1});
   for (const std::string& name : interface.default_fetches()) {
-    const import::Endpoint other = interface.find_fetch(name);
-    const auto is_provided = [&](const formats::NodeDef* node) {
+    const tf::Endpoint other = interface.find_fetch(name);
+    const auto is_provided = [&](const tf::NodeDef* node) {
       return !node->inputs.empty() || node->op == "Const" || std::ranges::binary_search(known, node);
     };
-    if (other != trained &&
-        std::ranges::all_of(graph_def::nodes_between(index, fed, {&other, 1}), is_provided))
+    if (other != trained && std::ranges::all_of(tf::nodes_between(index, fed, {&other, 1}), is_provided))
       signature.outputs.push_back(info_of(interface.describe(name)));
   }
   return signature;
@@ -78,34 +75,33 @@ formats::Signature signature_for(const Subject& subject) {
 
 }  // namespace
 
-graph_def::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& all,
-                                   const std::vector<StoredWeight>& weights,
-                                   const std::vector<Tensor>& values) {
+tf::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& all,
+                            const std::vector<StoredWeight>& weights, const std::vector<Tensor>& values) {
   Updates updates;
   std::set<Shape> shapes;
   for (size_t i = 0; i < weights.size(); ++i) {
     updates[weights[i].value.bytes()] = convert(values.at(i), weights[i].value.dtype());
     shapes.insert(weights[i].value.shape());
   }
-  const formats::ModelFile& original = subject.file();
-  const std::vector<import::RestoredVariable> restored = subject.importer().restored_variables();
+  const tf::ModelFile& original = subject.file();
+  const std::vector<tf::RestoredVariable> restored = subject.importer().restored_variables();
   if (subject.original_files() && std::ranges::all_of(weights, &StoredWeight::is_variable)) {
-    graph_def::SavedModel model = *subject.original_files();
-    model.variables = graph_def::read_bundle(*original.checkpoint);
-    for (const import::RestoredVariable& variable : restored) {
+    tf::SavedModel model = *subject.original_files();
+    model.variables = tf::read_bundle(*original.checkpoint);
+    for (const tf::RestoredVariable& variable : restored) {
       if (const Tensor value = update_of(updates, variable.value); value.defined())
         store(model.variables.at(variable.key).value, variable.slice, value);
     }
     return model;
   }
 
-  formats::ModelFile file = original;
+  tf::ModelFile file = original;
   replace_constants(file.graph.nodes, updates, shapes);
   for (auto& [name, function] : file.graph.functions) replace_constants(function.nodes, updates, shapes);
   if (file.signatures.empty()) file.signatures.push_back(signature_for(subject));
-  graph_def::Bundle variables;
+  tf::Bundle variables;
   std::set<std::string> frozen;
-  for (const import::RestoredVariable& variable : restored) {
+  for (const tf::RestoredVariable& variable : restored) {
     const auto weight = std::ranges::find(all, variable.node, &StoredWeight::name);
     if (weight == all.end() || weight->role != Role::Trainable) frozen.insert(variable.node);
     const Tensor value = update_of(updates, variable.value);
@@ -113,7 +109,7 @@ graph_def::SavedModel with_weights(const Subject& subject, const std::vector<Sto
         original.checkpoint->find(variable.key)->type,
         value.defined() ? value : original.checkpoint->read(variable.key, variable.slice)};
   }
-  return graph_def::make_saved_model(std::move(file), std::move(variables), frozen);
+  return tf::make_saved_model(std::move(file), std::move(variables), frozen);
 }
 
 }  // namespace thaw::train::tuning

@@ -1,7 +1,7 @@
 #include "train/tuning/subject.h"
 
 #include "base/error.h"
-#include "formats/training_record.h"
+#include "frontends/tensorflow/files/training_record.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 
@@ -34,12 +34,12 @@ void expect_no_failed_check(const ir::Graph& graph) {
 }
 
 // A graph that was saved for training may end in a loss and an accuracy. These are what they start from.
-std::vector<std::string> inner_outputs(const formats::GraphDef& graph) {
+std::vector<std::string> inner_outputs(const tf::GraphDef& graph) {
   std::vector<std::string> tensors;
-  for (const formats::NodeDef& node : graph.nodes) {
-    if (import::has_op(node, "Softmax LogSoftmax ArgMax TopKV2")) tensors.push_back(node.name + ":0");
-    if (import::has_op(node,
-                       "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2") &&
+  for (const tf::NodeDef& node : graph.nodes) {
+    if (tf::has_op(node, "Softmax LogSoftmax ArgMax TopKV2")) tensors.push_back(node.name + ":0");
+    if (tf::has_op(node,
+                   "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2") &&
         !node.inputs.empty()) {
       tensors.push_back(node.inputs[0]);
     }
@@ -50,14 +50,14 @@ std::vector<std::string> inner_outputs(const formats::GraphDef& graph) {
 }  // namespace
 
 Subject::Subject(const FineTuning& what, const Shape& example)
-    : file_(api::read_file(what.path, what.load)),
-      linked_(formats::link_custom_gradients(file_)),
+    : file_(session::read_file(what.path, what.load)),
+      linked_(tf::link_custom_gradients(file_)),
       importer_(linked_, reference::folding(true)),
       interface_(linked_, importer_.index(), what.load.signature) {
   // The files may change in the hours before the result is saved.
-  formats::preload_constants(file_.graph);
+  tf::preload_constants(file_.graph);
   if (file_.format.starts_with("SavedModel") && file_.checkpoint)
-    original_files_ = graph_def::copy_saved_model_files(file_);
+    original_files_ = tf::copy_saved_model_files(file_);
   importer_.load();
   chosen_ = what.output.empty() ? choose_output(what, example) : try_output(what, example, what.output);
   output_ = chosen_.call.output;
@@ -84,13 +84,13 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   const int64_t count = examples.dim(0);
   const ir::Type type{call.examples.dtype.value_or(DType::F32),
                       call.layout.has_batch_axis ? batch_shape(count, call.layout.item) : call.layout.item};
-  import::Request request{.feeds = {{interface_.find_feed(call.examples.name), type}},
-                          .is_for_training = true,
-                          .weights = stored};
+  tf::Request request{.feeds = {{interface_.find_feed(call.examples.name), type}},
+                      .is_for_training = true,
+                      .weights = stored};
   for (const auto& [input, value] : call.settings)
     request.feeds.push_back({interface_.find_feed(input.name), {}, value});
   interface_.complete(request, {call.output});
-  const import::Imported imported = importer_.import(request);
+  const tf::Imported imported = importer_.import(request);
   if (imported.graph->results.empty()) fail("{} has no value\nname the logits with -o", quote(call.output));
   if (imported.writes_variables) {
     unsupported(
@@ -163,7 +163,7 @@ Subject::Trial Subject::choose_output(const FineTuning& what, const Shape& examp
       } catch (const Error& error) {
         if (error.kind() == Error::Kind::Stopped) throw;
         // The error of an output that is plainly a classifier's says most.
-        const bool is_plain = import::has_op(*interface_.find_fetch(output).node, "Softmax ArgMax");
+        const bool is_plain = tf::has_op(*interface_.find_fetch(output).node, "Softmax ArgMax");
         errors.insert(is_plain ? errors.begin() : errors.end(), error);
       }
     }

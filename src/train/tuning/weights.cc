@@ -4,22 +4,22 @@
 
 #include <set>
 
-#include "formats/training_record.h"
+#include "frontends/tensorflow/files/training_record.h"
 #include "train/tuning/uses.h"
 
 namespace thaw::train::tuning {
 namespace {
 
-using NodesByStorage = std::map<const std::byte*, const formats::NodeDef*>;
+using NodesByStorage = std::map<const std::byte*, const tf::NodeDef*>;
 
 // Decodes only the constants that may be among those used.
-NodesByStorage constant_nodes(const formats::GraphDef& graph, const std::vector<Use>& uses) {
+NodesByStorage constant_nodes(const tf::GraphDef& graph, const std::vector<Use>& uses) {
   std::set<Shape> shapes;
   for (const Use& use : uses) shapes.insert(use.tensor.shape());
   NodesByStorage found;
-  const auto search = [&](const std::vector<formats::NodeDef>& nodes) {
-    for (const formats::NodeDef& node : nodes) {
-      const formats::LazyTensor* value = float_constant(node);
+  const auto search = [&](const std::vector<tf::NodeDef>& nodes) {
+    for (const tf::NodeDef& node : nodes) {
+      const tf::LazyTensor* value = float_constant(node);
       if (value && shapes.contains(value->shape())) found[value->get().bytes()] = &node;
     }
   };
@@ -51,9 +51,9 @@ bool looks_learned(const Use& use, std::string_view name) {
 
 }  // namespace
 
-const formats::LazyTensor* float_constant(const formats::NodeDef& node) {
-  const formats::Attribute* value =
-      import::has_op(node, "Const HostConst") ? import::find_attribute(node, "value") : nullptr;
+const tf::LazyTensor* float_constant(const tf::NodeDef& node) {
+  const tf::Attribute* value =
+      tf::has_op(node, "Const HostConst") ? tf::find_attribute(node, "value") : nullptr;
   if (!value || value->tensors.empty()) return nullptr;
   return is_float(value->tensors[0].type().dtype().value_or(DType::Bool)) ? value->tensors.data() : nullptr;
 }
@@ -61,12 +61,12 @@ const formats::LazyTensor* float_constant(const formats::NodeDef& node) {
 std::vector<StoredWeight> find_weights(const Subject& subject) {
   const std::vector<Use> uses = find_uses(subject.probe());
   const NodesByStorage constants = constant_nodes(subject.file().graph, uses);
-  std::map<const std::byte*, import::RestoredVariable> variables;
-  for (const import::RestoredVariable& variable : subject.importer().restored_variables()) {
+  std::map<const std::byte*, tf::RestoredVariable> variables;
+  for (const tf::RestoredVariable& variable : subject.importer().restored_variables()) {
     if (variable.value.size() > 0) variables[variable.value.bytes()] = variable;
   }
 
-  const formats::Trainability trainability(subject.file());
+  const tf::Trainability trainability(subject.file());
   std::vector<StoredWeight> weights;
   std::vector<size_t> unmarked;  // Those that serve as weights do.
   bool file_tells = false, has_learned_variable = false, has_unmarked_kernel = false;

@@ -24,6 +24,6 @@ struct StoredWeight {
 std::vector<StoredWeight> find_weights(const Subject& subject);
 
 // The tensor that a node holds, if it is a float constant.
-const formats::LazyTensor* float_constant(const formats::NodeDef& node);
+const tf::LazyTensor* float_constant(const tf::NodeDef& node);
 
 }  // namespace thaw::train::tuning

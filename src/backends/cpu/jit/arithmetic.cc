@@ -77,7 +77,7 @@ void Arithmetic::require(const Test& test, const ir::Node& node, const std::vect
   branch(test, true, fine);
   Failure failure{&node};
   for (int input : inputs) {
-    failure.inputs.push_back(input == kNone ? kNone : variable(dtype(input), Variable::Home::Frame));
+    failure.inputs.push_back(input == kNone ? kNone : variable(dtype(input), Variable::Home::CallState));
     if (input != kNone) move(failure.inputs.back(), input);
   }
   add({.code = Code::Exit, .target = static_cast<int>(program.failures.size())});
@@ -125,8 +125,8 @@ int Arithmetic::call(Helper helper, const ir::Node& node, int a, int b) {
     a = convert(a, working);
     if (b != kNone) b = convert(b, working);
   }
-  const int first = variable(working, Variable::Home::Frame),
-            second = variable(working, Variable::Home::Frame);
+  const int first = variable(working, Variable::Home::CallState),
+            second = variable(working, Variable::Home::CallState);
   move(first, a);
   if (b != kNone) move(second, b);
   const int out = variable(is_float(result) ? result : working);

@@ -14,12 +14,14 @@ class Lowering {
     Variables inputs;
     for (ir::Value input : loop.inputs) {
       if (!is_scalar(input.type())) throw Declined();
-      const int slot = out_.program.inputs.emplace_back(out_.variable(input.dtype(), Variable::Home::Frame));
+      const int slot =
+          out_.program.inputs.emplace_back(out_.variable(input.dtype(), Variable::Home::CallState));
       inputs.push_back(size_of(input.dtype()) < 4 ? out_.convert(slot, input.dtype()) : copy_of(slot));
     }
     for (int result : lower_loop(loop, inputs)) {
-      out_.move(out_.program.results.emplace_back(out_.variable(out_.dtype(result), Variable::Home::Frame)),
-                result);
+      out_.move(
+          out_.program.results.emplace_back(out_.variable(out_.dtype(result), Variable::Home::CallState)),
+          result);
     }
     out_.add({Code::Exit});
     return std::move(out_.program);

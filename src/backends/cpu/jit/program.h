@@ -24,7 +24,7 @@ inline constexpr int kMaxVariables = 4096;
 
 struct Variable {
   DType dtype;
-  enum class Home : uint8_t { Anywhere, Frame, Constant } home = Home::Anywhere;
+  enum class Home : uint8_t { Anywhere, CallState, Constant } home = Home::Anywhere;
   uint64_t bits = 0;  // Of a constant.
 };
 
@@ -86,7 +86,7 @@ class MachineCode {
 
   // Returns the exit code. Nothing can be thrown through generated code, so what a poll throws is left in
   // `stop`.
-  virtual int run(uint64_t* frame, std::exception_ptr& stop) const = 0;
+  virtual int run(uint64_t* call, std::exception_ptr& stop) const = 0;
 };
 
 // Null if this processor or system cannot run generated code.

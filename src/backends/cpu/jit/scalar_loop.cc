@@ -14,27 +14,27 @@ class CompiledLoop final : public ScalarLoop {
       : regions_(loop.regions), program_(std::move(program)), code_(std::move(code)) {}
 
   void run(const void* const* inputs, void* const* results) const override {
-    uint64_t frame[jit::kMaxVariables];
-    for (size_t i = 0; i < program_.variables.size(); ++i) frame[i] = program_.variables[i].bits;
-    for (int variable : program_.inputs) std::memcpy(&frame[variable], *inputs++, bytes_of(variable));
+    uint64_t call[jit::kMaxVariables];
+    for (size_t i = 0; i < program_.variables.size(); ++i) call[i] = program_.variables[i].bits;
+    for (int variable : program_.inputs) std::memcpy(&call[variable], *inputs++, bytes_of(variable));
     std::exception_ptr stop;
-    const int exit = code_->run(frame, stop);
+    const int exit = code_->run(call, stop);
     if (exit == jit::kStopped) std::rethrow_exception(stop);
-    if (exit != jit::kNone) raise(program_.failures[exit], frame);
-    for (int variable : program_.results) std::memcpy(*results++, &frame[variable], bytes_of(variable));
+    if (exit != jit::kNone) raise(program_.failures[exit], call);
+    for (int variable : program_.results) std::memcpy(*results++, &call[variable], bytes_of(variable));
   }
 
  private:
   size_t bytes_of(int variable) const { return size_of(program_.variables[variable].dtype); }
 
   // The interpreter repeats the failing node, so that the error is the same on every path.
-  [[noreturn]] void raise(const jit::Failure& failure, const uint64_t* frame) const {
+  [[noreturn]] void raise(const jit::Failure& failure, const uint64_t* call) const {
     std::vector<Tensor> operands;
     for (size_t i = 0; i < failure.inputs.size(); ++i) {
       const ir::Value input = failure.node->inputs[i];
       Tensor& operand =
           operands.emplace_back(input.constant() ? *input.constant() : Tensor(input.dtype(), input.shape()));
-      if (!input.constant()) std::memcpy(operand.bytes(), &frame[failure.inputs[i]], operand.byte_size());
+      if (!input.constant()) std::memcpy(operand.bytes(), &call[failure.inputs[i]], operand.byte_size());
     }
     reference::evaluate(*failure.node, std::move(operands));
     throw std::logic_error("a compiled loop failed where the interpreter does not");

@@ -89,8 +89,8 @@ class Assembler final : public MachineCode, private Xbyak::CodeGenerator {
   }
   ~Assembler() override { setProtectModeRW(false); }
 
-  int run(uint64_t* frame, std::exception_ptr& stop) const override {
-    return getCode<int (*)(uint64_t*, std::exception_ptr*)>()(frame, &stop);
+  int run(uint64_t* call, std::exception_ptr& stop) const override {
+    return getCode<int (*)(uint64_t*, std::exception_ptr*)>()(call, &stop);
   }
 
  private:

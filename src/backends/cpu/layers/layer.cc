@@ -59,9 +59,9 @@ void Layer::activate(const Store& store, int64_t pixels, int64_t channels, std::
   scratch += round_up(work_bytes(), kCacheLine);
   if (store.out_stride == channels) channels *= std::exchange(pixels, 1);
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    for (int64_t c = 0; c < channels; c += Tape::kBlock) {
+    for (int64_t c = 0; c < channels; c += PointwiseChain::kBlock) {
       auto* values = reinterpret_cast<std::byte*>(store.out + pixel * store.out_stride + c);
-      epilogue_.activation->run(&values, values, std::min(Tape::kBlock, channels - c), scratch);
+      epilogue_.activation->run(&values, values, std::min(PointwiseChain::kBlock, channels - c), scratch);
     }
   }
 }

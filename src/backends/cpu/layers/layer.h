@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "backends/cpu/context.h"
+#include "backends/cpu/pointwise_chain.h"
 #include "backends/cpu/simd/kernels.h"
-#include "backends/cpu/tape.h"
 
 namespace thaw::cpu {
 
@@ -48,7 +48,7 @@ struct Epilogue {
   std::vector<float> bias;
   float low = -kInfinity;
   float high = kInfinity;
-  std::optional<Tape> activation;  // Of one input.
+  std::optional<PointwiseChain> activation;  // Of one input.
   bool has_computed_bias = false;
   bool has_gate = false;  // See Store.
 };

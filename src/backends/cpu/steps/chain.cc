@@ -64,7 +64,7 @@ class ChainStep final : public Step {
 
   // One task's progress through one image.
   struct Stream {
-    const Frame& frame;
+    const CallState& call;
     std::byte* scratch;
     int64_t image;
     std::array<Rows, kLongestChain> windows = {};
@@ -81,17 +81,17 @@ class ChainStep final : public Step {
     return bytes;
   }
 
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     const int64_t height = stages_.back().layer->geometry().output[1];
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       for (auto [row, end] = share(rows_, tasks_, task); row < end;) {
-        Stream stream{frame, frame.scratch(worker), row / height};
+        Stream stream{call, call.scratch(worker), row / height};
         const int64_t top = row % height;
         const int64_t rows = std::min(end - row, height - top);
         const int64_t bands = ceil_div(rows, band_);
         for (int64_t band = 0; band < bands; ++band) {
           const auto [first, last] = share(rows, bands, band);
-          compute(stream, stages_.size() - 1, {top + first, top + last}, pixels_of(frame, outputs[0]));
+          compute(stream, stages_.size() - 1, {top + first, top + last}, pixels_of(call, outputs[0]));
         }
         row += rows;
       }
@@ -104,8 +104,8 @@ class ChainStep final : public Step {
     const Rows needed{std::clamp<int64_t>(g.top_row(rows.begin), 0, g.input[1]),
                       std::clamp<int64_t>(g.top_row(rows.end - 1) + g.window_height(), 0, g.input[1])};
     const Images images{
-        index == 0 ? pixels_of(stream.frame, inputs[0]) : slide_window(stream, index - 1, needed),
-        stage.residual != 0 ? pixels_of(stream.frame, inputs[stage.residual]) : Pixels{}, output};
+        index == 0 ? pixels_of(stream.call, inputs[0]) : slide_window(stream, index - 1, needed),
+        stage.residual != 0 ? pixels_of(stream.call, inputs[stage.residual]) : Pixels{}, output};
     const int64_t top = stream.image * g.output[1];
     Tile tile{(top + rows.begin) * g.output[2], (top + rows.end) * g.output[2], 0,
               stage.layer->tiling().parts};

@@ -14,22 +14,24 @@ namespace {
 
 using Access = Operand::Access;
 
-std::vector<Tensor> take_inputs(const Step& step, Frame& frame) {
+std::vector<Tensor> take_inputs(const Step& step, CallState& call) {
   std::vector<Tensor> tensors;
   tensors.reserve(step.inputs.size());
-  for (const Operand& input : step.inputs) tensors.push_back(frame.take(input));
+  for (const Operand& input : step.inputs) tensors.push_back(call.take(input));
   return tensors;
 }
 
-void hold_outputs(const Step& step, Frame& frame, std::vector<Tensor> tensors) {
-  for (size_t i = 0; i < tensors.size(); ++i) frame.hold(step.outputs[i].buffer, std::move(tensors[i]));
+void hold_outputs(const Step& step, CallState& call, std::vector<Tensor> tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) call.hold(step.outputs[i].buffer, std::move(tensors[i]));
 }
 
-bool is_true(const Frame& frame, const Operand& condition) { return *frame.bytes(condition) != std::byte{0}; }
+bool is_true(const CallState& call, const Operand& condition) {
+  return *call.bytes(condition) != std::byte{0};
+}
 
 class ReferenceStep final : public Step {
-  void run(Frame& frame) const override {
-    hold_outputs(*this, frame, reference::evaluate(*node, take_inputs(*this, frame)));
+  void run(CallState& call) const override {
+    hold_outputs(*this, call, reference::evaluate(*node, take_inputs(*this, call)));
   }
 };
 
@@ -38,10 +40,10 @@ class OffloadStep final : public Step {
   explicit OffloadStep(const runtime::Offload& offload) : offload_(offload) {}
 
  private:
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     Profile steps;
-    hold_outputs(*this, frame, offload_.run(take_inputs(*this, frame), frame.times ? &steps : nullptr));
-    if (frame.times) accumulate((*frame.times)[this].offloaded, std::move(steps));
+    hold_outputs(*this, call, offload_.run(take_inputs(*this, call), call.times ? &steps : nullptr));
+    if (call.times) accumulate((*call.times)[this].offloaded, std::move(steps));
   }
 
   // In a loop, each step shows once with the time of all its runs. Other shapes may take other steps.
@@ -68,16 +70,16 @@ class DeferredStep final : public Step {
       : program_(std::move(graph), context.device, reference::folding()) {}
 
  private:
-  void run(Frame& frame) const override {
-    hold_outputs(*this, frame, program_.run(take_inputs(*this, frame)));
+  void run(CallState& call) const override {
+    hold_outputs(*this, call, program_.run(take_inputs(*this, call)));
   }
 
   runtime::Program program_;
 };
 
 class CheckStep final : public Step {
-  void run(Frame& frame) const override {
-    if (std::memchr(frame.bytes(inputs[0]), 0, byte_size(*inputs[0].type))) fail_as_reference(*this, frame);
+  void run(CallState& call) const override {
+    if (std::memchr(call.bytes(inputs[0]), 0, byte_size(*inputs[0].type))) fail_as_reference(*this, call);
   }
 };
 
@@ -89,11 +91,11 @@ class ScalarLoopStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    auto** const addresses = reinterpret_cast<void**>(frame.scratch(0));
+  void run(CallState& call) const override {
+    auto** const addresses = reinterpret_cast<void**>(call.scratch(0));
     void** next = addresses;
-    for (const Operand& input : inputs) *next++ = frame.bytes(input);
-    for (const Operand& output : outputs) *next++ = frame.bytes(output);
+    for (const Operand& input : inputs) *next++ = call.bytes(input);
+    for (const Operand& output : outputs) *next++ = call.bytes(output);
     code_->run(addresses, addresses + inputs.size());
   }
 
@@ -129,19 +131,19 @@ class MoveStep final : public Step {
     size_t staging = 0;
   };
 
-  void run(Frame& frame) const override {
-    for (size_t i : handed_) frame.in_transit.push_back(frame.take(inputs[i]));
+  void run(CallState& call) const override {
+    for (size_t i : handed_) call.in_transit.push_back(call.take(inputs[i]));
     for (const Copy& copy : copies_) {
       if (copy.staged)
-        std::memcpy(frame.scratch(0) + copy.staging, frame.bytes(inputs[copy.index]), copy.bytes);
+        std::memcpy(call.scratch(0) + copy.staging, call.bytes(inputs[copy.index]), copy.bytes);
     }
     for (const Copy& copy : copies_) {
-      std::copy_n(copy.staged ? frame.scratch(0) + copy.staging : frame.bytes(inputs[copy.index]), copy.bytes,
-                  frame.bytes(outputs[copy.index]));
+      std::copy_n(copy.staged ? call.scratch(0) + copy.staging : call.bytes(inputs[copy.index]), copy.bytes,
+                  call.bytes(outputs[copy.index]));
     }
     for (size_t i = 0; i < handed_.size(); ++i)
-      frame.hold(outputs[handed_[i]].buffer, std::move(frame.in_transit[i]));
-    frame.in_transit.clear();
+      call.hold(outputs[handed_[i]].buffer, std::move(call.in_transit[i]));
+    call.in_transit.clear();
   }
 
   std::vector<size_t> handed_;
@@ -149,14 +151,14 @@ class MoveStep final : public Step {
 };
 
 class BranchStep final : public Step {
-  void run(Frame& frame) const override { cpu::execute(regions[is_true(frame, inputs[0]) ? 0 : 1], frame); }
+  void run(CallState& call) const override { cpu::execute(regions[is_true(call, inputs[0]) ? 0 : 1], call); }
 };
 
 class LoopStep final : public Step {
-  void run(Frame& frame) const override {
-    for (cpu::execute(regions[0], frame); is_true(frame, inputs[0]); cpu::execute(regions[0], frame)) {
-      cpu::execute(regions[1], frame);
-      if (regions[1].empty()) frame.spend(work);
+  void run(CallState& call) const override {
+    for (cpu::execute(regions[0], call); is_true(call, inputs[0]); cpu::execute(regions[0], call)) {
+      cpu::execute(regions[1], call);
+      if (regions[1].empty()) call.spend(work);
     }
   }
 };
@@ -179,8 +181,8 @@ void adopt(Step& step, const ir::Node& node, std::string algorithm, Access acces
     step.outputs.emplace_back(node.result(static_cast<int>(i)), access);
 }
 
-void fail_as_reference(const Step& step, Frame& frame) {
-  reference::evaluate(*step.node, take_inputs(step, frame));
+void fail_as_reference(const Step& step, CallState& call) {
+  reference::evaluate(*step.node, take_inputs(step, call));
   throw std::logic_error("a kernel refused inputs that the reference interpreter takes");
 }
 

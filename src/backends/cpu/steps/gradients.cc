@@ -35,26 +35,26 @@ class FilterGradientStep final : public Step {
     return {std::move(how), shares};
   }
 
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     if (winograd_.how) {
-      sum(frame, winograd_);
-      if (all_finite(frame.floats(outputs[0]), floats_)) return;
+      sum(call, winograd_);
+      if (all_finite(call.floats(outputs[0]), floats_)) return;
     }
-    sum(frame, direct_);
+    sum(call, direct_);
   }
 
-  void sum(const Frame& frame, const Method& method) const {
+  void sum(const CallState& call, const Method& method) const {
     const FilterGradient& how = *method.how;
-    float* const filter = frame.floats(outputs[0]);
-    frame.threads->parallel_for(how.blocks * method.shares, [&](int64_t task, int worker) {
+    float* const filter = call.floats(outputs[0]);
+    call.threads->parallel_for(how.blocks * method.shares, [&](int64_t task, int worker) {
       const auto [part, block] = std::div(task, how.blocks);
       const auto [first, end] = share(how.units, method.shares, part);
-      how.compute({pixels_of(frame, inputs[0]), pixels_of(frame, inputs[1]), block, first, end,
-                   part == 0 ? filter : frame.shared + (part - 1) * floats_,
-                   frame.workspace().scratch(worker)});
+      how.compute({pixels_of(call, inputs[0]), pixels_of(call, inputs[1]), block, first, end,
+                   part == 0 ? filter : call.shared + (part - 1) * floats_,
+                   call.workspace().scratch(worker)});
     });
     for (int64_t part = 1; part < method.shares; ++part)
-      add_(filter, frame.shared + (part - 1) * floats_, nullptr, filter, floats_);
+      add_(filter, call.shared + (part - 1) * floats_, nullptr, filter, floats_);
   }
 
   MapKernel add_ = float_kernel(ir::BinaryFn::Add);
@@ -75,17 +75,17 @@ class PoolGradientStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     const Geometry& g = geometry_;
     const int64_t floats = volume(g.input) * g.input_channels;
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       for (auto [image, end] = share(g.batch, tasks_, task); image < end; ++image) {
-        float* const out = frame.floats(outputs[0]) + image * floats;
-        const float* gradient = frame.floats(inputs[1]) + image * volume(g.output) * g.input_channels;
+        float* const out = call.floats(outputs[0]) + image * floats;
+        const float* gradient = call.floats(inputs[1]) + image * volume(g.output) * g.input_channels;
         std::fill_n(out, floats, 0.0F);
         for (int64_t pixel = 0; pixel < volume(g.output); ++pixel, gradient += g.input_channels)
-          spread(frame.floats(inputs[0]) + image * floats, gradient, pixel, out,
-                 frame.workspace().scratch(worker));
+          spread(call.floats(inputs[0]) + image * floats, gradient, pixel, out,
+                 call.workspace().scratch(worker));
       }
     });
   }

@@ -9,15 +9,15 @@ namespace {
 
 using Access = Operand::Access;
 
-void run_tiles(const Layer& layer, const Images& images, const Frame& frame,
+void run_tiles(const Layer& layer, const Images& images, const CallState& call,
                std::span<const Lookahead> next_weights = {}) {
-  const ThreadBudget& threads = *frame.threads;
+  const ThreadBudget& threads = *call.threads;
   const int64_t tasks = layer.tiling().tasks();
   threads.parallel_for(tasks, [&](int64_t task, int worker) {
     Tile tile = layer.tiling().tile(task);
     if (!next_weights.empty() && task + 1 == ThreadBudget::first_task(tasks, worker + 1, threads.size()))
       tile.next_weights = next_weights[worker];
-    layer.compute(images, tile, frame.scratch(worker));
+    layer.compute(images, tile, call.scratch(worker));
   });
 }
 
@@ -43,11 +43,10 @@ class LayerStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    const Images images{pixels_of(frame, inputs[0]),
-                        inputs.size() > 1 ? pixels_of(frame, inputs[1]) : Pixels{},
-                        pixels_of(frame, outputs[0])};
-    run_tiles(*layer_, images, frame, next_weights);
+  void run(CallState& call) const override {
+    const Images images{pixels_of(call, inputs[0]), inputs.size() > 1 ? pixels_of(call, inputs[1]) : Pixels{},
+                        pixels_of(call, outputs[0])};
+    run_tiles(*layer_, images, call, next_weights);
   }
 
   std::shared_ptr<const Layer> layer_;
@@ -72,23 +71,23 @@ class ComputedLayerStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    std::span<const float> filter(frame.floats(inputs[1]), floats_);
+  void run(CallState& call) const override {
+    std::span<const float> filter(call.floats(inputs[1]), floats_);
     const bool is_unpadded = layers_.unpadded && !may_skip_padding(filter);
     if (layers_.flips && !is_unpadded) {
-      flip(filter.data(), frame.shared);
-      filter = {frame.shared, filter.size()};
+      flip(filter.data(), call.shared);
+      filter = {call.shared, filter.size()};
     }
-    float* const packed = frame.shared + flipped_floats_;
+    float* const packed = call.shared + flipped_floats_;
     const Layer& layer = is_unpadded                      ? *layers_.unpadded
                          : layers_.fastest->suits(filter) ? *layers_.fastest
                                                           : *layers_.plainest;
-    layer.pack(*frame.threads, filter.data(), packed);
-    Images images = operands_.images(*this, frame);
-    images.input = pixels_of(frame, inputs[0]);
+    layer.pack(*call.threads, filter.data(), packed);
+    Images images = operands_.images(*this, call);
+    images.input = pixels_of(call, inputs[0]);
     images.computed.filter = filter.data();
     images.computed.packed = packed;
-    run_tiles(layer, images, frame);
+    run_tiles(layer, images, call);
   }
 
   // Reverses the taps, and swaps the input and output channels of each.
@@ -124,12 +123,12 @@ EpilogueOperands::EpilogueOperands(Step& step, const EpilogueMatch& match, Acces
   step.outputs.emplace_back(match.output, access);
 }
 
-Images EpilogueOperands::images(const Step& step, const Frame& frame) const {
+Images EpilogueOperands::images(const Step& step, const CallState& call) const {
   const auto pixels = [&](size_t input) {
-    return input > 0 ? pixels_of(frame, step.inputs[input]) : Pixels{};
+    return input > 0 ? pixels_of(call, step.inputs[input]) : Pixels{};
   };
   return {.residual = pixels(residual_),
-          .output = pixels_of(frame, step.outputs[0]),
+          .output = pixels_of(call, step.outputs[0]),
           .gate = pixels(gate_),
           .computed = {.bias = pixels(bias_).data}};
 }

@@ -39,69 +39,69 @@ class LstmStep final : public Step {
     int64_t first, count;
   };
 
-  void run(Frame& frame) const override {
-    matrix_.pack(*frame.threads, frame.floats(inputs.back()), frame.shared);
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+  void run(CallState& call) const override {
+    matrix_.pack(*call.threads, call.floats(inputs.back()), call.shared);
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       const auto [first, end] = share(count_, tasks_, task);
-      float* const zeros = frame.workspace().scratch(worker);
+      float* const zeros = call.workspace().scratch(worker);
       std::fill_n(zeros, 3 * (end - first) * units_, 0.0F);
-      backwards_ ? run_backwards(frame, {first, end - first}, zeros)
-                 : run_forwards(frame, {first, end - first}, zeros);
+      backwards_ ? run_backwards(call, {first, end - first}, zeros)
+                 : run_forwards(call, {first, end - first}, zeros);
     });
   }
 
-  float* at(const Frame& frame, const Operand& sequence, int64_t step, Rows rows) const {
-    return frame.floats(sequence) + (step * count_ + rows.first) * sequence.stride;
+  float* at(const CallState& call, const Operand& sequence, int64_t step, Rows rows) const {
+    return call.floats(sequence) + (step * count_ + rows.first) * sequence.stride;
   }
 
-  void multiply(const Frame& frame, const LeftRows& left) const {
-    matrix_.multiply(frame.shared, {&left, 1}, 0, matrix_.panel_count());
+  void multiply(const CallState& call, const LeftRows& left) const {
+    matrix_.multiply(call.shared, {&left, 1}, 0, matrix_.panel_count());
   }
 
-  void run_forwards(const Frame& frame, Rows rows, const float* zeros) const {
+  void run_forwards(const CallState& call, Rows rows, const float* zeros) const {
     const float *output = zeros, *cell = zeros;
     for (int64_t step = 0; step < steps_; ++step) {
-      float* const gates = at(frame, outputs[2], step, rows);
-      const float* const projected = at(frame, inputs[0], step, rows);
-      multiply(frame, {.a = output,
-                       .stride = units_,
-                       .count = rows.count,
-                       .store = {.out = gates,
-                                 .out_stride = 4 * units_,
-                                 .residual = projected,
-                                 .residual_stride = 4 * units_}});
+      float* const gates = at(call, outputs[2], step, rows);
+      const float* const projected = at(call, inputs[0], step, rows);
+      multiply(call, {.a = output,
+                      .stride = units_,
+                      .count = rows.count,
+                      .store = {.out = gates,
+                                .out_stride = 4 * units_,
+                                .residual = projected,
+                                .residual_stride = 4 * units_}});
       const LstmCells next{rows.count,
                            units_,
                            gates,
                            cell,
-                           at(frame, outputs[1], step, rows),
-                           at(frame, outputs[0], step, rows)};
+                           at(call, outputs[1], step, rows),
+                           at(call, outputs[0], step, rows)};
       kernels_.lstm(next);
       output = next.outputs;
       cell = next.cells;
     }
   }
 
-  void run_backwards(const Frame& frame, Rows rows, float* zeros) const {
+  void run_backwards(const CallState& call, Rows rows, float* zeros) const {
     float* const cell_gradients = zeros + rows.count * units_;
     float* const recurrent = cell_gradients + rows.count * units_;
     for (int64_t step = steps_ - 1; step >= 0; --step) {
-      float* const sum_gradients = at(frame, outputs[0], step, rows);
+      float* const sum_gradients = at(call, outputs[0], step, rows);
       kernels_.lstm_gradient(
-          {{rows.count, units_, at(frame, inputs[2], step, rows),
-            step > 0 ? at(frame, inputs[1], step - 1, rows) : zeros, at(frame, inputs[1], step, rows)},
-           step + 1 < steps_ ? recurrent : at(frame, inputs[0], step, rows),
+          {{rows.count, units_, at(call, inputs[2], step, rows),
+            step > 0 ? at(call, inputs[1], step - 1, rows) : zeros, at(call, inputs[1], step, rows)},
+           step + 1 < steps_ ? recurrent : at(call, inputs[0], step, rows),
            cell_gradients,
            sum_gradients});
       if (step == 0) return;
-      multiply(frame, {.a = sum_gradients,
-                       .stride = 4 * units_,
-                       .count = rows.count,
-                       .store = {.out = recurrent,
-                                 .out_stride = units_,
-                                 .residual = at(frame, inputs[0], step - 1, rows),
-                                 .residual_stride = units_},
-                       .next = {at(frame, inputs[2], step - 1, rows), rows.count * 4 * units_ * kFloat}});
+      multiply(call, {.a = sum_gradients,
+                      .stride = 4 * units_,
+                      .count = rows.count,
+                      .store = {.out = recurrent,
+                                .out_stride = units_,
+                                .residual = at(call, inputs[0], step - 1, rows),
+                                .residual_stride = units_},
+                      .next = {at(call, inputs[2], step - 1, rows), rows.count * 4 * units_ * kFloat}});
     }
   }
 

@@ -46,19 +46,19 @@ class MatMulStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    Store store = store_for(epilogue_, operands_.images(*this, frame), 0, 0);
+  void run(CallState& call) const override {
+    Store store = store_for(epilogue_, operands_.images(*this, call), 0, 0);
     store.out_stride = store.gate_stride = shape_.columns;
     const auto matrices = [&](int64_t index) {
-      return Matrices{matrix(frame, 0, index, how_.transpose_a), matrix(frame, 1, index, how_.transpose_b),
+      return Matrices{matrix(call, 0, index, how_.transpose_a), matrix(call, 1, index, how_.transpose_b),
                       store.from_row(index * shape_.rows)};
     };
-    if (!sparse_ || !sparse_->run(frame.workspace(), matrices(0))) dense_.run(frame.workspace(), matrices);
+    if (!sparse_ || !sparse_->run(call.workspace(), matrices(0))) dense_.run(call.workspace(), matrices);
   }
 
-  MatrixView matrix(const Frame& frame, int input, int64_t index, bool transposed) const {
+  MatrixView matrix(const CallState& call, int input, int64_t index, bool transposed) const {
     const std::byte* data =
-        frame.bytes(inputs[input]) + offset_at(index, batch_, strides_[input], batch_.size());
+        call.bytes(inputs[input]) + offset_at(index, batch_, strides_[input], batch_.size());
     const int64_t length = inputs[input].stride;
     return {reinterpret_cast<const float*>(data), transposed ? 1 : length, transposed ? length : 1};
   }

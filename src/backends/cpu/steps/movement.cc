@@ -107,10 +107,10 @@ class CopyStep final : public Step {
     add(context, 0, sizes, source, offset);
   }
 
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     for (const auto& [input, from, to, copy] : copies_) {
-      copy.run(*frame.threads, frame.bytes(input == kOutput ? outputs[0] : inputs[input]) + from,
-               frame.bytes(outputs[0]) + to);
+      copy.run(*call.threads, call.bytes(input == kOutput ? outputs[0] : inputs[input]) + from,
+               call.bytes(outputs[0]) + to);
     }
   }
 
@@ -139,22 +139,22 @@ class SliceStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    const auto* starts = reinterpret_cast<const int64_t*>(frame.bytes(inputs[updates_ ? 2 : 1]));
+  void run(CallState& call) const override {
+    const auto* starts = reinterpret_cast<const int64_t*>(call.bytes(inputs[updates_ ? 2 : 1]));
     const Shape& limits = inputs[0].type->shape;
     int64_t offset = 0;
     for (size_t axis = 0; axis < sizes_.size(); ++axis) {
       const __int128_t last = starts[axis] + __int128_t{sizes_[axis] - 1} * steps_[axis];
       if (starts[axis] < 0 || starts[axis] >= limits[axis] || last < 0 || last >= limits[axis])
-        fail_as_reference(*this, frame);
+        fail_as_reference(*this, call);
       offset += starts[axis] * strides_[axis];
     }
 
-    std::byte* const x = frame.bytes(inputs[0]);
-    std::byte* const out = frame.bytes(outputs[0]);
-    if (!updates_) return copy_->run(*frame.threads, x + offset, out);
+    std::byte* const x = call.bytes(inputs[0]);
+    std::byte* const out = call.bytes(outputs[0]);
+    if (!updates_) return copy_->run(*call.threads, x + offset, out);
     if (out != x) std::memcpy(out, x, byte_size(*inputs[0].type));
-    copy_->run(*frame.threads, frame.bytes(inputs[1]), out + offset);
+    copy_->run(*call.threads, call.bytes(inputs[1]), out + offset);
   }
 
   bool updates_;
@@ -177,17 +177,17 @@ class GatherStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    inputs[1].type->dtype == DType::I32 ? gather<int32_t>(frame) : gather<int64_t>(frame);
+  void run(CallState& call) const override {
+    inputs[1].type->dtype == DType::I32 ? gather<int32_t>(call) : gather<int64_t>(call);
   }
 
   template <class Index>
-  void gather(Frame& frame) const {
-    const std::span indices(reinterpret_cast<const Index*>(frame.bytes(inputs[1])), count_);
+  void gather(CallState& call) const {
+    const std::span indices(reinterpret_cast<const Index*>(call.bytes(inputs[1])), count_);
     if (std::ranges::any_of(indices, [&](Index i) { return i < 0 || i >= limit_; }))
-      fail_as_reference(*this, frame);
-    const std::byte* from = frame.bytes(inputs[0]);
-    std::byte* to = frame.bytes(outputs[0]);
+      fail_as_reference(*this, call);
+    const std::byte* from = call.bytes(inputs[0]);
+    std::byte* to = call.bytes(outputs[0]);
     for (int64_t block = 0; block < outer_; ++block, from += limit_ * bytes_) {
       for (Index i : indices) to = std::copy_n(from + i * bytes_, bytes_, to);
     }

@@ -24,10 +24,10 @@ class ReduceStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    const float* x = frame.floats(inputs[0]);
-    float* out = frame.floats(outputs[0]);
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
+  void run(CallState& call) const override {
+    const float* x = call.floats(inputs[0]);
+    float* out = call.floats(outputs[0]);
+    call.threads->parallel_for(tasks_, [&](int64_t task, int) {
       const auto [first, end] = share(items_, tasks_, task);
       if (inner_ == 1)
         return kernels_.reduce_rows(fn_, x + first * length_, end - first, length_, out + first);
@@ -51,11 +51,11 @@ class ArgReduceStep final : public Step {
   explicit ArgReduceStep(const ir::Node& source) { adopt(*this, source, "search"); }
 
  private:
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     const float sign = node->op.get<ir::ArgReduce>().largest ? 1 : -1;
     const int64_t length = inputs[0].type->shape.back();
-    const float* x = frame.floats(inputs[0]);
-    for (int64_t& winner : std::span(reinterpret_cast<int64_t*>(frame.bytes(outputs[0])),
+    const float* x = call.floats(inputs[0]);
+    for (int64_t& winner : std::span(reinterpret_cast<int64_t*>(call.bytes(outputs[0])),
                                      element_count(outputs[0].type->shape))) {
       float best = std::numeric_limits<float>::lowest();
       winner = 0;
@@ -79,11 +79,11 @@ class SoftmaxStep final : public Step {
   }
 
  private:
-  void run(Frame& frame) const override {
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
+  void run(CallState& call) const override {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int) {
       for (auto [row, end] = share(rows_, tasks_, task); row < end; ++row) {
-        kernels_.softmax(frame.floats(inputs[0]) + row * length_, length_, logarithm_,
-                         frame.floats(outputs[0]) + row * length_);
+        kernels_.softmax(call.floats(inputs[0]) + row * length_, length_, logarithm_,
+                         call.floats(outputs[0]) + row * length_);
       }
     });
   }
@@ -109,15 +109,15 @@ class ResampleStep final : public Step {
 
  private:
   // Rows are resampled across first, as in TensorFlow. Neighbouring output rows share them.
-  void run(Frame& frame) const override {
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+  void run(CallState& call) const override {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
       const int64_t channels = input_[3];
       const int64_t floats = std::ssize(columns_) * channels;
-      auto* const scratch = reinterpret_cast<float*>(frame.scratch(worker));
+      auto* const scratch = reinterpret_cast<float*>(call.scratch(worker));
       int64_t cached[] = {-1, -1};
       const auto across = [&](int64_t row) {
         float* const line = scratch + row % 2 * floats;
-        if (std::exchange(cached[row % 2], row) != row) resample_row(frame, row, line);
+        if (std::exchange(cached[row % 2], row) != row) resample_row(call, row, line);
         return line;
       };
       for (auto [line, end] = share(lines_, tasks_, task); line < end; ++line) {
@@ -131,15 +131,15 @@ class ResampleStep final : public Step {
         const int64_t stride = outputs[0].stride * kFloat;
         const int64_t pixels = stride == channels * kFloat ? 1 : std::ssize(columns_);
         copy_plane(reinterpret_cast<const std::byte*>(result), {channels * kFloat, kFloat},
-                   frame.bytes(outputs[0]) + line * std::ssize(columns_) * stride, {stride, kFloat}, pixels,
+                   call.bytes(outputs[0]) + line * std::ssize(columns_) * stride, {stride, kFloat}, pixels,
                    floats / pixels, kFloat);
       }
     });
   }
 
-  void resample_row(const Frame& frame, int64_t row, float* out) const {
+  void resample_row(const CallState& call, int64_t row, float* out) const {
     const int64_t stride = inputs[0].stride;
-    const float* pixels = frame.floats(inputs[0]) + row * input_[2] * stride;
+    const float* pixels = call.floats(inputs[0]) + row * input_[2] * stride;
     for (const reference::ResampleTap& tap : columns_) {
       if (linear_) {
         kernels_.interpolate(pixels + tap.low * stride, pixels + tap.high * stride, tap.weight, input_[3],

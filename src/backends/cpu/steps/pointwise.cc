@@ -12,12 +12,12 @@ using Access = Operand::Access;
 // The result is seen as rows. A block is a piece of one long row, or several short rows.
 class PointwiseStep final : public Step {
  public:
-  explicit PointwiseStep(std::span<const ir::Node* const> nodes) : tape_(nodes) {
+  explicit PointwiseStep(std::span<const ir::Node* const> nodes) : chain_(nodes) {
     node = nodes.back();
     algorithm = nodes.size() == 1 ? "pointwise" : "pointwise, " + std::to_string(nodes.size()) + " ops";
     const ir::Value result = node->result();
     outputs.emplace_back(result, Access::Rows);
-    for (ir::Value input : tape_.inputs()) {
+    for (ir::Value input : chain_.inputs()) {
       if (input.type() == result.type()) overwritable.push_back({static_cast<int>(inputs.size())});
       inputs.emplace_back(input, Access::Rows);
     }
@@ -32,16 +32,18 @@ class PointwiseStep final : public Step {
     const int64_t elements = element_count(sizes_);
     columns_ = sizes_.back();
     rows_ = elements / columns_;
-    block_rows_ = columns_ >= Tape::kBlock / 4 ? 1 : std::min(Tape::kBlock / columns_, rows_);
-    pieces_ = ceil_div(columns_, Tape::kBlock);
+    block_rows_ =
+        columns_ >= PointwiseChain::kBlock / 4 ? 1 : std::min(PointwiseChain::kBlock / columns_, rows_);
+    pieces_ = ceil_div(columns_, PointwiseChain::kBlock);
     blocks_ = ceil_div(rows_, block_rows_) * pieces_;
-    tasks_ = context.task_count(elements * (tape_.cycles_per_element() + 0.25), blocks_);
+    tasks_ = context.task_count(elements * (chain_.cycles_per_element() + 0.25), blocks_);
 
-    scratch_bytes = tape_.scratch_bytes();
+    scratch_bytes = chain_.scratch_bytes();
     for (size_t i = 0; i < strides_.size(); ++i) {
       const size_t size = size_of((i < inputs.size() ? inputs[i] : outputs[0]).type->dtype);
       arrays_.push_back({classify(strides_[i], size), size, scratch_bytes});
-      if (arrays_.back().mode != Mode::Direct) scratch_bytes += round_up(Tape::kBlock * size, kCacheLine);
+      if (arrays_.back().mode != Mode::Direct)
+        scratch_bytes += round_up(PointwiseChain::kBlock * size, kCacheLine);
     }
   }
 
@@ -94,40 +96,40 @@ class PointwiseStep final : public Step {
     }
   }
 
-  void run(Frame& frame) const override {
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
-      std::byte* const scratch = frame.scratch(worker);
+  void run(CallState& call) const override {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+      std::byte* const scratch = call.scratch(worker);
       for (size_t i = 0; i < inputs.size(); ++i) {
         if (arrays_[i].mode != Mode::Invariant) continue;
-        transfer(i, frame.bytes(inputs[i]), scratch, {0, block_rows_, 0, std::min(columns_, Tape::kBlock)});
+        transfer(i, call.bytes(inputs[i]), scratch,
+                 {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
       }
       for (auto [block, end] = share(blocks_, tasks_, task); block < end; ++block) {
         const int64_t row = block / pieces_ * block_rows_;
-        const int64_t column = block % pieces_ * Tape::kBlock;
-        run_block(
-            frame, scratch,
-            {row, std::min(block_rows_, rows_ - row), column, std::min(Tape::kBlock, columns_ - column)});
+        const int64_t column = block % pieces_ * PointwiseChain::kBlock;
+        run_block(call, scratch,
+                  {row, std::min(block_rows_, rows_ - row), column,
+                   std::min(PointwiseChain::kBlock, columns_ - column)});
       }
     });
   }
 
-  void run_block(const Frame& frame, std::byte* scratch, Region region) const {
+  void run_block(const CallState& call, std::byte* scratch, Region region) const {
     const auto address = [&](size_t array, const Operand& operand) {
       return arrays_[array].mode == Mode::Direct
-                 ? frame.bytes(operand) + offset(array, region.row, region.column)
+                 ? call.bytes(operand) + offset(array, region.row, region.column)
                  : scratch + arrays_[array].staging;
     };
-    const std::byte* sources[Tape::kMaxInputs];
+    const std::byte* sources[PointwiseChain::kMaxInputs];
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (arrays_[i].mode == Mode::Staged) transfer(i, frame.bytes(inputs[i]), scratch, region);
+      if (arrays_[i].mode == Mode::Staged) transfer(i, call.bytes(inputs[i]), scratch, region);
       sources[i] = address(i, inputs[i]);
     }
-    tape_.run(sources, address(inputs.size(), outputs[0]), region.rows * region.columns, scratch);
-    if (arrays_.back().mode != Mode::Direct)
-      transfer(inputs.size(), frame.bytes(outputs[0]), scratch, region);
+    chain_.run(sources, address(inputs.size(), outputs[0]), region.rows * region.columns, scratch);
+    if (arrays_.back().mode != Mode::Direct) transfer(inputs.size(), call.bytes(outputs[0]), scratch, region);
   }
 
-  Tape tape_;
+  PointwiseChain chain_;
   Shape sizes_;
   std::vector<Shape> strides_;  // Of the inputs and then the output, as are the arrays.
   std::vector<Array> arrays_;

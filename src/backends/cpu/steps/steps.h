@@ -10,8 +10,8 @@ namespace thaw::cpu {
 
 using StepPtr = std::unique_ptr<Step>;
 
-inline Pixels pixels_of(const Frame& frame, const Operand& operand) {
-  return {frame.floats(operand), operand.stride};
+inline Pixels pixels_of(const CallState& call, const Operand& operand) {
+  return {call.floats(operand), operand.stride};
 }
 
 // A layer with the values that it reads and writes.
@@ -37,7 +37,7 @@ class EpilogueOperands {
   EpilogueOperands() = default;
   EpilogueOperands(Step& step, const EpilogueMatch& match, Operand::Access access);  // Adds them.
 
-  Images images(const Step& step, const Frame& frame) const;
+  Images images(const Step& step, const CallState& call) const;
 
  private:
   size_t bias_ = 0, residual_ = 0, gate_ = 0;  // 0 for none.
@@ -65,7 +65,7 @@ StepPtr make_lstm_step(Context& context, const ir::Node& node);
 // Adam and dropout.
 StepPtr make_update_step(const Context& context, const ir::Node& node);
 
-// The nodes, of one shape, go on one Tape.
+// The nodes, of one shape, go on one PointwiseChain.
 StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
 
 // Transpose, Broadcast, Slice, UpdateSlice, Concat, Pad and Gather.
@@ -90,7 +90,7 @@ StepPtr make_branch_step();
 StepPtr make_loop_step();
 
 // For a step that has found its node's inputs to be wrong: throws the reference interpreter's error.
-[[noreturn]] void fail_as_reference(const Step& step, Frame& frame);
+[[noreturn]] void fail_as_reference(const Step& step, CallState& call);
 
 // Gives the step the node's inputs and results as its operands.
 void adopt(Step& step, const ir::Node& node, std::string algorithm,

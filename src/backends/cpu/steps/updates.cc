@@ -20,8 +20,9 @@ class FlatStep : public Step {
   }
 
   template <class Block>
-  void spread(const Frame& frame, void (*kernel)(const Block&, int64_t, int64_t), const Block& block) const {
-    frame.threads->parallel_for(tasks_, [&](int64_t task, int) {
+  void spread(const CallState& call, void (*kernel)(const Block&, int64_t, int64_t),
+              const Block& block) const {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int) {
       const auto [first, end] = share(ceil_div(count_, kLine), tasks_, task);
       kernel(block, first * kLine, std::min(end * kLine, count_) - first * kLine);
     });
@@ -44,12 +45,12 @@ class AdamStep final : public FlatStep {
   }
 
  private:
-  void run(Frame& frame) const override {
-    spread(frame, kernels_.adam,
-           {.in = {frame.floats(inputs[0]), frame.floats(inputs[1]), frame.floats(inputs[2])},
-            .out = {frame.floats(outputs[0]), frame.floats(outputs[1]), frame.floats(outputs[2])},
-            .gradient = frame.floats(inputs[3]),
-            .step_size = *frame.floats(inputs[4]),
+  void run(CallState& call) const override {
+    spread(call, kernels_.adam,
+           {.in = {call.floats(inputs[0]), call.floats(inputs[1]), call.floats(inputs[2])},
+            .out = {call.floats(outputs[0]), call.floats(outputs[1]), call.floats(outputs[2])},
+            .gradient = call.floats(inputs[3]),
+            .step_size = *call.floats(inputs[4]),
             .mean_rate = static_cast<float>(1 - constants_[0]),
             .square_rate = static_cast<float>(1 - constants_[1]),
             .epsilon = static_cast<float>(constants_[2])});
@@ -66,13 +67,13 @@ class DropoutStep final : public FlatStep {
   }
 
  private:
-  void run(Frame& frame) const override {
+  void run(CallState& call) const override {
     const auto word = [&](int input) {
-      return *reinterpret_cast<const uint32_t*>(frame.bytes(inputs[input]));
+      return *reinterpret_cast<const uint32_t*>(call.bytes(inputs[input]));
     };
-    spread(frame, kernels_.dropout,
-           {.x = frame.floats(inputs[0]),
-            .out = frame.floats(outputs[0]),
+    spread(call, kernels_.dropout,
+           {.x = call.floats(inputs[0]),
+            .out = call.floats(outputs[0]),
             .key = word(1),
             .first = word(2),
             .threshold = static_cast<uint32_t>(std::ldexp(rate_, 32)),

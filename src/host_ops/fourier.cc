@@ -1,0 +1,154 @@
+#include <bit>
+#include <unsupported/Eigen/FFT>
+
+#include "base/function_ref.h"
+#include "host_ops/signal.h"
+
+namespace thaw::host_ops {
+namespace {
+
+using Complex = std::complex<double>;
+using Spectrum = std::vector<Complex>;
+
+// Eigen's time grows with the largest prime factor. Beyond this one, a convolution is quicker.
+bool has_only_small_factors(int64_t length) {
+  constexpr int64_t kLargestDirectFactor = 31;
+  for (int64_t factor = 2; factor <= kLargestDirectFactor; ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
+// Forward transforms of one positive length.
+class Transform {
+ public:
+  explicit Transform(int64_t length)
+      : length_(length), is_direct_(length > 1 && has_only_small_factors(length)) {
+    if (length > INT32_MAX / 4) fail("a Fourier transform of length {} is too long", length);
+    claim_memory(static_cast<double>(length) * sizeof(Complex) * (is_direct_ ? 4 : 16));
+    eigen_.SetFlag(Eigen::FFT<double>::HalfSpectrum);
+    if (!is_direct_) prepare_chirp();
+  }
+
+  void complex(const Complex* in, Complex* out) {
+    if (is_direct_) return eigen_.fwd(out, in, length_);
+    std::fill(padded_.begin(), padded_.end(), 0);
+    for (int64_t i = 0; i < length_; ++i) padded_[i] = in[i] * chirp_[i];
+    eigen_.fwd(product_.data(), padded_.data(), std::ssize(padded_));
+    for (size_t i = 0; i < product_.size(); ++i) product_[i] *= filter_[i];
+    eigen_.inv(padded_.data(), product_.data(), std::ssize(padded_));
+    for (int64_t i = 0; i < length_; ++i) out[i] = padded_[i] * chirp_[i];
+  }
+
+  void real(const double* in, Complex* out) {
+    if (is_direct_) return eigen_.fwd(out, in, length_);
+    Spectrum full(in, in + length_);
+    complex(full.data(), full.data());
+    std::copy_n(full.begin(), length_ / 2 + 1, out);
+  }
+
+  // The inverse is the forward transform, read backwards from the first term. Not in place.
+  void inverse(const Complex* in, Complex* out) {
+    complex(in, out);
+    std::reverse(out + 1, out + length_);
+    for (int64_t i = 0; i < length_; ++i) out[i] /= static_cast<double>(length_);
+  }
+
+ private:
+  // Bluestein's identity, jk = (j² + k² - (k - j)²) / 2, turns the transform into a convolution with a chirp.
+  void prepare_chirp() {
+    padded_.resize(std::bit_ceil<uint64_t>(2 * length_));
+    for (int64_t i = 0; i < length_; ++i) {
+      chirp_.push_back(
+          std::polar(1.0, -M_PI * static_cast<double>(i * i % (2 * length_)) / static_cast<double>(length_)));
+      padded_[i] = padded_[(padded_.size() - i) % padded_.size()] = std::conj(chirp_[i]);
+    }
+    product_ = filter_ = padded_;
+    eigen_.fwd(filter_.data(), padded_.data(), std::ssize(padded_));
+  }
+
+  int64_t length_;
+  bool is_direct_;
+  Eigen::FFT<double> eigen_;
+  Spectrum chirp_, filter_, padded_, product_;
+};
+
+int64_t length_of(const Tensor& tensor) {
+  if (tensor.rank() == 0) fail("a scalar has no Fourier transform");
+  return tensor.dim(-1);
+}
+
+bool is_double(const Tensor& tensor) { return tensor.dtype() == DType::F64 || tensor.dtype() == DType::C128; }
+
+Tensor with_length(const Tensor& tensor, int64_t length, DType dtype) {
+  Shape shape = tensor.shape();
+  shape.back() = length;
+  return {dtype, shape};
+}
+
+// Each row is widened to float64 on its own, so that it stays in the cache. `out` has a row for each of `in`.
+void for_each_row(const Tensor& in, Tensor& out, FunctionRef<void(const double*, double*)> transform) {
+  const auto parts_of = [](const Tensor& rows) { return rows.dim(-1) * (is_complex(rows.dtype()) ? 2 : 1); };
+  std::vector<double> from(parts_of(in));
+  std::vector<double> to(parts_of(out));
+  for (int64_t row = 0; row < out.size() / out.dim(-1); ++row) {
+    if (is_double(in)) {
+      transform(reinterpret_cast<const double*>(in.bytes()) + row * from.size(),
+                reinterpret_cast<double*>(out.bytes()) + row * to.size());
+      continue;
+    }
+    std::copy_n(reinterpret_cast<const float*>(in.bytes()) + row * from.size(), from.size(), from.begin());
+    transform(from.data(), to.data());
+    std::copy(to.begin(), to.end(), reinterpret_cast<float*>(out.bytes()) + row * to.size());
+  }
+}
+
+void expect_complex(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype())) fail("expected complex numbers, but got {}", name_of(tensor.dtype()));
+}
+
+}  // namespace
+
+Tensor fourier(const Tensor& complex, bool inverse) {
+  expect_complex(complex);
+  Tensor terms = with_length(complex, length_of(complex), complex.dtype());
+  if (terms.size() == 0) return terms;
+  Transform transform(length_of(complex));
+  const auto apply = inverse ? &Transform::inverse : &Transform::complex;
+  for_each_row(complex, terms, [&](const double* in, double* out) {
+    (transform.*apply)(reinterpret_cast<const Complex*>(in), reinterpret_cast<Complex*>(out));
+  });
+  return terms;
+}
+
+Tensor real_fourier(const Tensor& real) {
+  const int64_t length = length_of(real);
+  Tensor terms =
+      with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
+  if (terms.size() == 0) return terms;
+  Transform transform(length);
+  for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), terms,
+               [&](const double* in, double* out) { transform.real(in, reinterpret_cast<Complex*>(out)); });
+  return terms;
+}
+
+Tensor inverse_real_fourier(const Tensor& terms, int64_t length) {
+  expect_complex(terms);
+  const int64_t count = length_of(terms);
+  Tensor real = with_length(terms, length, is_double(terms) ? DType::F64 : DType::F32);
+  if (real.size() == 0) return real;
+  if (count != length / 2 + 1)
+    fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
+  Transform transform(length);
+  Spectrum full(length);
+  Spectrum signal(length);
+  for_each_row(terms, real, [&](const double* in, double* out) {
+    const auto* half = reinterpret_cast<const Complex*>(in);
+    for (int64_t i = 0; i < length; ++i) full[i] = i < count ? half[i] : std::conj(half[length - i]);
+    transform.inverse(full.data(), signal.data());
+    for (const Complex& value : signal) *out++ = value.real();
+  });
+  return real;
+}
+
+}  // namespace thaw::host_ops

@@ -1,0 +1,70 @@
+#include "host_ops/special_functions.h"
+
+#include <unsupported/Eigen/SpecialFunctions>
+
+namespace thaw::host_ops {
+namespace {
+
+namespace eigen = Eigen::numext;
+
+double inverse_normal(double p) { return p < 0 || p > 1 ? NAN : eigen::ndtri(p); }
+
+// A parameter of zero puts all the mass at one end.
+double incomplete_beta(double a, double b, double x) {
+  if (std::min(a, b) == 0 && a + b > 0 && x >= 0 && x <= 1) return a == 0 ? 1 : 0;
+  return eigen::betainc(a, b, x);
+}
+
+double inverse_erf(double x) {
+  // Forming (1 + x) / 2 would round a small x away. There, two terms of the series are exact.
+  if (std::abs(x) < 1e-4) return x / M_2_SQRTPI * (1 + M_PI / 12 * x * x);
+  return std::copysign(inverse_normal((1 - std::abs(x)) / 2) * M_SQRT1_2, x);
+}
+
+double evaluate(SpecialFunction function, double a, double b, double c) {
+  using enum SpecialFunction;
+  switch (function) {
+    case LogGamma: return eigen::lgamma(a);
+    case Digamma: return a == 0 ? -1 / a : eigen::digamma(a);
+    case InverseErf: return inverse_erf(a);
+    case InverseNormal: return inverse_normal(a);
+    case BesselI0: return eigen::bessel_i0(a);
+    case BesselI0Scaled: return eigen::bessel_i0e(a);
+    case BesselI1: return eigen::bessel_i1(a);
+    case BesselI1Scaled: return eigen::bessel_i1e(a);
+    case BesselJ0: return eigen::bessel_j0(a);
+    case BesselJ1: return eigen::bessel_j1(a);
+    case BesselK0: return eigen::bessel_k0(a);
+    case BesselK0Scaled: return eigen::bessel_k0e(a);
+    case BesselK1: return eigen::bessel_k1(a);
+    case BesselK1Scaled: return eigen::bessel_k1e(a);
+    case BesselY0: return eigen::bessel_y0(a);
+    case BesselY1: return eigen::bessel_y1(a);
+    case LowerGamma: return eigen::igamma(a, b);
+    case UpperGamma: return eigen::igammac(a, b);
+    case Polygamma: return eigen::polygamma(a, b);
+    case Zeta: return eigen::zeta(a, b);
+    case IncompleteBeta: return incomplete_beta(a, b, c);
+  }
+  return NAN;
+}
+
+}  // namespace
+
+Tensor evaluate(SpecialFunction function, std::span<const Tensor> operands) {
+  const Tensor& first = operands[0];
+  std::vector<double> arguments[3];
+  for (size_t i = 0; i < std::size(arguments); ++i) {
+    const Tensor& operand = i < operands.size() ? operands[i] : first;
+    expect_shape(operand, first.shape(), "each operand");
+    arguments[i] = to_doubles(operand);
+  }
+  Tensor results(DType::F64, first.shape());
+  double* const result = results.data<double>();
+  for (int64_t i = 0; i < results.size(); ++i) {
+    result[i] = evaluate(function, arguments[0][i], arguments[1][i], arguments[2][i]);
+  }
+  return convert(results, first.dtype());
+}
+
+}  // namespace thaw::host_ops

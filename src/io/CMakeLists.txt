@@ -1,0 +1,15 @@
+find_package(GIF REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(nlohmann_json REQUIRED GLOBAL)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET libexif minizip zlib)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_library(FARMHASH farmhash REQUIRED)
+find_library(UNISTRING unistring REQUIRED)
+find_path(PROTOZERO_FOLDER protozero/pbf_reader.hpp REQUIRED)
+
+thaw_layer(io USES base COLD UNITY
+  LIBRARIES thaw_download_interface PkgConfig::IO PkgConfig::RE2 GIF::GIF JPEG::JPEG PNG::PNG
+  nlohmann_json::nlohmann_json ${CSV_LIBRARY} ${FARMHASH} ${UNISTRING})
+target_include_directories(thaw_io PRIVATE "${PROTOZERO_FOLDER}")

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/device.h"
+#include "thaw/options.h"
+
+namespace thaw::session {
+
+// Throws if the device is unknown or cannot be used. An accelerator comes with the CPU to fall back on.
+std::shared_ptr<runtime::Device> make_device(const DeviceOptions& options);
+
+}  // namespace thaw::session

@@ -1,0 +1,207 @@
+#include "tools/check/divergence.h"
+
+#include <set>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "frontends/tensorflow/files/model_file.h"
+#include "frontends/tensorflow/write/node_graph.h"
+#include "io/atomic_folder.h"
+#include "io/file.h"
+#include "tools/check/case_folder.h"
+#include "tools/check/job.h"
+
+namespace thaw::tools {
+namespace {
+
+using tf::NodeDef;
+
+// All of a large net's activations together would not fit in memory.
+constexpr size_t kTensorsPerRun = 128;
+
+std::string node_of(const std::string& input) {
+  const size_t start = input.starts_with('^') ? 1 : 0;
+  return input.substr(start, input.find(':') - start);
+}
+
+std::string tensor_of(const std::string& input) {
+  return input.find(':') == std::string::npos ? input + ":0" : input;
+}
+
+class Search {
+ public:
+  Search(Engine& thaw, const Job& job, const Oracle& oracle, const Tolerance& tolerance)
+      : thaw_(thaw),
+        job_(job),
+        oracle_(oracle),
+        tolerance_(tolerance),
+        file_(tf::read_model(job.model.path, job.model.options)),
+        known_(oracle.tensors.begin(), oracle.tensors.end()) {
+    for (const NodeDef& node : file_.graph.nodes) nodes_[node.name] = &node;
+    const Model model = load_to_describe(job.model);
+    for (const auto& [name, value] : job.feeds) feeds_[input_tensor(model, name)] = value;
+    for (const std::string& name : job.outputs) put_in_order(node_of(output_tensor(model, name)));
+  }
+
+  std::optional<Divergence> run() {
+    for (size_t first = 0; first < order_.size(); first += kTensorsPerRun) {
+      const size_t end = std::min(first + kTensorsPerRun, order_.size());
+      if (auto found = first_among({order_.begin() + first, order_.begin() + end})) return found;
+    }
+    // Fetching a tensor stops it from being fused away. So fetch one at a time, and bisect.
+    std::optional<Divergence> found;
+    for (size_t right = 0, wrong = order_.size(); right < wrong;) {
+      const size_t middle = found ? (right + wrong) / 2 : wrong - 1;
+      if (auto here = first_among({order_[middle]})) {
+        found = here;
+        found->only_when_fused = true;
+        wrong = middle;
+      } else {
+        right = middle + 1;
+      }
+    }
+    return found;
+  }
+
+  void describe_inputs(Divergence& found) {
+    std::vector<std::string> types;
+    for (const std::string& input : data_inputs(found.tensor)) {
+      const Tensor value = value_of(input);
+      types.push_back(value.defined() ? type_text(value) : "?");
+    }
+    found.inputs = join(types, ", ");
+  }
+
+  void save(const Divergence& found, const std::string& folder) {
+    Recording recording{
+        .model = {.path = "model.pb"}, .recorded_with = oracle_.name, .tolerance = tolerance_of(DType::F32)};
+    const std::string node = node_of(found.tensor);
+    std::vector<tf::NodeInput> inputs;
+    for (const std::string& tensor : data_inputs(found.tensor)) {
+      // Weights stay constants, or the case would not reach the kernel that packs them.
+      if (const NodeDef* constant = constant_behind(tensor)) {
+        inputs.push_back({.name = constant->name});
+        continue;
+      }
+      const Tensor value = value_of(tensor);
+      if (!value.defined()) fail("the value of its input {} is not known", quote(tensor));
+      inputs.push_back({fmt::format("{}/fed_{}", node, inputs.size()), value.dtype()});
+      recording.feeds[inputs.back().name + ":0"] = value;
+    }
+    recording.expected[found.tensor] = value_of(found.tensor);
+    io::AtomicFolder target(folder);
+    io::write_file(target.temporary_path() + "/model.pb", node_graph(file_, node, inputs));
+    write_case(target.temporary_path(), recording);
+    target.commit();
+  }
+
+ private:
+  const NodeDef* find_node(const std::string& input) const {
+    const auto found = nodes_.find(node_of(input));
+    return found == nodes_.end() ? nullptr : found->second;
+  }
+
+  // Appends the oracle's tensors among those that `root` needs, each after the ones that it reads.
+  void put_in_order(const std::string& root) {
+    std::vector<std::pair<std::string, bool>> stack = {{root, false}};
+    while (!stack.empty()) {
+      const auto [name, ready] = stack.back();
+      stack.pop_back();
+      if (ready) {
+        for (auto at = known_.lower_bound(name + ":"); at != known_.end() && at->starts_with(name + ":");
+             ++at) {
+          if (!feeds_.contains(*at)) order_.push_back(*at);
+        }
+      } else if (const NodeDef* node = find_node(name); node && visited_.insert(name).second) {
+        stack.emplace_back(name, true);
+        for (auto input = node->inputs.rbegin(); input != node->inputs.rend(); ++input) {
+          if (!feeds_.contains(tensor_of(*input))) stack.emplace_back(node_of(*input), false);
+        }
+      }
+    }
+  }
+
+  // A case's own tolerance suits its outputs. Inner tensors have other scales, and errors grow on the way.
+  Tolerance tolerance_of(DType dtype) const {
+    const double relative = dtype == DType::F16 || dtype == DType::BF16 ? 1e-2 : 1e-4;
+    return {.rtol = relative,
+            .atol = oracle_.untyped ? tolerance_.atol : 0,
+            .scaled_atol = relative,
+            .outliers_count = tolerance_.outliers_count,
+            .untyped = oracle_.untyped};
+  }
+
+  NamedTensors compute(const std::vector<std::string>& tensors) {
+    thaw_.load(job_);  // Resets a model that has state.
+    return thaw_.run(tensors).outputs;
+  }
+
+  std::optional<Divergence> first_among(const std::vector<std::string>& tensors) {
+    const NamedTensors got = compute(tensors), expected = oracle_.fetch(tensors);
+    for (const std::string& tensor : tensors) {
+      const Comparison comparison =
+          compare(got.at(tensor), expected.at(tensor), tolerance_of(got.at(tensor).dtype()));
+      if (!comparison.matches())
+        return Divergence{.tensor = tensor, .op = find_node(tensor)->op, .comparison = comparison};
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::string> data_inputs(const std::string& tensor) const {
+    std::vector<std::string> inputs;
+    for (const std::string& input : find_node(tensor)->inputs) {
+      if (!input.starts_with('^')) inputs.push_back(tensor_of(input));
+    }
+    return inputs;
+  }
+
+  const NodeDef* constant_behind(std::string tensor) const {
+    for (size_t step = 0; step < nodes_.size() && !feeds_.contains(tensor); ++step) {
+      const NodeDef* node = find_node(tensor);
+      if (node && node->op == "Const") return node;
+      if (!node || node->op != "Identity" || node->inputs.empty()) break;
+      tensor = tensor_of(node->inputs[0]);
+    }
+    return nullptr;
+  }
+
+  // Not defined if the oracle lacks it.
+  Tensor value_of(const std::string& tensor) {
+    if (feeds_.contains(tensor)) return feeds_.at(tensor);
+    if (!known_.contains(tensor)) return {};
+    const Tensor value = oracle_.fetch({tensor}).at(tensor);
+    return oracle_.untyped ? convert(value, compute({tensor}).at(tensor).dtype()) : value;
+  }
+
+  Engine& thaw_;
+  const Job& job_;
+  const Oracle& oracle_;
+  Tolerance tolerance_;
+  tf::ModelFile file_;
+  std::set<std::string> known_;
+  std::map<std::string, const NodeDef*> nodes_;
+  NamedTensors feeds_;  // By tensor.
+  std::set<std::string> visited_;
+  std::vector<std::string> order_;
+};
+
+}  // namespace
+
+std::optional<Divergence> find_divergence(Engine& thaw, const Job& job, const Oracle& oracle,
+                                          const Tolerance& tolerance, const std::string& save_to) {
+  Search search(thaw, job, oracle, tolerance);
+  std::optional<Divergence> found = search.run();
+  if (!found) return found;
+  search.describe_inputs(*found);
+  if (save_to.empty()) return found;
+  try {
+    search.save(*found, save_to);
+    found->saved = "that node alone is now the case " + quote(save_to);
+  } catch (const Error& error) {
+    found->saved = fmt::format("that node could not be saved: {}", error.what());
+  }
+  return found;
+}
+
+}  // namespace thaw::tools

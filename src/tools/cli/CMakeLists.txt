@@ -1,0 +1,11 @@
+find_package(CLI11 REQUIRED)
+
+thaw_layer(tools/cli USES train_bench LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json COLD UNITY)
+target_compile_definitions(thaw_cli PRIVATE THAW_VERSION="${PROJECT_VERSION}")
+# CLI11 is slow to optimise, and parses a dozen words.
+set_source_files_properties(parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+# main() is in the layer's library.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cc" CONTENT "")
+add_executable(thaw "${PROJECT_BINARY_DIR}/empty.cc")
+target_link_libraries(thaw PRIVATE thaw_cli)

@@ -1,0 +1,258 @@
+// `thaw convert` and `thaw freeze`. Both take the model as tf2onnx does, too.
+
+#include <charconv>
+#include <utility>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "io/values.h"
+#include "tools/check/job.h"
+#include "tools/cli/engine_options.h"
+#include "tools/cli/results.h"
+#include "tools/engines/onnx_export.h"
+
+namespace thaw::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// At the commas that are not inside a shape.
+Words split_lists(const Words& lists) {
+  Words words;
+  for (const std::string& list : lists) {
+    words.emplace_back();
+    for (bool in_shape = false; const char letter : list) {
+      in_shape = letter == '[' || (in_shape && letter != ']');
+      if (letter == ',' && !in_shape) {
+        words.emplace_back();
+      } else if (letter != ' ') {
+        words.back() += letter;
+      }
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
+// "X:0" or "X:0[-1,28,28,3]".
+Selection::Input parse_input(const std::string& text) {
+  const size_t open = text.find('[');
+  if (open == std::string::npos) return {text};
+  Shape shape;
+  bool is_valid = open > 0 && text.ends_with(']');
+  for (const std::string& word : split_at_commas(text.substr(open + 1, text.size() - open - 2))) {
+    int64_t& size = shape.emplace_back(kUnknown);
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
+    is_valid &= word == "?" || word == "None" || (error == std::errc() && *end == '\0' && size >= kUnknown);
+  }
+  if (!is_valid || shape.size() > kMaxRank)
+    fail(
+        "--inputs cannot read {}\nwrite a name, and perhaps a shape with -1 for unknown sizes: "
+        "X:0[-1,28,28,3]",
+        quote(text));
+  return {text.substr(0, open), shape};
+}
+
+std::string terminal_type(const TensorSpec& spec, bool as_nchw = false) {
+  std::optional<Shape> shape = spec.shape;
+  if (shape && as_nchw) std::rotate(shape->begin() + 1, shape->end() - 1, shape->end());
+  return std::string(spec.dtype ? name_of(*spec.dtype) : "") + (shape ? to_string(*shape) : "");
+}
+
+// What the two commands share.
+class Exporter : public Command {
+ public:
+  using Command::Command;
+
+ protected:
+  void declare_selection(Options& options, std::string output_help) {
+    model_.declare(options);
+    options.push_back({"--output", "FILE", std::move(output_help), &output_});
+    options.push_back({"--inputs", "A,B[1,28]",
+                       "Where to start, each perhaps with a shape; by default the placeholders", &inputs_});
+    options.push_back({"-o,--outputs", "A,B", "Where to end; by default the model's outputs", &outputs_});
+    options.push_back(
+        {"--graphdef,--input,--saved-model", "MODEL", "The model, as tf2onnx takes it", &flagged_path_});
+    options.push_back({"--signature_def", "KEY", "The same as --signature", &model_.signature});
+  }
+
+  Selection selection() {
+    if (!flagged_path_.empty() && !model_.path.empty())
+      fail("both {} and {} name the model\ngive one", quote(model_.path), quote(flagged_path_));
+    model_.path += std::exchange(flagged_path_, "");
+    if (model_.path.empty() && model_.checkpoint.empty())
+      fail("no model was given\nsee `thaw {} --help`", name);
+    if (output_.empty()) fail("there is nowhere to write the result\nname a file with --output");
+    Selection chosen{model_.path, model_.load_options(), {}, split_lists(outputs_)};
+    for (const std::string& text : split_lists(inputs_)) chosen.inputs.push_back(parse_input(text));
+    return chosen;
+  }
+
+  ModelOptions model_;
+  std::string output_;
+  Words inputs_;
+
+ private:
+  std::string flagged_path_;
+  Words outputs_;
+};
+
+class Convert : public Exporter {
+ public:
+  Convert() : Exporter("convert", "Write a model as ONNX") {}
+
+  void declare(Options& options) override {
+    declare_selection(options, "The .onnx file to write");
+    options.push_back({"--opset", "N", "13 to 21; by default 15, or the first after it that the model needs",
+                       &options_.opset});
+    options.push_back(
+        {"--inputs-as-nchw", "A,B", "Take these NHWC inputs as NCHW", &options_.inputs_as_nchw});
+    options.push_back(
+        {"--outputs-as-nchw", "A,B", "Give these NHWC outputs as NCHW", &options_.outputs_as_nchw});
+    options.push_back(
+        {"--rename-inputs", "A,B", "The inputs' names in ONNX, in order", &options_.input_names});
+    options.push_back(
+        {"--rename-outputs", "A,B", "The outputs' names in ONNX, in order", &options_.output_names});
+    options.push_back({"--use-graph-names", "", "Name tensors as the graph does, not as the signature",
+                       &options_.use_graph_names});
+    options.push_back({"--ignore_default", "A,B", "Make inputs of these placeholders that have a default",
+                       &ignored_defaults_});
+    options.push_back(
+        {"--use_default", "A,B", "Keep these defaults, as happens unless asked otherwise", &used_defaults_});
+    options.push_back({"--constant", "NAME=VALUE", "Give an input its value now, such as is_training=false",
+                       &constants_.inputs});
+    options.push_back(
+        {"--large_model", "", "Put the weights in FILE.data, as happens past 2 GB", &large_model_});
+    options.push_back(
+        {"--check", "", "Write it only if ONNX Runtime gives the answers that Thaw does", &check_});
+    options.push_back(
+        {"-i", "NAME=VALUE", "A feed for --check, as in `thaw run`; by default random", &feeds_.inputs});
+    options.push_back({"--feeds", "IN.npz", "Feeds for --check", &feeds_.archive});
+    feeds_.declare_formats(options);
+    tolerance_.declare(options);
+    peers_.declare(options);
+  }
+
+  ExitStatus run() override {
+    model_.timeout_seconds = peers_.engine_options().timeout_seconds;
+    inputs_.insert(inputs_.end(), ignored_defaults_.begin(), ignored_defaults_.end());
+    const Selection chosen = selection();
+    reserve_results({{output_, {".onnx"}}, {output_ + ".data"}});
+    const tools::ModelSource source{chosen.path, chosen.load};
+    for (Words* list :
+         {&options_.inputs_as_nchw, &options_.outputs_as_nchw, &options_.input_names, &options_.output_names})
+      *list = split_lists(*list);
+    constants_.pixels = feeds_.pixels;
+    constants_.table = feeds_.table;
+    if (!constants_.inputs.empty()) options_.constants = constants_.read(tools::load_to_describe(source));
+    if (!feeds_.inputs.empty() || !feeds_.archive.empty())
+      options_.examples = feeds_.for_comparison().read(tools::load_to_describe(source));
+
+    const Converted converted = convert_to_onnx(chosen, options_);
+    for (const std::string& note : converted.result.notes) print_note(note);
+    if (check_ && !matches(converted, source)) return kCheckFailed;
+    const std::string data_path = onnx::save(*converted.result.model, output_, large_model_);
+    fmt::print("wrote {}{}: opset {}, {} nodes\n", printable(output_),
+               data_path.empty() ? "" : " and " + printable(data_path), converted.result.opset,
+               converted.result.node_count);
+    for (const auto* terminals : {&converted.inputs, &converted.outputs}) {
+      for (const Converted::Terminal& one : *terminals) {
+        fmt::print("{:<7} {}  {}\n", terminals == &converted.inputs ? "input" : "output",
+                   printable(one.onnx.name), terminal_type(one.spec, one.onnx.as_nchw));
+      }
+    }
+    return kDone;
+  }
+
+ private:
+  NamedTensors feeds_for(const Converted& converted, const Model& model) const {
+    NamedTensors feeds = options_.examples;
+    feeds.insert(options_.constants.begin(), options_.constants.end());
+    for (const Converted::Terminal& input : converted.inputs) {
+      const auto is_fed = [&](const auto& feed) {
+        return model.describe(feed.first).tensor == input.spec.tensor;
+      };
+      if (std::ranges::any_of(feeds, is_fed)) continue;
+      try {
+        feeds[input.spec.name] = io::read_value("random", {input.spec.dtype, input.spec.shape});
+      } catch (const Error&) {
+        fail("--check cannot make up a value for {}, which is {}\ngive one with -i NAME=VALUE",
+             quote(input.spec.name), terminal_type(input.spec));
+      }
+    }
+    return feeds;
+  }
+
+  bool matches(const Converted& converted, const tools::ModelSource& source) const {
+    tools::Tolerance tolerance;
+    if (std::ranges::any_of(converted.outputs, [](const auto& one) { return one.spec.dtype == DType::F16; }))
+      tolerance.rtol = tolerance.scaled_atol = 1e-2;
+    tolerance_.apply_to(tolerance);
+    const NamedTensors feeds = feeds_for(converted, tools::load_to_describe(source));
+    const tools::Comparison comparison =
+        tools::check_export(converted, source, feeds, peers_.engine_options(), tolerance);
+    const bool made_up =
+        feeds_.are_made_up() || feeds.size() > options_.examples.size() + options_.constants.size();
+    if (comparison.is_vacuous() && made_up) {
+      print_error(fmt::format("nothing was compared: {}\n{} was not written", tools::kVacuousComparison,
+                              quote(output_)));
+      return false;
+    }
+    if (comparison.matches()) {
+      fmt::print("ONNX Runtime agrees with Thaw, to a relative error of {:.1e}\n", comparison.relative_error);
+    } else {
+      print_error(fmt::format("ONNX Runtime disagrees with Thaw: {}\n{} was not written", comparison.mismatch,
+                              quote(output_)));
+    }
+    return comparison.matches();
+  }
+
+  ConvertOptions options_;
+  FeedOptions constants_;
+  FeedOptions feeds_;
+  PeerOptions peers_;
+  ToleranceOptions tolerance_;
+  Words ignored_defaults_;
+  Words used_defaults_;
+  bool large_model_ = false;
+  bool check_ = false;
+};
+
+class Freeze : public Exporter {
+ public:
+  Freeze() : Exporter("freeze", "Write a model as one GraphDef, with constants for its variables") {}
+
+  void declare(Options& options) override {
+    declare_selection(options, "The file to write: text if it ends in .pbtxt, and otherwise binary");
+    options.push_back({"--text", "", "Write text whatever the name", &as_text_});
+    model_.declare_timeout(options);
+  }
+
+  ExitStatus run() override {
+    model_.start_timer();
+    const Selection chosen = selection();
+    reserve_results({{output_, {".pb", ".pbtxt"}}});
+    const FrozenFile frozen = freeze_model(chosen, output_, as_text_ || output_.ends_with(".pbtxt"));
+    for (const std::string& note : frozen.notes) print_note(note);
+    fmt::print("wrote {}: {} nodes, of which {} were variables\n", printable(output_), frozen.node_count,
+               frozen.variable_count);
+    for (const auto* specs : {&frozen.inputs, &frozen.outputs}) {
+      for (const TensorSpec& spec : *specs) {
+        const bool is_renamed = spec.name != spec.tensor && spec.name + ":0" != spec.tensor;
+        fmt::print("{:<7} {}{}\n", specs == &frozen.inputs ? "input" : "output", printable(spec.tensor),
+                   is_renamed ? fmt::format("  (was {})", printable(spec.name)) : "");
+      }
+    }
+    return kDone;
+  }
+
+ private:
+  bool as_text_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> convert_command() { return std::make_unique<Convert>(); }
+std::unique_ptr<Command> freeze_command() { return std::make_unique<Freeze>(); }
+
+}  // namespace thaw::cli

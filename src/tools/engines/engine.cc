@@ -1,0 +1,86 @@
+#include "tools/engines/engine.h"
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "frontends/tensorflow/files/model_file.h"
+#include "tools/engines/onnx_export.h"
+
+namespace thaw::tools {
+namespace {
+
+Tensor text(std::string value) { return Tensor::scalar(std::move(value)); }
+Tensor number(double value) { return Tensor::scalar(value); }
+
+Message load_request(const Job& job) {
+  const LoadOptions& options = job.model.options;
+  Message request{.kind = "load", .tensors = job.feeds};
+  request.fields["path"] = text(job.model.path);
+  request.fields["checkpoint"] = text(options.checkpoint);
+  request.fields["signature"] = text(options.signature);
+  if (options.tags) request.fields["tags"] = Tensor::vector(*options.tags);
+  add_device(options.device, request);
+  request.fields["op_libraries"] = Tensor::vector(options.op_libraries);
+  request.fields["allowed_paths"] = Tensor::vector(options.allowed_paths);
+  request.fields["fold_constants"] = number(options.fold_constants);
+  request.fields["outputs"] = Tensor::vector(job.outputs);
+  request.fields["fixed_shapes"] = number(job.fixed_shapes);
+  return request;
+}
+
+// A user may name a model by any of its files. The peers are told which file is what.
+void locate_files(const ModelSource& model, Message& request) {
+  const tf::ModelFile file = tf::read_model(model.path, model.options);
+  request.fields["path"] = text(file.path);
+  request.fields["checkpoint"] = text(file.checkpoint ? file.checkpoint->prefix() : "");
+  request.fields["tags"] = Tensor::vector(file.tags);
+  std::vector<std::string> keyed_tensors;
+  for (const tf::Signature& signature : file.signatures) {
+    for (const auto* side : {&signature.inputs, &signature.outputs}) {
+      for (const tf::TensorInfo& info : *side)
+        keyed_tensors.insert(keyed_tensors.end(), {info.tensor, info.key});
+    }
+  }
+  request.fields["keyed_tensors"] = Tensor::vector(keyed_tensors);
+}
+
+}  // namespace
+
+Engine::Engine(std::string name, EngineOptions options)
+    : name_(std::move(name)), options_(std::move(options)) {
+  if (name_ != kThaw) check_peer(name_, Work::Inference);
+}
+
+Engine::Loaded Engine::load(const Job& job) {
+  Message request = load_request(job);
+  if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(job.model, request);
+  std::string onnx_file;
+  if (name_ == kOnnxRuntime) request.fields["path"] = text(onnx_file = export_job(job, options_));
+  if (!launched_.process || !launched_.process->alive()) launched_ = launch(name_, options_);
+  launched_.report = job.model.options.device.report;
+  if (name_ == kTf2Onnx) {
+    request.kind = "export";
+    request.fields["cache"] = text(options_.cache);
+    request.fields["opset"] = number(options_.opset != 0 ? options_.opset : onnx::kDefaultOpset);
+    request.fields["path"] = text(onnx_file = call(request).text("path"));
+    request.kind = "load";
+    // In a benchmark, the converter's time and memory must not be held against the runtime.
+    if (options_.cores > 0) launched_ = launch(kOnnxRuntime, options_);
+  }
+  const Message reply = call(request);
+  return {launched_.version, reply.number("seconds"), launched_.start, onnx_file};
+}
+
+Engine::Result Engine::run(const std::vector<std::string>& outputs) {
+  Message reply = call({.kind = "run", .fields = {{"outputs", Tensor::vector(outputs)}}});
+  return {std::move(reply.tensors), reply.number("seconds"), reply.number("finish")};
+}
+
+std::vector<double> Engine::time(double seconds) {
+  return to_doubles(call({.kind = "time", .fields = {{"seconds", number(seconds)}}}).fields.at("seconds"));
+}
+
+std::vector<std::string> Engine::intermediates() { return call({.kind = "intermediates"}).texts("names"); }
+
+std::string Engine::freeze() { return call({.kind = "freeze"}).text("graph"); }
+
+}  // namespace thaw::tools

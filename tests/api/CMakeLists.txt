@@ -1,1 +1,0 @@
-thaw_tests(api thaw_api)

@@ -1,1 +1,0 @@
-thaw_tests(host thaw_host)

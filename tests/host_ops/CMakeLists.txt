@@ -1,0 +1,1 @@
+thaw_tests(host_ops thaw_host_ops)

@@ -1,0 +1,1 @@
+thaw_tests(session thaw_session)
