@@ -13,7 +13,7 @@
 namespace thaw {
 
 namespace session {
-class Interface;
+class Session;
 }
 
 // An input or output of a model.
@@ -25,21 +25,32 @@ struct TensorSpec {
   bool optional = false;       // An input that has a default.
 };
 
+// One way to call a SavedModel.
+struct Signature {
+  std::string key;
+  std::string method;
+  std::vector<TensorSpec> inputs;  // Sorted by key, as are the outputs.
+  std::vector<TensorSpec> outputs;
+};
+
 // Keyed by a signature key, a tensor name ("X:0") or a node name ("X").
 using NamedTensors = std::map<std::string, Tensor>;
 
-// A loaded TensorFlow model. Copies share it, and any number of threads may run it at once.
+// A loaded TensorFlow model. Copies share it, and any number of threads may run it at once. All its
+// signatures share its variables. Where a signature's key is empty, the one that it was loaded with is meant.
 class THAW_PUBLIC Model {
  public:
   // `path` is a GraphDef, a SavedModel or a checkpoint, named by any of its files or by its folder.
   static Model load(const std::string& path, const LoadOptions& options = {});
 
+  std::vector<Signature> signatures() const;
+
   // Those of the signature, or else the graph's evident results and the placeholders that they need.
-  const std::vector<TensorSpec>& inputs() const;
-  const std::vector<TensorSpec>& outputs() const;
+  const std::vector<TensorSpec>& inputs(const std::string& signature = {}) const;
+  const std::vector<TensorSpec>& outputs(const std::string& signature = {}) const;
 
   // What the file says about any tensor that could be fed. Throws, with suggestions, for an unknown name.
-  TensorSpec describe(const std::string& name) const;
+  TensorSpec describe(const std::string& name, const std::string& signature = {}) const;
 
   // Computes the named tensors, or by default outputs(). Results are keyed by the names asked for.
   // A node that has no output, such as an initialiser, is run for its effects and gives no result.
@@ -47,12 +58,11 @@ class THAW_PUBLIC Model {
                    const RunOptions& options = {}) const;
 
  private:
-  friend const session::Interface& interface_of(const Model& model);  // For Thaw's own bindings.
+  friend session::Session& session_of(const Model& model);  // For Thaw's own bindings.
 
-  class Impl;
-  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  explicit Model(std::shared_ptr<session::Session> loaded) : session_(std::move(loaded)) {}
 
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<session::Session> session_;
 };
 
 }  // namespace thaw

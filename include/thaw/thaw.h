@@ -129,6 +129,7 @@ typedef struct {
   size_t size;
   const char* const* outputs;  // By default the model's.
   thaw_stop stop;
+  const char* signature;  // By default the one that the model was loaded with. All share its variables.
 } thaw_run_options;
 
 // Models
@@ -145,6 +146,12 @@ THAW_PUBLIC void thaw_model_free(thaw_model* model);
 // The arrays last as long as the model.
 THAW_PUBLIC thaw_error* thaw_model_inputs(const thaw_model* model, const thaw_spec** specs, size_t* count);
 THAW_PUBLIC thaw_error* thaw_model_outputs(const thaw_model* model, const thaw_spec** specs, size_t* count);
+
+// The same for another of its signatures.
+THAW_PUBLIC thaw_error* thaw_signature_inputs(const thaw_model* model, const char* signature,
+                                              const thaw_spec** specs, size_t* count);
+THAW_PUBLIC thaw_error* thaw_signature_outputs(const thaw_model* model, const char* signature,
+                                               const thaw_spec** specs, size_t* count);
 
 // The feeds are read where they lie, and only during the call. `options` may be NULL. On failure, `*results`
 // is NULL.

@@ -10,12 +10,9 @@
 
 #include "arrays.h"
 #include "base/error.h"
-#include "frontends/tensorflow/files/argument_order.h"
-#include "frontends/tensorflow/files/own_files.h"
 #include "interpreter.h"
 #include "io/values.h"
-#include "session/effects.h"
-#include "session/interface.h"
+#include "session/session.h"
 #include "thaw/devices.h"
 
 namespace thaw::python {
@@ -56,10 +53,9 @@ nb::tuple fields_of(const TensorSpec& spec) {
   return nb::make_tuple(spec.name, spec.tensor, dtype, spec.shape, spec.optional);
 }
 
-template <class Items, class ToSpec = std::identity>
-nb::list list_specs(const Items& items, ToSpec to_spec = {}) {
+nb::list list_specs(const std::vector<TensorSpec>& specs) {
   nb::list list;
-  for (const auto& item : items) list.append(fields_of(to_spec(item)));
+  for (const TensorSpec& spec : specs) list.append(fields_of(spec));
   return list;
 }
 
@@ -75,34 +71,30 @@ class LoadedModel {
   nb::list outputs() const {
     return list_specs(in_engine([&] { return model_.outputs(); }));
   }
-  nb::tuple describe(const std::string& name) { return fields_of(spec_of(name)); }
-  bool has_changed() const { return has_changed_; }
+  nb::tuple describe(const std::string& name, const std::string& signature) {
+    return fields_of(spec_of(name, signature));
+  }
+  bool has_changed() const { return session().has_changed(); }
 
   nb::list signatures() const {
     nb::list list;
-    for (const tf::Signature& signature : file().signatures) {
-      list.append(nb::make_tuple(signature.key, list_specs(signature.inputs, session::spec_of),
-                                 list_specs(signature.outputs, session::spec_of)));
-    }
+    for (const Signature& signature : model_.signatures())
+      list.append(nb::make_tuple(signature.key, list_specs(signature.inputs), list_specs(signature.outputs)));
     return list;
   }
 
-  Names argument_order() const {
-    const tf::Signature* signature = interface_of(model_).signature();
-    return signature ? tf::argument_order(file().graph, *signature) : Names();
-  }
+  Names argument_order() const { return session().entry_point("").argument_order(); }
 
   nb::tuple files() const {
-    std::vector<Path> files = {file().path};
-    for (const tf::Asset& asset : file().assets) files.emplace_back(asset.path);
-    const auto& checkpoint = file().checkpoint;
-    return nb::make_tuple(files, checkpoint ? std::optional<Path>(checkpoint->prefix()) : std::nullopt);
+    const auto [paths, checkpoint] = session().frontend().files();
+    return nb::make_tuple(std::vector<Path>(paths.begin(), paths.end()),
+                          checkpoint.empty() ? std::nullopt : std::optional<Path>(checkpoint));
   }
 
-  void expect_unchanged_files() const { file().own_files->expect_unchanged(); }
+  void expect_unchanged_files() const { session().frontend().expect_unchanged_files(); }
 
-  nb::dict run(const nb::dict& values, const std::optional<Names>& outputs, std::optional<double> timeout,
-               nb::handle cancelled) {
+  nb::dict run(const nb::dict& values, const std::optional<Names>& outputs, const std::string& signature,
+               std::optional<double> timeout, nb::handle cancelled) {
     Lender lender;
     NamedTensors feeds;
     std::vector<const TensorSpec*> to_convert;
@@ -110,18 +102,18 @@ class LoadedModel {
       std::string name;
       if (!nb::try_cast(key, name)) throw nb::type_error("an input's name must be a str");
       const nb::object kept = nb::borrow(value);
-      const TensorSpec& input = spec_of(name);
+      const TensorSpec& input = spec_of(name, signature);
       const Tensor& feed = feeds[name] = lender.lend(kept, input);
       if (input.dtype && *input.dtype != feed.dtype()) to_convert.push_back(&input);
     }
-    const Names& fetches = outputs && !outputs->empty() ? *outputs : default_fetches();
+    const Names& fetches = outputs && !outputs->empty() ? *outputs : default_fetches(signature);
 
     NamedTensors results;
     {
-      const ChangeWatch watch{has_changed_};
       EngineCall call;
       for (const TensorSpec* input : to_convert) convert(feeds.at(input->name), *input);
-      results = model_.run(feeds, fetches, {.stop = call.stop_condition(timeout, cancelled)});
+      results = model_.run(feeds, fetches,
+                           {.stop = call.stop_condition(timeout, cancelled), .signature = signature});
     }
 
     nb::dict arrays;
@@ -132,15 +124,13 @@ class LoadedModel {
   }
 
  private:
-  // A call that fails may have changed something first.
-  struct ChangeWatch {
-    ~ChangeWatch() { has_changed |= session::changing_calls != before; }
-
-    bool& has_changed;
-    const uint64_t before = session::changing_calls;
+  // What has been asked about one signature.
+  struct Known {
+    std::map<std::string, TensorSpec> specs;
+    const Names* default_fetches = nullptr;
   };
 
-  const tf::ModelFile& file() const { return interface_of(model_).file(); }
+  session::Session& session() const { return session_of(model_); }
 
   static Model load(const Source& source, std::optional<double> timeout, nb::handle cancelled) {
     LoadOptions options = source.options;
@@ -157,27 +147,22 @@ class LoadedModel {
     }
   }
 
-  const TensorSpec& spec_of(const std::string& name) {
-    if (const auto known = specs_.find(name); known != specs_.end()) return known->second;
-    TensorSpec spec = in_engine([&] { return model_.describe(name); });
+  const TensorSpec& spec_of(const std::string& name, const std::string& signature) {
+    std::map<std::string, TensorSpec>& specs = known_[signature].specs;
+    if (const auto known = specs.find(name); known != specs.end()) return known->second;
+    TensorSpec spec = in_engine([&] { return model_.describe(name, signature); });
     spec.name = name;
-    return specs_.emplace(name, std::move(spec)).first->second;
+    return specs.emplace(name, std::move(spec)).first->second;
   }
 
-  const Names& default_fetches() {
-    if (!default_fetches_) {
-      Names names;
-      for (const TensorSpec& output : in_engine([&] { return model_.outputs(); }))
-        names.push_back(output.name);
-      if (!default_fetches_) default_fetches_ = std::move(names);  // Another thread may be using them by now.
-    }
-    return *default_fetches_;
+  const Names& default_fetches(const std::string& signature) {
+    const Names*& names = known_[signature].default_fetches;
+    if (!names) names = in_engine([&] { return &session().entry_point(signature).default_fetches(); });
+    return *names;
   }
 
   Model model_;
-  std::map<std::string, TensorSpec> specs_;
-  std::optional<Names> default_fetches_;
-  bool has_changed_ = false;
+  std::map<std::string, Known> known_;
 };
 
 nb::list devices(const Names& boards) {
@@ -241,7 +226,8 @@ void define(nb::module_& module) {
       .def("argument_order", &LoadedModel::argument_order)
       .def("files", &LoadedModel::files)
       .def("expect_unchanged_files", &LoadedModel::expect_unchanged_files)
-      .def("run", &LoadedModel::run, "feeds"_a, "outputs"_a.none(), "timeout"_a.none(), "cancelled"_a.none());
+      .def("run", &LoadedModel::run, "feeds"_a, "outputs"_a.none(), "signature"_a, "timeout"_a.none(),
+           "cancelled"_a.none());
 }
 
 }  // namespace

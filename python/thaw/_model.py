@@ -11,6 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from thaw import _native
@@ -94,18 +95,19 @@ class Model:
 
     @cached_property
     def signatures(self) -> dict[str, Signature]:
-        """All that the file has, by the keys that `load` takes."""
+        """All that the file has, by the keys that `load` and `run` take."""
         listed = self._engine.signatures()
         return {key: Signature(_specs(inputs), _specs(outputs)) for key, inputs, outputs in listed}
 
-    def describe(self, name: str) -> TensorSpec:
+    def describe(self, name: str, signature: str | None = None) -> TensorSpec:
         """What the file says about any tensor."""
-        return _spec(self._engine.describe(name))
+        return _spec(self._engine.describe(name, signature or ""))
 
     def run(
         self,
         feeds: Mapping[str, ArrayLike] | None = None,
         outputs: str | Sequence[str] | None = None,
+        signature: str | None = None,
         *,
         timeout: float | None = None,
         cancelled: Callable[[], bool] | None = None,
@@ -113,8 +115,9 @@ class Model:
         """Computes `outputs`, by default the model's, and returns new arrays keyed by those names.
 
         A name is a signature's key, a tensor's name ("x:0") or a node's ("x"). A feed is converted to the
-        input's dtype if nothing is lost but a float's last digits. The call raises StoppedError after
-        `timeout` seconds, or once `cancelled` returns true.
+        input's dtype if nothing is lost but a float's last digits. `signature` is by default the one that
+        was loaded, and all share the model's variables. The call raises StoppedError after `timeout`
+        seconds, or once `cancelled` returns true.
         """
         if not isinstance(feeds, dict):
             if feeds is not None and not hasattr(feeds, "keys"):
@@ -122,14 +125,17 @@ class Model:
                     "run() takes a dict of inputs by name; to give them by position, call model(x)"
                 )
             feeds = {} if feeds is None else dict(feeds)
-        return self._engine.run(feeds, [outputs] if isinstance(outputs, str) else outputs, timeout, cancelled)
+        fetches = [outputs] if isinstance(outputs, str) else outputs
+        return self._engine.run(feeds, fetches, signature or "", timeout, cancelled)
 
-    def __call__(self, /, *by_position: ArrayLike, **by_name: ArrayLike) -> dict[str, Array]:
-        """Like `run`, with the feeds as arguments.
+    def __call__(self, /, *by_position: Any, **by_name: ArrayLike) -> dict[str, Array]:
+        """Like `run`, with the feeds as arguments or as one dict.
 
         Positions are those in `inputs`. Where they matter, they are taken only if the file shows that they
         are also those of the function that was saved.
         """
+        if len(by_position) == 1 and type(by_position[0]) is not ndarray and isinstance(by_position[0], Mapping):
+            return self.run(dict(by_position[0], **by_name))
         inputs = self.inputs
         if len(by_position) > len(inputs):
             expected = [spec.name for spec in inputs]
@@ -141,7 +147,7 @@ class Model:
             if name in by_name:
                 raise TypeError(f'input "{name}" is given both by position and by name')
             by_name[name] = value
-        return self._engine.run(by_name, None, None, None)
+        return self._engine.run(by_name, None, "", None, None)
 
     @cached_property
     def _evident_positions(self) -> int:

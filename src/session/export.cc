@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/stop.h"
 #include "frontends/tensorflow/files/text_format.h"
+#include "frontends/tensorflow/interface.h"
 #include "frontends/tensorflow/write/graph_def.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
-#include "session/interface.h"
 
 namespace thaw {
 namespace {
@@ -61,7 +61,7 @@ class Subject {
   const StopCondition stop;
   const tf::ModelFile file;
   tf::Importer importer;
-  const session::Interface interface;
+  const tf::Interface interface;
   std::vector<Endpoint> fetches;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
@@ -70,14 +70,11 @@ class Subject {
 
  private:
   static tf::ModelFile read(const Selection& selection, bool inlines) {
-    tf::ModelFile file = session::read_file(selection.path, selection.load);
+    tf::ModelFile file = tf::load_file(selection.path, selection.load);
     std::vector<std::string> tensors = selection.outputs;
     for (const Selection::Input& input : selection.inputs) tensors.push_back(input.name);
     const tf::NodeIndex index(file.graph);
-    for (const std::string& name : tensors) {
-      const tf::NodeDef* outermost = index.find(name.substr(0, name.find('/')));
-      inlines |= !index.resolve(name).node && outermost && outermost->op.ends_with("PartitionedCall");
-    }
+    for (const std::string& name : tensors) inlines |= tf::is_inside_call(index, name);
     for (const tf::Signature& signature : file.signatures) {
       for (const tf::TensorInfo& output : signature.outputs) tensors.push_back(output.tensor);
     }
@@ -254,7 +251,7 @@ Converted try_to_convert(Subject& subject, const ConvertOptions& options) {
     }
   }
   run_stoppably(subject.stop, [&] { subject.importer.load(); });
-  tf::Imported imported;
+  frontend::Lowered imported;
   try {
     derive_ranks(subject);
     imported = subject.importer.import(request_for(subject));

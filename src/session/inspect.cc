@@ -3,9 +3,9 @@
 #include "frontends/tensorflow/import/evident.h"
 #include "frontends/tensorflow/import/library.h"
 #include "frontends/tensorflow/import/registry.h"
+#include "frontends/tensorflow/interface.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
-#include "session/interface.h"
 
 namespace thaw {
 namespace {
@@ -15,14 +15,14 @@ using tf::NodeDef;
 
 // Looking at a signature commits the user to nothing, so without a default the first will do.
 std::string signature_to_show(const tf::ModelFile& file, const std::string& key) {
-  const tf::Signature* signature = session::choose_signature(file, key);
+  const tf::Signature* signature = tf::choose_signature(file, key);
   return signature ? signature->key : "";
 }
 
 // A model, and what it would take to compute some of its tensors.
 struct Subject {
   Subject(const std::string& path, const LoadOptions& options, const std::vector<std::string>& outputs)
-      : file(session::read_file(path, options)),
+      : file(tf::load_file(path, options)),
         index(file.graph, &file.custom_ops),
         interface(file, index, signature_to_show(file, options.signature)),
         fetches(outputs.empty() ? interface.default_fetches() : outputs),
@@ -32,18 +32,10 @@ struct Subject {
 
   tf::ModelFile file;
   tf::NodeIndex index;
-  session::Interface interface;
+  tf::Interface interface;
   std::vector<std::string> fetches;
   std::vector<TensorSpec> inputs;
 };
-
-Report::Signature describe(const tf::Signature& signature) {
-  Report::Signature described{signature.key, signature.method};
-  for (const tf::TensorInfo& input : signature.inputs) described.inputs.push_back(session::spec_of(input));
-  for (const tf::TensorInfo& output : signature.outputs)
-    described.outputs.push_back(session::spec_of(output));
-  return described;
-}
 
 std::vector<Report::OpCount> count_ops(const tf::ModelFile& file, const tf::Analysis& analysis) {
   std::map<std::string, int64_t> counts;
@@ -116,7 +108,7 @@ Report inspect(const std::string& path, const LoadOptions& options, const std::v
   const tf::ModelFile& file = subject.file;
   Report report{file.format,         file.path, file.tensorflow_version,
                 file.graph.producer, file.tags, file.all_tag_sets};
-  for (const tf::Signature& signature : file.signatures) report.signatures.push_back(describe(signature));
+  report.signatures = tf::signatures_of(file);
   if (const tf::Signature* signature = subject.interface.signature()) report.signature = signature->key;
   report.inputs = subject.inputs;
   report.node_count = std::ssize(file.graph.nodes);

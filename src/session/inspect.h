@@ -10,12 +10,6 @@
 namespace thaw {
 
 struct Report {
-  struct Signature {
-    std::string key;
-    std::string method;
-    std::vector<TensorSpec> inputs;
-    std::vector<TensorSpec> outputs;
-  };
   struct OpCount {
     std::string op;
     int64_t count = 0;

@@ -10,11 +10,11 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "frontends/tensorflow/interface.h"
 #include "ir/composites.h"
 #include "ir/custom_gradient.h"
 #include "ir/stop_gradient.h"
 #include "reference/interpreter.h"
-#include "session/interface.h"
 
 namespace thaw::session {
 namespace {
@@ -213,9 +213,9 @@ std::string evident_pixel_range(const ir::Graph& graph, ir::Value pixels) {
 std::map<std::string, std::string> pixel_ranges(const std::string& path, const LoadOptions& options,
                                                 const NamedTensors& feeds,
                                                 const std::vector<std::string>& outputs) {
-  const tf::ModelFile file = read_file(path, options);
+  const tf::ModelFile file = tf::load_file(path, options);
   tf::Importer importer(file, reference::folding());
-  const Interface interface(file, importer.index(), options.signature);
+  const tf::Interface interface(file, importer.index(), options.signature);
   importer.load();
 
   // Flags and sizes are constants, so that the branches that they rule out are gone.

@@ -1,166 +1,135 @@
 #include "session/program_cache.h"
 
-#include <cstring>
+#include <utility>
 
-#include "base/error.h"
+#include "backends/cpu/device.h"
 #include "base/stop.h"
+#include "ir/build.h"
 #include "passes/passes.h"
+#include "reference/interpreter.h"
+#include "runtime/thread_pool.h"
 
 namespace thaw::session {
 namespace {
 
 // Each may hold its own copy of the weights that were folded or packed for it.
-constexpr size_t kMaxPrograms = 16;
+constexpr size_t kMaxEntries = 24;
 
-// As many elements as a shape, a list of axes or a table of paddings has.
-constexpr int64_t kMaxSmallSize = 32;
-
-// Fixing a flag removes the training branches, which lets layers fuse. Each one doubles the programs.
-constexpr int kMaxFlags = 2;
-
-bool fits(const Shape& declared, const Shape& shape) {
-  return std::ranges::equal(declared, shape, [](int64_t a, int64_t b) { return a == kUnknown || a == b; });
-}
-
-bool have_equal_elements(const Tensor& a, const Tensor& b) {
-  if (a.dtype() == DType::String) return std::ranges::equal(a.values<std::string>(), b.values<std::string>());
-  return a.size() == 0 || std::memcmp(a.bytes(), b.bytes(), a.byte_size()) == 0;
-}
-
-bool has_names(const Compiled& compiled, const NamedTensors& feeds, const std::vector<std::string>& fetches) {
-  return compiled.fetches == fetches && std::ranges::equal(compiled.feeds, feeds, {}, &Compiled::Feed::name,
-                                                           &NamedTensors::value_type::first);
-}
-
-bool serves(const Compiled::Feed& feed, const Tensor& value) {
-  return value.defined() && feed.type.dtype == value.dtype() && fits(feed.type.shape, value.shape()) &&
-         (!feed.value.defined() || have_equal_elements(feed.value, value));
-}
-
-bool is_flag(const Tensor& value) { return value.dtype() == DType::Bool && value.rank() == 0; }
-
-void validate(const TensorSpec& spec, const Tensor& value) {
-  if (!value.defined() || value.dtype() == DType::List) fail("input {} is given no tensor", quote(spec.name));
-  if (spec.dtype && *spec.dtype != value.dtype()) {
-    fail("input {} has dtype {}, but the model takes {}", quote(spec.name), name_of(value.dtype()),
-         name_of(*spec.dtype));
-  }
-  if (spec.shape && !fits(*spec.shape, value.shape())) {
-    fail("input {} has shape {}, but the model takes {}", quote(spec.name), to_string(value.shape()),
-         to_string(*spec.shape));
-  }
-}
-
-// Takes for granted what the level does, and returns whether that is more than before.
-bool specialize(std::vector<Compiled::Feed>& assumed, const NamedTensors& feeds, Specialization level) {
-  const auto flag_count = std::ranges::count_if(feeds, is_flag, &NamedTensors::value_type::second);
-  bool has_changed = false;
-  for (Compiled::Feed& feed : assumed) {
-    const Tensor& value = feeds.at(feed.name);
-    if (level >= Specialization::Shapes)
-      has_changed |= std::exchange(feed.type.shape, value.shape()) != value.shape();
-    const bool is_small =
-        (is_integer(value.dtype()) || value.dtype() == DType::Bool) && value.size() <= kMaxSmallSize;
-    const bool is_fixed = (is_flag(value) && flag_count <= kMaxFlags) ||
-                          (is_small && level >= Specialization::SmallIntegers) ||
-                          level == Specialization::Everything;
-    if (is_fixed && !feed.value.defined()) {
-      feed.value = value.clone();
-      has_changed = true;
-    }
-  }
-  return has_changed;
+// With every feed a constant, lowering computes the model. Its layers then deserve the CPU's kernels.
+ir::Folding with_kernels(const ir::Folding& plain, int threads) {
+  const auto evaluate = [plain, threads](const ir::Node& node, std::span<const Tensor> inputs) {
+    if (!is_heavy(node.kind())) return plain.evaluate(node, inputs);
+    const ir::GraphPtr graph = ir::trace({}, {}, [&](const ir::Values&) {
+      ir::Values operands;
+      for (const Tensor& input : inputs) operands.push_back(ir::constant(input));
+      return ir::replay(node, operands);
+    });
+    return std::optional(cpu::make_device(threads)->compile(graph)->run({}, nullptr));
+  };
+  return {evaluate, plain.keep_nodes};
 }
 
 }  // namespace
 
-std::shared_ptr<const Compiled> ProgramCache::get(const NamedTensors& feeds,
-                                                  const std::vector<std::string>& fetches,
-                                                  Specialization least) {
-  if (auto found = find(feeds, fetches, least)) return found;
-  const auto importing = lock_stoppably(import_mutex_);
-  if (auto found = find(feeds, fetches, least)) return found;
+bool Compiled::serves(const Call& call) const {
+  return entry_point == &call.entry_point && fetches == call.fetches && assumptions.hold_for(call.feeds);
+}
 
-  auto compiled = compile(feeds, fetches, least);
+std::optional<Specialization> Compiled::level_to_retry(const Error& error) const {
+  if (writes_state || assumptions.level() == Specialization::Everything) return {};
+  // A wrong guess at a feed's size may show as any fault in the sizes that follow from it.
+  if (assumptions.guesses() && error.kind() != Error::Kind::Device) return Specialization::Shapes;
+  if (error.kind() == Error::Kind::NeedsStatic) return Specialization::Everything;
+  return {};
+}
+
+ProgramCache::ProgramCache(const frontend::Frontend& frontend, runtime::Device& device,
+                           const LoadOptions& options)
+    : frontend_(frontend),
+      device_(device),
+      folding_(reference::folding(!options.fold_constants)),
+      folding_of_everything_(
+          options.device.name == "reference" ? folding_ : with_kernels(folding_, options.device.threads)) {}
+
+std::shared_ptr<const Compiled> ProgramCache::get(const Call& call, Specialization least) {
+  const auto is_usable = [&](const Compiled& entry) {
+    return entry.program && entry.assumptions.level() >= least;
+  };
+  if (auto found = find(call, is_usable)) return found;
+  const auto lowering = lock_stoppably(lowering_mutex_);
+  if (auto found = find(call, is_usable)) return found;
+
+  const runtime::BusyThread busy;
+  Assumptions assumptions(call.entry_point, call.feeds);
+  while (assumptions.level() < least) assumptions.raise(call.feeds);
+  for (;;) {
+    auto compiled =
+        find(call, [&](const Compiled& entry) { return entry.assumptions.level() == assumptions.level(); });
+    if (!compiled) keep(compiled = lower(call, assumptions));
+    if (compiled->program) return compiled;
+    do {
+      if (assumptions.level() >= compiled->needs->most) throw Error(compiled->needs->otherwise);
+    } while (!assumptions.raise(call.feeds));
+  }
+}
+
+std::shared_ptr<const Compiled> ProgramCache::find(const Call& call,
+                                                   FunctionRef<bool(const Compiled&)> test) {
   const std::lock_guard lock(mutex_);
-  // A program for one exact input is unlikely to serve again, and must not crowd out the others.
-  std::erase_if(entries_, [](const auto& entry) { return entry->level == Specialization::Everything; });
-  entries_.push_front(compiled);
-  if (entries_.size() > kMaxPrograms) entries_.pop_back();
+  auto best = entries_.end();
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    const bool is_better =
+        best == entries_.end() || (*entry)->assumptions.level() > (*best)->assumptions.level();
+    if (is_better && test(**entry) && (*entry)->serves(call)) best = entry;
+  }
+  if (best == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, best);
+  return *best;
+}
+
+std::shared_ptr<const Compiled> ProgramCache::lower(const Call& call, const Assumptions& assumptions) {
+  // Even a lowering that fails may have found a writer of some variable.
+  struct Afterwards {
+    ~Afterwards() { cache.drop_outdated(); }
+    ProgramCache& cache;
+  } const afterwards{*this};
+  const bool is_everything = assumptions.level() == Specialization::Everything;
+  const frontend::Lowering lowering =
+      call.entry_point.lower({assumptions.distinct_feeds(), call.fetches,
+                              is_everything ? folding_of_everything_ : folding_, assumptions.guesses()});
+
+  auto compiled = std::make_shared<Compiled>(Compiled{&call.entry_point, call.fetches, assumptions});
+  if (const auto* needs = std::get_if<frontend::Needs>(&lowering)) {
+    compiled->needs = *needs;
+  } else if (const auto& [graph, has_value, writes_state] = std::get<frontend::Lowered>(lowering);
+             writes_state && assumptions.guesses()) {
+    compiled->needs = {Specialization::Shapes,
+                       {Error::Kind::NeedsStatic, "a call that changes the model cannot start again"}};
+  } else {
+    compiled->program =
+        std::make_unique<runtime::Program>(passes::simplify(*graph, folding_), device_, folding_);
+    compiled->has_value = has_value;
+    compiled->writes_state = writes_state;
+  }
   return compiled;
 }
 
-std::shared_ptr<const Compiled> ProgramCache::find(const NamedTensors& feeds,
-                                                   const std::vector<std::string>& fetches,
-                                                   Specialization least) {
+void ProgramCache::keep(std::shared_ptr<const Compiled> compiled) {
+  Entries evicted;  // Destroyed once the lock is free.
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
-    return entry->level >= least && has_names(*entry, feeds, fetches) &&
-           std::ranges::equal(entry->feeds, feeds, serves, {}, &NamedTensors::value_type::second);
-  });
-  if (found == entries_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, found);
-  return entries_.front();
-}
-
-std::shared_ptr<const Compiled> ProgramCache::compile(const NamedTensors& feeds,
-                                                      const std::vector<std::string>& fetches,
-                                                      Specialization least) {
-  Compiled compiled{.fetches = fetches, .level = least};
-  tf::Request request;
-  for (const auto& [name, value] : feeds) {
-    const TensorSpec spec = interface_.requirement_for(name);
-    validate(spec, value);
-    const tf::Endpoint endpoint = interface_.find_feed(name);
-    const auto twin = std::ranges::find(request.feeds, endpoint, &tf::Feed::endpoint);
-    if (twin != request.feeds.end()) {
-      fail("{} and {} are one tensor\nfeed it once", quote(compiled.feeds[twin - request.feeds.begin()].name),
-           quote(name));
-    }
-    request.feeds.push_back({endpoint});
-    compiled.feeds.push_back({name, {value.dtype(), spec.shape.value_or(Shape(value.rank(), kUnknown))}});
-  }
-  interface_.complete(request, fetches);
-
-  specialize(compiled.feeds, feeds, compiled.level);
-  for (;;) {
-    try {
-      import_into(compiled, request);
-      return std::make_shared<Compiled>(std::move(compiled));
-    } catch (const Error& error) {
-      drop_outdated();
-      // An op that is not supported may be in a branch that these feeds do not take.
-      const Specialization last = error.kind() == Error::Kind::NeedsStatic   ? Specialization::Everything
-                                  : error.kind() == Error::Kind::Unsupported ? Specialization::SmallIntegers
-                                                                             : Specialization::Declared;
-      do {
-        if (compiled.level >= last) throw;
-        compiled.level = static_cast<Specialization>(static_cast<int>(compiled.level) + 1);
-      } while (!specialize(compiled.feeds, feeds, compiled.level));
-    } catch (...) {
-      drop_outdated();
-      throw;
-    }
-  }
-}
-
-void ProgramCache::import_into(Compiled& compiled, tf::Request request) {
-  for (size_t i = 0; i < compiled.feeds.size(); ++i) {
-    request.feeds[i].type = compiled.feeds[i].type;
-    request.feeds[i].constant = compiled.feeds[i].value;
-  }
-  const tf::Imported imported = importer_.import(request);
-  drop_outdated();
-  compiled.has_value = imported.has_value;
-  compiled.writes_variables = imported.writes_variables;
-  compiled.program =
-      std::make_unique<runtime::Program>(passes::simplify(*imported.graph, folding_), device_, folding_);
+  // A program for one exact input is unlikely to serve again, and must not crowd out the others.
+  const auto exact = std::ranges::find(entries_, Specialization::Everything,
+                                       [](const auto& entry) { return entry->assumptions.level(); });
+  if (exact != entries_.end()) evicted.splice(evicted.end(), entries_, exact);
+  entries_.push_front(std::move(compiled));
+  if (entries_.size() > kMaxEntries) evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
 }
 
 void ProgramCache::drop_outdated() {
-  if (std::exchange(generation_, importer_.generation()) == importer_.generation()) return;
+  if (std::exchange(generation_, frontend_.generation()) == frontend_.generation()) return;
+  Entries outdated;
   const std::lock_guard lock(mutex_);
-  entries_.clear();
+  entries_.swap(outdated);
 }
 
 }  // namespace thaw::session

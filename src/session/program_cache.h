@@ -1,67 +1,65 @@
 #pragma once
 
-// The programs of one model, each for one way of calling it.
+// The programs of one model, each for one way of calling it. A call is lowered on the fewest assumptions that
+// the front end can do with, so that the program serves as many other calls as it can.
 
 #include <list>
 #include <mutex>
 
 #include "runtime/program.h"
-#include "session/interface.h"
+#include "session/assumptions.h"
 
 namespace thaw::session {
 
-// How much of the feeds a program takes for granted. Each level includes those before it.
-enum class Specialization : uint8_t {
-  Declared,  // Dtypes, ranks, declared sizes, and one or two flags such as is_training.
-  Shapes,
-  SmallIntegers,
-  Everything,  // The last resort, as when a rank depends on the contents of a file.
+struct Call {
+  frontend::EntryPoint& entry_point;
+  const NamedTensors& feeds;
+  const std::vector<std::string>& fetches;
 };
 
-// A program, with the calls that it can serve.
+// What came of lowering a call: a program, or else the knowledge that these assumptions are too few.
 struct Compiled {
-  struct Feed {
-    std::string name;
-    ir::Type type;
-    Tensor value;  // If this is defined, the program holds it and takes no argument for it.
-  };
+  bool serves(const Call& call) const;
 
-  std::vector<Feed> feeds;  // Sorted by name.
+  // The level at which to run the call again, if the error may only mean that a guess was wrong.
+  std::optional<Specialization> level_to_retry(const Error& error) const;
+
+  const frontend::EntryPoint* entry_point;
   std::vector<std::string> fetches;
-  Specialization level;
-  std::vector<bool> has_value;  // For each fetch.
-  bool writes_variables;
+  Assumptions assumptions;
+
   std::unique_ptr<runtime::Program> program;
+  std::vector<bool> has_value;  // For each fetch.
+  bool writes_state = false;
+  std::optional<frontend::Needs> needs;
 };
 
-// Thread-safe. Imports happen one at a time, but do not hold up calls that find their program.
+// Thread-safe. Calls are lowered one at a time, which does not hold up those that find their program.
 class ProgramCache {
  public:
-  ProgramCache(tf::Importer& importer, const Interface& interface, runtime::Device& device,
-               const ir::Folding& folding)
-      : importer_(importer), interface_(interface), device_(device), folding_(folding) {}
+  ProgramCache(const frontend::Frontend& frontend, runtime::Device& device, const LoadOptions& options);
 
-  // A program of at least the given level.
-  std::shared_ptr<const Compiled> get(const NamedTensors& feeds, const std::vector<std::string>& fetches,
-                                      Specialization least);
+  // With a program, of at least the given level.
+  std::shared_ptr<const Compiled> get(const Call& call, Specialization least);
 
  private:
-  std::shared_ptr<const Compiled> find(const NamedTensors& feeds, const std::vector<std::string>& fetches,
-                                       Specialization least);
-  std::shared_ptr<const Compiled> compile(const NamedTensors& feeds, const std::vector<std::string>& fetches,
-                                          Specialization least);
-  void import_into(Compiled& compiled, tf::Request request);
+  using Entries = std::list<std::shared_ptr<const Compiled>>;
+
+  // The most specialised that serves the call and passes the test, or null.
+  std::shared_ptr<const Compiled> find(const Call& call, FunctionRef<bool(const Compiled&)> test);
+  std::shared_ptr<const Compiled> lower(const Call& call, const Assumptions& assumptions);
+  void keep(std::shared_ptr<const Compiled> compiled);
   void drop_outdated();
 
-  tf::Importer& importer_;
-  const Interface& interface_;
+  const frontend::Frontend& frontend_;
   runtime::Device& device_;
   ir::Folding folding_;
+  ir::Folding folding_of_everything_;
 
-  std::timed_mutex import_mutex_;
+  std::timed_mutex lowering_mutex_;
   int generation_ = 0;
   std::mutex mutex_;
-  std::list<std::shared_ptr<const Compiled>> entries_;  // The most recently used first.
+  Entries entries_;  // The most recently used first.
 };
 
 }  // namespace thaw::session

@@ -14,15 +14,10 @@ struct thaw_error {
 };
 
 struct thaw_model {
-  // Made on first use, since most callers name their tensors.
-  struct Specs {
-    std::once_flag once;
-    std::vector<thaw_spec> views;
-  };
-
   thaw::Model model;
-  mutable Specs inputs;
-  mutable Specs outputs;
+  mutable std::mutex mutex;
+  // Made on first use, since most callers name their tensors.
+  mutable std::map<const std::vector<thaw::TensorSpec>*, std::vector<thaw_spec>> views;
 };
 
 struct thaw_results {
@@ -36,7 +31,7 @@ namespace {
 
 // A field that was added in the padding at the end would not change the size.
 static_assert(sizeof(thaw_load_options) == offsetof(thaw_load_options, stop) + sizeof(thaw_stop));
-static_assert(sizeof(thaw_run_options) == offsetof(thaw_run_options, stop) + sizeof(thaw_stop));
+static_assert(sizeof(thaw_run_options) == offsetof(thaw_run_options, signature) + sizeof(char*));
 
 // The sizes in the first release. They stay as they are when the structures grow.
 constexpr size_t kLeastLoadOptions = 120;
@@ -195,18 +190,22 @@ void add_view(thaw_results& results, const std::string& wanted) {
   results.views.push_back(view);
 }
 
-void list_specs(const std::vector<TensorSpec>& source, thaw_model::Specs& cache, const thaw_spec** specs,
-                size_t* count) {
-  std::call_once(cache.once, [&] {
-    cache.views.reserve(source.size());
-    for (const TensorSpec& spec : source) {
-      cache.views.push_back({spec.name.c_str(), spec.tensor.c_str(), code_of(spec.dtype),
-                             spec.shape ? static_cast<int>(spec.shape->size()) : -1,
-                             spec.shape ? spec.shape->data() : nullptr, spec.optional});
+template <class Getter>
+thaw_error* list_specs(const thaw_model* model, Getter getter, const char* signature, const thaw_spec** specs,
+                       size_t* count) {
+  return attempt([&] {
+    const std::vector<TensorSpec>& source =
+        (required(model, "the model")->model.*getter)(signature ? signature : "");
+    const std::lock_guard lock(model->mutex);
+    std::vector<thaw_spec>& views = model->views[&source];
+    for (const TensorSpec& spec : std::span(source).subspan(views.size())) {
+      views.push_back({spec.name.c_str(), spec.tensor.c_str(), code_of(spec.dtype),
+                       spec.shape ? static_cast<int>(spec.shape->size()) : -1,
+                       spec.shape ? spec.shape->data() : nullptr, spec.optional});
     }
+    *required(specs, "specs") = views.data();
+    *required(count, "count") = views.size();
   });
-  *required(specs, "specs") = cache.views.data();
-  *required(count, "count") = cache.views.size();
 }
 
 }  // namespace
@@ -237,17 +236,21 @@ thaw_error* thaw_model_load(const char* path, const thaw_load_options* options, 
 void thaw_model_free(thaw_model* model) { delete model; }
 
 thaw_error* thaw_model_inputs(const thaw_model* model, const thaw_spec** specs, size_t* count) {
-  return attempt([&] {
-    required(model, "the model");
-    list_specs(model->model.inputs(), model->inputs, specs, count);
-  });
+  return list_specs(model, &Model::inputs, nullptr, specs, count);
 }
 
 thaw_error* thaw_model_outputs(const thaw_model* model, const thaw_spec** specs, size_t* count) {
-  return attempt([&] {
-    required(model, "the model");
-    list_specs(model->model.outputs(), model->outputs, specs, count);
-  });
+  return list_specs(model, &Model::outputs, nullptr, specs, count);
+}
+
+thaw_error* thaw_signature_inputs(const thaw_model* model, const char* signature, const thaw_spec** specs,
+                                  size_t* count) {
+  return list_specs(model, &Model::inputs, signature, specs, count);
+}
+
+thaw_error* thaw_signature_outputs(const thaw_model* model, const char* signature, const thaw_spec** specs,
+                                   size_t* count) {
+  return list_specs(model, &Model::outputs, signature, specs, count);
 }
 
 thaw_error* thaw_model_run(const thaw_model* model, const thaw_tensor* feeds, size_t feed_count,
@@ -257,12 +260,15 @@ thaw_error* thaw_model_run(const thaw_model* model, const thaw_tensor* feeds, si
     required(model, "the model");
     if (feed_count > 0) required(feeds, "the list of feeds");
     const thaw_run_options given = read_options(options, kLeastRunOptions);
+    const RunOptions run_options{.stop = stop_of(given.stop),
+                                 .signature = given.signature ? given.signature : ""};
     std::vector<std::string> names = list_of(given.outputs);
     if (names.empty()) {
-      for (const TensorSpec& output : model->model.outputs()) names.push_back(output.name);
+      for (const TensorSpec& output : model->model.outputs(run_options.signature))
+        names.push_back(output.name);
     }
     auto made = std::make_unique<thaw_results>();
-    made->tensors = model->model.run(feeds_of({feeds, feed_count}), names, {.stop = stop_of(given.stop)});
+    made->tensors = model->model.run(feeds_of({feeds, feed_count}), names, run_options);
     for (const std::string& name : names) add_view(*made, name);
     *results = made.release();
   });

@@ -55,7 +55,6 @@ void print_error(std::string_view text);
 void show_progress(const std::string& text);
 
 // For text from a file, which must not be able to drive the terminal.
-using printable;
 
 // printable(), with the further lines indented by `margin` spaces.
 std::string indented(std::string_view text, size_t margin);

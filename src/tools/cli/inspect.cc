@@ -10,7 +10,6 @@
 namespace thaw::cli {
 namespace {
 
-using join;
 using Json = nlohmann::ordered_json;
 
 constexpr int kJsonVersion = 1;
@@ -43,7 +42,7 @@ Json to_json(const Report& report) {
                {"parameters", report.parameter_count},
                {"runnable", report.blockers.empty()}};
   for (const char* list : {"signatures", "ops", "blockers", "repairs"}) json[list] = Json::array();
-  for (const Report::Signature& signature : report.signatures) {
+  for (const Signature& signature : report.signatures) {
     json["signatures"].push_back({{"key", signature.key},
                                   {"method", signature.method},
                                   {"inputs", to_json(signature.inputs)},
@@ -113,7 +112,7 @@ std::string signature_list(const Report& report) {
     return join(words, ", ");
   };
   std::vector<std::string> lines;
-  for (const Report::Signature& signature : report.signatures) {
+  for (const Signature& signature : report.signatures) {
     lines.push_back(printable(fmt::format("{}({}) -> {}{}", signature.key, names(signature.inputs),
                                           names(signature.outputs),
                                           signature.key == report.signature ? "  (in use)" : "")));

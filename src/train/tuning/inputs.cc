@@ -33,7 +33,7 @@ Tensor inference_setting(const TensorSpec& input) {
 }
 
 // The placeholders that the output needs once the given tensors are fed.
-std::vector<TensorSpec> open_inputs(const session::Interface& interface, const tf::NodeIndex& index,
+std::vector<TensorSpec> open_inputs(const tf::Interface& interface, const tf::NodeIndex& index,
                                     const std::vector<tf::Endpoint>& fed, const std::string& output) {
   const tf::Endpoint fetch = interface.find_fetch(output);
   const std::vector<const tf::NodeDef*> needed = tf::nodes_between(index, fed, {&fetch, 1});
@@ -66,7 +66,7 @@ TensorSpec examples_among(std::vector<TensorSpec>& open, const std::string& outp
 
 }  // namespace
 
-Call plan_call(const session::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,
+Call plan_call(const tf::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,
                const std::string& output) {
   Call call{output};
   std::vector<tf::Endpoint> fed;

@@ -43,7 +43,7 @@ void replace_constants(std::vector<tf::NodeDef>& nodes, const Updates& updates,
 
 // Takes what training fed, and gives the trained output and each evident result that needs no more than that.
 tf::Signature signature_for(const Subject& subject) {
-  const session::Interface& interface = subject.interface();
+  const tf::Interface& interface = subject.interface();
   const auto info_of = [](const TensorSpec& spec) {
     const std::string key =
         spec.tensor.ends_with(":0") ? spec.tensor.substr(0, spec.tensor.size() - 2) : spec.tensor;

@@ -50,7 +50,7 @@ std::vector<std::string> inner_outputs(const tf::GraphDef& graph) {
 }  // namespace
 
 Subject::Subject(const FineTuning& what, const Shape& example)
-    : file_(session::read_file(what.path, what.load)),
+    : file_(tf::load_file(what.path, what.load)),
       linked_(tf::link_custom_gradients(file_)),
       importer_(linked_, reference::folding(true)),
       interface_(linked_, importer_.index(), what.load.signature) {
@@ -90,9 +90,9 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   for (const auto& [input, value] : call.settings)
     request.feeds.push_back({interface_.find_feed(input.name), {}, value});
   interface_.complete(request, {call.output});
-  const tf::Imported imported = importer_.import(request);
+  const frontend::Lowered imported = importer_.import(request);
   if (imported.graph->results.empty()) fail("{} has no value\nname the logits with -o", quote(call.output));
-  if (imported.writes_variables) {
+  if (imported.writes_state) {
     unsupported(
         "computing {} changes the model's variables, so it cannot be fine-tuned\n"
         "use a signature, or inputs, for inference",

@@ -2,8 +2,8 @@
 
 // A loaded model as a function from examples to logits.
 
+#include "frontends/tensorflow/interface.h"
 #include "frontends/tensorflow/write/saved_model.h"
-#include "session/interface.h"
 #include "train/loaded_classifier.h"
 
 namespace thaw::train::tuning {
@@ -37,7 +37,7 @@ struct Logits {
 Logits logits_behind(ir::Value output, int64_t count, const std::string& name);
 
 // Chooses the input for the examples and values for the others, or says what the user must give.
-Call plan_call(const session::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,
+Call plan_call(const tf::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,
                const std::string& output);
 
 // The shapes that an input would take an example in, the likeliest first. Throws if there is none.
@@ -51,7 +51,7 @@ class Subject {
   // If the model is a SavedModel with variables: its other files, as they were at the start.
   const std::optional<tf::SavedModel>& original_files() const { return original_files_; }
   const tf::Importer& importer() const { return importer_; }
-  const session::Interface& interface() const { return interface_; }
+  const tf::Interface& interface() const { return interface_; }
   const std::string& output() const { return output_; }  // As the user knows it.
   const Call& call() const { return chosen_.call; }
 
@@ -79,7 +79,7 @@ class Subject {
   std::optional<tf::SavedModel> original_files_;
   tf::ModelFile linked_;  // The same, with its custom gradients. This is what is imported.
   tf::Importer importer_;
-  session::Interface interface_;
+  tf::Interface interface_;
   Trial chosen_;
   std::string output_;
 };

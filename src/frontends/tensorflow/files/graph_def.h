@@ -70,11 +70,18 @@ struct Attribute {
   std::string placeholder;  // Inside a function: the name of the caller's attribute to use.
 };
 
+// Where a node stands in the file.
+struct NodeHome {
+  std::string function;  // Empty for the graph itself.
+  std::string name;
+};
+
 struct NodeDef {
   std::string name;
   std::string op;
   std::vector<std::string> inputs;  // As spelled in the file: "node", "node:2", "node:output:0", "^node".
   Attributes attributes;
+  std::shared_ptr<const NodeHome> inlined_from;  // Null for most.
 };
 
 struct ArgDef {

@@ -132,30 +132,36 @@ void check_results(Context& context, const Request& request, const Traced& trace
 Importer::Importer(const ModelFile& file, const ir::Folding& folding)
     : library_(std::make_unique<Library>(file)), folding_(folding) {}
 
+Importer::Importer(const ModelFile& file, const Importer& owner)
+    : library_(std::make_unique<Library>(file, owner.library_->state())), folding_(owner.folding_) {}
+
 Importer::~Importer() = default;
 
 const NodeIndex& Importer::index() const { return library_->index(); }
 
+int Importer::generation() const { return library_->state()->generation; }
+
 void Importer::load() { set_up(*library_, Mode::Load); }
 
-Imported Importer::import(const Request& request) {
+frontend::Lowered Importer::import(const Request& request) {
+  int& generation = library_->state()->generation;
   for (;;) {
     Context context{*library_, Mode::Run};
-    context.can_learn_feed_shapes = has_open_shapes(request);
+    context.can_learn_feed_shapes = has_open_shapes(request) && !request.may_guess;
     context.is_for_training = request.is_for_training;
     std::optional<Traced> traced;
     try {
-      traced = trace(context, request, folding_);
+      traced = trace(context, request, request.folding.value_or(folding_));
     } catch (...) {
-      generation_ += context.outdates_programs;
+      generation += context.outdates_programs;
       throw;
     }
     if (context.outdates_programs) {
-      ++generation_;
+      ++generation;
       continue;
     }
     check_results(context, request, *traced);
-    Imported imported{traced->graph, {}, context.writes_variables};
+    frontend::Lowered imported{traced->graph, {}, context.writes_variables};
     for (const Item& result : traced->results) imported.has_value.push_back(result.is_tensor());
     return imported;
   }
@@ -163,7 +169,7 @@ Imported Importer::import(const Request& request) {
 
 std::vector<RestoredVariable> Importer::restored_variables() const {
   std::vector<RestoredVariable> restored;
-  for (const auto& [name, resource] : library_->resources()) {
+  for (const auto& [name, resource] : library_->state()->resources) {
     const auto* variable = dynamic_cast<const ModelVariable*>(resource.get());
     const StoredTensor* source = variable ? variable->source() : nullptr;
     if (source && source->exists())

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "frontends/common/frontend.h"
 #include "frontends/tensorflow/files/model_file.h"
 #include "frontends/tensorflow/import/node_index.h"
 #include "frontends/tensorflow/import/obstacles.h"
-#include "ir/trace.h"
 
 namespace thaw::tf {
 
@@ -30,13 +30,9 @@ struct Request {
   bool is_for_training = false;
   // The constants and variables that share these tensors' storage become the last parameters.
   std::vector<Tensor> weights;
-};
 
-struct Imported {
-  // Its parameters are the feeds that are not constants. Its results are the fetches that have a value.
-  ir::GraphPtr graph;
-  std::vector<bool> has_value;  // For each fetch. A node such as an initialiser is run only for its effects.
-  bool writes_variables = false;
+  std::optional<ir::Folding> folding;  // By default the importer's.
+  bool may_guess = false;              // As in frontend::Request.
 };
 
 // What an import would meet, found without reading a variable or running anything.
@@ -62,6 +58,8 @@ struct RestoredVariable {
 class Importer {
  public:
   Importer(const ModelFile& file, const ir::Folding& folding);
+  // For another form of the same model, whose variables and tables it shares.
+  Importer(const ModelFile& file, const Importer& owner);
   ~Importer();
 
   const NodeIndex& index() const;
@@ -69,18 +67,16 @@ class Importer {
   // Runs the restore graph and the init ops. What they cannot set up fails only when a fetch needs it.
   void load();
 
-  Imported import(const Request& request);
+  frontend::Lowered import(const Request& request);
 
   std::vector<RestoredVariable> restored_variables() const;
 
-  // Changes when the graphs imported so far must not run again, as when a variable that they hold as a
-  // constant gets a writer.
-  int generation() const { return generation_; }
+  // As in frontend::Frontend.
+  int generation() const;
 
  private:
   std::unique_ptr<Library> library_;
   ir::Folding folding_;
-  int generation_ = 0;
 };
 
 Analysis analyse(const ModelFile& file, const Request& request);

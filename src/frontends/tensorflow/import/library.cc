@@ -91,7 +91,8 @@ const Outline& Function::outline(const std::vector<bool>& wanted) {
   return outlines_.emplace(wanted, make_outline(index_, feeds, fetches)).first->second;
 }
 
-Library::Library(const ModelFile& file) : file_(file), index_(file.graph, &file.custom_ops) {
+Library::Library(const ModelFile& file, std::shared_ptr<ModelState> state)
+    : file_(file), index_(file.graph, &file.custom_ops), state_(std::move(state)) {
   for (const NodeDef& node : file.graph.nodes) {
     if (!writes_variable(node)) continue;
     if (const NodeDef* constant = frozen_variable_of(index_, node)) frozen_variables_.insert(constant);
@@ -125,14 +126,15 @@ double Library::expanded_size(std::string_view name, int depth) {
 
 std::shared_ptr<Resource> Library::resource(const std::string& key,
                                             FunctionRef<std::shared_ptr<Resource>()> make) {
-  std::shared_ptr<Resource>& resource = resources_[key];
+  std::shared_ptr<Resource>& resource = state_->resources[key];
   if (!resource) resource = make();
-  if (const auto spoiled = spoiled_.find(resource); spoiled != spoiled_.end()) throw Error(spoiled->second);
+  if (const auto spoiled = state_->spoiled.find(resource); spoiled != state_->spoiled.end())
+    throw Error(spoiled->second);
   return resource;
 }
 
 void Library::spoil(const std::shared_ptr<Resource>& resource, const Error& why) {
-  spoiled_.emplace(resource, why);
+  state_->spoiled.emplace(resource, why);
 }
 
 std::string_view advice_on_valueless_variables(const ModelFile& file) {

@@ -32,9 +32,16 @@ class Function {
   std::map<std::vector<bool>, Outline> outlines_;
 };
 
+// The variables, tables and random streams of a model.
+struct ModelState {
+  std::map<std::string, std::shared_ptr<Resource>> resources;
+  std::map<std::shared_ptr<Resource>, Error> spoiled;
+  int generation = 0;
+};
+
 class Library {
  public:
-  explicit Library(const ModelFile& file);
+  explicit Library(const ModelFile& file, std::shared_ptr<ModelState> state = std::make_shared<ModelState>());
 
   const ModelFile& file() const { return file_; }
   const NodeIndex& index() const { return index_; }
@@ -48,7 +55,7 @@ class Library {
   // Made on first use. Throws if the resource was spoiled.
   std::shared_ptr<Resource> resource(const std::string& key, FunctionRef<std::shared_ptr<Resource>()> make);
 
-  const std::map<std::string, std::shared_ptr<Resource>>& resources() const { return resources_; }
+  const std::shared_ptr<ModelState>& state() const { return state_; }
 
   // Records that loading the model could not give the resource its contents.
   void spoil(const std::shared_ptr<Resource>& resource, const Error& why);
@@ -61,8 +68,7 @@ class Library {
   NodeIndex index_;
   std::map<std::pair<const FunctionDef*, const Attributes*>, std::unique_ptr<Function>> functions_;
   std::map<const FunctionDef*, double> expanded_sizes_;
-  std::map<std::string, std::shared_ptr<Resource>> resources_;
-  std::map<std::shared_ptr<Resource>, Error> spoiled_;
+  std::shared_ptr<ModelState> state_;
   std::unordered_set<const NodeDef*> frozen_variables_;
 };
 

@@ -128,12 +128,19 @@ const Attribute& OpNode::list(std::string_view key) const {
   return attribute ? *attribute : empty;
 }
 
+NodeHome OpNode::home() const {
+  if (def_.inlined_from) return *def_.inlined_from;
+  const auto& calls = scope_.context.calls;
+  return {calls.empty() ? "" : calls.back()->name, name()};
+}
+
 void OpNode::define_resource(FunctionRef<std::shared_ptr<Resource>()> make) const {
   Context& context = scope_.context;
   std::string shared_name = text("shared_name", "");
   if (shared_name.empty() || shared_name == kAnonymous) {
-    const bool is_global = context.calls.empty() || flag("use_node_name_sharing", false);
-    shared_name = is_global ? name() : context.calls.back()->name + "/" + name();
+    const auto [function, own_name] = home();
+    const bool is_global = function.empty() || flag("use_node_name_sharing", false);
+    shared_name = is_global ? own_name : function + "/" + own_name;
   }
   // TensorFlow keeps resources of different types apart, even if they have one name.
   const bool is_variable = has_op(def_, "Variable VariableV2 VarHandleOp");

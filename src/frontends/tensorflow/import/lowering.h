@@ -64,6 +64,9 @@ class OpNode {
   // The resource whose handle is the given input.
   std::shared_ptr<Resource> resource(int position) const;
 
+  // What identifies the node's own state, whether or not its function has been inlined.
+  NodeHome home() const;
+
   // For the lowerings of calls, control flow and variables.
   Scope& scope() const { return scope_; }
 

@@ -64,8 +64,8 @@ std::shared_ptr<RandomGenerator> generator_of(const OpNode& node) {
     using RandomGenerator::RandomGenerator;
   };
   Context& context = node.scope().context;
-  const std::string key =
-      fmt::format("random {:?} {}", context.calls.empty() ? "" : context.calls.back()->name, node.name());
+  const auto [function, name] = node.home();
+  const std::string key = fmt::format("random {:?} {}", function, name);
   return std::static_pointer_cast<Stream>(context.library.resource(
       key, [&] { return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0)); }));
 }

@@ -75,7 +75,11 @@ class Inliner {
     };
 
     for (const NodeDef& node : function->nodes) {
-      NodeDef copy{renamed[&node], node.op, {}, node.attributes};
+      NodeDef copy{renamed[&node],
+                   node.op,
+                   {},
+                   node.attributes,
+                   std::make_shared<NodeHome>(NodeHome{function->name, node.name})};
       for (const std::string& input : node.inputs) copy.inputs.push_back(outside(input));
       copy.inputs.insert(copy.inputs.end(), controls, call.inputs.end());
       add(std::move(copy), depth + 1);

@@ -1,78 +1,21 @@
-#include "session/interface.h"
-
-#include <cctype>
-#include <numeric>
+#include "frontends/tensorflow/interface.h"
 
 #include "base/error.h"
+#include "frontends/common/names.h"
 #include "frontends/tensorflow/import/evident.h"
 
-namespace thaw::session {
+namespace thaw::tf {
 namespace {
 
-using tf::Endpoint;
-using tf::NodeDef;
-using tf::TensorInfo;
-
-constexpr size_t kMaxSuggestions = 3;
-constexpr size_t kMaxListed = 8;
-
-std::string quoted_list(const std::vector<std::string>& names, std::string_view last_separator) {
-  std::string text;
-  const size_t count = std::min(names.size(), kMaxListed);
-  for (size_t i = 0; i < count; ++i) {
-    if (i > 0) text += i + 1 == names.size() ? last_separator : ", ";
-    text += quote(names[i]);
-  }
-  return count < names.size() ? fmt::format("{} and {} more", text, names.size() - count) : text;
-}
-
-// Levenshtein's, blind to case.
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const bool differs = std::tolower(letter) != std::tolower(static_cast<unsigned char>(b[j - 1]));
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + differs}));
-    }
-  }
-  return row.back();
-}
-
-// The candidates that are a slip of the finger away, or that differ only by a scope.
-std::vector<std::string> near_names(std::string_view name, const std::vector<std::string_view>& candidates) {
-  constexpr size_t kMaxCompared = 256;
-  const size_t limit = std::clamp<size_t>(name.size() / 3, 1, 4);
-  const auto is_within = [](std::string_view whole, std::string_view part) {
-    return whole.size() > part.size() &&
-           ((whole.ends_with(part) && whole[whole.size() - part.size() - 1] == '/') ||
-            (whole.starts_with(part) && whole[part.size()] == '/'));
-  };
-  std::vector<std::pair<size_t, std::string_view>> ranked;
-  for (const std::string_view candidate : candidates) {
-    const size_t gap = std::max(name.size(), candidate.size()) - std::min(name.size(), candidate.size());
-    const size_t distance =
-        gap <= limit && name.size() <= kMaxCompared ? edit_distance(name, candidate) : limit + 1;
-    if (distance <= limit) {
-      ranked.emplace_back(distance, candidate);
-    } else if (is_within(candidate, name) || is_within(name, candidate)) {
-      ranked.emplace_back(limit + gap, candidate);
-    }
-  }
-  std::ranges::sort(ranked);
-  ranked.erase(std::unique(ranked.begin(), ranked.end()), ranked.end());
-  std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(ranked.size(), kMaxSuggestions); ++i) names.emplace_back(ranked[i].second);
-  return names;
-}
+using frontend::near_names;
+using frontend::quoted_list;
 
 // Those that could take the same feeds and would give other results. Traces of one function are NAME.1 and so
 // on.
-std::vector<std::string> rivals_of(const tf::Signature& first, const tf::ModelFile& file) {
+std::vector<std::string> rivals_of(const Signature& first, const ModelFile& file) {
   std::vector<std::string> keys;
   if (first.key == "serving_default" || first.key == "__call__") return keys;
-  for (const tf::Signature& other : file.signatures) {
+  for (const Signature& other : file.signatures) {
     if (other.inputs.size() == first.inputs.size() && !other.key.starts_with(first.key + ".") &&
         !std::ranges::equal(other.outputs, first.outputs, {}, &TensorInfo::tensor, &TensorInfo::tensor))
       keys.push_back(other.key);
@@ -81,7 +24,7 @@ std::vector<std::string> rivals_of(const tf::Signature& first, const tf::ModelFi
 }
 
 std::optional<DType> dtype_attribute(const NodeDef& node, std::string_view key, int output = 0) {
-  const tf::Attribute* attribute = tf::find_attribute(node, key);
+  const Attribute* attribute = find_attribute(node, key);
   return attribute && output < attribute->types.size() ? attribute->types[output].dtype() : std::nullopt;
 }
 
@@ -91,7 +34,7 @@ void adopt_attributes(TensorSpec& spec, Endpoint endpoint) {
     if (!spec.dtype) spec.dtype = dtype_attribute(*endpoint.node, key, endpoint.output);
   }
   for (const std::string_view key : {"output_shapes", "_output_shapes"}) {
-    const tf::Attribute* attribute = tf::find_attribute(*endpoint.node, key);
+    const Attribute* attribute = find_attribute(*endpoint.node, key);
     if (!spec.shape && attribute && endpoint.output < attribute->shapes.size())
       spec.shape = attribute->shapes[endpoint.output];
   }
@@ -105,22 +48,21 @@ void adopt(TensorSpec& spec, const std::optional<ir::Type>& type) {
 
 }  // namespace
 
-tf::ModelFile read_file(const std::string& path, const LoadOptions& options) {
-  tf::ModelFile file = tf::read_model(path, options);
-  file.custom_ops = tf::load_op_libraries(options.op_libraries);
+ModelFile load_file(const std::string& path, const LoadOptions& options) {
+  ModelFile file = read_model(path, options);
+  file.custom_ops = load_op_libraries(options.op_libraries);
   return file;
 }
 
-const tf::Signature* choose_signature(const tf::ModelFile& file, const std::string& key) {
+const Signature* choose_signature(const ModelFile& file, const std::string& key) {
   const auto& signatures = file.signatures;
-  const auto found =
-      std::ranges::find(signatures, key.empty() ? "serving_default" : key, &tf::Signature::key);
+  const auto found = std::ranges::find(signatures, key.empty() ? "serving_default" : key, &Signature::key);
   if (found != signatures.end()) return &*found;
   if (key.empty()) return signatures.empty() ? nullptr : &signatures[0];
   if (signatures.empty())
     fail("{} has no signatures\nleave out --signature, and name tensors with -i and -o", quote(file.path));
   std::vector<std::string> keys;
-  for (const tf::Signature& signature : signatures) keys.push_back(signature.key);
+  for (const Signature& signature : signatures) keys.push_back(signature.key);
   fail("the model has no signature {}\nuse --signature {}", quote(key), quoted_list(keys, " or "));
 }
 
@@ -128,7 +70,26 @@ TensorSpec spec_of(const TensorInfo& info) {
   return {info.key, info.tensor, info.type.dtype(), info.shape, info.default_value.has_value()};
 }
 
-Interface::Interface(const tf::ModelFile& file, const tf::NodeIndex& index, const std::string& signature)
+std::vector<thaw::Signature> signatures_of(const ModelFile& file) {
+  std::vector<thaw::Signature> signatures;
+  for (const Signature& signature : file.signatures) {
+    thaw::Signature& described = signatures.emplace_back(thaw::Signature{signature.key, signature.method});
+    std::ranges::transform(signature.inputs, std::back_inserter(described.inputs), spec_of);
+    std::ranges::transform(signature.outputs, std::back_inserter(described.outputs), spec_of);
+  }
+  return signatures;
+}
+
+bool is_inside_call(const NodeIndex& index, const std::string& name) {
+  if (index.resolve(name).node) return false;
+  for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+    const NodeDef* call = index.find(std::string_view(name).substr(0, end));
+    if (call && has_op(*call, "PartitionedCall StatefulPartitionedCall")) return true;
+  }
+  return false;
+}
+
+Interface::Interface(const ModelFile& file, const NodeIndex& index, const std::string& signature)
     : file_(file), index_(index), signature_(choose_signature(file, signature)) {
   if (signature_ && signature.empty()) rivals_ = rivals_of(*signature_, file);
 }
@@ -148,9 +109,8 @@ Endpoint Interface::find(const std::string& name, bool is_feed) const {
   const Endpoint endpoint = index_.resolve(info ? info->tensor : name);
   if (!endpoint.node && info)
     fail("the signature's {} is {}, which is not in the graph", quote(name), quote(info->tensor));
-  if (!endpoint.node || endpoint.output == tf::kControl) refuse(name);
-  if (endpoint.output > 0 &&
-      tf::has_op(*endpoint.node, "Placeholder PlaceholderWithDefault Const Identity")) {
+  if (!endpoint.node || endpoint.output == kControl) refuse(name);
+  if (endpoint.output > 0 && has_op(*endpoint.node, "Placeholder PlaceholderWithDefault Const Identity")) {
     fail("{} has no output {}\nuse {}", quote(endpoint.node->name), endpoint.output,
          quote(endpoint.node->name + ":0"));
   }
@@ -184,8 +144,7 @@ const std::vector<std::string>& Interface::default_fetches() const {
     if (signature_) {
       for (const TensorInfo& output : signature_->outputs) default_fetches_.push_back(output.key);
     } else {
-      for (const Endpoint result : tf::evident_results(index_))
-        default_fetches_.push_back(tensor_name(result));
+      for (const Endpoint result : evident_results(index_)) default_fetches_.push_back(tensor_name(result));
     }
   });
   return default_fetches_;
@@ -196,9 +155,9 @@ TensorSpec Interface::declared(const std::string& name, bool is_feed) const {
   const NodeDef& node = *endpoint.node;
   const TensorInfo* info = find_key(name, is_feed);
   TensorSpec spec = info ? spec_of(*info) : TensorSpec{name, tensor_name(endpoint)};
-  if (tf::is_placeholder(node) || tf::has_op(node, "Const Variable VariableV2")) {
+  if (is_placeholder(node) || has_op(node, "Const Variable VariableV2")) {
     spec.dtype = dtype_attribute(node, "dtype");
-    if (const PartialShape shape = tf::declared_shape(node, file_.graph.producer)) spec.shape = shape;
+    if (const PartialShape shape = declared_shape(node, file_.graph.producer)) spec.shape = shape;
     spec.optional |= node.op == "PlaceholderWithDefault";
   }
   return spec;
@@ -214,10 +173,9 @@ std::vector<TensorSpec> Interface::inputs_for(const std::vector<std::string>& fe
   }
   std::vector<Endpoint> tensors;
   for (const std::string& fetch : fetches) tensors.push_back(find_fetch(fetch));
-  for (const NodeDef* node : tf::ancestors_of(index_, tensors)) {
+  for (const NodeDef* node : ancestors_of(index_, tensors)) {
     std::string name = node->name + ":0";
-    if (!tf::is_placeholder(*node) || std::ranges::count(file_.assets, name, &tf::Asset::tensor) > 0)
-      continue;
+    if (!is_placeholder(*node) || std::ranges::count(file_.assets, name, &Asset::tensor) > 0) continue;
     if (signature_) {
       const auto keyed = std::ranges::find(signature_->inputs, name, &TensorInfo::tensor);
       if (keyed != signature_->inputs.end()) name = keyed->key;
@@ -232,12 +190,12 @@ const std::vector<TensorSpec>& Interface::inputs() const {
   return inputs_;
 }
 
-tf::Request Interface::request_for(const std::vector<TensorSpec>& inputs,
-                                   const std::vector<std::string>& fetches) const {
-  tf::Request request;
+Request Interface::request_for(const std::vector<TensorSpec>& inputs,
+                               const std::vector<std::string>& fetches) const {
+  Request request;
   for (const TensorSpec& input : inputs) {
     if (input.optional) continue;
-    tf::Feed& feed = request.feeds.emplace_back(tf::Feed{find_feed(input.name)});
+    Feed& feed = request.feeds.emplace_back(Feed{find_feed(input.name)});
     if (input.dtype && input.shape) feed.type = {*input.dtype, *input.shape};
   }
   complete(request, fetches);
@@ -245,7 +203,7 @@ tf::Request Interface::request_for(const std::vector<TensorSpec>& inputs,
 }
 
 std::vector<TensorSpec> Interface::outputs_of(const std::vector<std::string>& fetches,
-                                              const tf::Analysis& analysis) const {
+                                              const Analysis& analysis) const {
   std::vector<TensorSpec> specs;
   for (size_t i = 0; i < fetches.size(); ++i) {
     specs.push_back(declared(fetches[i], false));
@@ -255,9 +213,9 @@ std::vector<TensorSpec> Interface::outputs_of(const std::vector<std::string>& fe
 }
 
 // A fault in the graph is for run() to report: here it only leaves the types unknown.
-tf::Analysis Interface::try_analysis(const std::vector<std::string>& fetches) const {
+Analysis Interface::try_analysis(const std::vector<std::string>& fetches) const {
   try {
-    return tf::analyse(file_, request_for(inputs_for(fetches), fetches));
+    return analyse(file_, request_for(inputs_for(fetches), fetches));
   } catch (const Error&) {
     return {};
   }
@@ -277,7 +235,7 @@ const std::vector<TensorSpec>& Interface::outputs() const {
 TensorSpec Interface::describe(const std::string& name) const {
   TensorSpec spec = declared(name, true);
   const NodeDef& node = *find_feed(name).node;
-  if (tf::is_placeholder(node) || (spec.dtype && spec.shape)) return spec;
+  if (is_placeholder(node) || (spec.dtype && spec.shape)) return spec;
   for (const std::optional<ir::Type>& type : try_analysis({spec.tensor}).types) adopt(spec, type);
   adopt_attributes(spec, find_feed(name));
   return spec;
@@ -286,12 +244,13 @@ TensorSpec Interface::describe(const std::string& name) const {
 TensorSpec Interface::requirement_for(const std::string& name) const {
   const NodeDef& node = *find_feed(name).node;
   TensorSpec spec = declared(name, true);
+  spec.tensor = tensor_name(find_feed(name));
   if (!spec.dtype) spec.dtype = describe(name).dtype;
-  spec.shape = tf::is_placeholder(node) ? tf::declared_shape(node, file_.graph.producer) : PartialShape();
+  spec.shape = is_placeholder(node) ? declared_shape(node, file_.graph.producer) : PartialShape();
   return spec;
 }
 
-void Interface::complete(tf::Request& request, const std::vector<std::string>& fetches) const {
+void Interface::complete(Request& request, const std::vector<std::string>& fetches) const {
   for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
   if (!signature_) return;
   const auto is_key = [&](const std::string& fetch) { return find_key(fetch, false) != nullptr; };
@@ -304,10 +263,10 @@ void Interface::complete(tf::Request& request, const std::vector<std::string>& f
     request.aliases[input.tensor] = input.key;
     if (!input.default_value) continue;
     const Endpoint endpoint = find_feed(input.key);
-    if (std::ranges::count(request.feeds, endpoint, &tf::Feed::endpoint) == 0) {
+    if (std::ranges::count(request.feeds, endpoint, &Feed::endpoint) == 0) {
       request.feeds.push_back({endpoint, {}, input.default_value->get()});
     }
   }
 }
 
-}  // namespace thaw::session
+}  // namespace thaw::tf

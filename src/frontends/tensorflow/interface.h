@@ -9,28 +9,33 @@
 #include "frontends/tensorflow/import/importer.h"
 #include "thaw/model.h"
 
-namespace thaw::session {
+namespace thaw::tf {
 
-tf::ModelFile read_file(const std::string& path, const LoadOptions& options);
+ModelFile load_file(const std::string& path, const LoadOptions& options);
 
 // With no key, serving_default or else the first. Null if the model has none.
-const tf::Signature* choose_signature(const tf::ModelFile& file, const std::string& key);
+const Signature* choose_signature(const ModelFile& file, const std::string& key);
 
-TensorSpec spec_of(const tf::TensorInfo& info);
+TensorSpec spec_of(const TensorInfo& info);
+
+std::vector<thaw::Signature> signatures_of(const ModelFile& file);
+
+// Whether the name is a path of calls, which leads to a tensor only once those are inlined.
+bool is_inside_call(const NodeIndex& index, const std::string& name);
 
 // Thread-safe. The file and the index must outlive it.
 class Interface {
  public:
-  Interface(const tf::ModelFile& file, const tf::NodeIndex& index, const std::string& signature);
+  Interface(const ModelFile& file, const NodeIndex& index, const std::string& signature);
 
-  const tf::ModelFile& file() const { return file_; }
+  const ModelFile& file() const { return file_; }
 
   // Null if the model has none.
-  const tf::Signature* signature() const { return signature_; }
+  const Signature* signature() const { return signature_; }
 
   // A signature may use one key for an input and an output, so these differ in which they try first.
-  tf::Endpoint find_feed(const std::string& name) const;
-  tf::Endpoint find_fetch(const std::string& name) const;
+  Endpoint find_feed(const std::string& name) const;
+  Endpoint find_fetch(const std::string& name) const;
 
   const std::vector<std::string>& default_fetches() const;
   const std::vector<TensorSpec>& inputs() const;
@@ -41,30 +46,28 @@ class Interface {
   std::vector<TensorSpec> inputs_for(const std::vector<std::string>& fetches) const;
 
   // A request that feeds the inputs that are not optional, with their declared types.
-  tf::Request request_for(const std::vector<TensorSpec>& inputs,
-                          const std::vector<std::string>& fetches) const;
+  Request request_for(const std::vector<TensorSpec>& inputs, const std::vector<std::string>& fetches) const;
 
   // The fetches' specifications, with the types that an analysis of them has found.
-  std::vector<TensorSpec> outputs_of(const std::vector<std::string>& fetches,
-                                     const tf::Analysis& analysis) const;
+  std::vector<TensorSpec> outputs_of(const std::vector<std::string>& fetches, const Analysis& analysis) const;
 
   // What a value must be like to be fed. Only a placeholder has a say in the shape.
   TensorSpec requirement_for(const std::string& name) const;
 
   // Adds the fetches, the signature's keys, and its defaults for the inputs that are not among the feeds.
   // Throws if it fetches the outputs of a signature that was only the first of several alike.
-  void complete(tf::Request& request, const std::vector<std::string>& fetches) const;
+  void complete(Request& request, const std::vector<std::string>& fetches) const;
 
  private:
-  tf::Endpoint find(const std::string& name, bool is_feed) const;
-  const tf::TensorInfo* find_key(const std::string& name, bool is_feed) const;
+  Endpoint find(const std::string& name, bool is_feed) const;
+  const TensorInfo* find_key(const std::string& name, bool is_feed) const;
   [[noreturn]] void refuse(const std::string& name) const;
   TensorSpec declared(const std::string& name, bool is_feed) const;
-  tf::Analysis try_analysis(const std::vector<std::string>& fetches) const;
+  Analysis try_analysis(const std::vector<std::string>& fetches) const;
 
-  const tf::ModelFile& file_;
-  const tf::NodeIndex& index_;
-  const tf::Signature* signature_;
+  const ModelFile& file_;
+  const NodeIndex& index_;
+  const Signature* signature_;
   std::vector<std::string> rivals_;  // Signatures that the user may mean just as well, having named none.
 
   // Found on first use, since most callers name their tensors.
@@ -74,4 +77,4 @@ class Interface {
   mutable std::vector<TensorSpec> outputs_;
 };
 
-}  // namespace thaw::session
+}  // namespace thaw::tf

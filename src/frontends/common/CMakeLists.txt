@@ -1,0 +1,1 @@
+thaw_layer(frontends/common USES ir COLD UNITY)

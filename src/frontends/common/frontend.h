@@ -1,0 +1,105 @@
+#pragma once
+
+// What a file format provides for a session to run its models. Its op names go no further than this.
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/trace.h"
+#include "thaw/model.h"
+
+namespace thaw::frontend {
+
+// How much of a call's feeds a graph takes for granted. Each level includes those before it.
+enum class Specialization : uint8_t {
+  Declared,   // Dtypes, ranks, declared sizes, and one or two flags such as is_training.
+  UnitSizes,  // Which of the other sizes are 1. The rest may be guessed at.
+  Shapes,
+  SmallIntegers,
+  Everything,  // The last resort, as when a rank depends on the contents of a file.
+};
+
+struct Feed {
+  std::string name;
+  ir::Type type;
+  Tensor value;  // If this is defined, the graph holds it and has no parameter for it.
+};
+
+struct Request {
+  std::vector<Feed> feeds;
+  std::vector<std::string> fetches;
+  ir::Folding folding;
+
+  // Whether to assume the usual case where a feed's unknown size matters, and not to ask for it. A run in
+  // which the assumption is false must fail. Sizes that depend on data are always treated so.
+  bool may_guess = false;
+};
+
+struct Lowered {
+  ir::GraphPtr graph;           // From the feeds that have no value to the fetches that have one.
+  std::vector<bool> has_value;  // For each fetch. An initialiser, say, is run only for its effects.
+  bool writes_state = false;    // Variables or tables.
+};
+
+// The request cannot be lowered as it stands.
+struct Needs {
+  Specialization most;  // To know more of the feeds than this would not help.
+  Error otherwise;
+};
+
+using Lowering = std::variant<Lowered, Needs>;
+
+// One way to call a model: a signature, or a graph's evident inputs and results. It decides what names mean.
+// All but lower() are thread-safe, and throw with suggestions for a name that is unknown.
+class EntryPoint {
+ public:
+  virtual ~EntryPoint() = default;
+
+  virtual const std::vector<TensorSpec>& inputs() const = 0;
+  virtual const std::vector<TensorSpec>& outputs() const = 0;
+  virtual const std::vector<std::string>& default_fetches() const = 0;  // Cheaper than outputs().
+
+  // The inputs' names in the order of the saved function's arguments, or none if the file does not show it.
+  virtual std::vector<std::string> argument_order() const = 0;
+
+  virtual TensorSpec describe(const std::string& name) const = 0;
+
+  // What a value must be like to be fed. Two names for one tensor give the same `tensor`.
+  virtual TensorSpec requirement_for(const std::string& name) const = 0;
+
+  // One at a time, among all of a model's entry points.
+  virtual Lowering lower(const Request& request) = 0;
+};
+
+// The files that decide a model's answers.
+struct Files {
+  std::vector<std::string> paths;
+  std::string checkpoint;  // A prefix, or empty.
+};
+
+// A loaded model. It holds the variables and tables, which the graphs of all its entry points share.
+class Frontend {
+ public:
+  virtual ~Frontend() = default;
+
+  virtual std::vector<Signature> signatures() const = 0;
+
+  // With no key, the default. Thread-safe. The result must not outlive the front end.
+  virtual std::unique_ptr<EntryPoint> open(const std::string& signature) = 0;
+
+  // Restores the variables and runs the initialisers. Called once, before anything is lowered.
+  virtual void initialize() = 0;
+
+  // Changes when the graphs lowered so far must not run again, as when a variable that they hold as a
+  // constant gets a writer.
+  virtual int generation() const = 0;
+
+  virtual Files files() const = 0;
+
+  // Throws if any has been changed, replaced or removed since the load.
+  virtual void expect_unchanged_files() const = 0;
+};
+
+}  // namespace thaw::frontend

@@ -1,0 +1,149 @@
+#include "frontends/tensorflow/frontend.h"
+
+#include <mutex>
+
+#include "frontends/tensorflow/files/argument_order.h"
+#include "frontends/tensorflow/files/own_files.h"
+#include "frontends/tensorflow/interface.h"
+#include "frontends/tensorflow/write/graph_def.h"
+#include "reference/interpreter.h"
+
+namespace thaw::tf {
+namespace {
+
+using frontend::Specialization;
+
+// The model with its calls inlined, in which the tensors inside functions have names. It shares the state.
+struct InlinedModel {
+  InlinedModel(ModelFile original, const Importer& owner)
+      : file(std::move(original)), importer(with_calls_inlined(file), owner) {}
+
+  static const ModelFile& with_calls_inlined(ModelFile& file) {
+    std::vector<std::string> calls;
+    for (const NodeDef& node : file.graph.nodes) calls.push_back(node.name);
+    inline_calls(file.graph, calls);
+    return file;
+  }
+
+  ModelFile file;
+  Importer importer;
+};
+
+class TensorFlowModel final : public frontend::Frontend {
+ public:
+  TensorFlowModel(const std::string& path, const LoadOptions& options)
+      : file(load_file(path, options)), importer(file, reference::folding(!options.fold_constants)) {}
+
+  std::vector<thaw::Signature> signatures() const override { return signatures_of(file); }
+
+  std::unique_ptr<frontend::EntryPoint> open(const std::string& signature) override;
+
+  void initialize() override {
+    preload_constants(file.graph);
+    importer.load();
+  }
+
+  int generation() const override { return importer.generation(); }
+
+  frontend::Files files() const override {
+    frontend::Files files{{file.path}, file.checkpoint ? file.checkpoint->prefix() : ""};
+    for (const Asset& asset : file.assets) files.paths.push_back(asset.path);
+    return files;
+  }
+
+  void expect_unchanged_files() const override { file.own_files->expect_unchanged(); }
+
+  // Made on first use: it takes as long as a load, and few callers look inside.
+  InlinedModel& inlined() {
+    const std::lock_guard lock(mutex_);
+    if (!inlined_) inlined_.emplace(file, importer);
+    return *inlined_;
+  }
+
+  const ModelFile file;
+  Importer importer;
+
+ private:
+  std::mutex mutex_;
+  std::optional<InlinedModel> inlined_;
+};
+
+frontend::Lowering lower_with(Importer& importer, const Interface& interface,
+                              const frontend::Request& wanted) {
+  Request request{.folding = wanted.folding, .may_guess = wanted.may_guess};
+  for (const frontend::Feed& feed : wanted.feeds)
+    request.feeds.push_back({interface.find_feed(feed.name), feed.type, feed.value});
+  interface.complete(request, wanted.fetches);
+  try {
+    return importer.import(request);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::NeedsStatic) return frontend::Needs{Specialization::Everything, error};
+    // An op that is not supported may be in a branch that these feeds do not take.
+    if (error.kind() == Error::Kind::Unsupported)
+      return frontend::Needs{Specialization::SmallIntegers, error};
+    if (error.kind() == Error::Kind::BadInput && wanted.may_guess)
+      return frontend::Needs{Specialization::Shapes, error};
+    throw;
+  }
+}
+
+class TensorFlowEntryPoint final : public frontend::EntryPoint {
+ public:
+  TensorFlowEntryPoint(TensorFlowModel& model, const std::string& signature)
+      : model_(model), signature_(signature), outer_(model.file, model.importer.index(), signature) {}
+
+  const std::vector<TensorSpec>& inputs() const override { return outer_.inputs(); }
+  const std::vector<TensorSpec>& outputs() const override { return outer_.outputs(); }
+  const std::vector<std::string>& default_fetches() const override { return outer_.default_fetches(); }
+
+  std::vector<std::string> argument_order() const override {
+    if (!outer_.signature()) return {};
+    return tf::argument_order(model_.file.graph, *outer_.signature());
+  }
+
+  TensorSpec describe(const std::string& name) const override { return interface_for(name).describe(name); }
+
+  TensorSpec requirement_for(const std::string& name) const override {
+    return interface_for(name).requirement_for(name);
+  }
+
+  frontend::Lowering lower(const frontend::Request& request) override {
+    const auto is_inner = [&](const std::string& name) {
+      return is_inside_call(model_.importer.index(), name);
+    };
+    if (std::ranges::any_of(request.fetches, is_inner) ||
+        std::ranges::any_of(request.feeds, is_inner, &frontend::Feed::name))
+      return lower_with(model_.inlined().importer, inner(), request);
+    return lower_with(model_.importer, outer_, request);
+  }
+
+ private:
+  const Interface& interface_for(const std::string& name) const {
+    return is_inside_call(model_.importer.index(), name) ? inner() : outer_;
+  }
+
+  const Interface& inner() const {
+    const InlinedModel& inlined = model_.inlined();
+    const std::lock_guard lock(mutex_);
+    if (!inner_) inner_.emplace(inlined.file, inlined.importer.index(), signature_);
+    return *inner_;
+  }
+
+  TensorFlowModel& model_;
+  const std::string signature_;
+  const Interface outer_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Interface> inner_;
+};
+
+std::unique_ptr<frontend::EntryPoint> TensorFlowModel::open(const std::string& signature) {
+  return std::make_unique<TensorFlowEntryPoint>(*this, signature);
+}
+
+}  // namespace
+
+std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
+  return std::make_unique<TensorFlowModel>(path, options);
+}
+
+}  // namespace thaw::tf

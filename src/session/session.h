@@ -1,0 +1,41 @@
+#pragma once
+
+// A loaded model: one set of variables, tables and packed weights, for all its signatures and callers.
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "frontends/common/frontend.h"
+#include "session/program_cache.h"
+
+namespace thaw::session {
+
+// Thread-safe. Wherever a signature's key is empty, the one that the model was loaded with is meant.
+class Session {
+ public:
+  Session(std::unique_ptr<frontend::Frontend> frontend, const LoadOptions& options);
+
+  const frontend::Frontend& frontend() const { return *frontend_; }
+  frontend::EntryPoint& entry_point(const std::string& signature);
+
+  NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                   const RunOptions& options);
+
+  // Whether a call may have changed a variable or a table, so that the model is no longer what its files say.
+  bool has_changed() const { return has_changed_; }
+
+ private:
+  NamedTensors execute(const Compiled& compiled, const NamedTensors& feeds, Profile* profile);
+
+  std::shared_ptr<runtime::Device> device_;
+  std::unique_ptr<frontend::Frontend> frontend_;
+  std::unique_ptr<frontend::EntryPoint> default_entry_point_;
+  std::mutex entry_points_mutex_;
+  std::map<std::string, std::unique_ptr<frontend::EntryPoint>> entry_points_;
+  ProgramCache programs_;
+  std::timed_mutex write_mutex_;
+  std::atomic<bool> has_changed_ = false;
+};
+
+}  // namespace thaw::session
