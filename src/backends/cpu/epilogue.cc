@@ -4,12 +4,13 @@
 
 #include "backends/cpu/map_kernels.h"
 #include "backends/cpu/step.h"
-#include "base/convert.h"
+#include "passes/regrouping.h"
 
 namespace thaw::cpu {
 namespace {
 
 using ir::BinaryFn;
+using passes::is_small_bias;
 
 bool is_scalar_constant(ir::Value value) { return value.constant() && value.constant()->size() == 1; }
 
@@ -24,42 +25,6 @@ std::vector<float> per_channel(ir::Value value, int64_t channels) {
                              : std::vector(numbers.begin(), numbers.end());
 }
 
-// Whether the last bit of an input can change the result by a whole step. Tests against zero are left out:
-// leaky activations have them, and scaling keeps signs.
-bool is_stepwise(const ir::Node& node) {
-  using ir::UnaryFn;
-  if (const auto* unary = node.op.get_if<ir::Unary>())
-    return unary->fn == UnaryFn::Floor || unary->fn == UnaryFn::Ceil || unary->fn == UnaryFn::Round;
-  if (const auto* binary = node.op.get_if<ir::Binary>())
-    return binary->fn == BinaryFn::FloorDiv || binary->fn == BinaryFn::Mod ||
-           binary->fn == BinaryFn::FloorMod;
-  if (node.kind() == ir::Kind::Cast) return is_integer(node.types[0].dtype);
-  return node.kind() == ir::Kind::Compare && std::ranges::none_of(node.inputs, [](ir::Value x) {
-           return is_scalar_constant(x) && to_doubles(*x.constant())[0] == 0;
-         });
-}
-
-// Among the first few nodes that pass its elements on one by one.
-bool feeds_steps(const Uses& uses, ir::Value value) {
-  constexpr size_t kMostNodes = 32;
-  std::vector<ir::Value> reached = {value};
-  for (size_t i = 0; i < std::min(reached.size(), kMostNodes); ++i) {
-    for (const ir::Node* reader : uses.readers(reached[i])) {
-      if (is_stepwise(*reader)) return true;
-      const ir::Kind kind = reader->kind();
-      if (is_pointwise(kind) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
-          kind == ir::Kind::Slice || kind == ir::Kind::Concat) {
-        reached.push_back(reader->result());
-      }
-    }
-  }
-  return false;
-}
-
-// A larger bias rounds digits of the sum away, and models count on just how: (y + 1.5 * 2^23) - 1.5 * 2^23
-// is y rounded to a whole number, and y - mean is exact where two large products would have cancelled.
-bool is_small_bias(double bias) { return std::abs(bias) <= 128; }
-
 bool is_within(double number, double limit) {
   return number == 0 || (std::abs(number) <= limit && std::abs(number) >= 1 / limit);
 }
@@ -68,7 +33,8 @@ class Matcher {
  public:
   Matcher(const Uses& uses, ir::Value value, Abilities abilities)
       : uses_(uses), channels_(value.dim(-1)), can_(abilities), match_{.output = value} {
-    can_.regroups = can_.regroups && !feeds_steps(uses, value);
+    const auto readers = [&](ir::Value x) { return std::span(uses.readers(x)); };
+    can_.regroups = can_.regroups && !passes::feeds_steps(value, readers);
   }
 
   EpilogueMatch run() && {

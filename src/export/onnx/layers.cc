@@ -1,9 +1,7 @@
 // Products, convolutions, pooling and resizing. Biases and batch norms are folded into the weights here.
 
-#include <cmath>
-
-#include "base/convert.h"
 #include "base/error.h"
+#include "export/onnx/channel_map.h"
 #include "export/onnx/translator.h"
 #include "export/rewrite/rewrites.h"
 #include "ir/build.h"
@@ -15,76 +13,6 @@ namespace {
 using ir::BinaryFn;
 using ir::Kind;
 
-// x * scale + shift, with one constant of each for every channel: what a run of nodes does to a value that
-// nothing else reads. A value with a second reader ends the run, since that reader needs it unchanged.
-class ChannelMap {
- public:
-  // `first` is the first node of the run, and reads x.
-  ChannelMap(const Translator& translator, Value x, const ir::Node* first, bool may_scale)
-      : dtype_(x.dtype()) {
-    if (!is_float(dtype_) || x.dim(-1) <= 0) return;
-    scale_.assign(x.dim(-1), 1);
-    shift_.assign(x.dim(-1), 0);
-    // A float16 batch norm widens its input, so a run counts only as far as it is back in the first dtype.
-    ChannelMap longer = *this;
-    for (const ir::Node* node = first; node && longer.extend(*node, x, may_scale);
-         node = translator.sole_reader(x)) {
-      x = longer.results_.emplace_back(node->result());
-      if (x.dtype() == dtype_) *this = longer;
-    }
-  }
-
-  bool scales() const { return std::ranges::count(scale_, 1.0) < std::ssize(scale_); }
-  bool shifts() const { return std::ranges::count(shift_, 0.0) < std::ssize(shift_); }
-  Tensor scale() const { return convert(Tensor::vector(scale_), dtype_); }
-  Tensor shift() const { return convert(Tensor::vector(shift_), dtype_); }
-
-  // `weights` have the channels last.
-  Port scaled(Translator& translator, Value weights, const Order& order) const {
-    if (!scales()) return translator.get(weights, order);
-    return translator.emit.constant(evaluate([&] {
-      const DType wide = dtype_ == DType::F64 ? dtype_ : DType::F32;
-      const Value factors = ir::constant(convert(Tensor::vector(scale_), wide));
-      return ir::transpose(ir::cast(ir::cast(ir::constant(*weights.constant()), wide) * factors, dtype_),
-                           order);
-    }));
-  }
-
-  // The values inside the run get the port too: all that is read of them is their shape.
-  void set_results(Translator& translator, Port port, const Order& order) const {
-    for (const Value result : results_) translator.set(result, port, order);
-  }
-
- private:
-  bool extend(const ir::Node& node, Value x, bool may_scale) {
-    if (node.kind() == Kind::Cast) return dtype_ == DType::F16 && is_float(node.types[0].dtype);
-    const auto* op = node.op.get_if<ir::Binary>();
-    if (!op || !(is_additive(op->fn) || (may_scale && is_multiplicative(op->fn))) ||
-        node.types[0].shape != x.shape())
-      return false;
-    for (const auto& [same, other] : operands_of(node.result(), op->fn)) {
-      const Tensor* tensor = other.constant();
-      if (same != x || !tensor || tensor->size() != (tensor->rank() == 0 ? 1 : tensor->dim(-1))) continue;
-      std::vector<double> numbers = to_doubles(*tensor);
-      for (double& number : numbers)
-        number = op->fn == BinaryFn::Sub ? -number : op->fn == BinaryFn::Div ? 1 / number : number;
-      if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); })) return false;
-      for (size_t c = 0; c < scale_.size(); ++c) {
-        const double number = numbers[c % numbers.size()];
-        if (is_multiplicative(op->fn)) scale_[c] *= number;
-        shift_[c] = is_multiplicative(op->fn) ? shift_[c] * number : shift_[c] + number;
-      }
-      return true;
-    }
-    return false;
-  }
-
-  DType dtype_;
-  std::vector<double> scale_;
-  std::vector<double> shift_;
-  ir::Values results_;
-};
-
 void matmul(Translator& translator, const ir::Node& node) {
   const auto& op = node.op.get<ir::MatMul>();
   const Value a = node.inputs[0], b = node.inputs[1], y = node.result();
@@ -94,7 +22,7 @@ void matmul(Translator& translator, const ir::Node& node) {
     return order;
   };
   const ChannelMap map(translator, y, y.rank() == 2 ? translator.sole_reader(y) : nullptr,
-                       b.constant() && !op.transpose_b);
+                       op.transpose_b ? nullptr : b.constant());
   Port product;
   if (y.rank() == 2 && is_float(y.dtype()) && (map.shifts() || op.transpose_a || op.transpose_b)) {
     Ports inputs = {translator.get(a), map.scaled(translator, b, natural_order(2))};
@@ -132,7 +60,7 @@ void convolve(Translator& translator, const ir::Node& node) {
   const auto& op = node.op.get<ir::Conv>();
   const Value x = node.inputs[0], filter = node.inputs[1], y = node.result();
   const Order order = channels_first(y.rank());
-  const ChannelMap map(translator, y, translator.sole_reader(y), filter.constant() != nullptr);
+  const ChannelMap map(translator, y, translator.sole_reader(y), filter.constant());
   Ports inputs = {translator.get(x, order), map.scaled(translator, filter, filter_order(y.rank()))};
   if (map.shifts()) inputs.push_back(translator.emit.constant(map.shift()));
   Attributes attributes = window_attributes(op.window, x.shape(), kernel_of(filter));
@@ -167,13 +95,8 @@ void convolve_transposed(Translator& translator, const ir::Node& node) {
     }
     attributes.insert(attributes.end(),
                       {{"kernel_shape", kernel}, {"pads", pads}, {"output_padding", extra}});
-    const ChannelMap map(translator, x, translator.sole_reader(x), filter.constant() && op.groups == 1);
-    if (map.scales()) {
-      inputs[1] = emit.constant(evaluate([&] {
-        const Value factors = ir::expand_dims(ir::constant(map.scale()), 1);
-        return ir::transpose(ir::constant(*filter.constant()) * factors, filter_order(x.rank()));
-      }));
-    }
+    const ChannelMap map(translator, x, translator.sole_reader(x), op.groups == 1 ? filter.constant() : nullptr, axes);
+    if (map.scales()) inputs[1] = map.scaled(translator, filter, filter_order(x.rank()));
     if (map.shifts()) inputs.push_back(emit.constant(map.shift()));
     const Port result = emit("ConvTranspose", inputs, attributes);
     translator.set(x, result, order);
@@ -249,14 +172,13 @@ bool translate_normalization(Translator& translator, const ir::Node& node) {
     const Order order = channels_first(x.rank());
     if (x.rank() < 3 || translator.order_of(x) != order || x.dtype() != DType::F32 || !factors.constant())
       continue;
-    const ChannelMap map(translator, x, &node, true);
-    if (!map.shifts() || factors.constant()->size() == 1) continue;
+    if (factors.constant()->size() == 1 || x.dim(-1) <= 0) continue;
+    const Tensor ones = Tensor::vector(std::vector(x.dim(-1), 1.0F));
+    const ChannelMap map(translator, x, &node, &ones);
+    if (!map.shifts()) continue;
     Emitter& emit = translator.emit;
-    const auto filled = [&](float value) {
-      return emit.constant(Tensor::vector(std::vector(x.dim(-1), value)));
-    };
     const Ports inputs = {translator.get(x, order), emit.constant(map.scale()), emit.constant(map.shift()),
-                          filled(0), filled(1)};
+                          emit.constant(Tensor::zeros(DType::F32, ones.shape())), emit.constant(ones)};
     map.set_results(translator, emit("BatchNormalization", inputs, {{"epsilon", 0.0f}}), order);
     return true;
   }

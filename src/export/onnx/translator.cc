@@ -70,14 +70,14 @@ Translator::Translator(Translation& translation, const ir::Graph& graph)
       held_(graph.value_count),
       extents_(graph.value_count),
       reader_counts_(ir::count_uses(graph)),
-      last_readers_(graph.value_count) {
+      readers_(graph.value_count) {
   for (const Value param : graph.params) extents_[param.id()] = translation.symbols.fresh(param);
   for (const auto& node : graph.nodes) {
     for (const Value input : node->inputs) {
       if (node->kind() == Kind::ShapeOf) {
         --reader_counts_[input.id()];
       } else {
-        last_readers_[input.id()] = node.get();
+        readers_[input.id()].push_back(node.get());
       }
     }
   }
@@ -208,7 +208,7 @@ Port Translator::pick(Value value, const Shape& positions) {
 }
 
 const ir::Node* Translator::sole_reader(Value value) const {
-  return reader_counts_[value.id()] == 1 ? last_readers_[value.id()] : nullptr;
+  return reader_counts_[value.id()] == 1 && !readers(value).empty() ? readers(value)[0] : nullptr;
 }
 
 Export export_graph(const ir::Graph& graph, const Options& options) {

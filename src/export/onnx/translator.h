@@ -58,6 +58,9 @@ class Translator {
   // Some elements of an int64 tensor, by their row-major positions.
   Port pick(Value value, const Shape& positions);
 
+  // But for those of its shape.
+  std::span<const ir::Node* const> readers(Value value) const { return readers_[value.id()]; }
+
   // Null if the value has other readers than one node and those of its shape.
   const ir::Node* sole_reader(Value value) const;
 
@@ -82,7 +85,7 @@ class Translator {
   std::vector<Held> held_;  // By value id, as are the next.
   std::vector<Extents> extents_;
   std::vector<int> reader_counts_;
-  std::vector<const ir::Node*> last_readers_;
+  std::vector<std::vector<const ir::Node*>> readers_;
   // By the id of a port that change_unit_axes() gave: what it began with. A run of changes is then one.
   std::unordered_map<int, std::pair<Port, Sizes>> unchanged_;
 };
