@@ -1,9 +1,9 @@
 """Scores a folder of images with Ray Data, and prints each one's best class as a line of JSON.
 
     pip install "ray[data]" pillow
-    python examples/score_images.py demo/fashion.pb demo --labels demo/labels.txt
+    python examples/score_images.py demo/fashion.pb demo --pixels 0..1 --labels demo/labels.txt
 
-The model takes a batch of images, channels last, with pixels from 0 to 1.
+The model takes a batch of images, channels last.
 """
 
 import argparse
@@ -25,12 +25,16 @@ import thaw
 
 Batch = dict[str, NDArray[Any]]
 
+# What a pixel is divided by, and what is then added.
+RANGES = {"0..1": (255, 0), "0..255": (1, 0), "-1..1": (127.5, -1)}
+
 
 class Scorer:
     """Ray makes one in each worker. The model arrives as a pickle, so it is loaded once there."""
 
-    def __init__(self, model: thaw.Model, height: int, width: int, channels: int) -> None:
+    def __init__(self, model: thaw.Model, pixels: str, height: int, width: int, channels: int) -> None:
         self.model = model
+        self.divisor, self.offset = RANGES[pixels]
         self.size = (width, height)
         self.mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
 
@@ -40,7 +44,7 @@ class Scorer:
         if image.mode.startswith("I;16"):  # Pillow would clip these, not scale them.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         image = image.convert(self.mode).resize(self.size, Image.Resampling.LANCZOS)
-        return np.atleast_3d(np.asarray(image, np.float32) / 255)
+        return np.atleast_3d(np.asarray(image, np.float32) / self.divisor + self.offset)
 
     def __call__(self, batch: Batch) -> Batch:
         images = np.stack([self.pixels(path) for path in batch["path"]])
@@ -75,7 +79,7 @@ def private_cluster(workers: int) -> Iterator[None]:
             ray.shutdown()
 
 
-def score(model: thaw.Model, images: list[Path], workers: int) -> Iterator[dict[str, Any]]:
+def score(model: thaw.Model, images: list[Path], pixels: str, workers: int) -> Iterator[dict[str, Any]]:
     import ray.data
 
     shape = model.inputs[0].shape
@@ -83,7 +87,7 @@ def score(model: thaw.Model, images: list[Path], workers: int) -> Iterator[dict[
         raise SystemExit(f"the model takes {shape}, which is not a batch of images of one size")
     dataset = ray.data.from_items([{"path": str(image)} for image in images]).map_batches(
         Scorer,
-        fn_constructor_args=(model, *shape[1:]),
+        fn_constructor_args=(model, pixels, *shape[1:]),
         batch_size=shape[0] or 32,
         compute=ray.data.ActorPoolStrategy(size=workers),
     )
@@ -94,6 +98,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("folder", type=Path, help="searched for JPEG and PNG files")
+    parser.add_argument(
+        "--pixels", required=True, choices=RANGES, help="the range that the model takes, as in --pixels=-1..1"
+    )
     parser.add_argument("--labels", type=Path, help="a file with a line for each class")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
@@ -108,7 +115,7 @@ def main() -> None:
     # Each worker has one core, so its model gets one thread.
     model = thaw.load(arguments.model, threads=1)
     with private_cluster(arguments.workers):
-        for row in score(model, images, arguments.workers):
+        for row in score(model, images, arguments.pixels, arguments.workers):
             best = int(row["class"])
             result = {"path": row["path"], "class": labels.get(best, best), "score": float(row["score"])}
             print(json.dumps(result, ensure_ascii=False))

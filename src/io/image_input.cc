@@ -139,7 +139,7 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
     return convert_losslessly(scaled(image, scale, layout.ends_with("CHW"), batch).reshaped(shape), dtype);
   };
   if (!is_float(dtype)) return in_range("0..255");
-  if (!options.pixels.empty() || !options.unscaled) return in_range(options.pixels);
+  if (!options.unscaled) return in_range(options.pixels);
   *options.unscaled = in_range;
   return Tensor::zeros(dtype, shape);
 }

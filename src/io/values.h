@@ -40,8 +40,8 @@ struct ValueOptions {
 
   TableFormat table;
 
-  // An image that needs `pixels` and has none is refused, unless it can be left here. The value that is
-  // returned then has only the right type.
+  // If this is given, an image for a float input is left here, for the caller to choose its range. The value
+  // that is returned then has only the right type.
   UnscaledImage* unscaled = nullptr;
 };
 

@@ -33,9 +33,10 @@ void expect_scalable(const Dataset& data, std::string_view range) {
   const double white = UINT8_MAX / scale.divisor + scale.offset;
   const auto [least, most] = std::ranges::minmax(data.train.inputs.values<float>());
   // Resizing may overshoot white a little.
-  if (most > 2 * white || (scale.offset < 0 && least >= 0)) {
+  const bool is_too_bright = most > 2 * white, is_too_dark = white == UINT8_MAX && most <= 1;
+  if (is_too_bright || is_too_dark || (scale.offset < 0 && least >= 0)) {
     fail(
-        "--pixels {} scales only uint8, and the examples are of another type, from {} to {}\n"
+        "only uint8 is scaled to pixels {}, and the examples are of another type, from {} to {}\n"
         "save them as uint8, or scale them first",
         range, least, most);
   }

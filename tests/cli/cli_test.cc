@@ -242,6 +242,7 @@ TEST_F(Cli, BadArgumentsAreExplained) {
       {run + " -i image=" + fixture("pickled.npy"), {"pickled"}},
       {run + " -i image=demo/ankle-boot.png --pixels 0-1", {"not a pixel range"}},
       {run + " -i image=demo/ankle-boot.png", {"is not known", "--pixels 0..1, 0..255, -1..1"}},
+      {run + " -i image=" + fixture("counting.npy") + " --pixels 0..1", {"scales only a JPEG or PNG"}},
       {"convert " + kDemo + " --constant image=demo/ankle-boot.png --output " + path("m.onnx"), {"--pixels"}},
       {run + " --feeds " + fixture("counting.npy"), {"not a .npz"}},
       {"run " + fixture("tf2") + " --signature absent", {"absent", "serving_default"}},

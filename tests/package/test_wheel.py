@@ -95,10 +95,12 @@ def test_the_ray_example(tmp_path):
     for angle in range(0, 360, 5):
         path = tmp_path / f"é {angle}.png"
         boot.rotate(angle).save(path)
-        expected[str(path)] = model(np.asarray(Image.open(path))[None, :, :, None] / 255)["probabilities:0"]
+        pixels = np.asarray(Image.open(path))[None, :, :, None] / 127.5 - 1
+        expected[str(path)] = model(pixels)["probabilities:0"]
 
     traced = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=bind,connect", "-o", tmp_path / "sockets"]
-    printed = run(*isolated, *traced, sys.executable, ROOT / "examples/score_images.py", DEMO, tmp_path)
+    example = [sys.executable, ROOT / "examples/score_images.py", DEMO, tmp_path, "--pixels=-1..1"]
+    printed = run(*isolated, *traced, *example)
     addresses = re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', (tmp_path / "sockets").read_text())
     assert addresses and set(addresses) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     rows = [json.loads(line) for line in printed.splitlines()]

@@ -103,6 +103,10 @@ def test_a_trained_net_keeps_its_range(thaw, tmp_path, pixels):
 
     other = "0..1" if pixels == "0..255" else "0..255"
     assert "records" in thaw(f"train net {FIRST_STEP} --pixels {other} --save other", status=2)
+    # Floats are not scaled, so they must be in that range already.
+    for scaled, status in ((pixels, 0), (other, 2)):
+        np.savez(tmp_path / "data.npz", x_train=RANGES[scaled](IMAGES), y_train=LABELS)
+        assert ("only uint8 is scaled to" in thaw(f"train net {FIRST_STEP}", status)) == (status == 2)
 
 
 def test_a_range_is_not_ignored_for_data_that_it_cannot_scale(thaw, tmp_path):

@@ -158,10 +158,17 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
       return io::convert_losslessly(array.second, spec.dtype.value_or(array.second.dtype()));
     });
   }
-  if (!images.empty()) {
-    const auto ranges = session::pixel_ranges(source->path, source->load_options(), feeds, outputs);
-    for (const auto& image : images)
-      feeds[image.first] = for_input(image.first, [&] { return image.second(ranges.at(image.first)); });
+  if (source && !pixels.empty() && images.empty() && !feeds.empty() && !are_made_up()) {
+    fail(
+        "--pixels scales only a JPEG or PNG file for a float input, and no feed is one\n"
+        "leave it out, and give the values in the range that the model takes");
+  }
+  std::map<std::string, std::string> shown;
+  if (pixels.empty() && !images.empty())
+    shown = api::pixel_ranges(source->path, source->load_options(), feeds, outputs);
+  for (const auto& image : images) {
+    const std::string& range = pixels.empty() ? shown.at(image.first) : pixels;
+    feeds[image.first] = for_input(image.first, [&] { return image.second(range); });
   }
   for (const std::string& note : notes) print_note(note);
   return feeds;

@@ -43,6 +43,7 @@ struct FeedOptions {
 
   // Keyed by the names that the user gave, and in the model's dtypes. Choices made on the way are printed.
   // Without --pixels, an image for a float input takes the range that `source` shows, or else is refused.
+  // With `source`, so is a --pixels that would scale nothing.
   NamedTensors read(const Model& model, const ModelOptions* source = nullptr) const;
 
   // For engines that are all given the same feeds, where any range of pixels will do.

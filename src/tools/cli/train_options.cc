@@ -89,6 +89,8 @@ void load_model(const TrainingOptions& given, const std::optional<train::Earlier
   std::unique_ptr<train::LoadedClassifier> loaded = train::load_classifier(what, task.data.example());
   if (task.data.train.inputs.dtype() == DType::U8 && !given.pixels && !earlier)
     adopt_pixel_range(*loaded, task);
+  if (const std::string recorded = loaded->recorded_pixel_range(); !recorded.empty())
+    train::expect_scalable(task.data, recorded);
   if (!given.save.empty()) {
     loaded->check_saving();
     expect_recorded_range(*loaded, task.data);
