@@ -105,6 +105,7 @@ TEST_F(Outputs, NeverReplaceAnInput) {
 TEST_F(Outputs, AreWhatTheirNamesSay) {
   expect_harmless_refusal("run model.pbtxt -i x=ramp --save out.csv", ".npz or .npy");
   expect_harmless_refusal("convert model.pbtxt --output out.tflite", "end the name in .onnx");
+  expect_harmless_refusal("convert model.pbtxt --output OUT.TFLITE", "end the name in .onnx");
   expect_harmless_refusal("freeze model.pbtxt --output out.onnx", "end the name in .pb");
   expect_harmless_refusal("check model.pbtxt --json out.csv", "end the name in .json");
   expect_harmless_refusal(kTrain + "--save out.keras", "it is a folder");

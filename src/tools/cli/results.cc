@@ -6,9 +6,10 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "frontends/tensorflow/files/saved_model_folder.h"
-#include "io/file.h"
-#include "io/overwrite_guard.h"
+#include "formats/file.h"
+#include "formats/overwrite_guard.h"
+#include "formats/saved_model_folder.h"
+#include "formats/values.h"
 
 namespace thaw::cli {
 namespace {
@@ -21,10 +22,12 @@ constexpr std::string_view kFormatExtensions[] = {
     ".tflite", ".tsv",   ".xlsx",  ".xml",  ".yaml", ".yml",  ".zip"};
 
 void expect_fitting_name(const ResultFile& result) {
-  const std::string extension = std::filesystem::path(result.path).extension();
+  const auto is_its_ending = [&](std::string_view ending) {
+    return formats::has_extension(result.path, ending);
+  };
   const bool promises_a_format =
-      result.kind == ResultFile::Kind::Arrays || std::ranges::count(kFormatExtensions, extension) > 0;
-  if (!promises_a_format || std::ranges::count(result.extensions, extension) > 0) return;
+      result.kind == ResultFile::Kind::Arrays || std::ranges::any_of(kFormatExtensions, is_its_ending);
+  if (!promises_a_format || std::ranges::any_of(result.extensions, is_its_ending)) return;
   fail("the result would {} {}, but is not what that name says\n{}",
        io::stamp_of(result.path) ? "overwrite" : "be called", quote(result.path),
        result.extensions.empty() ? "it is a folder: leave the ending out"

@@ -28,7 +28,8 @@ class Run : public Command {
     reserve_results({{save_, {".npz", ".npy"}, ResultFile::Kind::Arrays}});
     const Model model = model_.load();
     std::vector<std::string> names = output_names(model);
-    if (save_.ends_with(".npy") && names.size() != 1) {
+    const bool saves_one = formats::has_extension(save_, ".npy");
+    if (saves_one && names.size() != 1) {
       fail(
           "a .npy file holds one array, but there are {} outputs\nsave to a .npz file, or choose one with -o",
           names.size());
@@ -39,7 +40,7 @@ class Run : public Command {
     const NamedTensors results = model.run(feeds_.read(model, &model_), feeds_.outputs);
     // A node such as an initialiser is run only for its effects.
     std::erase_if(names, [&](const std::string& name) { return !results.contains(name); });
-    if (save_.ends_with(".npy")) {
+    if (saves_one) {
       if (names.empty()) fail("the fetched node has no value to save\nfetch a tensor with -o");
       io::write_npy(save_, results.at(names[0]));
     } else if (!save_.empty()) {
