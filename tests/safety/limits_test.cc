@@ -84,34 +84,31 @@ TEST_F(Limits, AnArchiveCannotExpandPastTheMemory) {
   EXPECT_ERROR(io::read_npz("tests/formats/fixtures/zeros.npz"), "not enough memory");
 }
 
-TEST_F(Limits, AContainersLimitIsTheLeastOfItsGroups) {
-  write("new/proc/self/cgroup", "0::/pods/one\n");
-  write("new/sys/fs/cgroup/pods/one/memory.max", "max\n");
-  EXPECT_EQ(memory_quota(path("new")), std::nullopt);
-  write("new/sys/fs/cgroup/pods/memory.max", "3000\n");
-  write("new/sys/fs/cgroup/memory.max", "4000\n");
-  EXPECT_EQ(memory_quota(path("new")), 3000);
+TEST_F(Limits, AContainersQuotasAreTheLeastOfItsGroups) {
+  const std::string groups = "root/sys/fs/cgroup/";
+  write("root/proc/self/cgroup", "0::/system.slice/scoring.service\n");
+  write(groups + "system.slice/scoring.service/memory.max", "max\n");
+  write(groups + "system.slice/scoring.service/cpu.max", "max 100000\n");
+  EXPECT_EQ(memory_quota(path("root")), std::nullopt);
+  EXPECT_EQ(processor_quota(path("root")), std::nullopt);
 
-  write("old/proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/unseen\n");
-  write("old/sys/fs/cgroup/memory/memory.limit_in_bytes", "2000\n");
-  EXPECT_EQ(memory_quota(path("old")), 2000);
+  write(groups + "system.slice/memory.max", "3000\n");
+  write(groups + "system.slice/cpu.max", "250000 100000\n");
+  write(groups + "memory.max", "4000\n");
+  write(groups + "cpu.max", "200000 50000\n");
+  EXPECT_EQ(memory_quota(path("root")), 3000);
+  EXPECT_EQ(processor_quota(path("root")), 2.5);
 }
 
-TEST_F(Limits, SoIsItsQuotaOfProcessors) {
-  write("new/proc/self/cgroup", "0::/system.slice/scoring.service\n");
-  write("new/sys/fs/cgroup/system.slice/scoring.service/cpu.max", "max 100000\n");
-  EXPECT_EQ(processor_quota(path("new")), std::nullopt);
-  write("new/sys/fs/cgroup/system.slice/cpu.max", "250000 100000\n");
-  write("new/sys/fs/cgroup/cpu.max", "200000 50000\n");
-  EXPECT_EQ(processor_quota(path("new")), 2.5);
-
-  write("old/proc/self/cgroup", "6:cpuset:/other\n5:cpu,cpuacct:/pods/one\n");
-  write("old/sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "1000\n");
-  write("old/sys/fs/cgroup/cpu/pods/one/cpu.cfs_quota_us", "-1\n");
-  write("old/sys/fs/cgroup/cpu/pods/cpu.cfs_quota_us", "300000\n");
-  for (const std::string group : {"other", "pods/one", "pods"})
-    write("old/sys/fs/cgroup/cpu/" + group + "/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(processor_quota(path("old")), 3);
+TEST_F(Limits, SoAreTheyWhereEachControllerHasGroupsOfItsOwn) {
+  write("root/proc/self/cgroup", "6:cpuset:/other\n5:cpu,cpuacct:/pods/one\n4:memory:/docker/unseen\n");
+  write("root/sys/fs/cgroup/memory/memory.limit_in_bytes", "2000\n");
+  for (const auto& [group, quota] : {std::pair{"other", "1000"}, {"pods/one", "-1"}, {"pods", "300000"}}) {
+    write(fmt::format("root/sys/fs/cgroup/cpu/{}/cpu.cfs_quota_us", group), quota);
+    write(fmt::format("root/sys/fs/cgroup/cpu/{}/cpu.cfs_period_us", group), "100000\n");
+  }
+  EXPECT_EQ(memory_quota(path("root")), 2000);
+  EXPECT_EQ(processor_quota(path("root")), 3);
 }
 
 TEST_F(Limits, RecursionAndDeepNestsAreRefused) {

@@ -220,10 +220,12 @@ def test_a_failed_check_writes_nothing(tmp_path):
     assert not os.path.exists("m.onnx") and os.listdir("c/onnx") == []
 
 
-def test_a_conversion_that_is_killed_leaves_nothing(net, tmp_path):
+def test_a_conversion_past_the_limit_on_file_size_leaves_nothing(net, tmp_path):
     (tmp_path / "m.onnx").write_text("kept")
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))  # noqa: E731
-    assert subprocess.run([THAW, "convert", net[0], "--output", "m.onnx"], preexec_fn=limit).returncode < 0
+    command = [THAW, "convert", net[0], "--output", "m.onnx"]
+    done = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, 'error: cannot write "m.onnx": File too large\n')
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m.onnx", "kept")]
 
 
