@@ -30,7 +30,7 @@ struct DeviceOptions {
 };
 
 struct LoadOptions {
-  std::string signature;                         // By default "serving_default", or else the first.
+  std::string signature;                         // By default "serving_default", or else the evident one.
   std::optional<std::vector<std::string>> tags;  // By default the only tag set, or else {"serve"}.
   std::string checkpoint;                        // Weights for a graph that has none.
   DeviceOptions device;

@@ -105,7 +105,7 @@ typedef struct {
 
 typedef struct {
   size_t size;
-  const char* signature;    // By default "serving_default", or else the first.
+  const char* signature;    // By default "serving_default", or else the evident one.
   const char* const* tags;  // By default the only tag set, or else "serve".
   const char* checkpoint;   // Weights for a graph that has none.
 

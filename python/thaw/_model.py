@@ -250,7 +250,7 @@ def load(
     """Opens a frozen graph, a SavedModel or a checkpoint, named by any of its files or by its folder.
 
     Args:
-        signature: By default "serving_default", or else the first.
+        signature: By default "serving_default", or else the first, unless another takes as many inputs.
         tags: By default the only tag set, or else "serve".
         device: "cpu", "cuda", "cuda:1", "fpga", or "reference" for the plain interpreter.
         threads: By default as many as the process may use.

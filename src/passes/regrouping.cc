@@ -1,7 +1,6 @@
 #include "passes/regrouping.h"
 
 #include "base/convert.h"
-#include "passes/rules.h"
 
 namespace thaw::passes {
 namespace {
@@ -30,7 +29,7 @@ bool feeds_steps(Value value, Readers readers) {
     for (const ir::Node* reader : readers(reached[i])) {
       if (is_stepwise(*reader)) return true;
       const ir::Kind kind = reader->kind();
-      if (is_pointwise(*reader) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
+      if (is_pointwise(kind) || kind == ir::Kind::Reshape || kind == ir::Kind::Transpose ||
           kind == ir::Kind::Slice || kind == ir::Kind::Concat) {
         reached.push_back(reader->result());
       }

@@ -29,7 +29,7 @@ Tensor filled(const Shape& shape, float value) {
   return tensor;
 }
 
-TEST(Threads, ShareWeightsPlansAndTheTeamWhileShapesChange) {
+TEST(Threads, ShareWeightsPlansAndThePoolWhileShapesChange) {
   const std::string window = attr("strides", "list { i: [1, 1, 1, 1] }") + attr("padding", "s: 'VALID'");
   const Model model =
       load(placeholder("x", {1, kUnknown, 18, 16}) + constant("w", "FLOAT", "float_val: 1", {3, 3, 16, 32}) +
@@ -86,8 +86,8 @@ TEST(Threads, ShareTablesAndRandomStreams) {
   EXPECT_EQ(draws[0].size(), 200);
 }
 
-TEST(Threads, ATeamRunsEachTaskOnceWhoeverAsks) {
-  const ThreadBudget threads(3);
+TEST(Threads, ThePoolRunsEachTaskOnceWhoeverAsks) {
+  const runtime::ThreadBudget threads(3);
   on_threads([&](int /*thread*/) {
     for (int job = 0; job < 200; ++job) {
       std::vector<int> runs(job % 17);

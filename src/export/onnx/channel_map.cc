@@ -9,7 +9,8 @@
 
 namespace thaw::onnx {
 
-ChannelMap::ChannelMap(const Translator& translator, Value x, const ir::Node* first, const Tensor* weights, int axis)
+ChannelMap::ChannelMap(const Translator& translator, Value x, const ir::Node* first, const Tensor* weights,
+                       int axis)
     : dtype_(x.dtype()),
       weights_(weights),
       axis_(weights && axis < 0 ? axis + weights->rank() : axis),

@@ -13,7 +13,8 @@ class ChannelMap {
  public:
   // `first` is the first node of the run, and reads x. The scale is meant for `weights`, whose channels lie
   // along `axis`, by default the last. Without weights there is no scale.
-  ChannelMap(const Translator& translator, Value x, const ir::Node* first, const Tensor* weights, int axis = -1);
+  ChannelMap(const Translator& translator, Value x, const ir::Node* first, const Tensor* weights,
+             int axis = -1);
 
   bool scales() const { return std::ranges::count(scale_, 1.0) < std::ssize(scale_); }
   bool shifts() const { return std::ranges::count(shift_, 0.0) < std::ssize(shift_); }

@@ -95,7 +95,8 @@ void convolve_transposed(Translator& translator, const ir::Node& node) {
     }
     attributes.insert(attributes.end(),
                       {{"kernel_shape", kernel}, {"pads", pads}, {"output_padding", extra}});
-    const ChannelMap map(translator, x, translator.sole_reader(x), op.groups == 1 ? filter.constant() : nullptr, axes);
+    const ChannelMap map(translator, x, translator.sole_reader(x),
+                         op.groups == 1 ? filter.constant() : nullptr, axes);
     if (map.scales()) inputs[1] = map.scaled(translator, filter, filter_order(x.rank()));
     if (map.shifts()) inputs.push_back(emit.constant(map.shift()));
     const Port result = emit("ConvTranspose", inputs, attributes);

@@ -232,8 +232,7 @@ class Freeze : public Exporter {
     model_.start_timer();
     const Selection chosen = selection();
     reserve_results({{output_, {".pb", ".pbtxt"}}});
-    const FrozenFile frozen =
-        freeze_model(chosen, output_, as_text_ || formats::has_extension(output_, ".pbtxt"));
+    const FrozenFile frozen = freeze_model(chosen, output_, as_text_ || io::has_extension(output_, ".pbtxt"));
     for (const std::string& note : frozen.notes) print_note(note);
     fmt::print("wrote {}: {} nodes, of which {} were variables\n", printable(output_), frozen.node_count,
                frozen.variable_count);

@@ -165,7 +165,7 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
   }
   std::map<std::string, std::string> shown;
   if (pixels.empty() && !images.empty())
-    shown = api::pixel_ranges(source->path, source->load_options(), feeds, outputs);
+    shown = session::pixel_ranges(source->path, source->load_options(), feeds, outputs);
   for (const auto& image : images) {
     const std::string& range = pixels.empty() ? shown.at(image.first) : pixels;
     feeds[image.first] = for_input(image.first, [&] { return image.second(range); });

@@ -6,10 +6,10 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "formats/file.h"
-#include "formats/overwrite_guard.h"
-#include "formats/saved_model_folder.h"
-#include "formats/values.h"
+#include "frontends/tensorflow/files/saved_model_folder.h"
+#include "io/file.h"
+#include "io/overwrite_guard.h"
+#include "io/values.h"
 
 namespace thaw::cli {
 namespace {
@@ -22,9 +22,7 @@ constexpr std::string_view kFormatExtensions[] = {
     ".tflite", ".tsv",   ".xlsx",  ".xml",  ".yaml", ".yml",  ".zip"};
 
 void expect_fitting_name(const ResultFile& result) {
-  const auto is_its_ending = [&](std::string_view ending) {
-    return formats::has_extension(result.path, ending);
-  };
+  const auto is_its_ending = [&](std::string_view ending) { return io::has_extension(result.path, ending); };
   const bool promises_a_format =
       result.kind == ResultFile::Kind::Arrays || std::ranges::any_of(kFormatExtensions, is_its_ending);
   if (!promises_a_format || std::ranges::any_of(result.extensions, is_its_ending)) return;

@@ -28,7 +28,7 @@ class Run : public Command {
     reserve_results({{save_, {".npz", ".npy"}, ResultFile::Kind::Arrays}});
     const Model model = model_.load();
     std::vector<std::string> names = output_names(model);
-    const bool saves_one = formats::has_extension(save_, ".npy");
+    const bool saves_one = io::has_extension(save_, ".npy");
     if (saves_one && names.size() != 1) {
       fail(
           "a .npy file holds one array, but there are {} outputs\nsave to a .npz file, or choose one with -o",
