@@ -11,7 +11,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-training shipped install deb python wheel test-package
+.PHONY: bench-sessions bench-training shipped install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -68,6 +68,12 @@ publish-bench: thaw $(VENV)/installed
 
 bench: thaw $(VENV)/installed
 	@$(VENV)/bin/python -m bench.compare $(BENCH)
+
+# Release 5 of transformers has no TensorFlow models.
+bench-sessions: python
+	$(VENV)/bin/pip install --quiet --target build/transformers --upgrade --no-deps transformers==4.49.0 \
+	  'tokenizers<0.22' 'huggingface_hub<1' filelock fsspec regex safetensors tqdm
+	@PYTHONPATH=build/python:build/transformers $(VENV)/bin/python -m bench.sessions $(BENCH)
 
 bench-training: thaw
 	@$(INSTALL) python training-data

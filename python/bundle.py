@@ -67,7 +67,7 @@ def relink(binary: Path, sonames: set[str], renames: Path, search_path: str) -> 
     for soname in sorted(needed):
         output_of(PATCHELF, "--replace-needed", soname, private_name(soname), binary)
     output_of(PATCHELF, "--rename-dynamic-symbols", renames, binary)
-    output_of(PATCHELF, "--add-rpath", search_path, binary)
+    output_of(PATCHELF, "--force-rpath", "--add-rpath", search_path, binary)
 
 
 def bundle(package: Path) -> list[Path]:

@@ -7,7 +7,7 @@ import sys
 PROGRAM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "thaw", "thaw")
 
 
-def environment() -> dict[str, str]:
+def _environment() -> dict[str, str]:
     """Makes this Python the `python3` in which the program looks for its peers, activated or not."""
     path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     return os.environ | {"PATH": path}
@@ -17,4 +17,4 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(PROGRAM, [PROGRAM, *sys.argv[1:]], environment())
+    os.execve(PROGRAM, [PROGRAM, *sys.argv[1:]], _environment())

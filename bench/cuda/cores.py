@@ -15,6 +15,7 @@ import onnxruntime
 
 from bench.cuda.kit import SCRATCH, Row, report_of, saved_net, thaw
 from bench.cuda.library import Model
+from bench.cuda.nets import Array
 from bench.cuda.timing import in_turns, milliseconds, ratio
 
 LATENCY_HEADING = "Net | Threads | Thaw, ms | ONNX Runtime, ms | Ratio"
@@ -76,7 +77,10 @@ def throughput_of(name: str, threads: int) -> list[str]:
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(exported(name), options, ["CPUExecutionProvider"])
     feeds = {session.get_inputs()[0].name: x}
-    calls = [partial(Model(path, "cpu", threads=threads), x), lambda: session.run(None, feeds)[0]]
+    calls: list[Callable[[], Array]] = [
+        partial(Model(path, "cpu", threads=threads), x),
+        lambda: session.run(None, feeds)[0],
+    ]
     ours, theirs = (call() for call in calls)
     expect_agreement(name, float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)))
     rates = in_turns([partial(calls_per_second, call) for call in calls], rounds=3)

@@ -40,7 +40,9 @@ def compare(name: str, batch: int, precision: str, arguments: Namespace) -> list
     difference = np.abs(logits - peers_logits).max() / np.abs(peers_logits).max()
     if not difference <= TOLERANCES[precision]:
         raise RuntimeError(f"{name} at batch {batch} in {precision} differs from PyTorch by {difference:.1e}")
-    times = in_turns([partial(median_seconds, call) for call in (partial(model, x), peer.call, peer.resident)])
+    times = in_turns(
+        [partial(median_seconds, call) for call in (partial(model, x), peer.call, peer.resident)]
+    )
     errors = [f"{np.linalg.norm(own - exact) / np.linalg.norm(exact):.1e}" for own in (logits, peers_logits)]
     cells = *map(milliseconds, times), ratio(times[1], times[0]), *errors, f"{first_call:.1f}"
     return [name, str(batch), precision, *cells]

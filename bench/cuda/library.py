@@ -63,7 +63,9 @@ class Model:
         weakref.finalize(self, _library.thaw_model_free, self.handle)
 
     def __call__(self, x: NDArray[Any]) -> Array:
-        feed = Tensor(b"input", DTYPES[x.dtype], x.ndim, (c_int64 * x.ndim)(*x.shape), x.ctypes.data, x.nbytes)
+        feed = Tensor(
+            b"input", DTYPES[x.dtype], x.ndim, (c_int64 * x.ndim)(*x.shape), x.ctypes.data, x.nbytes
+        )
         results = c_void_p()
         check(_library.thaw_model_run(self.handle, byref(feed), c_size_t(1), None, byref(results)))
         logits = _library.thaw_results_at(results, c_size_t(0)).contents

@@ -19,7 +19,9 @@ class Layer:
     kind: str  # conv, with batch norm; pool; embedding; attention; dense; norm; or classifier.
     operand: int
     weights: Array = field(default_factory=lambda: np.zeros(0, np.float32))  # As TensorFlow lays them out.
-    vectors: list[Array] = field(default_factory=list)  # Scale, offset, mean and variance; a bias; or positions.
+    vectors: list[Array] = field(
+        default_factory=list
+    )  # Scale, offset, mean and variance; a bias; or positions.
     stride: int = 1
     depthwise: bool = False
     residual: int | None = None

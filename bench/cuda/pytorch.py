@@ -64,7 +64,9 @@ def parameters_of(layer: Layer, dtype: Any, layout: Any) -> list[Tensor]:
 
 
 def attend(x: Tensor, weights: Tensor, bias: Tensor, penalty: Tensor) -> Tensor:
-    query, key, value = functional.linear(x, weights, bias).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+    query, key, value = (
+        functional.linear(x, weights, bias).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+    )
     return functional.scaled_dot_product_attention(query, key, value, penalty).transpose(1, 2).flatten(2)
 
 
@@ -123,7 +125,11 @@ def ways_to_infer(net: Net, x: NDArray[Any], dtype: Any, layout: Any) -> list[In
 def fastest_inference(net: Net, x: NDArray[Any], precision: str) -> Inference:
     configure(precision)
     dtype = torch.float16 if precision == "fp16" else torch.float32
-    ways = [way for layout in LAYOUTS[: 1 if net.reads_text() else 2] for way in ways_to_infer(net, x, dtype, layout)]
+    ways = [
+        way
+        for layout in LAYOUTS[: 1 if net.reads_text() else 2]
+        for way in ways_to_infer(net, x, dtype, layout)
+    ]
     return min(ways, key=lambda way: median_seconds(way.call))
 
 
@@ -156,7 +162,9 @@ def train_in(
     def step() -> None:
         optimizer.zero_grad(set_to_none=True)
         x = model[0](examples[chosen])
-        x = x.permute(0, 2, 3, 1) if layout == torch.channels_last else x  # So that flattening copies nothing.
+        x = (
+            x.permute(0, 2, 3, 1) if layout == torch.channels_last else x
+        )  # So that flattening copies nothing.
         loss = functional.cross_entropy(model[1](x.flatten(1)), targets[chosen])
         loss.backward()
         optimizer.step()

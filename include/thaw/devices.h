@@ -1,5 +1,7 @@
 #pragma once
 
+// The devices that a model can run on.
+
 #include <string>
 #include <string_view>
 #include <vector>

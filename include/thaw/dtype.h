@@ -1,5 +1,7 @@
 #pragma once
 
+// The types of a tensor's elements.
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>

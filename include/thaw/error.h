@@ -1,5 +1,7 @@
 #pragma once
 
+// How Thaw reports a failure.
+
 #include <stdexcept>
 #include <string>
 

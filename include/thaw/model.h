@@ -1,5 +1,7 @@
 #pragma once
 
+// Loading and running a model.
+
 #include <map>
 #include <memory>
 #include <optional>
@@ -51,6 +53,11 @@ class THAW_PUBLIC Model {
 
   // What the file says about any tensor that could be fed. Throws, with suggestions, for an unknown name.
   TensorSpec describe(const std::string& name, const std::string& signature = {}) const;
+
+  // Whether it is proved that each example's results are the same in any batch, so that calls may be joined
+  // or split by rows. The inputs whose first size is unknown hold the examples; the others apply to all of
+  // them.
+  bool has_independent_rows(const std::string& signature = {}) const;
 
   // Computes the named tensors, or by default outputs(). Results are keyed by the names asked for.
   // A node that has no output, such as an initialiser, is run for its effects and gives no result.

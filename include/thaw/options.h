@@ -1,5 +1,7 @@
 #pragma once
 
+// The settings of a load and of a run.
+
 #include <functional>
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Where the time of a run went.
+
 #include <string>
 #include <vector>
 

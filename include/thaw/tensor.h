@@ -1,5 +1,7 @@
 #pragma once
 
+// The arrays that models take and give.
+
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>

@@ -9,6 +9,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "io/values.h"
 
 namespace thaw::python {
 namespace {
@@ -124,6 +125,14 @@ nb::object to_array(Tensor tensor) {
                                 static_cast<uint8_t>(8 * size_of(number->dtype)), 1};
   const auto* const shape = reinterpret_cast<const size_t*>(kept->shape().data());
   return nb::cast(nb::ndarray<nb::numpy>(kept->bytes(), kept->rank(), shape, owner, nullptr, dtype));
+}
+
+void convert_feed(Tensor& feed, const TensorSpec& input) {
+  try {
+    feed = io::convert_losslessly(feed, *input.dtype);
+  } catch (const Error& error) {
+    fail("input {}: {}", quote(input.name), error.what());
+  }
 }
 
 }  // namespace thaw::python

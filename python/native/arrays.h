@@ -22,6 +22,9 @@ class Lender {
   std::vector<nb::object> views_;
 };
 
+// To the input's dtype, which must be known. Needs no lock.
+void convert_feed(Tensor& feed, const TensorSpec& input);
+
 // The array takes the tensor's memory. Strings become an array of bytes objects, and bfloat16 float32.
 nb::object to_array(Tensor tensor);
 

@@ -10,43 +10,22 @@
 
 #include "arrays.h"
 #include "base/error.h"
+#include "commands.h"
 #include "interpreter.h"
-#include "io/values.h"
 #include "session/session.h"
+#include "source.h"
 #include "thaw/devices.h"
 
 namespace thaw::python {
 namespace {
 
 using namespace nb::literals;
-using Names = std::vector<std::string>;
-using Path = std::filesystem::path;
 
 template <class Work>
 auto in_engine(Work work) {
   const EngineCall call;
   return work();
 }
-
-struct Source {
-  Source(const Path& path, const std::string& signature, const std::optional<Names>& tags,
-         const std::optional<Path>& checkpoint, const std::string& device, int threads,
-         std::string_view precision, const Names& boards, bool strict,
-         const std::optional<std::function<void(const std::string&)>>& report,
-         const std::vector<Path>& op_libraries, const std::vector<Path>& allowed_paths, bool fold_constants)
-      : path(path),
-        options{
-            .signature = signature,
-            .tags = tags,
-            .checkpoint = checkpoint.value_or(""),
-            .device = {device, threads, parse_precision(precision), boards, strict, report.value_or(nullptr)},
-            .op_libraries = Names(op_libraries.begin(), op_libraries.end()),
-            .allowed_paths = Names(allowed_paths.begin(), allowed_paths.end()),
-            .fold_constants = fold_constants} {}
-
-  std::string path;
-  LoadOptions options;
-};
 
 nb::tuple fields_of(const TensorSpec& spec) {
   const auto dtype = spec.dtype ? std::optional(name_of(*spec.dtype)) : std::nullopt;
@@ -73,6 +52,9 @@ class LoadedModel {
   }
   nb::tuple describe(const std::string& name, const std::string& signature) {
     return fields_of(spec_of(name, signature));
+  }
+  bool has_independent_rows(const std::string& signature) const {
+    return in_engine([&] { return model_.has_independent_rows(signature); });
   }
   bool has_changed() const { return session().has_changed(); }
 
@@ -111,7 +93,7 @@ class LoadedModel {
     NamedTensors results;
     {
       EngineCall call;
-      for (const TensorSpec* input : to_convert) convert(feeds.at(input->name), *input);
+      for (const TensorSpec* input : to_convert) convert_feed(feeds.at(input->name), *input);
       results = model_.run(feeds, fetches,
                            {.stop = call.stop_condition(timeout, cancelled), .signature = signature});
     }
@@ -137,14 +119,6 @@ class LoadedModel {
     EngineCall call;
     options.stop = call.stop_condition(timeout, cancelled);
     return Model::load(source.path, options);
-  }
-
-  static void convert(Tensor& feed, const TensorSpec& input) {
-    try {
-      feed = io::convert_losslessly(feed, *input.dtype);
-    } catch (const Error& error) {
-      fail("input {}: {}", quote(input.name), error.what());
-    }
   }
 
   const TensorSpec& spec_of(const std::string& name, const std::string& signature) {
@@ -192,8 +166,9 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     if (PyErr_Occurred()) return;  // What stopped the call, such as KeyboardInterrupt.
-    const nb::object type = nb::module_::import_("thaw._errors").attr(class_of(error.kind()));
-    const nb::object raised = type(lenient_text(error.what()));
+    const nb::module_ errors = nb::module_::import_("thaw._errors");
+    const nb::object type = errors.attr(class_of(error.kind()));
+    const nb::object raised = type(errors.attr("in_python_terms")(lenient_text(error.what())));
     if (!error.node().empty()) raised.attr("node") = lenient_text(error.node());
     PyErr_SetObject(type.ptr(), raised.ptr());
   }
@@ -213,14 +188,16 @@ void define(nb::module_& module) {
                     const std::optional<std::function<void(const std::string&)>>&, const std::vector<Path>&,
                     const std::vector<Path>&, bool>(),
            "path"_a, "signature"_a, "tags"_a.none(), "checkpoint"_a.none(), "device"_a, "threads"_a,
-           "precision"_a, "boards"_a, "strict"_a, "report"_a.none(), "op_libraries"_a, "allowed_paths"_a,
-           "fold_constants"_a);
+           "precision"_a = "fp32", "boards"_a = Names(), "strict"_a = false, "report"_a.none() = nb::none(),
+           nb::kw_only(), "op_libraries"_a, "allowed_paths"_a, "fold_constants"_a = true);
+  define_commands(module);
   nb::class_<LoadedModel>(module, "Model")
       .def(nb::init<const Source&, std::optional<double>, nb::handle>(), "source"_a, "timeout"_a.none(),
            "cancelled"_a.none())
       .def("inputs", &LoadedModel::inputs)
       .def("outputs", &LoadedModel::outputs)
       .def("describe", &LoadedModel::describe)
+      .def("has_independent_rows", &LoadedModel::has_independent_rows)
       .def("has_changed", &LoadedModel::has_changed)
       .def("signatures", &LoadedModel::signatures)
       .def("argument_order", &LoadedModel::argument_order)

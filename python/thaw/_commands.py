@@ -1,25 +1,22 @@
-"""What the `thaw` program does for Python, as a child: a crash or a large export costs the caller nothing."""
+"""Inspecting, converting and checking models, by the library calls that the commands use."""
 
 import json
-import subprocess
-import tempfile
+import math
+import os
+import sys
 import warnings
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from thaw._arguments import Names, StrPath, absolute, model_path, names, paths
-from thaw._arrays import Array, as_feed
+from thaw import _native
+from thaw._arguments import Names, StrPath, absolute, names
 from thaw._errors import Error, InputError
-from thaw_command import PROGRAM, environment
-
-_CHECK_FAILED = 1
-_BAD_INPUT = 2
+from thaw._model import load_options
+from thaw_command import PROGRAM
 
 Inputs = Names | Mapping[str, Sequence[int | None] | None]
 
@@ -63,7 +60,7 @@ def inspect(
 ) -> dict[str, Any]:
     """What `thaw inspect --json` reports: signatures, ops and blockers. Nothing from the model is run."""
     source = _source(model, signature, tags, checkpoint, op_libraries, allowed_paths)
-    return json.loads(_run("inspect", *source, "--json", *_each("-o", names(outputs))).stdout)
+    return json.loads(_native.inspect(source, names(outputs)))
 
 
 def convert(
@@ -92,26 +89,21 @@ def convert(
     unknown size. With `check`, the file is written only if ONNX Runtime agrees with Thaw on `feeds`, which
     are random by default. Choices made on the caller's behalf are issued as warnings.
     """
-    words = _source(model, signature, tags, checkpoint, (), allowed_paths) + _selection(
-        output, inputs, outputs
+    lists = map(names, (inputs_as_nchw, outputs_as_nchw, rename_inputs, rename_outputs))
+    notes, problem = _native.convert(
+        _source(model, signature, tags, checkpoint, (), allowed_paths),
+        absolute(output),
+        _spelled(inputs),
+        names(outputs),
+        _native.ConvertOptions(opset or 0, *lists),
+        dict(constants or {}),
+        dict(feeds or {}),
+        bool(large_model),
+        _engines() if check else None,
     )
-    words += _options(
-        opset=opset,
-        inputs_as_nchw=names(inputs_as_nchw),
-        outputs_as_nchw=names(outputs_as_nchw),
-        rename_inputs=names(rename_inputs),
-        rename_outputs=names(rename_outputs),
-        check=check,
-    )
-    words += ["--large_model"] if large_model else []
-    with tempfile.TemporaryDirectory(prefix="thaw-") as folder:
-        for number, (name, value) in enumerate((constants or {}).items()):
-            array = as_feed(name, value)
-            if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
-                raise InputError(f'the constant "{name}" ends in a zero byte, which cannot be passed on')
-            np.save(f"{folder}/{number}.npy", _storable(array))
-            words += ["--constant", f"{name}={folder}/{number}.npy"]
-        _warn_of_notes(_run("convert", *words, *_feeds(feeds, folder)))
+    _warn(notes)
+    if problem:
+        raise Error(f'{problem}\n"{absolute(output)}" was not written')
     return Path(output)
 
 
@@ -128,7 +120,7 @@ def freeze(
 ) -> Path:
     """Writes a model as one GraphDef with constants for its variables, and returns the file's path."""
     source = _source(model, signature, tags, checkpoint, (), allowed_paths)
-    _warn_of_notes(_run("freeze", *source, *_selection(output, inputs, outputs)))
+    _warn(_native.freeze(source, absolute(output), _spelled(inputs), names(outputs)))
     return Path(output)
 
 
@@ -155,34 +147,23 @@ def check(
     `source` is a manifest, a case's folder, a tree of them, or a model, and the other arguments are the
     options of `thaw check`. A mismatch is in the report; only bad input raises.
     """
-    words = _source(source, signature, tags, checkpoint, op_libraries, allowed_paths)
-    words += _each("-o", names(outputs)) + _options(
-        against=names(against), tests=names(tests), offline=offline
+    if not all(0 <= tolerance < math.inf for tolerance in (rtol or 0, atol or 0)):
+        raise InputError("rtol and atol must be finite, and not negative")
+    passed, report = _native.check(
+        _source(source, signature, tags, checkpoint, op_libraries, allowed_paths, device or "cpu", threads),
+        dict(feeds or {}),
+        names(outputs),
+        list(dict.fromkeys(names(against))),
+        names(tests),
+        rtol,
+        atol,
+        bool(offline),
+        _engines(),
     )
-    words += _options(rtol=rtol, atol=atol, device=device, threads=threads)
-    with tempfile.TemporaryDirectory(prefix="thaw-") as folder:
-        report = Path(folder, "report.json")
-        done = _run("check", *words, *_feeds(feeds, folder), "--json", str(report), may_fail_check=True)
-        listed = json.loads(report.read_bytes())["cases"]
-    cases = tuple(CaseResult(one["name"], one["status"], one.get("reason", ""), one) for one in listed)
-    return CheckReport(done.returncode == 0 and any(one.status == "passed" for one in cases), cases)
-
-
-def _each(option: str, values: Iterable[object]) -> list[str]:
-    return [word for value in values for word in (option, str(value))]
-
-
-def _options(**given: object) -> list[str]:
-    words = []
-    for name, value in given.items():
-        option = "--" + name.replace("_", "-")
-        if value is True:
-            words.append(option)
-        elif isinstance(value, list):
-            words += [option, ",".join(value)] if value else []
-        elif value is not None and value is not False:
-            words += [option, str(value)]
-    return words
+    listed = json.loads(report)["cases"]
+    return CheckReport(
+        passed, tuple(CaseResult(one["name"], one["status"], one.get("reason", ""), one) for one in listed)
+    )
 
 
 def _source(
@@ -192,70 +173,26 @@ def _source(
     checkpoint: StrPath | None,
     op_libraries: StrPath | Iterable[StrPath],
     allowed_paths: StrPath | Iterable[StrPath],
-) -> list[str]:
-    return [
-        str(model_path(model)),
-        *_options(
-            signature=signature,
-            tag=None if tags is None else ",".join(names(tags)),
-            checkpoint=None if checkpoint is None else model_path(checkpoint),
-        ),
-        *_each("--op-library", paths(op_libraries)),
-        *_each("--allow-path", paths(allowed_paths)),
-    ]
-
-
-def _selection(output: StrPath, inputs: Inputs, outputs: Names) -> list[str]:
-    if isinstance(inputs, Mapping):
-        inputs = [name + ("" if shape is None else str(list(shape))) for name, shape in inputs.items()]
-    # The program splits these itself, since a shape has commas too.
-    listed = [inputs] if isinstance(inputs, str) else list(inputs)
-    return _options(output=absolute(output), inputs=listed, outputs=names(outputs))
-
-
-def _storable(array: Array) -> Array:
-    return array.astype(bytes) if array.dtype == object else array
-
-
-def _feeds(feeds: Mapping[str, ArrayLike] | None, folder: str) -> list[str]:
-    if not feeds:
-        return []
-    arrays = {}
-    for name, value in feeds.items():
-        array = as_feed(name, value)
-        arrays[name] = _storable(array)
-        if array.dtype == object:
-            arrays[name + ".__lengths__"] = np.vectorize(len, otypes=[np.int64])(array)
-    # np.savez would take an input called "file" for its own argument.
-    with zipfile.ZipFile(f"{folder}/feeds.npz", "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(name + ".npy", "w", force_zip64=True) as member:
-                np.save(member, array)
-    return ["--feeds", f"{folder}/feeds.npz"]
-
-
-def _diagnostics(text: str, label: str) -> list[str]:
-    """The program indents a message's further lines under its first."""
-    messages = text.replace("\n" + " " * len(label), "\0").splitlines()
-    return [line.removeprefix(label).replace("\0", "\n") for line in messages if line.startswith(label)]
-
-
-def _warn_of_notes(done: subprocess.CompletedProcess[str]) -> None:
-    for note in _diagnostics(done.stderr, "note: "):
-        warnings.warn(note, stacklevel=3)
-
-
-def _run(*words: str, may_fail_check: bool = False) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(
-        [PROGRAM, *words],
-        env=environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="backslashreplace",
+    device: str = "cpu",
+    threads: int | None = None,
+) -> _native.Source:
+    return _native.Source(
+        **load_options(model, signature, tags, device, threads, checkpoint, op_libraries, allowed_paths)
     )
-    if done.returncode == 0 or (done.returncode == _CHECK_FAILED and may_fail_check):
-        return done
-    message = "\n".join(_diagnostics(done.stderr, "error: "))
-    kind = InputError if done.returncode == _BAD_INPUT else Error
-    raise kind(message or f"`thaw {words[0]}` ended with status {done.returncode}\n{done.stderr}".strip())
+
+
+def _engines() -> _native.Engines:
+    """Each engine runs in a process of its own. Other engines are looked for in this Python first."""
+    return _native.Engines(PROGRAM, sys.executable, os.environ.get("THAW_PYTHON", ""))
+
+
+def _spelled(inputs: Inputs) -> list[str]:
+    """As `--inputs` takes them. The engine splits lists itself, since a shape has commas too."""
+    if isinstance(inputs, Mapping):
+        return [name + ("" if shape is None else str(list(shape))) for name, shape in inputs.items()]
+    return [inputs] if isinstance(inputs, str) else list(inputs)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)

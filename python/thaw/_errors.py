@@ -1,5 +1,7 @@
 """Each error is also the built-in exception that a caller would think of."""
 
+import re
+
 
 class Error(Exception):
     """The base of Thaw's errors. The message's first line is the cause; others say what to do next."""
@@ -26,6 +28,47 @@ class StoppedError(Error, TimeoutError):
 
 class DeviceError(Error, RuntimeError):
     """An accelerator is missing, is out of memory, or has stopped answering."""
+
+
+# The engine's advice names the command's options. Each pattern is one of them with its value, if it has one.
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_PYTHON_TERMS = {
+    r"-i NAME=VALUE": "feeds={NAME: VALUE}",
+    r"-i or --feeds|--feeds|-i": "feeds=",
+    r"--outputs '([^']*)'": r'outputs="\1"',
+    r"--outputs|-o": "outputs=",
+    r"--inputs '([^']*)'": r'inputs="\1"',
+    r"--constant NAME=VALUE": "constants={NAME: VALUE}",
+    r"--constant": "constants=",
+    r"--device (cpu|cuda|fpga)": r'device="\1"',
+    r"--board HOST:PORT": 'boards="HOST:PORT"',
+    r"--board": "boards=",
+    r"--opset (\d+)": r"opset=\1",
+    r"--checkpoint PREFIX": "checkpoint=PREFIX",
+    rf"--signature ({_QUOTED})": r"signature=\1",
+    r"--tag (\S+)": r'tags="\1"',
+    r"--allow-path": "allowed_paths=",
+    r"--op-library": "op_libraries=",
+    r"--strict-device": "strict=True",
+    r"--python": "$THAW_PYTHON",
+    r"--(against|check|checkpoint|inputs|opset|precision|signature)": r"\1=",
+    r"--(rename)-(inputs|outputs)": r"\1_\2=",
+    r"--(inputs|outputs)-as-nchw": r"\1_as_nchw=",
+    r"`thaw (devices|convert)`": r"thaw.\1()",
+    r"`thaw run`": "thaw.load()",
+}
+
+
+def in_python_terms(message: str) -> str:
+    """With arguments for options. What is quoted comes from the user or the model, and stays as it is."""
+
+    def reworded(found: re.Match[str]) -> str:
+        for pattern, term in _PYTHON_TERMS.items():
+            if option := re.fullmatch(pattern, found[0]):
+                return option.expand(term)
+        return found[0]
+
+    return re.sub(rf"{_QUOTED}|(?<!\S)(?:{'|'.join(_PYTHON_TERMS)})(?![\w-])", reworded, message)
 
 
 # Tracebacks and pickles then use the public names.

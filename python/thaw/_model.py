@@ -103,6 +103,13 @@ class Model:
         """What the file says about any tensor."""
         return _spec(self._engine.describe(name, signature or ""))
 
+    def has_independent_rows(self, signature: str | None = None) -> bool:
+        """Whether it is proved that an example's results are the same in any batch.
+
+        The inputs whose first size is unknown hold the examples, and the others apply to all of them.
+        """
+        return self._engine.has_independent_rows(signature or "")
+
     def run(
         self,
         feeds: Mapping[str, ArrayLike] | None = None,
@@ -134,7 +141,11 @@ class Model:
         Positions are those in `inputs`. Where they matter, they are taken only if the file shows that they
         are also those of the function that was saved.
         """
-        if len(by_position) == 1 and type(by_position[0]) is not ndarray and isinstance(by_position[0], Mapping):
+        if (
+            len(by_position) == 1
+            and type(by_position[0]) is not ndarray
+            and isinstance(by_position[0], Mapping)
+        ):
             return self.run(dict(by_position[0], **by_name))
         inputs = self.inputs
         if len(by_position) > len(inputs):
@@ -265,22 +276,32 @@ def load(
         timeout: Seconds after which loading, which runs the model's initialisers, raises StoppedError.
         cancelled: Is asked during a long load, which raises StoppedError once it returns true.
     """
-    options = {
+    options = load_options(path, signature, tags, device, threads, checkpoint, op_libraries, allowed_paths)
+    options |= {"precision": precision, "boards": names(boards), "strict": bool(strict), "report": report}
+    return Model(options | {"fold_constants": bool(fold_constants)}, timeout, cancelled)
+
+
+def load_options(
+    path: StrPath,
+    signature: str | None,
+    tags: Names | None,
+    device: str,
+    threads: int | None,
+    checkpoint: StrPath | None,
+    op_libraries: StrPath | Iterable[StrPath],
+    allowed_paths: StrPath | Iterable[StrPath],
+) -> dict[str, Any]:
+    """The arguments of `load` that the commands take too, as the engine does."""
+    return {
         "path": model_path(path),
         "signature": signature or "",
         "tags": None if tags is None else names(tags),
         "device": device,
         "threads": threads or 0,
         "checkpoint": None if checkpoint is None else model_path(checkpoint),
-        "precision": precision,
-        "boards": names(boards),
-        "strict": bool(strict),
-        "report": report,
         "op_libraries": paths(op_libraries),
         "allowed_paths": paths(allowed_paths),
-        "fold_constants": bool(fold_constants),
     }
-    return Model(options, timeout, cancelled)
 
 
 def devices(boards: Names = ()) -> list[Device]:

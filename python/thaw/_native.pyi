@@ -20,14 +20,61 @@ class Source:
         checkpoint: Path | None,
         device: str,
         threads: int,
-        precision: str,
-        boards: Sequence[str],
-        strict: bool,
-        report: Callable[[str], object] | None,
+        precision: str = ...,
+        boards: Sequence[str] = ...,
+        strict: bool = ...,
+        report: Callable[[str], object] | None = ...,
+        *,
         op_libraries: Sequence[Path],
         allowed_paths: Sequence[Path],
-        fold_constants: bool,
+        fold_constants: bool = ...,
     ) -> None: ...
+
+class Engines:
+    def __init__(self, program: str, own_python: str, python: str, /) -> None: ...
+
+class ConvertOptions:
+    def __init__(
+        self,
+        opset: int,
+        inputs_as_nchw: Sequence[str],
+        outputs_as_nchw: Sequence[str],
+        input_names: Sequence[str],
+        output_names: Sequence[str],
+        /,
+    ) -> None: ...
+
+def inspect(source: Source, outputs: Sequence[str], /) -> str:
+    """The report, as JSON."""
+
+def convert(
+    source: Source,
+    output: Path,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    options: ConvertOptions,
+    constants: dict[str, Any],
+    feeds: dict[str, Any],
+    large_model: bool,
+    checked_by: Engines | None,
+) -> tuple[list[str], str]:
+    """The notes, and why the file was not written if the check failed."""
+
+def freeze(source: Source, output: Path, inputs: Sequence[str], outputs: Sequence[str], /) -> list[str]:
+    """The notes."""
+
+def check(
+    source: Source,
+    feeds: dict[str, Any],
+    outputs: Sequence[str],
+    against: Sequence[str],
+    tests: Sequence[str],
+    rtol: float | None,
+    atol: float | None,
+    offline: bool,
+    engines: Engines,
+) -> tuple[bool, str]:
+    """Whether it passed, and the report as JSON."""
 
 class Model:
     def __init__(
@@ -36,6 +83,7 @@ class Model:
     def inputs(self) -> list[Spec]: ...
     def outputs(self) -> list[Spec]: ...
     def describe(self, name: str, signature: str, /) -> Spec: ...
+    def has_independent_rows(self, signature: str, /) -> bool: ...
     def has_changed(self) -> bool: ...
     def signatures(self) -> list[tuple[str, list[Spec], list[Spec]]]: ...
     def argument_order(self) -> list[str]:

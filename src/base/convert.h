@@ -1,5 +1,7 @@
 #pragma once
 
+// Changing the type of a tensor's elements.
+
 #include <vector>
 
 #include "thaw/tensor.h"

@@ -1,3 +1,5 @@
+// The name and size of each element type.
+
 #include "thaw/dtype.h"
 
 #include "thaw/tensor.h"

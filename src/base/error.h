@@ -1,5 +1,7 @@
 #pragma once
 
+// Throwing errors with formatted messages.
+
 #include <fmt/core.h>
 
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Passing a callback without owning it.
+
 #include <type_traits>
 #include <utility>
 

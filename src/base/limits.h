@@ -1,5 +1,7 @@
 #pragma once
 
+// The limits past which a model is refused.
+
 #include <cstdint>
 
 namespace thaw {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Allocating the memory of tensors.
+
 #include <cstddef>
 #include <memory>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Arithmetic on shapes.
+
 #include <optional>
 #include <span>
 #include <string>

@@ -1,3 +1,5 @@
+// Making, viewing and copying tensors.
+
 #include "thaw/tensor.h"
 
 #include <cstring>

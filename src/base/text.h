@@ -1,5 +1,7 @@
 #pragma once
 
+// Splitting, joining and escaping text.
+
 #include <string>
 #include <string_view>
 #include <vector>

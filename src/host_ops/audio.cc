@@ -1,3 +1,5 @@
+// WAV files, spectrograms and mel cepstra.
+
 #include <bit>
 #include <cmath>
 #include <cstring>

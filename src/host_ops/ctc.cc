@@ -1,3 +1,5 @@
+// Greedy and beam-search decoding of CTC outputs.
+
 #include <cmath>
 #include <deque>
 

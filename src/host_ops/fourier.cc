@@ -1,3 +1,5 @@
+// Fourier transforms of any length.
+
 #include <bit>
 #include <unsupported/Eigen/FFT>
 

@@ -1,3 +1,5 @@
+// Operations on the row partitions of ragged tensors.
+
 #include <cmath>
 
 #include "base/function_ref.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Signal processing.
+
 #include "host_ops/operands.h"
 
 namespace thaw::host_ops {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Gamma, Bessel and other special functions.
+
 #include "host_ops/operands.h"
 
 namespace thaw::host_ops {

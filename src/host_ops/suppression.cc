@@ -1,3 +1,5 @@
+// Non-maximum suppression of boxes.
+
 #include <cmath>
 
 #include "base/function_ref.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lookup tables.
+
 #include <memory>
 
 #include "host_ops/operands.h"

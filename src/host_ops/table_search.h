@@ -1,5 +1,7 @@
 #pragma once
 
+// A lookup in a table, as a host op.
+
 #include "host_ops/table.h"
 
 namespace thaw::host_ops {

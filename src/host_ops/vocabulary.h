@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a table's contents from a vocabulary file.
+
 #include "host_ops/operands.h"
 
 namespace thaw::host_ops {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writing a folder safely.
+
 #include <string>
 
 namespace thaw::io {

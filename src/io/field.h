@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading the fields of a binary header.
+
 #include <cstring>
 #include <string_view>
 

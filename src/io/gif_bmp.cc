@@ -1,3 +1,5 @@
+// Decodes GIF and BMP.
+
 #include <gif_lib.h>
 
 #include <cstring>

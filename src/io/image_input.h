@@ -1,5 +1,7 @@
 #pragma once
 
+// Feeding a picture to a model.
+
 #include <string>
 #include <string_view>
 

@@ -1,15 +1,30 @@
 #pragma once
 
-// Keeps a command from writing a result over a file that it reads, by whatever names the two go. The command
-// reserves its results first. Whatever opens an input then reports it, so that no list of inputs can be
-// incomplete. A program that reserves nothing is not affected.
+// Keeps a result from being written over a file that it is made from, by whatever names the two go. Results
+// are reserved first. Whatever opens an input then reports it, so that no list of inputs can be incomplete.
 
+#include <map>
 #include <string>
+
+#include "io/file.h"
 
 namespace thaw::io {
 
-// Says that the file, or all in the folder, is going to be replaced. Call it before any thread starts.
-void reserve_for_result(const std::string& path);
+// While it lives, it watches what this thread reads.
+class OverwriteGuard {
+ public:
+  // Each file, or all in each folder, is going to be replaced.
+  explicit OverwriteGuard(const std::vector<std::string>& results);
+  ~OverwriteGuard();
+  OverwriteGuard(const OverwriteGuard&) = delete;
+  OverwriteGuard& operator=(const OverwriteGuard&) = delete;
+
+  using Reserved = std::map<FileStamp::Identity, bool>;  // Whether each has turned out to be an input.
+
+ private:
+  Reserved reserved_;
+  Reserved* outer_;
+};
 
 // Throws if the file is reserved.
 void note_input(const std::string& path);

@@ -1,1 +1,1 @@
-thaw_layer(ir USES base COLD UNITY)
+thaw_layer(ir USES base UNITY)

@@ -1,3 +1,5 @@
+// Follows the elements of small integer tensors, so that a shape can be known in part.
+
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/limits.h"

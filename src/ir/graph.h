@@ -1,5 +1,7 @@
 #pragma once
 
+// The core graph: values, nodes and regions.
+
 #include <memory>
 #include <span>
 #include <string>

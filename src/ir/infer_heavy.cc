@@ -1,3 +1,5 @@
+// The result types of products, convolutions, pools and resizing.
+
 #include "base/error.h"
 #include "ir/operands.h"
 

@@ -1,3 +1,5 @@
+// Removes what no result or effect needs.
+
 #include <unordered_map>
 
 #include "ir/builder.h"

@@ -112,7 +112,6 @@ class LoopBuilder {
   LoopBuilder(const LoopBuilder&) = delete;
   LoopBuilder& operator=(const LoopBuilder&) = delete;
 
-  // `expect_change` saves a pass over a loop that has been through here before.
   Values build(bool expect_change) {
     if (is_never_entered()) return initial_;
     Region body;
@@ -241,7 +240,7 @@ Values replay_regions(const Node& node, const Values& inputs, Rule rule) {
   }
   const auto condition = [&](const Values& values) { return run(0, values)[0]; };
   const auto body = [&](const Values& values) { return run(1, values); };
-  return LoopBuilder(operands, condition, body).build(true);
+  return rebuilt_loop(operands, condition, body);
 }
 
 Values copy(const Node& node, const Values& inputs, Rule rule) {
@@ -280,6 +279,10 @@ Values if_else(Value condition, Branch then_branch, Branch else_branch) {
 
 Values while_loop(const Values& initial, Condition condition, Body body) {
   return LoopBuilder(initial, condition, body).build(false);
+}
+
+Values rebuilt_loop(const Values& initial, Condition condition, Body body) {
+  return LoopBuilder(initial, condition, body).build(true);
 }
 
 Values composite(CompositeFn fn, const Values& operands, Body definition) {

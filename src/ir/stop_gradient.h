@@ -1,5 +1,7 @@
 #pragma once
 
+// Hiding a value from differentiation.
+
 #include "ir/trace.h"
 
 namespace thaw::ir {

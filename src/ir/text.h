@@ -1,5 +1,7 @@
 #pragma once
 
+// Ops, types and tensors as text.
+
 #include <span>
 #include <string>
 

@@ -37,6 +37,9 @@ Values if_else(Value condition, Branch then_branch, Branch else_branch);
 // A body that throws Error::Kind::BadInput while it is built fails only if it is entered.
 Values while_loop(const Values& initial, FunctionRef<Value(const Values&)> condition, Body body);
 
+// The same, for a loop that has been traced before. Its values are taken to change, which saves a pass.
+Values rebuilt_loop(const Values& initial, FunctionRef<Value(const Values&)> condition, Body body);
+
 // `definition` must use no outer value but constants.
 Values composite(CompositeFn fn, const Values& operands, Body definition);
 

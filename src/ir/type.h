@@ -1,5 +1,7 @@
 #pragma once
 
+// The types of the core graph.
+
 #include <optional>
 #include <string>
 

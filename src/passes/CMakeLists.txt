@@ -1,1 +1,1 @@
-thaw_layer(passes USES reference COLD UNITY)
+thaw_layer(passes USES reference UNITY)

@@ -164,7 +164,7 @@ class LoopRule {
       arguments.insert(arguments.end(), captures[region].begin(), captures[region].end());
       return replay(*loop.regions[region], arguments, *this);
     };
-    Values results = merged(while_loop(
+    Values results = merged(rebuilt_loop(
         {inputs.begin(), inputs.begin() + count}, [&](const Values& values) { return run(0, values)[0]; },
         [&](const Values& values) { return run(1, values); }));
     for (int i = 0; i < count && counters.trips(); ++i) {

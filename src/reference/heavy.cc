@@ -1,3 +1,5 @@
+// Products, convolutions, pools and resizing, as plain loops.
+
 #include <cfloat>
 #include <cmath>
 

@@ -1,3 +1,5 @@
+// The ops on lists.
+
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/memory_limit.h"

@@ -1,3 +1,5 @@
+// The ops that only move elements.
+
 #include <cstring>
 
 #include "base/convert.h"

@@ -1,3 +1,5 @@
+// The pointwise ops, for every element type.
+
 #include <bit>
 #include <cmath>
 #include <utility>

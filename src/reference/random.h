@@ -1,5 +1,7 @@
 #pragma once
 
+// TensorFlow's random numbers.
+
 #include "ir/ops.h"
 
 namespace thaw::reference {

@@ -1,3 +1,5 @@
+// Reductions, scans and sorts.
+
 #include <cmath>
 #include <numeric>
 #include <unordered_map>

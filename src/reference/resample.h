@@ -1,5 +1,7 @@
 #pragma once
 
+// Which pixels a resized image is made of.
+
 #include <vector>
 
 #include "ir/ops.h"

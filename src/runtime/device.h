@@ -1,5 +1,7 @@
 #pragma once
 
+// What a back end implements.
+
 #include <memory>
 #include <span>
 #include <string>

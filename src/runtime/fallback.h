@@ -1,5 +1,7 @@
 #pragma once
 
+// Sharing a graph between an accelerator and the CPU.
+
 #include "runtime/device.h"
 #include "thaw/options.h"
 

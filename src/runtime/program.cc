@@ -1,5 +1,7 @@
 #include "runtime/program.h"
 
+#include <atomic>
+
 #include "base/stop.h"
 #include "passes/passes.h"
 #include "runtime/thread_pool.h"
@@ -11,6 +13,10 @@ namespace {
 // one's. The latest few are kept whatever they take: enough for the batch sizes of a server.
 constexpr size_t kBudgetBytes = size_t{32} << 20;
 constexpr size_t kAlwaysKept = 16;
+
+// For all programs together. Each keeps to it by dropping plans of its own.
+constexpr size_t kProcessBudgetBytes = 4 * kBudgetBytes;
+std::atomic<size_t> process_bytes = 0;
 
 // With its step, on average.
 constexpr size_t kNodeBytes = 1024;
@@ -44,6 +50,8 @@ bool Program::ByShapes::operator()(const A& a, const B& b) const {
   const auto shape = [](const auto& item) -> const Shape& { return shape_of(item); };
   return std::ranges::lexicographical_compare(a, b, {}, shape, shape);
 }
+
+Program::~Program() { process_bytes -= bytes_; }
 
 std::vector<Tensor> Program::run(std::span<const Tensor> arguments, Profile* profile) const {
   return plan_for(arguments)->run(arguments, profile);
@@ -88,12 +96,14 @@ void Program::compile(Slot& slot) const {
 void Program::charge(Slot& slot, size_t bytes, Slots& evicted) const {
   slot.bytes += bytes;
   bytes_ += bytes;
-  while (bytes_ > kBudgetBytes && slots_.size() > kAlwaysKept) {
+  process_bytes += bytes;
+  while ((bytes_ > kBudgetBytes || process_bytes > kProcessBudgetBytes) && slots_.size() > kAlwaysKept) {
     evicted.splice(evicted.begin(), slots_, std::prev(slots_.end()));
     Slot& oldest = *evicted.front();
     oldest.is_evicted = true;
     index_.erase(oldest.types);
     bytes_ -= oldest.bytes;
+    process_bytes -= oldest.bytes;
   }
 }
 

@@ -17,6 +17,7 @@ class Program {
   // The device must outlive the program.
   Program(ir::GraphPtr graph, Device& device, const ir::Folding& folding)
       : graph_(std::move(graph)), device_(device), folding_(folding) {}
+  ~Program();
 
   const ir::Graph& graph() const { return *graph_; }
 

@@ -1,3 +1,5 @@
+// The interpreter as a device.
+
 #include "reference/interpreter.h"
 #include "runtime/device.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// From a device's name to the device.
+
 #include "runtime/device.h"
 #include "thaw/options.h"
 

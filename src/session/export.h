@@ -3,22 +3,9 @@
 // Writing a model in another form: as ONNX, or as a frozen GraphDef.
 
 #include "export/onnx.h"
-#include "thaw/model.h"
+#include "session/selection.h"
 
 namespace thaw {
-
-// The part of a model to export. Names are signature keys, tensor names or node names.
-struct Selection {
-  struct Input {
-    std::string name;
-    std::optional<Shape> shape;  // Replaces what the model declares.
-  };
-
-  std::string path;
-  LoadOptions load;
-  std::vector<Input> inputs;         // The placeholders that the outputs need are added to these.
-  std::vector<std::string> outputs;  // By default the model's.
-};
 
 struct ConvertOptions {
   NamedTensors constants;  // Inputs that are given a value now.

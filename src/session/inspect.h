@@ -54,6 +54,8 @@ struct Report {
 Report inspect(const std::string& path, const LoadOptions& options = {},
                const std::vector<std::string>& outputs = {});
 
+std::string report_json(const Report& report);
+
 // The program that computes the outputs, in the core IR's text form. Throws if there is a blocker.
 std::string program_text(const std::string& path, const LoadOptions& options = {},
                          const std::vector<std::string>& outputs = {});

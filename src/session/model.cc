@@ -31,6 +31,10 @@ TensorSpec Model::describe(const std::string& name, const std::string& signature
   return session_->entry_point(signature).describe(name);
 }
 
+bool Model::has_independent_rows(const std::string& signature) const {
+  return session_->has_independent_rows(signature);
+}
+
 NamedTensors Model::run(const NamedTensors& feeds, const std::vector<std::string>& outputs,
                         const RunOptions& options) const {
   NamedTensors results;

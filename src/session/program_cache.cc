@@ -56,7 +56,7 @@ std::shared_ptr<const Compiled> ProgramCache::get(const Call& call, Specializati
     return entry.program && entry.assumptions.level() >= least;
   };
   if (auto found = find(call, is_usable)) return found;
-  const auto lowering = lock_stoppably(lowering_mutex_);
+  const auto turn = lock_stoppably(lowering_mutex_);
   if (auto found = find(call, is_usable)) return found;
 
   const runtime::BusyThread busy;
@@ -65,7 +65,7 @@ std::shared_ptr<const Compiled> ProgramCache::get(const Call& call, Specializati
   for (;;) {
     auto compiled =
         find(call, [&](const Compiled& entry) { return entry.assumptions.level() == assumptions.level(); });
-    if (!compiled) keep(compiled = lower(call, assumptions));
+    if (!compiled) keep(compiled = compile(call, assumptions));
     if (compiled->program) return compiled;
     do {
       if (assumptions.level() >= compiled->needs->most) throw Error(compiled->needs->otherwise);
@@ -87,16 +87,26 @@ std::shared_ptr<const Compiled> ProgramCache::find(const Call& call,
   return *best;
 }
 
-std::shared_ptr<const Compiled> ProgramCache::lower(const Call& call, const Assumptions& assumptions) {
+frontend::Lowering ProgramCache::lower(frontend::EntryPoint& entry_point, const frontend::Request& request) {
+  const auto turn = lock_stoppably(lowering_mutex_);
+  return lower_in_turn(entry_point, request);
+}
+
+frontend::Lowering ProgramCache::lower_in_turn(frontend::EntryPoint& entry_point,
+                                               const frontend::Request& request) {
   // Even a lowering that fails may have found a writer of some variable.
   struct Afterwards {
     ~Afterwards() { cache.drop_outdated(); }
     ProgramCache& cache;
   } const afterwards{*this};
+  return entry_point.lower(request);
+}
+
+std::shared_ptr<const Compiled> ProgramCache::compile(const Call& call, const Assumptions& assumptions) {
   const bool is_everything = assumptions.level() == Specialization::Everything;
-  const frontend::Lowering lowering =
-      call.entry_point.lower({assumptions.distinct_feeds(), call.fetches,
-                              is_everything ? folding_of_everything_ : folding_, assumptions.guesses()});
+  const frontend::Lowering lowering = lower_in_turn(
+      call.entry_point, {assumptions.distinct_feeds(), call.fetches,
+                         is_everything ? folding_of_everything_ : folding_, assumptions.guesses()});
 
   auto compiled = std::make_shared<Compiled>(Compiled{&call.entry_point, call.fetches, assumptions});
   if (const auto* needs = std::get_if<frontend::Needs>(&lowering)) {

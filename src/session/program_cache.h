@@ -42,12 +42,16 @@ class ProgramCache {
   // With a program, of at least the given level.
   std::shared_ptr<const Compiled> get(const Call& call, Specialization least);
 
+  // Takes its turn with the calls, and keeps nothing.
+  frontend::Lowering lower(frontend::EntryPoint& entry_point, const frontend::Request& request);
+
  private:
   using Entries = std::list<std::shared_ptr<const Compiled>>;
 
   // The most specialised that serves the call and passes the test, or null.
   std::shared_ptr<const Compiled> find(const Call& call, FunctionRef<bool(const Compiled&)> test);
-  std::shared_ptr<const Compiled> lower(const Call& call, const Assumptions& assumptions);
+  std::shared_ptr<const Compiled> compile(const Call& call, const Assumptions& assumptions);
+  frontend::Lowering lower_in_turn(frontend::EntryPoint& entry_point, const frontend::Request& request);
   void keep(std::shared_ptr<const Compiled> compiled);
   void drop_outdated();
 

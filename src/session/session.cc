@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/stop.h"
+#include "passes/rows.h"
+#include "reference/interpreter.h"
 #include "session/devices.h"
 
 namespace thaw::session {
@@ -38,6 +40,19 @@ NamedTensors Session::run(const NamedTensors& feeds, const std::vector<std::stri
       least = *surer;
     }
   }
+}
+
+bool Session::has_independent_rows(const std::string& signature) {
+  frontend::EntryPoint& entry = entry_point(signature);
+  frontend::Request request{.fetches = entry.default_fetches(), .folding = reference::folding()};
+  for (const TensorSpec& input : entry.inputs()) {
+    if (input.optional) continue;
+    if (!input.dtype || !input.shape) return false;
+    request.feeds.push_back({input.name, {*input.dtype, *input.shape}});
+  }
+  const frontend::Lowering lowering = programs_.lower(entry, request);
+  const auto* lowered = std::get_if<frontend::Lowered>(&lowering);
+  return lowered && !lowered->writes_state && passes::has_independent_rows(*lowered->graph);
 }
 
 NamedTensors Session::execute(const Compiled& compiled, const NamedTensors& feeds, Profile* profile) {

@@ -22,6 +22,8 @@ class Session {
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                    const RunOptions& options);
 
+  bool has_independent_rows(const std::string& signature);
+
   // Whether a call may have changed a variable or a table, so that the model is no longer what its files say.
   bool has_changed() const { return has_changed_; }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Drawing batches from a data set.
+
 #include "train/dataset.h"
 #include "train/ranks.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// What the trainer needs of a model.
+
 #include <string>
 #include <vector>
 

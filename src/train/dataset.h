@@ -1,5 +1,7 @@
 #pragma once
 
+// The examples and labels of a training run.
+
 #include <optional>
 #include <string>
 #include <vector>

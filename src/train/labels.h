@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading and checking class labels.
+
 #include <string>
 
 #include "thaw/tensor.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// A net from a description, for the trainer.
+
 #include <memory>
 
 #include "train/classifier.h"

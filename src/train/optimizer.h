@@ -1,5 +1,7 @@
 #pragma once
 
+// SGD and Adam, as core graphs.
+
 #include <string>
 #include <vector>
 

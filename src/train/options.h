@@ -1,5 +1,7 @@
 #pragma once
 
+// The settings of a training run.
+
 #include <cstdint>
 #include <string>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The processes of a training run under MPI.
+
 #include <cstddef>
 #include <optional>
 #include <span>

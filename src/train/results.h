@@ -1,5 +1,7 @@
 #pragma once
 
+// The losses and accuracies of a training run.
+
 #include <cstdint>
 #include <optional>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// A trained net in TensorFlow's ops.
+
 #include <string>
 #include <vector>
 

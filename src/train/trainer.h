@@ -1,5 +1,7 @@
 #pragma once
 
+// The training loop.
+
 #include <functional>
 #include <memory>
 

@@ -93,7 +93,7 @@ TEST(Fallback, GivesRightAnswersHoweverAGraphIsSplit) {
       expect_parity(*pair.device, subject);
       ir::verify(
           *runtime::partition(*specialized(subject), *pair.accelerator, "mock", [](const runtime::Piece&) {
-             return runtime::PieceRunner();
+             return runtime::Offload();
            }).graph);
     }
   }

@@ -93,6 +93,26 @@ TEST(CApi, PassesStringsWithAnyBytes) {
   EXPECT_STREQ(got[1].data, "");
 }
 
+TEST(CApi, RunsAnySignatureOverTheSameVariables) {
+  const Model model = load(nullptr);
+  const thaw_run_options count{.size = sizeof count, .signature = "count"},
+      calls{.size = sizeof calls, .signature = "calls"};
+  run(model, {}, &count);
+  EXPECT_EQ(elements<int32_t>(thaw_results_at(run(model, {}, &calls).get(), 0)), std::vector{1});
+
+  const thaw_spec* specs = nullptr;
+  size_t size = 0;
+  expect_success(thaw_signature_inputs(model.get(), "lookup", &specs, &size));
+  ASSERT_EQ(size, 1);
+  EXPECT_STREQ(specs[0].name, "word");
+  expect_error(thaw_signature_outputs(model.get(), "none", &specs, &size), THAW_BAD_INPUT, "no signature");
+
+  // The first release's options end before the signature.
+  const thaw_run_options first{.size = offsetof(thaw_run_options, signature), .signature = "calls"};
+  const float x[] = {1, 2};
+  EXPECT_NE(thaw_results_find(run(model, {pair("x", x)}, &first).get(), "y"), nullptr);
+}
+
 TEST(CApi, RefusesBadFeeds) {
   const Model model = load(nullptr);
   const float x[2] = {};

@@ -192,15 +192,43 @@ def test_converts(tmp_path):
     assert thaw.load(thaw.freeze(TF2, tmp_path / "frozen.pb"))([1]).popitem()[1] == 102
 
 
-def test_relays_the_commands_notes_and_errors(tmp_path):
+def test_exports_warn_of_notes_and_raise_errors(tmp_path):
     path = write_graph(tmp_path, identity("FLOAT"))
     with pytest.warns(UserWarning) as notes:
         thaw.convert(path, tmp_path / "m.onnx", inputs="x[1,2],ghost")
     assert [str(note.message) for note in notes] == ['the model has no input "ghost", so it is left out']
     with pytest.raises(thaw.InputError, match="^the result would overwrite .*\ngive it another name$"):
         thaw.freeze(path, path)
-    with pytest.raises(thaw.InputError, match="zero byte"):
-        thaw.convert(TF2, tmp_path / "m.onnx", signature="lookup", constants={"word": [b"a\0"]})
+    thaw.freeze(thaw.freeze(path, tmp_path / "frozen.pb"), tmp_path / "again.pb")
+    with pytest.raises(thaw.UnsupportedError, match="cannot be exported"):
+        thaw.convert(TF2, tmp_path / "m.onnx", signature="count")
+
+
+def test_a_constant_keeps_its_zero_bytes(tmp_path):
+    path = write_graph(tmp_path, identity("STRING"))
+    export = thaw.convert(path, tmp_path / "m.onnx", constants={"x": [b"a\0"]})
+    assert onnxruntime.InferenceSession(export).run(None, {})[0].tolist() == ["a\0"]
+
+
+def test_runs_any_signature_over_the_same_variables():
+    model = thaw.load(TF2)
+    for count in range(3):
+        assert model.run(signature="calls") == {"calls": count}
+        model.run(signature="count")
+    assert model.run({"zed": [6], "alpha": [2]}, "quotient", "ordered") == {"quotient": 3}
+    assert model({"x": [1]}) == {"y": 102}
+    assert model.has_independent_rows() and not model.has_independent_rows("best")
+
+
+def test_advises_in_pythons_terms(load):
+    with pytest.raises(thaw.InputError, match='no signature "a --signature"\nuse signature="best", "calls"'):
+        thaw.load(TF2, "a --signature")
+    with pytest.raises(thaw.InputError, match=r"feed it with feeds={NAME: VALUE}$"):
+        thaw.load(TF2).run()
+    with pytest.raises(thaw.UnsupportedError, match="with outputs=, .* with feeds=, .* with op_libraries=$"):
+        load(node("y", "Unheard")).run()
+    with pytest.raises(thaw.InputError, match='add device="cuda", or leave precision= out$'):
+        thaw.load(TF2, precision="fp16")
 
 
 def test_checks(tmp_path):

@@ -144,8 +144,8 @@ TEST_F(Limits, AHundredThousandShapesLeaveMemoryFlat) {
                 {"y"});
     return mallinfo2().uordblks + mallinfo2().hblkhd;
   };
-  const size_t early = in_use_after(0, 2000);
-  EXPECT_LT(in_use_after(2000, 100'000), early + 100'000);  // One byte a call.
+  const size_t early = in_use_after(0, 20'000);               // The plans' budget is full by then.
+  EXPECT_LT(in_use_after(20'000, 120'000), early + 100'000);  // One byte a call.
 }
 
 }  // namespace

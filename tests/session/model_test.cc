@@ -72,7 +72,7 @@ TEST(Model, ExplainsBadCalls) {
       {{{"dense/MatMul", Tensor::scalar(1)}}, "logits", "has dtype int32, but the model takes float32"},
       {{{"X:0", Tensor()}}, "logits", "is given no tensor"},
       {{}, "logits", "\"logits:0\" needs a value for input \"X:0\""},
-      {{{"X", good}, {"X:0", good}}, "logits", "are one tensor"},
+      {{{"X", good}, {"X:0", ones({2, 2})}}, "logits", "are one tensor"},
       {{{"x:0", good}}, "logits", "no tensor \"x:0\"\ndid you mean \"X\""},
       {{{"X", good}}, "logit", "did you mean \"logits\"?"},
       {{{"X", good}}, "MatMul", "did you mean \"dense/MatMul\"?"},

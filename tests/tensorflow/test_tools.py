@@ -91,6 +91,41 @@ def test_a_live_mismatch_is_traced_and_saved(thaw, tmp_path):
     assert len(saved.get_operations()) == 2
 
 
+def test_a_mismatch_is_traced_inside_the_functions_of_a_saved_model(thaw, tmp_path):
+    module = tf.Module()
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1.0, 2.0]), 0.0)
+    module.scale = tf.Variable(3.0)
+
+    @tf.function
+    def noisy(x):
+        return x + tf.raw_ops.RandomUniform(shape=tf.shape(x), dtype=tf.float32, name="noise")
+
+    serve = tf.function(
+        lambda word: {"y": noisy(tf.multiply(module.table.lookup(word), module.scale, "scaled"))}
+    )
+    tf.saved_model.save(
+        module, tmp_path / "saved", serve.get_concrete_function(tf.TensorSpec([None], tf.string))
+    )
+    check = "check", "saved", "-i", 'word=["a","b","c"]', "--against", "tensorflow"
+    report = thaw(*check, "--save-node", "nodes", status=1)
+    assert 'first wrong: "StatefulPartitionedCall/StatefulPartitionedCall/noise:0", RandomUniform' in report
+    assert "that node alone is now the case" in report and "a tie" not in report
+    assert "1 passed" in thaw(*check, "-o", "StatefulPartitionedCall/scaled")
+
+
+def test_a_tie_that_rounding_breaks_is_told_from_a_fault(thaw, tmp_path):
+    def save(path, scores):
+        with tf.Graph().as_default() as graph:
+            tf.identity(tf.math.top_k(v1.placeholder(tf.float32, [], "x") * scores, name="best").indices, "y")
+        path.write_bytes(graph.as_graph_def().SerializeToString())
+
+    save(tmp_path / "m.pb", [1.0, 1.000001])
+    thaw("record", "m.pb", "-i", "x=1", "-o", "y", "--to", "case", "--intermediates")
+    save(tmp_path / "case/model.pb", [1.000001, 1.0])
+    report = thaw("check", "case", status=1)
+    assert 'first wrong: "best:1", TopKV2' in report and "only broken a tie" in report
+
+
 @pytest.mark.parametrize("form", ["thaw", "tfoptests"])
 def test_a_recorded_saved_model_replays_anywhere(thaw, tmp_path, form):
     save_model(tmp_path / "saved")

@@ -1,5 +1,7 @@
 #pragma once
 
+// From a graph with known shapes to the CPU's steps.
+
 #include "backends/cpu/placement.h"
 
 namespace thaw::cpu {

@@ -1,5 +1,7 @@
 #pragma once
 
+// What one model's plans share on the CPU: a budget of threads, and packed weights.
+
 #include <map>
 #include <mutex>
 #include <string>

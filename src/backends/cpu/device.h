@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU as a device.
+
 #include "runtime/device.h"
 
 namespace thaw::cpu {

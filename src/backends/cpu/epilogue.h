@@ -1,5 +1,7 @@
 #pragma once
 
+// Matching the pointwise nodes that a layer can apply as it stores.
+
 #include "backends/cpu/layers/layer.h"
 #include "backends/cpu/uses.h"
 

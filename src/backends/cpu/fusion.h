@@ -1,5 +1,7 @@
 #pragma once
 
+// Deciding which nodes share a step.
+
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/uses.h"
 

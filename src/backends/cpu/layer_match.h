@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognising the nodes that a layer's kernel can compute.
+
 #include <optional>
 
 #include "backends/cpu/steps/steps.h"

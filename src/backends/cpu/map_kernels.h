@@ -1,5 +1,7 @@
 #pragma once
 
+// Which vector kernel computes a pointwise node.
+
 #include "backends/cpu/simd/kernels.h"
 #include "ir/graph.h"
 

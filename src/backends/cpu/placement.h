@@ -1,5 +1,7 @@
 #pragma once
 
+// Giving each value of a plan its memory.
+
 #include "backends/cpu/step.h"
 
 namespace thaw::cpu {

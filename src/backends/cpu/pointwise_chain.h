@@ -1,5 +1,7 @@
 #pragma once
 
+// Fused pointwise ops.
+
 #include <span>
 #include <vector>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The bookkeeping of fusion.
+
 #include <vector>
 
 #include "ir/graph.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// One model's kernels, weights and tuning results on a GPU.
+
 #include <map>
 #include <mutex>
 

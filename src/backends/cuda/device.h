@@ -1,5 +1,7 @@
 #pragma once
 
+// A GPU as an accelerator.
+
 #include "runtime/device.h"
 #include "thaw/options.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Compiled kernels and tuning results that outlast the process.
+
 #include <optional>
 #include <string>
 

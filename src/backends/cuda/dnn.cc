@@ -36,11 +36,15 @@ std::optional<DnnEpilogue> match_dnn_epilogue(const Job& job) {
   const auto is_per_channel = [&](ir::Value x) {
     return x.rank() > 0 && x.dim(-1) == value.dim(-1) && size_in_elements(x) == x.dim(-1);
   };
-  // Factors go into the weights, which a huge one could make overflow.
+  // Factors go into the weights, which must neither overflow nor vanish.
   const auto is_moderate_scale = [&](ir::Value x) {
-    return is_per_channel(x) && x.constant() &&
-           std::ranges::all_of(x.constant()->values<float>(),
-                               [](float factor) { return std::abs(factor) <= 1e9F; });
+    const Tensor* filter = group.head->inputs[1].constant();
+    if (!is_per_channel(x) || !x.constant() || !filter) return false;
+    const std::span factors = x.constant()->values<float>(), weights = filter->values<float>();
+    return std::ranges::all_of(weights, [&](const float& weight) {
+      const float factor = factors[(&weight - weights.data()) % factors.size()];
+      return std::isnormal(weight * factor) || (weight == 0 && std::isfinite(factor));
+    });
   };
   DnnEpilogue epilogue;
   epilogue.scale = take(ir::BinaryFn::Mul, is_moderate_scale);

@@ -1,3 +1,5 @@
+// The source text that computes one element of a node.
+
 #include "backends/cuda/fault.h"
 #include "backends/cuda/writer.h"
 #include "base/convert.h"

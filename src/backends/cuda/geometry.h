@@ -1,5 +1,7 @@
 #pragma once
 
+// The sizes of a convolution or a pool, as kernels take them.
+
 #include <array>
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels' templates, as text for NVRTC.
+
 #include <span>
 
 namespace thaw::cuda {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Preparing a graph for the GPU, and saying what it cannot run.
+
 #include "ir/graph.h"
 #include "thaw/options.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The ways to compute a matrix product or a convolution.
+
 #include "backends/cuda/recipe.h"
 
 namespace thaw::cuda {

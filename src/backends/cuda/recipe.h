@@ -1,5 +1,7 @@
 #pragma once
 
+// The launches that compute a group of nodes.
+
 #include <functional>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Choosing among the ways to compute each group of nodes.
+
 #include "backends/cuda/context.h"
 
 namespace thaw::cuda {

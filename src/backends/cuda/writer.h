@@ -1,5 +1,7 @@
 #pragma once
 
+// Generating a kernel's source.
+
 #include <map>
 #include <string>
 

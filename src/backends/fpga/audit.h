@@ -1,5 +1,7 @@
 #pragma once
 
+// Catching a board's wrong answers.
+
 #include "backends/fpga/protocol.h"
 
 namespace thaw::fpga {

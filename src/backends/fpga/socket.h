@@ -1,5 +1,7 @@
 #pragma once
 
+// The network link to one board.
+
 #include <optional>
 #include <string>
 #include <string_view>

@@ -1,3 +1,5 @@
+// Applies the rewrites until only the ops that ONNX has are left.
+
 #include <map>
 #include <set>
 

@@ -19,9 +19,7 @@ struct InlinedModel {
       : file(std::move(original)), importer(with_calls_inlined(file), owner) {}
 
   static const ModelFile& with_calls_inlined(ModelFile& file) {
-    std::vector<std::string> calls;
-    for (const NodeDef& node : file.graph.nodes) calls.push_back(node.name);
-    inline_calls(file.graph, calls);
+    inline_all_calls(file.graph);
     return file;
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Timing engines on one model, in turns.
+
 #include <optional>
 #include <string>
 #include <vector>

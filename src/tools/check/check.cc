@@ -7,11 +7,11 @@
 #include "base/error.h"
 #include "base/statistics.h"
 #include "base/text.h"
+#include "export/onnx.h"
 #include "io/download.h"
 #include "io/file.h"
 #include "tools/check/case_folder.h"
 #include "tools/check/job.h"
-#include "tools/engines/onnx_export.h"
 
 namespace thaw::tools {
 namespace {
@@ -94,9 +94,17 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
   return chosen;
 }
 
+bool all_pass(const std::vector<CheckResult>& results) {
+  return std::ranges::none_of(results, &CheckResult::fails_the_run) &&
+         std::ranges::count(results, Status::Passed, &CheckResult::status) > 0;
+}
+
 Checker::Checker(CheckOptions options)
     : options_(std::move(options)), backend_(options_.backend, options_.engines) {
-  for (const std::string& name : options_.against) peers_.emplace_back(name, options_.engines);
+  for (const std::string& name : options_.against) {
+    if (name == backend_.name()) fail("{} would be compared with itself\nleave it out of --against", name);
+    peers_.emplace_back(name, options_.engines);
+  }
 }
 
 std::string Checker::reason_to_skip(const Case& source) const {
@@ -139,11 +147,10 @@ CheckResult Checker::check(Case source) {
 }
 
 NamedTensors Checker::run_engine(Engine& engine, const Job& job, CheckResult& result) const {
-  const Engine::Loaded loaded = engine.load(job);
-  if (!loaded.onnx_file.empty() && !options_.onnx_folder.empty()) {
+  engine.load(job);
+  if (engine.has_export() && !options_.onnx_folder.empty()) {
     std::filesystem::create_directories(options_.onnx_folder);
-    keep_export(loaded.onnx_file,
-                fmt::format("{}/{}.onnx", options_.onnx_folder, file_name_for(result.name)));
+    engine.keep_export(fmt::format("{}/{}.onnx", options_.onnx_folder, file_name_for(result.name)));
   }
   NamedTensors outputs = engine.run().outputs;
   if (options_.timed) result.call_seconds[engine.name()] = quantile(engine.time(kTimedSeconds), 0.5);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Comparing an engine's answers with recorded ones, or with other engines'.
+
 #include <map>
 #include <optional>
 #include <string>
@@ -46,6 +48,9 @@ struct CheckResult {
 
   bool fails_the_run() const { return status == Status::Failed || (status == Status::Unchecked && !waived); }
 };
+
+// Whether something was compared, and nothing failed.
+bool all_pass(const std::vector<CheckResult>& results);
 
 // The cases that match a pattern: a name, a folder of cases, or a name with * and ?. Several patterns may be
 // joined by commas. A case that is named in full is no longer disabled. Throws if a pattern matches nothing.

@@ -5,7 +5,8 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "frontends/tensorflow/files/model_file.h"
+#include "frontends/tensorflow/interface.h"
+#include "frontends/tensorflow/write/graph_def.h"
 #include "frontends/tensorflow/write/node_graph.h"
 #include "io/atomic_folder.h"
 #include "io/file.h"
@@ -38,6 +39,9 @@ class Search {
         tolerance_(tolerance),
         file_(tf::read_model(job.model.path, job.model.options)),
         known_(oracle.tensors.begin(), oracle.tensors.end()) {
+    const tf::NodeIndex index(file_.graph);
+    if (std::ranges::any_of(known_, [&](const std::string& name) { return is_inside_call(index, name); }))
+      inline_all_calls(file_.graph);
     for (const NodeDef& node : file_.graph.nodes) nodes_[node.name] = &node;
     const Model model = load_to_describe(job.model);
     for (const auto& [name, value] : job.feeds) feeds_[input_tensor(model, name)] = value;
@@ -73,6 +77,19 @@ class Search {
     found.inputs = join(types, ", ");
   }
 
+  // Its inputs are within rounding of the oracle's. If it is right on those, that rounding is all there is.
+  bool is_right_on_exact_inputs(const std::string& tensor) {
+    Job exact = job_;
+    for (const std::string& input : data_inputs(tensor)) {
+      const Tensor value = feeds_.contains(input) || constant_behind(input) ? Tensor() : value_of(input);
+      if (value.defined()) exact.feeds[input] = value;
+    }
+    if (exact.feeds.size() == job_.feeds.size()) return false;
+    thaw_.load(exact);
+    const Tensor got = thaw_.run({tensor}).outputs.at(tensor);
+    return compare(got, oracle_.fetch({tensor}).at(tensor), tolerance_of(got.dtype())).matches();
+  }
+
   void save(const Divergence& found, const std::string& folder) {
     Recording recording{
         .model = {.path = "model.pb"}, .recorded_with = oracle_.name, .tolerance = tolerance_of(DType::F32)};
@@ -91,7 +108,7 @@ class Search {
     }
     recording.expected[found.tensor] = value_of(found.tensor);
     io::AtomicFolder target(folder);
-    io::write_file(target.temporary_path() + "/model.pb", node_graph(file_, node, inputs));
+    io::write_file(target.temporary_path() + "/model.pb", node_graph(file_.graph, node, inputs));
     write_case(target.temporary_path(), recording);
     target.commit();
   }
@@ -194,6 +211,7 @@ std::optional<Divergence> find_divergence(Engine& thaw, const Job& job, const Or
   std::optional<Divergence> found = search.run();
   if (!found) return found;
   search.describe_inputs(*found);
+  found->only_a_tie = !found->only_when_fused && search.is_right_on_exact_inputs(found->tensor);
   if (save_to.empty()) return found;
   try {
     search.save(*found, save_to);

@@ -25,7 +25,8 @@ struct Divergence {
   std::string inputs;  // Their types and shapes.
   Comparison comparison;
   bool only_when_fused = false;  // It is right if the tensors before it are fetched too.
-  std::string saved;             // What came of saving it as a case.
+  bool only_a_tie = false;  // It is right on the oracle's inputs, which differ from Thaw's only by rounding.
+  std::string saved;        // What came of saving it as a case.
 };
 
 // Empty if every tensor that the oracle has is right. If `save_to` is not empty, the node alone is written

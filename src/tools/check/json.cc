@@ -65,6 +65,7 @@ std::string check_json(const std::vector<CheckResult>& results) {
       node["mismatch"] = found->comparison.mismatch;
       node["relative_error"] = finite(found->comparison.relative_error);
       node["only_when_fused"] = found->only_when_fused;
+      node["only_a_tie"] = found->only_a_tie;
     }
     json["cases"].push_back(one);
   }

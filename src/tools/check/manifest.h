@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a list of cases from YAML.
+
 #include <string>
 #include <vector>
 

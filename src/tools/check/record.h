@@ -1,5 +1,7 @@
 #pragma once
 
+// Saving TensorFlow's answers as a case.
+
 #include <string>
 
 #include "tools/engines/engine.h"

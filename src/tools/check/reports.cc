@@ -28,6 +28,9 @@ std::vector<std::string> details_of(const CheckResult& result) {
                                 found->comparison.relative_error));
     if (found->only_when_fused)
       lines.emplace_back("it is right when the tensors before it are fetched too, so a fusion is at fault");
+    if (found->only_a_tie)
+      lines.emplace_back(
+          "it is right on the reference's own inputs, so rounding has only broken a tie the other way");
     lines.push_back(found->saved.empty() ? "--save-node FOLDER saves that node alone as a small case"
                                          : found->saved);
   }

@@ -1,3 +1,5 @@
+// `thaw bench`.
+
 #include "tools/bench/bench.h"
 
 #include <charconv>
@@ -5,12 +7,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "io/file.h"
+#include "session/results.h"
 #include "tools/bench/baseline.h"
 #include "tools/bench/bench_reports.h"
 #include "tools/check/case_folder.h"
 #include "tools/check/job.h"
 #include "tools/cli/engine_options.h"
-#include "tools/cli/results.h"
 #include "tools/cli/tables.h"
 
 namespace thaw::cli {
@@ -87,12 +89,13 @@ class Bench : public Command {
   }
 
   ExitStatus run() override {
-    reserve_results({{json_, {".json"}}, {html_, {".html", ".htm"}}, {trace_, {".json"}}});
+    const io::OverwriteGuard guard =
+        reserve_results({{json_, {".json"}}, {html_, {".html", ".htm"}}, {trace_, {".json"}}});
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const tools::BenchOptions options = bench_options();
     const std::optional<tools::BenchReport> baseline =
         baseline_.empty() ? std::nullopt : std::optional(tools::read_bench_json(baseline_));
-    const tools::Case source = case_of(model_, feeds_);
+    const tools::Case source = tools::case_of(case_source(model_, feeds_));
     const NamedTensors expected = tools::read_stored(source.expected);
     std::vector<std::string> notes;
 

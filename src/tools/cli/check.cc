@@ -1,3 +1,5 @@
+// `thaw check`.
+
 #include "tools/check/check.h"
 
 #include <cstdio>
@@ -5,13 +7,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "io/file.h"
-#include "tools/check/case_folder.h"
-#include "tools/check/job.h"
+#include "session/results.h"
 #include "tools/check/json.h"
-#include "tools/check/manifest.h"
 #include "tools/check/reports.h"
 #include "tools/cli/engine_options.h"
-#include "tools/cli/results.h"
 
 namespace thaw::cli {
 namespace {
@@ -19,11 +18,6 @@ namespace {
 using tools::Case;
 using tools::CheckResult;
 using tools::Status;
-
-bool is_manifest(std::string path) {
-  for (char& letter : path) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return path.ends_with(".yaml") || path.ends_with(".yml");
-}
 
 // Prints each row as it comes, since a run may be long.
 class ResultTable {
@@ -90,7 +84,8 @@ class Check : public Command {
   }
 
   ExitStatus run() override {
-    reserve_results({{perf_, {".csv"}}, {json_, {".json"}}, {junit_, {".xml"}}});
+    const io::OverwriteGuard guard =
+        reserve_results({{perf_, {".csv"}}, {json_, {".json"}}, {junit_, {".xml"}}});
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     const std::vector<Case> cases = tools::select_cases(read_cases(), tests_);
     if (list_) return list(cases);
@@ -98,16 +93,11 @@ class Check : public Command {
 
     const ResultTable table(cases);
     std::vector<CheckResult> results;
-    bool failed = false, passed = false, ran = false;
+    bool ran = false;
     for (Case one : cases) {
-      apply_model_options(model_, one);
-      tolerance_.apply_to(one.tolerance);
-      one.model.options.fold_constants = !no_folding_;
       one.disabled &= !include_disabled_;
       const CheckResult& result = results.emplace_back(checker.check(one));
       if (!quiet_ || result.fails_the_run()) table.print(result);
-      failed |= result.fails_the_run();
-      passed |= result.status == Status::Passed;
       ran |= result.status != Status::Skipped && result.status != Status::Unsupported;
     }
     fmt::print("{}\n", tally(results));
@@ -119,7 +109,7 @@ class Check : public Command {
     if (peers_.against.empty() && std::any_of(results.begin(), results.end(), is_unchecked)) {
       print_note("to check the unchecked, add --against tensorflow, or record them once with `thaw record`");
     }
-    return failed || !passed ? kCheckFailed : kDone;
+    return tools::all_pass(results) ? kDone : kCheckFailed;
   }
 
  private:
@@ -130,24 +120,11 @@ class Check : public Command {
     if (model_.path.empty() && model_.checkpoint.empty())
       fail("nothing to check\nname a manifest, a case's folder or a model");
 
-    std::vector<std::string> notes;
-    const bool manifest = !config_.empty() || is_manifest(model_.path);
-    std::vector<Case> cases =
-        manifest ? tools::read_manifest(model_.path, notes) : tools::find_case_folders(model_.path);
-    for (const std::string& note : notes) print_note(note);
-    if (!manifest && (cases.empty() || tools::read_case_folder(model_.path))) {
-      Case only = case_of(model_, feeds_);
-      // A model or a feed that the user named wrongly is bad input, not a failed check.
-      if (only.given_feeds) {
-        const NamedTensors feeds = only.given_feeds(tools::load_to_describe(only.model));
-        only.given_feeds = [feeds](const Model&) { return feeds; };
-      }
-      return {only};
-    }
-    if (!feeds_.outputs.empty())
-      fail("the cases in {} name their own outputs\nleave out -o", quote(model_.path));
-    for (Case& one : cases) apply_feed_options(feeds_, one);
-    return cases;
+    tools::CaseSource source = case_source(model_, feeds_);
+    source.is_manifest = !config_.empty();
+    source.model.options.fold_constants = !no_folding_;
+    source.tolerance = tolerance_.parse();
+    return tools::cases_of(source);
   }
 
   tools::CheckOptions check_options() const {
@@ -158,8 +135,6 @@ class Check : public Command {
     const auto is_against = [&](const std::string& name) {
       return std::count(options.against.begin(), options.against.end(), name);
     };
-    if (is_against(options.backend))
-      fail("{} would be compared with itself\nleave it out of --against", options.backend);
     const auto is_run = [&](const std::string& name) { return options.backend == name || is_against(name); };
     if (!options.onnx_folder.empty() && is_run(tools::kOnnxRuntime) == is_run(tools::kTf2Onnx))
       fail("--onnx-file keeps the exports of one engine\nadd --backend onnxruntime, or use `thaw convert`");

@@ -1,3 +1,5 @@
+// `thaw devices`.
+
 #include "thaw/devices.h"
 
 #include "base/error.h"

@@ -5,8 +5,6 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "io/values.h"
-#include "tools/check/case_folder.h"
 
 namespace thaw::cli {
 namespace {
@@ -18,22 +16,6 @@ double parse_tolerance(const std::string& text, const char* option) {
     fail("{} takes a number that is not negative, not {}", option, quote(text));
   }
   return value;
-}
-
-NamedTensors random_feeds(const Model& model) {
-  NamedTensors feeds;
-  for (const TensorSpec& input : model.inputs()) {
-    if (input.optional) continue;
-    try {
-      feeds[input.name] = io::read_value("random", {input.dtype, input.shape});
-    } catch (const Error& error) {
-      const std::string_view cause = error.what();
-      fail("cannot make up a value for {}: {}\ngive one with -i NAME=VALUE", quote(input.name),
-           cause.substr(0, cause.find('\n')));
-    }
-    print_note(fmt::format("feeding {} a random {}", quote(input.name), tools::type_text(feeds[input.name])));
-  }
-  return feeds;
 }
 
 }  // namespace
@@ -77,49 +59,20 @@ void ToleranceOptions::declare(Options& options) {
   options.push_back({"--atol", "X", "The absolute tolerance", &atol});
 }
 
-void ToleranceOptions::apply_to(tools::Tolerance& tolerance) const {
-  if (rtol) tolerance.rtol = parse_tolerance(*rtol, "--rtol");
-  if (atol) {
-    tolerance.atol = parse_tolerance(*atol, "--atol");
-    tolerance.scaled_atol = 0;
-  }
+tools::GivenTolerance ToleranceOptions::parse() const {
+  tools::GivenTolerance given;
+  if (rtol) given.rtol = parse_tolerance(*rtol, "--rtol");
+  if (atol) given.atol = parse_tolerance(*atol, "--atol");
+  return given;
 }
 
-void apply_model_options(const ModelOptions& model, tools::Case& target) {
-  const LoadOptions given = model.load_options();
-  LoadOptions& options = target.model.options;
-  options.device = given.device;
-  options.op_libraries = given.op_libraries;
-  options.allowed_paths = given.allowed_paths;
-  options.stop = given.stop;
-  if (!given.signature.empty()) options.signature = given.signature;
-  if (!given.checkpoint.empty()) options.checkpoint = given.checkpoint;
-  if (given.tags) options.tags = given.tags;
-}
-
-void apply_feed_options(const FeedOptions& feeds, tools::Case& target) {
-  if (feeds.inputs.empty() && feeds.archive.empty()) return;
-  target.given_feeds = [feeds](const Model& model) { return feeds.for_comparison().read(model); };
-  target.has_made_up_feeds |= feeds.are_made_up();
-}
-
-tools::Case case_of(const ModelOptions& model, const FeedOptions& feeds) {
-  const std::optional<tools::Case> stored =
-      model.path.empty() ? std::nullopt : tools::read_case_folder(model.path);
-  tools::Case result = stored.value_or(
-      tools::Case{.name = model.path.empty() ? model.checkpoint : model.path, .model = {.path = model.path}});
-  apply_model_options(model, result);
-  apply_feed_options(feeds, result);
-  if (stored && (result.given_feeds || !feeds.outputs.empty())) {
-    print_note("with other feeds or outputs, what the case expects no longer applies");
-    result.expected = result.intermediates = {};
-  }
-  if (!result.given_feeds && result.feeds.empty() && result.expected.empty()) {
-    result.given_feeds = random_feeds;
-    result.has_made_up_feeds = true;
-  }
-  result.outputs = feeds.outputs;
-  return result;
+tools::CaseSource case_source(const ModelOptions& model, const FeedOptions& feeds) {
+  tools::CaseSource source{
+      .model = {model.path, model.load_options()}, .outputs = feeds.outputs, .note = print_note};
+  if (feeds.inputs.empty() && feeds.archive.empty()) return source;
+  source.feeds = [feeds](const Model& loaded) { return feeds.for_comparison().read(loaded); };
+  source.feeds_are_made_up = feeds.are_made_up();
+  return source;
 }
 
 }  // namespace thaw::cli

@@ -2,8 +2,8 @@
 
 // What check, record and bench share.
 
+#include "tools/check/case_source.h"
 #include "tools/cli/options.h"
-#include "tools/engines/case.h"
 #include "tools/engines/engine.h"
 
 namespace thaw::cli {
@@ -23,17 +23,12 @@ struct PeerOptions {
 // --rtol and --atol, where they are given.
 struct ToleranceOptions {
   void declare(Options& options);
-  void apply_to(tools::Tolerance& tolerance) const;
+  tools::GivenTolerance parse() const;
 
   std::optional<std::string> rtol;
   std::optional<std::string> atol;
 };
 
-// The case that MODEL is the folder of, or else MODEL with its feeds: random ones, if none are given.
-tools::Case case_of(const ModelOptions& model, const FeedOptions& feeds);
-
-// Options on the command line override what a case says about its model and its feeds.
-void apply_model_options(const ModelOptions& model, tools::Case& target);
-void apply_feed_options(const FeedOptions& feeds, tools::Case& target);
+tools::CaseSource case_source(const ModelOptions& model, const FeedOptions& feeds);
 
 }  // namespace thaw::cli

@@ -1,57 +1,18 @@
 // `thaw convert` and `thaw freeze`. Both take the model as tf2onnx does, too.
 
-#include <charconv>
 #include <utility>
 
 #include "base/error.h"
-#include "base/limits.h"
 #include "io/values.h"
+#include "session/results.h"
+#include "tools/check/export_check.h"
 #include "tools/check/job.h"
 #include "tools/cli/engine_options.h"
-#include "tools/cli/results.h"
-#include "tools/engines/onnx_export.h"
 
 namespace thaw::cli {
 namespace {
 
 using Words = std::vector<std::string>;
-
-// At the commas that are not inside a shape.
-Words split_lists(const Words& lists) {
-  Words words;
-  for (const std::string& list : lists) {
-    words.emplace_back();
-    for (bool in_shape = false; const char letter : list) {
-      in_shape = letter == '[' || (in_shape && letter != ']');
-      if (letter == ',' && !in_shape) {
-        words.emplace_back();
-      } else if (letter != ' ') {
-        words.back() += letter;
-      }
-    }
-  }
-  std::erase(words, "");
-  return words;
-}
-
-// "X:0" or "X:0[-1,28,28,3]".
-Selection::Input parse_input(const std::string& text) {
-  const size_t open = text.find('[');
-  if (open == std::string::npos) return {text};
-  Shape shape;
-  bool is_valid = open > 0 && text.ends_with(']');
-  for (const std::string& word : split_at_commas(text.substr(open + 1, text.size() - open - 2))) {
-    int64_t& size = shape.emplace_back(kUnknown);
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
-    is_valid &= word == "?" || word == "None" || (error == std::errc() && *end == '\0' && size >= kUnknown);
-  }
-  if (!is_valid || shape.size() > kMaxRank)
-    fail(
-        "--inputs cannot read {}\nwrite a name, and perhaps a shape with -1 for unknown sizes: "
-        "X:0[-1,28,28,3]",
-        quote(text));
-  return {text.substr(0, open), shape};
-}
 
 std::string terminal_type(const TensorSpec& spec, bool as_nchw = false) {
   std::optional<Shape> shape = spec.shape;
@@ -83,9 +44,7 @@ class Exporter : public Command {
     if (model_.path.empty() && model_.checkpoint.empty())
       fail("no model was given\nsee `thaw {} --help`", name);
     if (output_.empty()) fail("there is nowhere to write the result\nname a file with --output");
-    Selection chosen{model_.path, model_.load_options(), {}, split_lists(outputs_)};
-    for (const std::string& text : split_lists(inputs_)) chosen.inputs.push_back(parse_input(text));
-    return chosen;
+    return {model_.path, model_.load_options(), parse_inputs(inputs_), split_lists(outputs_)};
   }
 
   ModelOptions model_;
@@ -137,7 +96,7 @@ class Convert : public Exporter {
     model_.timeout_seconds = peers_.engine_options().timeout_seconds;
     inputs_.insert(inputs_.end(), ignored_defaults_.begin(), ignored_defaults_.end());
     const Selection chosen = selection();
-    reserve_results({{output_, {".onnx"}}, {output_ + ".data"}});
+    const io::OverwriteGuard guard = reserve_results({{output_, {".onnx"}}, {output_ + ".data"}});
     const tools::ModelSource source{chosen.path, chosen.load};
     for (Words* list :
          {&options_.inputs_as_nchw, &options_.outputs_as_nchw, &options_.input_names, &options_.output_names})
@@ -165,46 +124,15 @@ class Convert : public Exporter {
   }
 
  private:
-  NamedTensors feeds_for(const Converted& converted, const Model& model) const {
-    NamedTensors feeds = options_.examples;
-    feeds.insert(options_.constants.begin(), options_.constants.end());
-    for (const Converted::Terminal& input : converted.inputs) {
-      const auto is_fed = [&](const auto& feed) {
-        return model.describe(feed.first).tensor == input.spec.tensor;
-      };
-      if (std::ranges::any_of(feeds, is_fed)) continue;
-      try {
-        feeds[input.spec.name] = io::read_value("random", {input.spec.dtype, input.spec.shape});
-      } catch (const Error&) {
-        fail("--check cannot make up a value for {}, which is {}\ngive one with -i NAME=VALUE",
-             quote(input.spec.name), terminal_type(input.spec));
-      }
-    }
-    return feeds;
-  }
-
   bool matches(const Converted& converted, const tools::ModelSource& source) const {
-    tools::Tolerance tolerance;
-    if (std::ranges::any_of(converted.outputs, [](const auto& one) { return one.spec.dtype == DType::F16; }))
-      tolerance.rtol = tolerance.scaled_atol = 1e-2;
-    tolerance_.apply_to(tolerance);
-    const NamedTensors feeds = feeds_for(converted, tools::load_to_describe(source));
-    const tools::Comparison comparison =
-        tools::check_export(converted, source, feeds, peers_.engine_options(), tolerance);
-    const bool made_up =
-        feeds_.are_made_up() || feeds.size() > options_.examples.size() + options_.constants.size();
-    if (comparison.is_vacuous() && made_up) {
-      print_error(fmt::format("nothing was compared: {}\n{} was not written", tools::kVacuousComparison,
-                              quote(output_)));
-      return false;
-    }
-    if (comparison.matches()) {
-      fmt::print("ONNX Runtime agrees with Thaw, to a relative error of {:.1e}\n", comparison.relative_error);
+    const tools::ExportVerdict verdict = tools::check_export(
+        converted, source, options_, feeds_.are_made_up(), peers_.engine_options(), tolerance_.parse());
+    if (verdict.problem.empty()) {
+      fmt::print("ONNX Runtime agrees with Thaw, to a relative error of {:.1e}\n", verdict.relative_error);
     } else {
-      print_error(fmt::format("ONNX Runtime disagrees with Thaw: {}\n{} was not written", comparison.mismatch,
-                              quote(output_)));
+      print_error(fmt::format("{}\n{} was not written", verdict.problem, quote(output_)));
     }
-    return comparison.matches();
+    return verdict.problem.empty();
   }
 
   ConvertOptions options_;
@@ -231,7 +159,7 @@ class Freeze : public Exporter {
   ExitStatus run() override {
     model_.start_timer();
     const Selection chosen = selection();
-    reserve_results({{output_, {".pb", ".pbtxt"}}});
+    const io::OverwriteGuard guard = reserve_results({{output_, {".pb", ".pbtxt"}}});
     const FrozenFile frozen = freeze_model(chosen, output_, as_text_ || io::has_extension(output_, ".pbtxt"));
     for (const std::string& note : frozen.notes) print_note(note);
     fmt::print("wrote {}: {} nodes, of which {} were variables\n", printable(output_), frozen.node_count,

@@ -1,3 +1,5 @@
+// `thaw install-peers`.
+
 #include "tools/cli/options.h"
 #include "tools/engines/peer_environments.h"
 

@@ -1,3 +1,5 @@
+// Chooses the command, and turns its errors into an exit status.
+
 #include <cerrno>
 #include <csignal>
 #include <cstdio>

@@ -1,3 +1,5 @@
+// Reads a command's options, with CLI11.
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>

@@ -1,3 +1,5 @@
+// `thaw record`.
+
 #include "tools/check/record.h"
 
 #include "base/error.h"
@@ -34,9 +36,9 @@ class Record : public Command {
     if (options.tfoptests && (tolerance_.rtol || tolerance_.atol)) {
       fail("TFOpTests' format has no place for a tolerance\ngive it to `thaw check` instead");
     }
-    tolerance_.apply_to(options.tolerance);
+    tolerance_.parse().apply_to(options.tolerance);
 
-    const tools::Case source = case_of(model_, feeds_);
+    const tools::Case source = tools::case_of(case_source(model_, feeds_));
     std::vector<std::string> notes;
     const tools::Job job = tools::prepare_job(source, tools::read_stored(source.expected), notes);
     const tools::RecordSummary summary = tools::record(job, folder_, options);

@@ -1,8 +1,10 @@
+// `thaw run`.
+
 #include "base/error.h"
 #include "base/shape.h"
 #include "io/npy.h"
+#include "session/results.h"
 #include "tools/cli/options.h"
-#include "tools/cli/results.h"
 #include "tools/cli/summary.h"
 
 namespace thaw::cli {
@@ -25,7 +27,7 @@ class Run : public Command {
 
   ExitStatus run() override {
     model_.start_timer();
-    reserve_results({{save_, {".npz", ".npy"}, ResultFile::Kind::Arrays}});
+    const io::OverwriteGuard guard = reserve_results({{save_, {".npz", ".npy"}, ResultFile::Kind::Arrays}});
     const Model model = model_.load();
     std::vector<std::string> names = output_names(model);
     const bool saves_one = io::has_extension(save_, ".npy");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Figures and tables for the terminal.
+
 #include <string>
 #include <string_view>
 #include <vector>

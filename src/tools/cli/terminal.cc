@@ -1,3 +1,5 @@
+// Notes, errors and progress on standard error.
+
 #include <unistd.h>
 
 #include <cstdio>

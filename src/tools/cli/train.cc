@@ -1,3 +1,5 @@
+// `thaw train`.
+
 #include <unistd.h>
 
 #include <cmath>
@@ -5,8 +7,8 @@
 
 #include "base/error.h"
 #include "io/file.h"
+#include "session/results.h"
 #include "tools/cli/engine_options.h"
-#include "tools/cli/results.h"
 #include "tools/cli/tables.h"
 #include "tools/cli/train_bench.h"
 #include "tools/cli/train_options.h"
@@ -54,7 +56,7 @@ class Train : public Command {
     options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
     options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
     options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
-    race_.declare(options);
+    bench_.declare(options);
   }
 
   ExitStatus run() override {
@@ -75,11 +77,11 @@ class Train : public Command {
 
  private:
   void run_rank() {
-    if (ranks_.leads()) check_outputs();
-    if (race_.wanted()) {
+    const io::OverwriteGuard guard = reserve_results(result_files());
+    if (bench_.wanted()) {
       if (ranks_.size() > 1 || !training_.save.empty() || !html_.empty())
         fail("a comparison cannot use --save, --html or MPI");
-      return race_.run(training_, json_);
+      return bench_.run(training_, json_);
     }
     TrainingTask task = training_.prepare(ranks_);
     if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
@@ -111,12 +113,12 @@ class Train : public Command {
     if (!html_.empty()) io::write_file(html_, train::report_html(report));
   }
 
-  // Before a long run, not after it.
-  void check_outputs() const {
-    reserve_results({{training_.save, {}, ResultFile::Kind::SavedModel},
-                     {json_, {".json"}},
-                     {html_, {".html", ".htm"}},
-                     {training_.settings.checkpoint, {".npz"}, ResultFile::Kind::Resumed}});
+  std::vector<ResultFile> result_files() const {
+    if (!ranks_.leads()) return {};
+    return {{training_.save, {}, ResultFile::Kind::SavedModel},
+            {json_, {".json"}},
+            {html_, {".html", ".htm"}},
+            {training_.settings.checkpoint, {".npz"}, ResultFile::Kind::Resumed}};
   }
 
   void introduce(const train::Report& report, const std::vector<std::string>& notes,
@@ -130,7 +132,7 @@ class Train : public Command {
   }
 
   TrainingOptions training_;
-  TrainingRace race_;
+  TrainingBench bench_;
   train::Ranks ranks_;
   std::string json_;
   std::string html_;

@@ -40,7 +40,7 @@ void print_report(const train_bench::Report& report) {
 
 }  // namespace
 
-void TrainingRace::declare(Options& options) {
+void TrainingBench::declare(Options& options) {
   options.push_back({"--against", "ENGINES",
                      "Train in turns with any of keras,keras-xla,tensorlayer,tflearn,pytorch,pytorch-compile",
                      &peers_.against});
@@ -52,13 +52,13 @@ void TrainingRace::declare(Options& options) {
   });
 }
 
-bool TrainingRace::wanted() const {
+bool TrainingBench::wanted() const {
   const bool wanted = !peers_.against.empty() || only_;
   if (!wanted && rounds_ >= 0) fail("--rounds needs --against");
   return wanted;
 }
 
-std::vector<std::string> TrainingRace::engines() const {
+std::vector<std::string> TrainingBench::engines() const {
   if (only_ && !peers_.against.empty()) fail("give --against or --only, not both");
   std::vector<std::string> names = only_ ? split_at_commas(*only_) : peers_.peers();
   if (names.empty()) fail("no engine is named to train with");
@@ -66,7 +66,7 @@ std::vector<std::string> TrainingRace::engines() const {
   return names;
 }
 
-void TrainingRace::run(const TrainingOptions& training, const std::string& json) const {
+void TrainingBench::run(const TrainingOptions& training, const std::string& json) const {
   if (!training.net) fail("--against needs --net: the peers cannot train a loaded model");
   if (training.settings.profile || !training.settings.checkpoint.empty())
     fail("a comparison cannot use --profile or --resume");

@@ -1,12 +1,14 @@
 #pragma once
 
+// Comparing the speed of training with other libraries'.
+
 #include "tools/cli/engine_options.h"
 #include "tools/cli/train_options.h"
 
 namespace thaw::cli {
 
 // `thaw train --against`.
-class TrainingRace {
+class TrainingBench {
  public:
   void declare(Options& options);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// From the options of `thaw train` to a model and its data.
+
 #include "tools/cli/options.h"
 #include "train/classifier.h"
 #include "train/dataset.h"

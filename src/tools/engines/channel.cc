@@ -3,7 +3,8 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <ctime>
+
+#include "base/stop.h"
 
 namespace thaw::tools {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 void check_transfer(ssize_t count) {
   if (count == 0 || (count < 0 && errno != EINTR))
     throw ChannelBroken{.timed_out = count < 0 && errno == EAGAIN};
+  if (count < 0) poll_stop();  // The signal may be the user's Ctrl-C.
 }
 
 // Gathers small pieces, and passes large ones on without a copy.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Comparing tensors within a tolerance.
+
 #include <string>
 
 #include "thaw/model.h"

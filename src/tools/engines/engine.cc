@@ -53,21 +53,29 @@ Engine::Engine(std::string name, EngineOptions options)
 Engine::Loaded Engine::load(const Job& job) {
   Message request = load_request(job);
   if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(job.model, request);
-  std::string onnx_file;
-  if (name_ == kOnnxRuntime) request.fields["path"] = text(onnx_file = export_job(job, options_));
+  if (name_ == kOnnxRuntime && !job.is_onnx) {
+    export_ = nullptr;
+    export_ = std::make_shared<TemporaryExport>(job, options_);
+    request.fields["path"] = text(onnx_file_ = export_->path());
+  }
   if (!launched_.process || !launched_.process->alive()) launched_ = launch(name_, options_);
   launched_.report = job.model.options.device.report;
   if (name_ == kTf2Onnx) {
     request.kind = "export";
     request.fields["cache"] = text(options_.cache);
     request.fields["opset"] = number(options_.opset != 0 ? options_.opset : onnx::kDefaultOpset);
-    request.fields["path"] = text(onnx_file = call(request).text("path"));
+    request.fields["path"] = text(onnx_file_ = call(request).text("path"));
     request.kind = "load";
     // In a benchmark, the converter's time and memory must not be held against the runtime.
     if (options_.cores > 0) launched_ = launch(kOnnxRuntime, options_);
   }
   const Message reply = call(request);
-  return {launched_.version, reply.number("seconds"), launched_.start, onnx_file};
+  return {launched_.version, reply.number("seconds"), launched_.start};
+}
+
+void Engine::keep_export(const std::string& destination) const {
+  if (export_) return export_->copy_to(destination);
+  io::write_file(destination, io::Bytes::of_file(onnx_file_).view());
 }
 
 Engine::Result Engine::run(const std::vector<std::string>& outputs) {

@@ -16,7 +16,10 @@ struct Job {
   NamedTensors feeds;
   std::vector<std::string> outputs;  // By default the model's.
   bool fixed_shapes = false;         // A converter may take the feeds' shapes for granted.
+  bool is_onnx = false;              // For ONNX Runtime: the model is an export already.
 };
+
+class TemporaryExport;
 
 // Every method throws what the engine says, or that it is missing, has crashed or has hung.
 class Engine {
@@ -25,7 +28,6 @@ class Engine {
     std::string version;
     double seconds = 0;
     double process_start = 0;  // On the monotonic clock.
-    std::string onnx_file;     // The export, for ONNX Runtime.
   };
   struct Result {
     NamedTensors outputs;
@@ -39,6 +41,10 @@ class Engine {
 
   // Replaces the job. The process starts now if there is none.
   Loaded load(const Job& job);
+
+  // The file that ONNX Runtime has loaded. Other engines have none.
+  bool has_export() const { return !onnx_file_.empty(); }
+  void keep_export(const std::string& destination) const;
 
   // Thaw and TensorFlow can compute other outputs than the job's.
   Result run(const std::vector<std::string>& outputs = {});
@@ -65,6 +71,8 @@ class Engine {
   std::string name_;
   EngineOptions options_;
   Launched launched_;
+  std::string onnx_file_;
+  std::shared_ptr<const TemporaryExport> export_;  // That file, if it is Thaw's own.
 };
 
 // The loop of Thaw's own process. Returns when the tool has gone.

@@ -16,7 +16,7 @@ namespace {
 std::vector<std::vector<std::string>> commands_for(const std::string& name, const EngineOptions& options) {
   if (name == kThaw) return {{options.thaw, kServeCommand}};
   std::vector<std::vector<std::string>> commands;
-  for (const std::string& python : pythons_for(name, options.python, options.cache))
+  for (const std::string& python : pythons_for(name, options.python, options.usual_python, options.cache))
     commands.push_back({python, kAttachmentPath, name});
   return commands;
 }

@@ -19,7 +19,8 @@ inline constexpr const char* kServeCommand = "serve-engine";
 
 struct EngineOptions {
   std::string thaw = "/proc/self/exe";
-  std::string python;  // By default python3, or else the cached environment's.
+  std::string python;  // By default the next, or else the cached environment's.
+  std::string usual_python = "python3";
   std::string cache = default_cache();
   int opset = 0;  // Of the exports that ONNX Runtime runs; as in onnx::Options.
   int cores = 0;

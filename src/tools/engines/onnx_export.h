@@ -3,20 +3,27 @@
 // Thaw's own export, for ONNX Runtime to run.
 
 #include "session/export.h"
-#include "tools/engines/compare.h"
 #include "tools/engines/engine.h"
 
 namespace thaw::tools {
 
-// Returns the path of a file in the cache, which lasts until the next export or the end of the process. A job
-// that already names that file is left as it is.
-std::string export_job(const Job& job, const EngineOptions& options);
+// A file in the cache, for as long as this lives.
+class TemporaryExport {
+ public:
+  TemporaryExport(const Converted& converted, const std::string& cache);
+  TemporaryExport(const Job& job, const EngineOptions& options);
+  ~TemporaryExport();
+  TemporaryExport(const TemporaryExport&) = delete;
+  TemporaryExport& operator=(const TemporaryExport&) = delete;
 
-// Copies an export, with its weights if they are in a second file.
-void keep_export(const std::string& path, const std::string& destination);
+  const std::string& path() const { return path_; }
 
-// Runs the export in ONNX Runtime and the model in Thaw, and compares. The feeds are the model's.
-Comparison check_export(const Converted& converted, const ModelSource& model, const NamedTensors& feeds,
-                        const EngineOptions& options, const Tolerance& tolerance);
+  // With its weights, if they are in a second file.
+  void copy_to(const std::string& destination) const;
+
+ private:
+  std::string path_;
+  std::shared_ptr<const onnx::Model> model_;  // Held on to only where a copy of the file would not do.
+};
 
 }  // namespace thaw::tools

@@ -104,9 +104,9 @@ void install_peers(const std::vector<std::string>& peers, const std::string& pyt
 
 // No one Python can hold every peer, so naming one rules out only the shared environment.
 std::vector<std::string> pythons_for(const std::string& name, const std::string& python,
-                                     const std::string& cache) {
+                                     const std::string& usual_python, const std::string& cache) {
   const Peer& peer = peer_named(name);
-  std::vector<std::string> pythons = {python.empty() ? "python3" : python};
+  std::vector<std::string> pythons = {python.empty() ? usual_python : python};
   const std::string cached = environment_of(peer, cache) + "/bin/python";
   if ((python.empty() || peer.environment != kSharedEnvironment) && access(cached.c_str(), X_OK) == 0)
     pythons.push_back(cached);

@@ -28,6 +28,6 @@ void install_peers(const std::vector<std::string>& peers, const std::string& pyt
 
 // Where to look for a peer, in order. `python` is the user's choice, or empty.
 std::vector<std::string> pythons_for(const std::string& name, const std::string& python,
-                                     const std::string& cache);
+                                     const std::string& usual_python, const std::string& cache);
 
 }  // namespace thaw::tools

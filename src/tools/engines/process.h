@@ -1,5 +1,7 @@
 #pragma once
 
+// Starting and talking to a child process.
+
 #include <sys/types.h>
 
 #include <string>

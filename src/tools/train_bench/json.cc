@@ -1,3 +1,5 @@
+// The report of `thaw train --against`, as JSON.
+
 #include <nlohmann/json.hpp>
 
 #include "tools/train_bench/train_bench.h"

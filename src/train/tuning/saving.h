@@ -1,5 +1,7 @@
 #pragma once
 
+// Saving a fine-tuned model.
+
 #include "frontends/tensorflow/write/saved_model.h"
 #include "train/tuning/weights.h"
 

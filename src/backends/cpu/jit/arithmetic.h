@@ -1,5 +1,7 @@
 #pragma once
 
+// Scalar arithmetic in the loop compiler's instructions.
+
 #include <map>
 
 #include "backends/cpu/jit/program.h"

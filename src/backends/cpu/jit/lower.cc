@@ -1,3 +1,5 @@
+// From a loop of scalars in the core graph to the loop compiler's instructions.
+
 #include "backends/cpu/jit/arithmetic.h"
 
 namespace thaw::cpu::jit {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The loop compiler, as the rest of the back end sees it.
+
 #include <memory>
 
 #include "ir/graph.h"

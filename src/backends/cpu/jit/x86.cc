@@ -1,3 +1,5 @@
+// From the loop compiler's instructions to x86-64 machine code.
+
 #include "backends/cpu/jit/program.h"
 #include "base/stop.h"
 

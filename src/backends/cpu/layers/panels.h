@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrices packed for the register tile.
+
 #include "backends/cpu/context.h"
 #include "backends/cpu/simd/kernels.h"
 

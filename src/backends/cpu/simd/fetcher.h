@@ -1,5 +1,7 @@
 #pragma once
 
+// Software prefetching for the product kernels.
+
 #include <algorithm>
 #include <cstdint>
 #include <utility>

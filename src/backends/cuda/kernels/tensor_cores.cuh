@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrix products on the tensor cores.
+
 #include "gemm.cuh"
 
 // A warp's share of a tile, on the tensor cores: float16, or float32 rounded to TF32, summed in float32.

@@ -1,3 +1,5 @@
+// Matrix products by cuBLASLt.
+
 #include <cublasLt.h>
 
 #include <map>

@@ -1,3 +1,5 @@
+// The entry point of libthaw_cuda.so.
+
 #include "backends/cuda/module.h"
 
 #include "backends/cuda/device.h"

@@ -7,9 +7,9 @@
 
 namespace thaw::tf {
 
-inline void mark_as_list(Attributes& attributes, const std::string& key) {
-  attributes["_is_list " + key] = {};
-}
+inline constexpr const char* kListMark = "_is_list ";
+
+inline void mark_as_list(Attributes& attributes, const std::string& key) { attributes[kListMark + key] = {}; }
 
 inline size_t value_count(const Attribute& a) {
   return a.strings.size() + a.integers.size() + a.floats.size() + a.booleans.size() + a.types.size() +
@@ -17,7 +17,7 @@ inline size_t value_count(const Attribute& a) {
 }
 
 inline bool is_list(const Attributes& attributes, const std::string& key) {
-  return value_count(attributes.at(key)) != 1 || attributes.contains("_is_list " + key);
+  return value_count(attributes.at(key)) != 1 || attributes.contains(kListMark + key);
 }
 
 }  // namespace thaw::tf

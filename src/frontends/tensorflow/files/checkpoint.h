@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading TensorFlow's checkpoints.
+
 #include <memory>
 #include <string>
 #include <string_view>

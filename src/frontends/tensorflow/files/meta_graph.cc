@@ -1,3 +1,5 @@
+// Reads a MetaGraphDef: signatures, assets, the saver and the init ops.
+
 #include "frontends/tensorflow/files/graph_reader.h"
 #include "frontends/tensorflow/files/tensor_proto.h"
 #include "io/wire.h"

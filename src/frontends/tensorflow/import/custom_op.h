@@ -1,5 +1,7 @@
 #pragma once
 
+// Ops that a plug-in defines.
+
 #include "frontends/tensorflow/import/lowering.h"
 
 namespace thaw::tf {

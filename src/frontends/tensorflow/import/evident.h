@@ -1,5 +1,7 @@
 #pragma once
 
+// Finding the outputs of a graph that does not name them.
+
 #include <vector>
 
 #include "frontends/tensorflow/import/node_index.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The ops whose gradient in TensorFlow is not their derivative.
+
 #include "frontends/tensorflow/import/lowering.h"
 
 namespace thaw::tf {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The values of an import.
+
 #include "frontends/tensorflow/import/lowering.h"
 #include "frontends/tensorflow/import/obstacles.h"
 

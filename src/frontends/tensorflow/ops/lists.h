@@ -1,5 +1,7 @@
 #pragma once
 
+// TensorLists and optionals.
+
 #include "frontends/tensorflow/import/lowering.h"
 
 namespace thaw::tf {

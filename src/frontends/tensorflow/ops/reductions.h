@@ -1,5 +1,7 @@
 #pragma once
 
+// Reductions, scans and searches.
+
 #include "frontends/tensorflow/import/lowering.h"
 
 namespace thaw::tf {

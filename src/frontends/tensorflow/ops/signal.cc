@@ -1,3 +1,5 @@
+// Fourier transforms and audio ops.
+
 #include "host_ops/signal.h"
 
 #include "frontends/tensorflow/ops/host_op.h"

@@ -1,3 +1,5 @@
+// Ops on strings.
+
 #include "host_ops/strings.h"
 
 #include "frontends/tensorflow/ops/host_op.h"

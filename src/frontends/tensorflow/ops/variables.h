@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading, writing and restoring variables.
+
 #include "frontends/tensorflow/import/lowering.h"
 
 namespace thaw::tf {

@@ -196,4 +196,10 @@ void inline_calls(GraphDef& graph, const std::vector<std::string>& tensors) {
   graph.nodes = std::move(inliner.nodes);
 }
 
+void inline_all_calls(GraphDef& graph) {
+  std::vector<std::string> nodes;
+  for (const NodeDef& node : graph.nodes) nodes.push_back(node.name);
+  inline_calls(graph, nodes);
+}
+
 }  // namespace thaw::tf

@@ -1,9 +1,11 @@
+// Writes a graph as a binary GraphDef.
+
 #include <cstring>
 
 #include "frontends/tensorflow/files/attribute_lists.h"
 #include "frontends/tensorflow/write/graph_def.h"
 
-// Field numbers are those of formats/tensorflow.proto.
+// Field numbers are those of files/tensorflow.proto.
 
 namespace thaw::tf {
 namespace {

@@ -257,29 +257,6 @@ std::vector<std::string> add_placeholders(GraphDef& graph, const std::vector<Inp
   return tensors;
 }
 
-void keep_needed_functions(GraphDef& graph) {
-  decltype(graph.functions) needed;
-  for (std::vector<const std::vector<NodeDef>*> bodies = {&graph.nodes}; !bodies.empty();) {
-    const std::vector<NodeDef>& nodes = *bodies.back();
-    bodies.pop_back();
-    const auto keep = [&](const std::string& name) {
-      if (auto function = graph.functions.extract(name))
-        bodies.push_back(&needed.insert(std::move(function)).position->second.nodes);
-    };
-    for (const NodeDef& node : nodes) {
-      if (&nodes != &graph.nodes && (has_op(node, kVariables) || has_op(node, kTables)))
-        unsupported("{} is made inside a function, and cannot be frozen", quote(node.name));
-      keep(node.op);
-      for (const auto& [key, attribute] : node.attributes) {
-        for (const FunctionName& function : attribute.functions) {
-          if (!key.starts_with('_')) keep(function.name);
-        }
-      }
-    }
-  }
-  graph.functions = std::move(needed);
-}
-
 // What each variable holds once the model is loaded, and each table's keys and values.
 std::vector<Tensor> read_state(ModelFile file, const std::vector<NodeDef>& nodes) {
   std::vector<std::string> tensors;
@@ -342,6 +319,29 @@ Attribute of_type(TfType type) { return {.types = {type}}; }
 NodeDef constant(std::string name, TfType type, const Tensor& value) {
   const LazyTensor stored(type, value.shape(), [value] { return value; });
   return {std::move(name), "Const", {}, {{"dtype", of_type(type)}, {"value", {.tensors = {stored}}}}};
+}
+
+void keep_needed_functions(GraphDef& graph) {
+  decltype(graph.functions) needed;
+  for (std::vector<const std::vector<NodeDef>*> bodies = {&graph.nodes}; !bodies.empty();) {
+    const std::vector<NodeDef>& nodes = *bodies.back();
+    bodies.pop_back();
+    const auto keep = [&](const std::string& name) {
+      if (auto function = graph.functions.extract(name))
+        bodies.push_back(&needed.insert(std::move(function)).position->second.nodes);
+    };
+    for (const NodeDef& node : nodes) {
+      if (&nodes != &graph.nodes && (has_op(node, kVariables) || has_op(node, kTables)))
+        unsupported("{} is made inside a function, and cannot be frozen", quote(node.name));
+      keep(node.op);
+      for (const auto& [key, attribute] : node.attributes) {
+        for (const FunctionName& function : attribute.functions) {
+          if (!key.starts_with('_')) keep(function.name);
+        }
+      }
+    }
+  }
+  graph.functions = std::move(needed);
 }
 
 void keep_needed_nodes(GraphDef& graph, const std::vector<std::string>& tensors) {

@@ -26,6 +26,7 @@ Cut cut_around(const NodeIndex& index, std::span<const Endpoint> feeds, std::spa
 // Replaces the calls on the way to the named tensors by their functions' nodes. A call's outputs keep their
 // names. The functions of loops and branches stay functions.
 void inline_calls(GraphDef& graph, const std::vector<std::string>& tensors);
+void inline_all_calls(GraphDef& graph);
 
 // A tensor that becomes a placeholder, if it is not one.
 struct Input {
@@ -51,6 +52,7 @@ NodeDef constant(std::string name, TfType type, const Tensor& value);
 
 // Drops the nodes that the named tensors do not need.
 void keep_needed_nodes(GraphDef& graph, const std::vector<std::string>& tensors);
+void keep_needed_functions(GraphDef& graph);
 
 io::MessageWriter encode(const GraphDef& graph);
 io::MessageWriter encode_shape(const PartialShape& shape);

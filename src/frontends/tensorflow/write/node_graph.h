@@ -1,10 +1,12 @@
 #pragma once
 
+// One node as a model of its own, to reproduce a fault.
+
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "frontends/tensorflow/files/model_file.h"
+#include "frontends/tensorflow/files/graph_def.h"
 
 namespace thaw::tf {
 
@@ -14,7 +16,7 @@ struct NodeInput {
   std::optional<DType> dtype;
 };
 
-// A binary GraphDef of one of the model's nodes, as it is stored, reading `inputs`.
-std::string node_graph(const ModelFile& model, const std::string& node, const std::vector<NodeInput>& inputs);
+// A binary GraphDef of one of the graph's nodes, reading `inputs`.
+std::string node_graph(const GraphDef& source, const std::string& node, const std::vector<NodeInput>& inputs);
 
 }  // namespace thaw::tf

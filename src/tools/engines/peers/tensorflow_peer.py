@@ -1,6 +1,6 @@
 """TensorFlow itself: a Session runs every format, and any tensor can be fed or fetched."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from google.protobuf import message, text_format
 from job import Job, tensor_name
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.python.grappler import tf_optimizer
+from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
 VERSION = tf.__version__
 
@@ -48,10 +49,24 @@ def restore_by_name(session: v1.Session, prefix: str) -> None:
     session.run(assigns, values)
 
 
-def restore(session: v1.Session, job: Job) -> v1.MetaGraphDef:
-    if job.is_saved_model:
-        return v1.saved_model.load(session, job.tags, str(job.path.parent), clear_devices=True)
-    meta_graph = read_meta_graph(job)
+def with_calls_inlined(graph_def: v1.GraphDef, kept: Iterable[str]) -> v1.GraphDef:
+    """A function's nodes are named by their path of calls, as in Thaw."""
+    meta_graph = v1.MetaGraphDef(graph_def=graph_def)
+    meta_graph.collection_def["train_op"].node_list.value.extend(kept)
+    config = v1.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.append("function")
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    return tf_optimizer.OptimizeGraph(config, meta_graph)
+
+
+def restore(session: v1.Session, job: Job, inlines: bool) -> v1.MetaGraphDef:
+    loader = SavedModelLoader(str(job.path.parent)) if job.is_saved_model else None
+    meta_graph = loader.get_meta_graph_def_from_tags(job.tags) if loader else read_meta_graph(job)
+    if inlines:
+        graph_def = meta_graph.graph_def
+        graph_def.CopyFrom(with_calls_inlined(graph_def, [node.name for node in graph_def.node]))
+    if loader:
+        return loader.load(session, job.tags, clear_devices=True)
     for node in meta_graph.graph_def.node:
         node.device = ""
     tf.import_graph_def(meta_graph.graph_def, name="")
@@ -73,14 +88,15 @@ def signature_of(meta_graph: v1.MetaGraphDef, key: str) -> Any:
 
 
 class Loaded:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, inlines: bool = False) -> None:
+        self.job = job
         config = v1.ConfigProto(
             intra_op_parallelism_threads=job.threads, inter_op_parallelism_threads=job.threads
         )
         self.graph = tf.Graph()
         self.session = v1.Session(graph=self.graph, config=config)
         with self.graph.as_default():
-            signature = signature_of(restore(self.session, job), job.signature)
+            signature = signature_of(restore(self.session, job, inlines), job.signature)
         self.output_keys = {key: info.name for key, info in signature.outputs.items()}
         input_keys = {key: info.name for key, info in signature.inputs.items()}
         self.inputs = {name: self.tensor(name, input_keys) for name in job.feeds}
@@ -104,8 +120,16 @@ class Loaded:
         call = self.session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
         return partial(call, *self.feeds.values())
 
+    @cached_property
+    def inlined(self) -> "Loaded":
+        """In which the tensors inside functions can be fetched."""
+        has_calls = any(op.type.endswith("PartitionedCall") for op in self.ancestors())
+        return Loaded(self.job, inlines=True) if has_calls else self
+
     def fetch(self, names: list[str]) -> Sequence[Any]:
-        return list(self.session.run([self.tensor(name, self.output_keys) for name in names], self.feeds))
+        own = {op.name for op in self.graph.get_operations()} | self.output_keys.keys()
+        model = self if all(name.partition(":")[0] in own for name in names) else self.inlined
+        return list(model.session.run([model.tensor(name, self.output_keys) for name in names], model.feeds))
 
     def ancestors(self) -> Iterator[tf.Operation]:
         """The ops that the outputs need, each after those that it reads, but for a loop's back edge."""
@@ -124,7 +148,7 @@ class Loaded:
         """A tensor is guarded by the loops and branches around it. Only one with no guard can be fetched."""
         guards: dict[Any, frozenset[Any]] = {}
         names = []
-        for op in self.ancestors():
+        for op in self.inlined.ancestors():
             kind = op.type.removeprefix("Ref")
             reads = [guards.get(x, frozenset()) for x in op.inputs if not x.op.type.endswith("NextIteration")]
             controls = [guards.get(source, frozenset()) for source in op.control_inputs]
@@ -139,10 +163,11 @@ class Loaded:
             for port, tensor in enumerate(op.outputs):
                 is_branch = kind == "Switch" and op.inputs[1].op.type != "LoopCond"
                 guards[tensor] = around | {("branch", op.inputs[1].name, port)} if is_branch else around
-                is_used = bool(tensor.consumers()) or any(tensor is output for output in self.outputs)
+                is_used = bool(tensor.consumers()) or any(tensor is output for output in self.inlined.outputs)
                 if (
                     not guards[tensor]
                     and is_used
+                    and not op.name.startswith("Func/")  # What inlining adds.
                     and tensor.dtype.base_dtype not in (tf.resource, tf.variant)
                 ):
                     names.append(tensor.name)
@@ -154,13 +179,7 @@ class Loaded:
         graph_def = self.graph.as_graph_def()
         if graph_def.library.function:
             # Variables can be frozen only where they are read, so calls are inlined first.
-            meta_graph = v1.MetaGraphDef(graph_def=graph_def)
-            kept = meta_graph.collection_def["train_op"].node_list.value
-            kept.extend([*outputs, *(tensor.op.name for tensor in self.feeds)])
-            config = v1.ConfigProto()
-            config.graph_options.rewrite_options.optimizers.append("function")
-            config.graph_options.rewrite_options.min_graph_nodes = -1
-            graph_def = tf_optimizer.OptimizeGraph(config, meta_graph)
+            graph_def = with_calls_inlined(graph_def, [*outputs, *(tensor.op.name for tensor in self.feeds)])
         fed = {tensor.op.name: tensor for tensor in self.feeds if len(tensor.op.outputs) == 1}
         for node in graph_def.node:
             if node.name in fed and node.op != "Placeholder":
@@ -170,4 +189,7 @@ class Loaded:
 
 
 def load(job: Job) -> Loaded:
-    return Loaded(job)
+    try:
+        return Loaded(job)
+    except KeyError:  # A name may be a path of calls.
+        return Loaded(job, inlines=True)

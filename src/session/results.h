@@ -1,12 +1,14 @@
 #pragma once
 
-// The files and folders that a command is going to write.
+// The files and folders that a command or a library call is going to write.
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace thaw::cli {
+#include "io/overwrite_guard.h"
+
+namespace thaw {
 
 struct ResultFile {
   enum class Kind {
@@ -22,7 +24,8 @@ struct ResultFile {
 };
 
 // Call it before reading anything, so that no work is lost. Throws if a result cannot be written, is named as
-// another format, or would overwrite another. From then on, reading what one would overwrite throws too.
-void reserve_results(const std::vector<ResultFile>& results);
+// another format, or would overwrite another. While the guard lives, reading what one would overwrite throws
+// too.
+[[nodiscard]] io::OverwriteGuard reserve_results(const std::vector<ResultFile>& results);
 
-}  // namespace thaw::cli
+}  // namespace thaw

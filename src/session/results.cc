@@ -1,4 +1,4 @@
-#include "tools/cli/results.h"
+#include "session/results.h"
 
 #include <fmt/ranges.h>
 
@@ -8,10 +8,9 @@
 #include "base/error.h"
 #include "frontends/tensorflow/files/saved_model_folder.h"
 #include "io/file.h"
-#include "io/overwrite_guard.h"
 #include "io/values.h"
 
-namespace thaw::cli {
+namespace thaw {
 namespace {
 
 // Any other ending, as of "model.v2" or a temporary file, promises nothing.
@@ -34,8 +33,8 @@ void expect_fitting_name(const ResultFile& result) {
 
 }  // namespace
 
-void reserve_results(const std::vector<ResultFile>& results) {
-  std::vector<std::string> places;
+io::OverwriteGuard reserve_results(const std::vector<ResultFile>& results) {
+  std::vector<std::string> places, replaced;
   for (const ResultFile& result : results) {
     // Nothing is lost by writing to a terminal or a pipe.
     if (std::error_code absent; result.path.empty() || std::filesystem::is_other(result.path, absent))
@@ -57,8 +56,9 @@ void reserve_results(const std::vector<ResultFile>& results) {
     } else {
       const io::AtomicFile trial(result.path);
     }
-    if (result.kind != ResultFile::Kind::Resumed) io::reserve_for_result(result.path);
+    if (result.kind != ResultFile::Kind::Resumed) replaced.push_back(result.path);
   }
+  return io::OverwriteGuard(replaced);
 }
 
-}  // namespace thaw::cli
+}  // namespace thaw
