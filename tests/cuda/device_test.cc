@@ -158,26 +158,6 @@ TEST_F(Cuda, LeavesTheCallersThreadAsItWas) {
 
 TEST_F(Cuda, ALayerIsOneStep) { EXPECT_EQ(profile_of(named(product_cases(), "pointwise")).size(), 1); }
 
-TEST_F(Cuda, AttentionTakesAStepForEachProductSoftmaxAndNorm) {
-  EXPECT_EQ(profile_of(named(planner_cases(), "attention")).size(), 6 + 2);
-}
-
-// The terms have one sign, so sums that were left to the tensor cores would fall short by some 1e-5.
-TEST_F(Cuda, SplitProductsAreAsAccurateAsFloat32) {
-  const Tensor positive = numbers({2048, 32}, DType::F32, -0.01, 1);
-  const DeviceCase subject{"",
-                           kCuda,
-                           {numbers({16, 2048}, DType::F32, 0, 1)},
-                           [&](V v) { return ir::Values{ir::matmul(v[0], ir::constant(positive))}; },
-                           2e-6};
-  expect_parity(*device_, subject);
-  for_each_candidate(gpu_, Precision::Float32, subject, [&](const cuda::Candidate& candidate) {
-    if (kIsEmulated || !candidate.name.starts_with("3xtf32")) return;
-    setenv("THAW_CUDA_ALGORITHM", candidate.name.c_str(), 1);
-    expect_parity(*device_, subject);
-  });
-}
-
 TEST_F(Cuda, AnLstmTakesThreeStepsForEachOfItsOwn) {
   EXPECT_LE(profile_of(named(planner_cases(), "lstm")).size(), 3 * 40 + 1);
 }

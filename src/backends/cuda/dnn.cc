@@ -4,7 +4,6 @@
 
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/products.h"
-#include "backends/cuda/tiling.h"
 #include "backends/cuda/writer.h"
 #include "base/convert.h"
 #include "base/error.h"

@@ -51,8 +51,7 @@ std::string offset_of(const std::string& position, const Shape& sizes, const Sha
 }
 
 Expression::Expression(Writer& writer, const Job& job, int lanes, bool is_epilogue)
-    : writer_(writer), job_(job), lanes_(lanes), stores_own_position_(is_epilogue) {
-  for (const ir::Node* member : job.group.members) stores_own_position_ &= !job.fusion.is_scattered(*member);
+    : writer_(writer), job_(job), lanes_(lanes), is_epilogue_(is_epilogue) {
   statements_ = fmt::format("    constexpr int kLanes = {};\n", lanes);
   own_ = position("i + l", Lanes::Consecutive);
 }
@@ -118,8 +117,7 @@ std::string Expression::element(ir::Value value, const Position& at) {
     return variable = let(name_of(dtype), fmt::format("cast<{}>(seed[l])", name_of(dtype)));
   if (job_.fusion.is_inlined(node) || job_.fusion.is_in(node, job_.group))
     return variable = evaluate(node, at);
-  const auto use =
-      stores_own_position_ && at.name == own_.name ? Argument::Use::ReadAligned : Argument::Use::Read;
+  const auto use = is_epilogue_ && at.name == own_.name ? Argument::Use::ReadAligned : Argument::Use::Read;
   return variable = load(writer_.pointer(Argument::of(value, use), dtype), dtype, at);
 }
 

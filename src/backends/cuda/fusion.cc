@@ -73,10 +73,9 @@ Fusion::Fusion(const ir::Graph& graph, size_t state_count) : facts_(graph.nodes.
     for (int i = 0; i < node.inputs.size(); ++i) note_use(node.inputs[i], access_to(node, i), root);
   }
   for (const auto& node : graph.nodes) {
-    if (is_needed(*node) && !try_scattering(*node)) place(*node);
+    if (is_needed(*node)) place(*node);
   }
   find_stored_and_order(graph, state_count);
-  find_sequels();
 }
 
 void Fusion::note_use(ir::Value value, Access access, const ir::Node* root) {
@@ -96,8 +95,7 @@ void Fusion::place(const ir::Node& node) {
     if (access == Access::None) continue;
     const Facts& operand = facts_[unreshaped(node.inputs[i]).node->id];
     const int group = operand.is_inlined ? operand.latest : operand.group;
-    const bool is_aligned =
-        access == Access::Aligned && !operand.is_scattered && (!operand.is_inlined || operand.is_aligned);
+    const bool is_aligned = access == Access::Aligned && (!operand.is_inlined || operand.is_aligned);
     if (group >= own.latest) own.is_aligned = is_aligned && (group > own.latest || own.is_aligned);
     own.latest = std::max(own.latest, group);
     own.cost += operand.is_inlined ? operand.cost : access == Access::Memory;
@@ -123,23 +121,6 @@ void Fusion::place(const ir::Node& node) {
   }
   if (!is_head(node)) groups_[own.group].members.push_back(&node);
   costs_[own.group] += own.cost;
-}
-
-// Attention splits and merges its heads like this. The last axis must stay, so that stores remain whole
-// vectors.
-bool Fusion::try_scattering(const ir::Node& node) {
-  const auto* op = node.op.get_if<ir::Transpose>();
-  Facts& own = facts_[node.id];
-  if (!op || own.access != Access::Memory || op->permutation.back() != node.result().rank() - 1 ||
-      node.result().dim(-1) % kVectorLanes != 0) {
-    return false;
-  }
-  const Facts& operand = facts_[unreshaped(node.inputs[0]).node->id];
-  if (operand.group < 0 || operand.is_scattered || !has_epilogue(groups_[operand.group])) return false;
-  own.is_scattered = true;
-  own.group = operand.group;
-  groups_[own.group].members.push_back(&node);
-  return true;
 }
 
 // Whether the group would store less with the node in it: a mask in place of floats, or one value for

@@ -12,16 +12,10 @@ namespace thaw::cuda {
 // Positions are 32-bit, and have room to run past the end.
 inline constexpr int64_t kMaxElements = (int64_t{1} << 31) - (1 << 20);
 
-// The elements that a thread moves at once, where it can.
-inline constexpr int kVectorLanes = 4;
-
 inline int64_t size_in_elements(ir::Value value) { return element_count(value.shape()); }
 inline size_t size_in_bytes(ir::Value value) { return size_in_elements(value) * size_of(value.dtype()); }
 
 inline bool is_product(const ir::Node& node) { return node.family() == ir::Family::Product; }
-
-// Whether the node reduces each stretch of consecutive elements to one.
-bool reduces_rows(const ir::Node& node);
 
 // The value whose elements a reshaped one has.
 ir::Value unreshaped(ir::Value value);
@@ -40,7 +34,6 @@ struct Group {
   const ir::Node* head = nullptr;        // A node with a kernel template of its own, if there is one.
   std::vector<const ir::Node*> members;  // The rest, in order. All have as many elements as the head.
   ir::Values stored;
-  std::vector<const Group*> sequels;  // Later passes over the rows that the head reduces, in the same kernel.
 
   const ir::Node& first() const { return head ? *head : *members[0]; }
 };
@@ -50,16 +43,13 @@ class Fusion {
   // The first `state_count` results will replace the first parameters.
   Fusion(const ir::Graph& graph, size_t state_count);
 
-  // In an order in which they can run. Sequels are left out.
+  // In an order in which they can run.
   const std::vector<const Group*>& order() const { return order_; }
 
   bool is_inlined(const ir::Node& node) const { return facts_[node.id].is_inlined; }
   bool is_in(const ir::Node& node, const Group& group) const {
     return facts_[node.id].group >= 0 && &groups_[facts_[node.id].group] == &group;
   }
-
-  // A transposition that is done by storing each element of its operand in another place.
-  bool is_scattered(const ir::Node& node) const { return facts_[node.id].is_scattered; }
 
  private:
   struct Facts {
@@ -69,7 +59,6 @@ class Fusion {
     const ir::Node* root = nullptr;  // The one node in which all the aligned readers end, if there is one.
     // From the operands.
     bool is_inlined = false;
-    bool is_scattered = false;
     int group = -1;
     int latest = -1;         // The last group that it depends on.
     bool is_aligned = true;  // Whether element i needs only element i of that group's values.
@@ -78,12 +67,9 @@ class Fusion {
 
   void note_use(ir::Value value, Access access, const ir::Node* root);
   void place(const ir::Node& node);
-  bool try_scattering(const ir::Node& node);
   bool saves_memory(const ir::Node& node, int group) const;
   bool prefers_inlining(const ir::Node& node, bool can_join) const;
   void find_stored_and_order(const ir::Graph& graph, size_t state_count);
-  bool can_be_sequel(const Group& group, const Group& first) const;
-  void find_sequels();
 
   std::vector<Facts> facts_;  // By node.
   std::vector<Group> groups_;

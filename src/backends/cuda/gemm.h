@@ -37,6 +37,12 @@ struct GemmMethod {
 // The few likeliest tilings, best first, and then the library's suggestions. They depend only on the sizes.
 std::vector<GemmMethod> gemm_methods(const Job& job, const Gemm& gemm, size_t tilings);
 
+// Of a kernel that only moves so many bytes.
+double guess_pass_seconds(const Gpu& gpu, int64_t bytes);
+
+// Whether the job's products of this dtype may run on tensor cores.
+bool allows_tensor_cores(const Job& job, DType dtype);
+
 // Where a library should write the head's result, and the launch that then applies the epilogue, if one must.
 Argument library_target(const Job& job, Recipe& recipe);
 void finish_library_result(const Job& job, const Argument& target, Recipe& recipe);

@@ -13,76 +13,6 @@ constexpr size_t kLargestTotal = 16;  // Of the reducers in kernels/reduce.cuh.
 
 int64_t power_of_two_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
-// The text of a call to reduce() in kernels/reduce.cuh. `kernel` is the structure that its lambdas use.
-class Reduction {
- public:
-  explicit Reduction(const ir::Node& node) : x_(node.inputs[0]), kept_(x_.shape()), reduced_(x_.rank(), 1) {
-    const auto* arg = node.op.get_if<ir::ArgReduce>();
-    reducer_ = arg ? fmt::format("reduce_position<{}, {}>", name_of(x_.dtype()), arg->largest)
-                   : fmt::format("reduce_{}<{}>", name_of(node.op.get<ir::Reduce>().fn), name_of(x_.dtype()));
-    for (int axis : arg ? std::vector{arg->axis} : node.op.get<ir::Reduce>().axes) {
-      std::swap(kept_[axis], reduced_[axis]);
-      is_along_ |= strides_of(x_.shape())[axis] == 1 && x_.dim(axis) > 1;
-    }
-    if (reduces_rows(node)) lanes_ = lanes_for(element_count(reduced_));
-  }
-
-  int lanes() const { return lanes_; }
-  Lines lines(const Gpu& gpu) const {
-    return {gpu, element_count(kept_), element_count(reduced_) / lanes_, is_along_};
-  }
-
-  std::string reading(std::string_view kernel) const {
-    const Shape strides = strides_of(x_.shape());
-    return fmt::format("total_of<Reducer>({}.operand0({} + {}), at)", kernel,
-                       offset_of("line", kept_, strides),
-                       offset_of(fmt::format("at * {}U", lanes_), reduced_, strides));
-  }
-
-  std::string finishing(std::string_view kernel) const {
-    return fmt::format(
-        "const auto seed = Reducer::result(total, {1}); {0}.store(line, {0}.compute(line, &seed));", kernel,
-        element_count(reduced_));
-  }
-
-  std::string call(const Lines& lines, int64_t parts, const std::string& read,
-                   const std::string& write) const {
-    return fmt::format(
-        "{{\n    using Reducer = {};\n    using Total = Reducer::Total;\n    reduce<Reducer, {}, {}>("
-        "[&](uint32 line, uint32 at) {{ return {}; }},\n      [&](uint32 line, uint32 part, Total total) {{ "
-        "{} }});\n    }}",
-        reducer_, lines.type_name(), parts, read, write);
-  }
-
- private:
-  ir::Value x_;
-  Shape kept_, reduced_;
-  std::string reducer_;
-  bool is_along_ = false;
-  int lanes_ = 1;
-};
-
-// The passes hand their results on through the device's memory, which a barrier makes visible within a block.
-void write_passes(const Job& job, Recipe& recipe) {
-  const Reduction first(*job.group.head);
-  const Lines lines = first.lines(job.gpu);
-  Writer writer;
-  const auto add_pass = [&](const Group& group) {
-    const Job pass{job.gpu, job.precision, job.is_training, job.fusion, group};
-    Writer inner;
-    if (group.head) inner.define_operand(pass, 0, first.lanes());
-    inner.define_epilogue(pass, group.head ? 1 : first.lanes());
-    const std::string kernel = writer.nest(std::move(inner));
-    if (!group.head) return fmt::format("map_lines<{}>({});", lines.type_name(), kernel);
-    const Reduction reduction(*group.head);
-    return reduction.call(lines, 1, reduction.reading(kernel), reduction.finishing(kernel));
-  };
-  std::string statements = add_pass(job.group);
-  for (const Group* sequel : job.group.sequels) statements += "\n    barrier();\n    " + add_pass(*sequel);
-  recipe.algorithm = fmt::format("{} passes over rows", job.group.sequels.size() + 1);
-  recipe.launches.push_back(writer.finish("reduce", statements, lines.grid()));
-}
-
 }  // namespace
 
 Lines::Lines(const Gpu& gpu, int64_t count, int64_t length, bool is_along)
@@ -106,31 +36,52 @@ std::string Lines::type_name() const {
 }
 
 void write_reduce(const Job& job, Recipe& recipe) {
-  if (!job.group.sequels.empty()) return write_passes(job, recipe);
-  const Reduction reduction(*job.group.head);
-  Lines lines = reduction.lines(job.gpu);
+  const ir::Node& node = *job.group.head;
+  const ir::Value x = node.inputs[0];
+  const auto* arg = node.op.get_if<ir::ArgReduce>();
+  const std::vector<int> axes = arg ? std::vector{arg->axis} : node.op.get<ir::Reduce>().axes;
+  const std::string reducer =
+      arg ? fmt::format("reduce_position<{}, {}>", name_of(x.dtype()), arg->largest)
+          : fmt::format("reduce_{}<{}>", name_of(node.op.get<ir::Reduce>().fn), name_of(x.dtype()));
+  Shape kept = x.shape(), reduced(x.rank(), 1);
+  for (int axis : axes) std::swap(kept[axis], reduced[axis]);
+  const Shape strides = strides_of(x.shape());
+  const int64_t count = element_count(kept), length = element_count(reduced);
+  Lines lines(job.gpu, count, length,
+              std::ranges::any_of(axes, [&](int a) { return strides[a] == 1 && x.dim(a) > 1; }));
 
   // A second kernel pays only if it spares the first many reads.
   constexpr int64_t kManyReads = 32;
-  const int64_t parts =
-      std::max<int64_t>(1, std::min(lines.length / (lines.team * kManyReads),
-                                    ceil_div(busy_threads(job.gpu), lines.blocks() * kBlock)));
+  const int64_t parts = std::max<int64_t>(
+      1,
+      std::min(length / (lines.team * kManyReads), ceil_div(busy_threads(job.gpu), lines.blocks() * kBlock)));
+  const auto launch = [&](Writer& writer, const std::string& read, int64_t its_parts,
+                          const std::string& write) {
+    recipe.launches.push_back(writer.finish(
+        "reduce",
+        fmt::format("using Reducer = {};\n    using Total = Reducer::Total;\n    reduce<Reducer, {}, {}>("
+                    "[&](uint32 line, uint32 at) {{ return {}; }},\n      [&](uint32 line, uint32 part, "
+                    "Total total) {{ {} }});",
+                    reducer, lines.type_name(), its_parts, read, write),
+        lines.grid(its_parts)));
+  };
   Writer writer;
-  writer.define_operand(job, 0, reduction.lanes());
-  std::string read = reduction.reading("(*this)");
+  writer.define_operand(job, 0, 1);
+  std::string read = fmt::format("Reducer::of(operand0({} + {})[0], at)", offset_of("line", kept, strides),
+                                 offset_of("at", reduced, strides));
   if (parts > 1) {
-    const Argument totals = recipe.add_scratch(lines.count * parts * kLargestTotal);
-    const std::string write = fmt::format("((Total*){})[line * {} + part] = total;",
-                                          writer.pointer(totals.written(), DType::U8), parts);
-    recipe.launches.push_back(
-        writer.finish("reduce", reduction.call(lines, parts, read, write), lines.grid(parts)));
+    const Argument totals = recipe.add_scratch(count * parts * kLargestTotal);
+    launch(writer, read, parts,
+           fmt::format("((Total*){})[line * {} + part] = total;", writer.pointer(totals.written(), DType::U8),
+                       parts));
     writer = {};
     read = fmt::format("((const Total*){})[line * {} + at]", writer.pointer(totals, DType::U8), parts);
-    lines = Lines(job.gpu, lines.count, parts, true);
+    lines = Lines(job.gpu, count, parts, true);
   }
   writer.define_epilogue(job, 1);
-  recipe.launches.push_back(
-      writer.finish("reduce", reduction.call(lines, 1, read, reduction.finishing("(*this)")), lines.grid()));
+  launch(writer, read, 1,
+         fmt::format("const auto seed = Reducer::result(total, {}); store(line, compute(line, &seed));",
+                     length));
 }
 
 void write_cumulative(const Job& job, Recipe& recipe) {

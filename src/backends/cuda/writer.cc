@@ -5,18 +5,6 @@
 #include "base/error.h"
 
 namespace thaw::cuda {
-namespace {
-
-// Where element i of a transposition's operand goes.
-std::string transposed_position(const ir::Node& node) {
-  const std::vector<int>& permutation = node.op.get<ir::Transpose>().permutation;
-  const Shape strides = strides_of(node.result().shape());
-  Shape moved(strides.size());
-  for (size_t axis = 0; axis < strides.size(); ++axis) moved[permutation[axis]] = strides[axis];
-  return offset_of("i", node.inputs[0].shape(), moved);
-}
-
-}  // namespace
 
 std::string Writer::add(const Argument& argument, const std::string& type) {
   std::string name = fmt::format("a{}", arguments_.size());
@@ -64,11 +52,9 @@ void Writer::define_epilogue(const Job& job, int lanes) {
   for (int i = 0; i < job.group.stored.size(); ++i) {
     const ir::Value value = job.group.stored[i];
     fields += fmt::format(" Vec<{}, kLanes> r{};", name_of(value.dtype()), i);
-    const bool is_scattered = job.fusion.is_scattered(*value.node);
-    results += expression.element(is_scattered ? value.node->inputs[0] : value, expression.own()) + ", ";
-    stores += fmt::format("    lanes_at<kLanes>({}, {}) = results.r{};\n",
-                          pointer(Argument::of(value).written(), value.dtype()),
-                          is_scattered ? transposed_position(*value.node) : "i", i);
+    results += expression.element(value, expression.own()) + ", ";
+    stores += fmt::format("    lanes_at<kLanes>({}, i) = results.r{};\n",
+                          pointer(Argument::of(value).written(), value.dtype()), i);
   }
   define_results(lanes, fields, fmt::format("{}    return {{{}}};\n", expression.statements(), results),
                  stores);
@@ -78,17 +64,6 @@ void Writer::define_plain_store(const Argument& target, DType dtype, int lanes) 
   define_results(lanes, fmt::format(" Vec<{}, kLanes> r;", name_of(dtype)),
                  fmt::format("    LET({0}, r, cast<{0}>(seed[l]));\n    return {{r}};\n", name_of(dtype)),
                  fmt::format("    lanes_at<kLanes>({}, i) = results.r;\n", pointer(target.written(), dtype)));
-}
-
-std::string Writer::nest(Writer inner) {
-  std::string name = fmt::format("a{}", arguments_.size());
-  members_ += fmt::format("  struct Inner_{0} {{\n{1}{2}  }} {0};\n", name, inner.members_, inner.functions_);
-  for (Argument& argument : inner.arguments_) {
-    // Another part of the kernel may have written to that position first.
-    if (argument.use == Argument::Use::ReadAligned) argument.use = Argument::Use::Read;
-    arguments_.push_back(std::move(argument));
-  }
-  return name;
 }
 
 Launch Writer::finish(std::string_view header, const std::string& statements, Grid grid,

@@ -10,7 +10,7 @@
 namespace thaw::cuda {
 
 // How many consecutive elements a thread should take, if runs of so many lie together.
-inline int lanes_for(int64_t run) { return run % kVectorLanes == 0 ? kVectorLanes : 1; }
+inline int lanes_for(int64_t run) { return run % 4 == 0 ? 4 : 1; }
 
 // Writes the source of one kernel: the structure Kernel that kernels/map.cuh describes. Sizes are compiled
 // in. Numbers are arguments, so that the iterations of an unrolled loop share their kernels.
@@ -31,9 +31,6 @@ class Writer {
                       const std::string& storing);
 
   void define(const std::string& function) { functions_ += function; }
-
-  // Makes another kernel's structure a member of this one, and returns its name.
-  std::string nest(Writer inner);
 
   // `statements` call a template of `header`.
   Launch finish(std::string_view header, const std::string& statements, Grid grid, int resident_blocks = 0);
@@ -103,7 +100,7 @@ class Expression {
   Writer& writer_;
   const Job& job_;
   int lanes_;
-  bool stores_own_position_;
+  bool is_epilogue_;
   Position own_;
   std::string statements_;
   std::map<std::string, std::string> variables_;  // By their definitions.

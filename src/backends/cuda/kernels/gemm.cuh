@@ -87,7 +87,6 @@ struct Cores {
   using Total = Wrapping<T>;
   static constexpr uint32 kRows = kRowsOf, kColumns = kColumnsOf, kStep = 4;
   static constexpr int kM = kRows / 4, kN = kColumns / 8;
-  static constexpr bool kNeedsFiniteOperands = false;
 
   const uint32 y = (this_thread() & 1) | (this_thread() >> 3 & 2), x = this_thread() >> 1 & 7;
   Total sums[kM][kN] = {};
@@ -250,7 +249,7 @@ DEVICE void gemm(const Kernel& kernel, const T* left, const T* right, uint32 ste
       const uint32 m = least(m0 + row, kM - 1), n = least(n0 + column, kN - kLanes);
       places[j] = {(part * kBatches * kM + (kInterleaved ? m * kBatches + batch : batch * kM + m)) * kN + n,
                    m == m0 + i / kRuns && row == i / kRuns && n == n0 + column};
-      if constexpr (Warp::kNeedsFiniteOperands || (A::kHasGaps && kIsFloat<T>)) {
+      if constexpr (A::kHasGaps && kIsFloat<T>) {
         FOR(l, kLanes)
           if (sums[l] * 0 != 0) {
             sums[l] = plain_sum<A, B>(left, right, batch, m, n + l, first_step * Tile::kDepth,

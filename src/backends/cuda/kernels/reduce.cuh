@@ -60,14 +60,6 @@ struct Lines {
       this_block() % kBlocks * kPerBlock + (kAlong ? this_thread() / kTeam : this_thread() % kPerBlock);
 };
 
-// Of the `at`-th vector of a line.
-template <class Reducer, class T, int kLanes>
-DEVICE auto total_of(const Vec<T, kLanes>& x, uint32 at) {
-  auto total = Reducer::of(x[0], at * kLanes);
-  FOR(l, kLanes - 1) total = Reducer::join(total, Reducer::of(x[l + 1], at * kLanes + l + 1));
-  return total;
-}
-
 // Each line is cut into kParts. Calls write(line, part, total of read(line, position)).
 template <class Reducer, class Lines, uint32 kParts, class Read, class Write>
 DEVICE void reduce(Read read, Write write) {
@@ -95,24 +87,6 @@ DEVICE void reduce(Read read, Write write) {
     if (own.member < half) total = Reducer::join(total, totals[half * Lines::kNeighbour]);
   }
   if (own.member == 0 && own.line < Lines::kLines) write(line, part, total);
-}
-
-// A pointwise kernel whose threads take the vectors that they would take in reduce().
-template <class Lines, class Kernel>
-DEVICE void map_lines(const Kernel& kernel) {
-  constexpr uint32 kSteps = ceil_div(Lines::kLength, Lines::kTeam), kAtOnce = kSteps < 4 ? kSteps : 4;
-  const Lines own;
-  const auto place = [&](uint32 at) {
-    return (own.line * Lines::kLength + least(at, Lines::kLength - 1)) * Kernel::kLanes;
-  };
-  NO_UNROLL
-  for (uint32 at = own.member; at < Lines::kLength && own.line < Lines::kLines;
-       at += kAtOnce * Lines::kTeam) {
-    typename Kernel::Results results[kAtOnce];
-    FOR(j, kAtOnce) results[j] = kernel.compute(place(at + j * Lines::kTeam), 0);
-    FOR(j, kAtOnce)
-      if (at + j * Lines::kTeam < Lines::kLength) kernel.store(place(at + j * Lines::kTeam), results[j]);
-  }
 }
 
 // Each thread totals a stretch of its line, and then goes over it again with the total of all before it.
