@@ -44,13 +44,23 @@ struct Prefetchers {
   Prefetcher<2> a;
 };
 
+// With 15 of AVX2's 16 registers in use, a sum has to stay in its own. GCC would pick forms of the instruction
+// that overwrite a factor, move the sums around, and end by spilling some.
+HWY_INLINE void add_product(V& sum, V a, V b) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <int kRows, int kVectors>
 HWY_INLINE void accumulate(V (&sums)[kRows][kVectors], const float* const* a, int64_t k, const float* b) {
   V weights[kVectors];
   THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
   THAW_UNROLL for (int r = 0; r < kRows; ++r) {
     const V x = splat(a[r][k]);
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], x, weights[v]);
   }
 }
 
