@@ -44,14 +44,20 @@ struct Prefetchers {
   Prefetcher<2> a;
 };
 
-// With 15 of AVX2's 16 registers in use, a sum has to stay in its own. GCC would pick forms of the instruction
+// With nearly all registers in use, a sum has to stay in its own. GCC would pick forms of the instruction
 // that overwrite a factor, move the sums around, and end by spilling some.
+template <int kVectors>
 HWY_INLINE void add_product(V& sum, V a, V b) {
-#if HWY_TARGET == HWY_AVX2
-  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#else
-  sum = hn::MulAdd(a, b, sum);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // With one vector, AVX-512 has registers to spare, and does better to broadcast as it multiplies.
+  if constexpr (kVectors > 1 || HWY_TARGET == HWY_AVX2) {
+    auto total = sum.raw;
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+    sum = V{total};
+    return;
+  }
 #endif
+  sum = hn::MulAdd(a, b, sum);
 }
 
 template <int kRows, int kVectors>
@@ -60,7 +66,7 @@ HWY_INLINE void accumulate(V (&sums)[kRows][kVectors], const float* const* a, in
   THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
   THAW_UNROLL for (int r = 0; r < kRows; ++r) {
     const V x = splat(a[r][k]);
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], x, weights[v]);
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product<kVectors>(sums[r][v], x, weights[v]);
   }
 }
 
