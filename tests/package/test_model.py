@@ -201,7 +201,7 @@ def test_exports_warn_of_notes_and_raise_errors(tmp_path):
         thaw.freeze(path, path)
     thaw.freeze(thaw.freeze(path, tmp_path / "frozen.pb"), tmp_path / "again.pb")
     with pytest.raises(thaw.UnsupportedError, match="cannot be exported"):
-        thaw.convert(TF2, tmp_path / "m.onnx", signature="count")
+        thaw.convert(write_graph(tmp_path, node("y", "Unheard")), tmp_path / "m.onnx")
 
 
 def test_a_constant_keeps_its_zero_bytes(tmp_path):

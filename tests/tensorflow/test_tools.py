@@ -108,9 +108,10 @@ def test_a_mismatch_is_traced_inside_the_functions_of_a_saved_model(thaw, tmp_pa
     )
     check = "check", "saved", "-i", 'word=["a","b","c"]', "--against", "tensorflow"
     report = thaw(*check, "--save-node", "nodes", status=1)
-    assert 'first wrong: "StatefulPartitionedCall/StatefulPartitionedCall/noise:0", RandomUniform' in report
+    inside = "StatefulPartitionedCall/" * 2  # The signature wraps the function.
+    assert f'first wrong: "{inside}StatefulPartitionedCall/noise:0", RandomUniform' in report
     assert "that node alone is now the case" in report and "a tie" not in report
-    assert "1 passed" in thaw(*check, "-o", "StatefulPartitionedCall/scaled")
+    assert "1 passed" in thaw(*check, "-o", inside + "scaled")
 
 
 def test_a_tie_that_rounding_breaks_is_told_from_a_fault(thaw, tmp_path):
