@@ -4,7 +4,8 @@
 #include "backends/cpu/compiler.h"
 
 #include "backends/cpu/fusion.h"
-#include "backends/cpu/layer_match.h"
+#include "backends/cpu/registry.h"
+#include "backends/cpu/steps/steps.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
@@ -132,7 +133,7 @@ class Compiler {
       Operand& view = scope.places[node.result().id()].emplace(scope[node.inputs[0]]);
       view.type = &node.types[0];
       view.offset += *offset;
-    } else if (StepPtr step = make_kernel_step(node)) {
+    } else if (StepPtr step = make_kernel_step(context_, node)) {
       add_step(std::move(step), scope);
     } else if (node.kind() == ir::Kind::If) {
       add_branch(node, scope);
@@ -141,17 +142,6 @@ class Compiler {
     } else {
       add_step(make_reference_step(node), scope);
     }
-  }
-
-  StepPtr make_kernel_step(const ir::Node& node) const {
-    if (node.kind() == ir::Kind::Check && fits_arena(node.inputs[0].type())) return make_control_step(node);
-    if (!suits_kernels(node)) return nullptr;
-    if (node.kind() == ir::Kind::While) return make_control_step(node);
-    StepPtr step = make_movement_step(node);
-    if (!step) step = match_gradient(context_, node);
-    if (!step) step = make_lstm_step(context_, node);
-    if (!step) step = make_update_step(context_, node);
-    return step ? std::move(step) : make_numeric_step(context_, node);
   }
 
   void add_step(StepPtr step, Scope& scope) {

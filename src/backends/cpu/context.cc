@@ -9,28 +9,27 @@
 
 namespace thaw::cpu {
 
-std::shared_ptr<const float> WeightCache::get(const Tensor& source, const std::string& layout, int64_t floats,
-                                              FunctionRef<void(float*)> pack) {
+std::shared_ptr<const void> WeightCache::get_bytes(const Tensor& source, const std::string& layout,
+                                                   size_t bytes, FunctionRef<void(void*)> pack) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 64;
   }
-  std::weak_ptr<const float>& entry = entries_[{source.bytes(), layout}];
+  std::weak_ptr<const void>& entry = entries_[{source.bytes(), layout}];
   if (auto packed = entry.lock()) return packed;
 
   // The source is kept too, or its address could come to mean another tensor.
   using Owners = std::pair<std::shared_ptr<void>, std::shared_ptr<void>>;
-  const auto owners = std::make_shared<Owners>(reserve(floats * sizeof(float)), source.storage());
-  auto* data = static_cast<float*>(owners->first.get());
-  pack(data);
-  std::shared_ptr<const float> packed(owners, data);
+  const auto owners = std::make_shared<Owners>(reserve(bytes), source.storage());
+  pack(owners->first.get());
+  std::shared_ptr<const void> packed(owners, owners->first.get());
   entry = packed;
   return packed;
 }
 
 // Slabs grow until they are made of huge pages, which fault in sooner and spare the TLB in every run.
-std::shared_ptr<float> WeightCache::reserve(size_t bytes) {
+std::shared_ptr<void> WeightCache::reserve(size_t bytes) {
   constexpr size_t kLargestSlab = size_t{16} << 20;
   bytes = round_up(bytes, kCacheLine);
   std::shared_ptr<void> slab = slab_.lock();
@@ -39,8 +38,7 @@ std::shared_ptr<float> WeightCache::reserve(size_t bytes) {
     slab_ = slab = allocate(slab_bytes_);
     slab_used_ = 0;
   }
-  return {slab,
-          static_cast<float*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes) / sizeof(float)};
+  return {slab, static_cast<std::byte*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes)};
 }
 
 Context::Context(runtime::Device& device, int thread_count) : device(device), threads(thread_count) {

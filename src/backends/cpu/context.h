@@ -17,18 +17,24 @@ using runtime::ThreadBudget;
 // Weights in a kernel's layout. Each is packed once, and lives as long as some plan uses it.
 class WeightCache {
  public:
-  // `layout` is any text that tells one packing of `source` from another.
-  std::shared_ptr<const float> get(const Tensor& source, const std::string& layout, int64_t floats,
-                                   FunctionRef<void(float*)> pack);
+  // `layout` is any text that tells one packing of `source` from another, and so settles the type and count.
+  template <class T>
+  std::shared_ptr<const T> get(const Tensor& source, const std::string& layout, int64_t count,
+                               FunctionRef<void(T*)> pack) {
+    return std::static_pointer_cast<const T>(
+        get_bytes(source, layout, count * sizeof(T), [&](void* to) { pack(static_cast<T*>(to)); }));
+  }
 
  private:
-  std::shared_ptr<float> reserve(size_t bytes);
+  std::shared_ptr<const void> get_bytes(const Tensor& source, const std::string& layout, size_t bytes,
+                                        FunctionRef<void(void*)> pack);
+  std::shared_ptr<void> reserve(size_t bytes);
 
   std::mutex mutex_;
   std::weak_ptr<void> slab_;
   size_t slab_bytes_ = 0;
   size_t slab_used_ = 0;
-  std::map<std::pair<const void*, std::string>, std::weak_ptr<const float>> entries_;
+  std::map<std::pair<const void*, std::string>, std::weak_ptr<const void>> entries_;
   size_t sweep_at_ = 0;
 };
 

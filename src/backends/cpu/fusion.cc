@@ -1,6 +1,7 @@
 #include "backends/cpu/fusion.h"
 
 #include "backends/cpu/layer_match.h"
+#include "backends/cpu/registry.h"
 
 namespace thaw::cpu {
 namespace {
@@ -11,9 +12,8 @@ bool is_static(const ir::Node& node) { return all_types(node, std::mem_fn(&ir::T
 
 // Worth planning for each shape, and sure to be static once its inputs are.
 bool starts_deferral(const ir::Node& node) {
-  const bool heavy =
-      node.kind() == ir::Kind::Conv || node.kind() == ir::Kind::MatMul || node.kind() == ir::Kind::Pool;
-  return heavy && node.types[0].dtype == DType::F32 && !is_static(node);
+  return is_one_of(node.kind(), ir::Kind::Conv, ir::Kind::MatMul, ir::Kind::Pool) && has_layer_kernel(node) &&
+         !is_static(node);
 }
 
 bool continues_deferral(const ir::Node& node) {

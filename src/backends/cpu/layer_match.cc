@@ -2,14 +2,13 @@
 
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/registry.h"
 #include "runtime/filters.h"
 
 namespace thaw::cpu {
 namespace {
 
-bool suits_layers(const ir::Node& node) {
-  return node.types.size() == 1 && node.types[0].dtype == DType::F32 && suits_kernels(node);
-}
+bool suits_layers(const ir::Node& node) { return has_layer_kernel(node) && suits_kernels(node); }
 
 // `image` is the side that the window moves over.
 std::optional<Geometry> window_geometry(const Shape& image, const Shape& result,
@@ -185,7 +184,8 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
 
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {
   const auto* binary = node.op.get_if<ir::Binary>();
-  if (!binary || binary->fn != ir::BinaryFn::Mul || !suits_layers(node) || node.types[0].rank() != 4)
+  if (!binary || binary->fn != ir::BinaryFn::Mul || node.types[0].dtype != DType::F32 ||
+      node.types[0].rank() != 4 || !suits_kernels(node))
     return {};
   const bool on_left = !node.inputs[0].constant();
   const ir::Value x = node.inputs[on_left ? 0 : 1];
@@ -220,8 +220,7 @@ StepPtr match_computed_layer(Context& context, const ir::Node& node, Uses& uses)
   return make_computed_layer_step(node, match, computed_layers(context, node, *g, match.epilogue));
 }
 
-StepPtr match_gradient(const Context& context, const ir::Node& node) {
-  if (!suits_layers(node)) return nullptr;
+StepPtr match_gradient(Context& context, const ir::Node& node) {
   if (const auto* gradient = node.op.get_if<ir::ConvFilterGrad>()) {
     const auto g = window_geometry(node.inputs[0].shape(), node.inputs[1].shape(), node.types[0].shape,
                                    gradient->forward.window, gradient->forward.groups);

@@ -21,6 +21,6 @@ std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, U
 StepPtr match_computed_layer(Context& context, const ir::Node& node, Uses& uses);
 
 // The gradient of a filter or of a pool.
-StepPtr match_gradient(const Context& context, const ir::Node& node);
+StepPtr match_gradient(Context& context, const ir::Node& node);
 
 }  // namespace thaw::cpu

@@ -44,8 +44,9 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
   std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source_.columns,
                                 groups_, source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
-  data_ = context.weights.get(tensor, key, groups_ * layout_.floats(),
-                              [&](float* packed) { pack(context.threads, tensor.data<float>(), packed); });
+  data_ = context.weights.get<float>(tensor, key, groups_ * layout_.floats(), [&](float* packed) {
+    pack(context.threads, tensor.data<float>(), packed);
+  });
 }
 
 // Strips of rows go through all the panels, so that the source is read in order.

@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kPartColumns = 16;
 
 // Zero times infinity is NaN, so only finite rows may be skipped. The cache remembers the answer.
-std::shared_ptr<const float> check_finite(Context& context, const Tensor& matrix) {
-  return context.weights.get(matrix, "is finite", 1, [&](float* answer) {
+std::shared_ptr<const bool> check_finite(Context& context, const Tensor& matrix) {
+  return context.weights.get<bool>(matrix, "is finite", 1, [&](bool* answer) {
     const std::span values = matrix.values<float>();
     const int64_t tasks = context.task_count(values.size(), values.size());
     std::atomic<bool> finite = true;
@@ -21,7 +21,7 @@ std::shared_ptr<const float> check_finite(Context& context, const Tensor& matrix
       const auto [first, end] = share(values.size(), tasks, task);
       if (!all_finite(values.data() + first, end - first)) finite = false;
     });
-    *answer = finite ? 1 : 0;
+    *answer = finite.load();
   });
 }
 
@@ -45,7 +45,7 @@ class VectorProduct final : public Layer {
 
     const float* x = images.input.at(0);
     const float* row = matrix_.data<float>() + first;
-    const bool needs_all = *is_finite_ == 0;
+    const bool needs_all = !*is_finite_;
     int64_t count = 0;
     for (int64_t k = 0; k < depth; ++k, row += geometry_.output_channels) {
       factors[count] = x[k];
@@ -71,7 +71,7 @@ class VectorProduct final : public Layer {
 
   GemmKernels gemm_ = gemm_kernels();
   Tensor matrix_;
-  std::shared_ptr<const float> is_finite_;
+  std::shared_ptr<const bool> is_finite_;
 };
 
 }  // namespace

@@ -40,7 +40,7 @@ class WinogradConvolution final : public Layer {
     if (!filter.defined()) return;
     const std::string key =
         fmt::format("{} {} {}", algorithm(), layout_.gemm.lanes, to_string(filter.shape()));
-    weights_ = context.weights.get(filter, key, weight_bytes() / kFloat, [&](float* packed) {
+    weights_ = context.weights.get<float>(filter, key, weight_bytes() / kFloat, [&](float* packed) {
       pack(context.threads, filter.data<float>(), packed);
     });
   }

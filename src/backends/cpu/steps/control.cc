@@ -233,11 +233,12 @@ StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> no
   return step;
 }
 
-StepPtr make_control_step(const ir::Node& node) {
-  if (node.kind() == ir::Kind::While) {
-    auto code = ScalarLoop::compile(node);
-    return code ? std::make_unique<ScalarLoopStep>(node, std::move(code)) : nullptr;
-  }
+StepPtr make_scalar_loop_step(Context& /*context*/, const ir::Node& node) {
+  auto code = ScalarLoop::compile(node);
+  return code ? std::make_unique<ScalarLoopStep>(node, std::move(code)) : nullptr;
+}
+
+StepPtr make_check_step(const ir::Node& node) {
   auto step = std::make_unique<CheckStep>();
   adopt(*step, node, "check", Access::Either);
   return step;

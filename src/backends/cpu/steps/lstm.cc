@@ -115,10 +115,7 @@ class LstmStep final : public Step {
 }  // namespace
 
 StepPtr make_lstm_step(Context& context, const ir::Node& node) {
-  const bool backwards = ir::is_composite(node, ir::CompositeFn::LstmGradient);
-  if ((!backwards && !ir::is_composite(node, ir::CompositeFn::Lstm)) || node.types[0].dtype != DType::F32)
-    return nullptr;
-  return std::make_unique<LstmStep>(context, node, backwards);
+  return std::make_unique<LstmStep>(context, node, is_composite(node, ir::CompositeFn::LstmGradient));
 }
 
 }  // namespace thaw::cpu

@@ -198,18 +198,17 @@ class GatherStep final : public Step {
 
 }  // namespace
 
-StepPtr make_movement_step(const ir::Node& node) {
-  switch (node.kind()) {
-    case ir::Kind::Transpose:
-    case ir::Kind::Concat: return std::make_unique<CopyStep>(node);
-    case ir::Kind::Broadcast:
-    case ir::Kind::Pad: return node.inputs[1].constant() ? std::make_unique<CopyStep>(node) : nullptr;
-    case ir::Kind::Slice:
-    case ir::Kind::UpdateSlice: return std::make_unique<SliceStep>(node);
-    case ir::Kind::Gather:
-      return node.op.get<ir::Gather>().batch_dims == 0 ? std::make_unique<GatherStep>(node) : nullptr;
-    default: return nullptr;
-  }
+StepPtr make_copy_step(Context& /*context*/, const ir::Node& node) {
+  const bool has_sizes = is_one_of(node.kind(), ir::Kind::Broadcast, ir::Kind::Pad);
+  return !has_sizes || node.inputs[1].constant() ? std::make_unique<CopyStep>(node) : nullptr;
+}
+
+StepPtr make_slice_step(Context& /*context*/, const ir::Node& node) {
+  return std::make_unique<SliceStep>(node);
+}
+
+StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) {
+  return node.op.get<ir::Gather>().batch_dims == 0 ? std::make_unique<GatherStep>(node) : nullptr;
 }
 
 }  // namespace thaw::cpu

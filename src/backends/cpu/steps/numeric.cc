@@ -160,21 +160,24 @@ class ResampleStep final : public Step {
 
 }  // namespace
 
-StepPtr make_numeric_step(const Context& context, const ir::Node& node) {
-  if (const auto* search = node.op.get_if<ir::ArgReduce>()) {
-    const bool suits = node.inputs[0].dtype() == DType::F32 && search->axis + 1 == node.inputs[0].rank();
-    return suits ? std::make_unique<ArgReduceStep>(node) : nullptr;
-  }
-  if (node.types.size() != 1 || node.types[0].dtype != DType::F32) return nullptr;
-  if (node.kind() == ir::Kind::Resample) return std::make_unique<ResampleStep>(context, node);
-  if (ir::is_composite(node, ir::CompositeFn::Softmax) ||
-      ir::is_composite(node, ir::CompositeFn::LogSoftmax)) {
-    return std::make_unique<SoftmaxStep>(context, node);
-  }
-  const auto* reduce = node.op.get_if<ir::Reduce>();
-  if (!reduce || reduce->fn == ir::ReduceFn::Prod || reduce->axes.empty()) return nullptr;
-  const bool neighbours = reduce->axes.back() - reduce->axes.front() + 1 == std::ssize(reduce->axes);
-  return neighbours ? std::make_unique<ReduceStep>(context, node, *reduce) : nullptr;
+StepPtr make_reduce_step(Context& context, const ir::Node& node) {
+  const auto& reduce = node.op.get<ir::Reduce>();
+  if (reduce.fn == ir::ReduceFn::Prod || reduce.axes.empty()) return nullptr;
+  const bool neighbours = reduce.axes.back() - reduce.axes.front() + 1 == std::ssize(reduce.axes);
+  return neighbours ? std::make_unique<ReduceStep>(context, node, reduce) : nullptr;
+}
+
+StepPtr make_arg_reduce_step(Context& /*context*/, const ir::Node& node) {
+  const bool is_last_axis = node.op.get<ir::ArgReduce>().axis + 1 == node.inputs[0].rank();
+  return is_last_axis ? std::make_unique<ArgReduceStep>(node) : nullptr;
+}
+
+StepPtr make_resample_step(Context& context, const ir::Node& node) {
+  return std::make_unique<ResampleStep>(context, node);
+}
+
+StepPtr make_softmax_step(Context& context, const ir::Node& node) {
+  return std::make_unique<SoftmaxStep>(context, node);
 }
 
 }  // namespace thaw::cpu

@@ -59,23 +59,22 @@ StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueM
 StepPtr make_filter_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 StepPtr make_pool_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 
-// The composites of ir/lstm.h.
-StepPtr make_lstm_step(Context& context, const ir::Node& node);
-
-// Adam and dropout.
-StepPtr make_update_step(const Context& context, const ir::Node& node);
-
-// The nodes, of one shape, go on one PointwiseChain.
+// The nodes, of one shape, form one chain.
 StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
 
-// Transpose, Broadcast, Slice, UpdateSlice, Concat, Pad and Gather.
-StepPtr make_movement_step(const ir::Node& node);
-
-// Reduce, ArgReduce, Resample and the softmaxes.
-StepPtr make_numeric_step(const Context& context, const ir::Node& node);
-
-// Check, and a While of scalars that becomes machine code.
-StepPtr make_control_step(const ir::Node& node);
+// registry.cc says which ops and types these take.
+StepPtr make_copy_step(Context& context, const ir::Node& node);
+StepPtr make_slice_step(Context& context, const ir::Node& node);
+StepPtr make_gather_step(Context& context, const ir::Node& node);
+StepPtr make_reduce_step(Context& context, const ir::Node& node);
+StepPtr make_arg_reduce_step(Context& context, const ir::Node& node);
+StepPtr make_resample_step(Context& context, const ir::Node& node);
+StepPtr make_softmax_step(Context& context, const ir::Node& node);
+StepPtr make_lstm_step(Context& context, const ir::Node& node);
+StepPtr make_dropout_step(Context& context, const ir::Node& node);
+StepPtr make_adam_step(Context& context, const ir::Node& node);
+StepPtr make_scalar_loop_step(Context& context, const ir::Node& node);
+StepPtr make_check_step(const ir::Node& node);
 
 // Any node, on the reference interpreter.
 StepPtr make_reference_step(const ir::Node& node);

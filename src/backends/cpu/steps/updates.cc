@@ -85,14 +85,15 @@ class DropoutStep final : public FlatStep {
 
 }  // namespace
 
-StepPtr make_update_step(const Context& context, const ir::Node& node) {
-  if (node.kind() != ir::Kind::Composite || node.types[0].dtype != DType::F32) return nullptr;
-  if (ir::is_composite(node, ir::CompositeFn::Dropout)) return std::make_unique<DropoutStep>(context, node);
+StepPtr make_dropout_step(Context& context, const ir::Node& node) {
+  return std::make_unique<DropoutStep>(context, node);
+}
+
+StepPtr make_adam_step(Context& context, const ir::Node& node) {
   const auto is_like_weights = [&](ir::Value input) { return input.type() == node.types[0]; };
-  if (ir::is_composite(node, ir::CompositeFn::Adam) &&
-      std::ranges::all_of(node.operands().first(4), is_like_weights))
-    return std::make_unique<AdamStep>(context, node);
-  return nullptr;
+  return std::ranges::all_of(node.operands().first(4), is_like_weights)
+             ? std::make_unique<AdamStep>(context, node)
+             : nullptr;
 }
 
 }  // namespace thaw::cpu
