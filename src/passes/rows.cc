@@ -9,6 +9,7 @@
 #include "base/stop.h"
 #include "ir/build.h"
 #include "ir/infer.h"
+#include "ir/item_map.h"
 #include "passes/symbolic_size.h"
 
 namespace thaw::passes {
@@ -32,6 +33,8 @@ struct Fact {
   Sizes elements;  // Of a short vector of integers, or else empty. They may depend on the batch's size.
   bool is_mixed = false;
   bool is_blank = false;  // A list with no item set.
+  // Space-to-batch cuts each example into so many, and interleaves them. Here those are "the batch".
+  int64_t pieces = 1;
 };
 using Facts = std::vector<Fact>;
 using Outcome = std::optional<Sizes>;
@@ -52,14 +55,14 @@ bool may_hold_sizes(const Type& type) {
 // What is true of either.
 Fact join(Fact a, const Fact& b) {
   if (a.is_blank || b.is_blank) return a.is_blank ? b : a;
-  if (a.is_mixed || b.is_mixed || a.shape.size() != b.shape.size()) return kMixed;
+  if (a.is_mixed || b.is_mixed || a.pieces != b.pieces || a.shape.size() != b.shape.size()) return kMixed;
   for (size_t axis = 0; axis < a.shape.size(); ++axis) {
     if (a.shape[axis] == b.shape[axis]) continue;
     if (has_rows(a.shape[axis]) || has_rows(b.shape[axis])) return kMixed;
     a.shape[axis] = SymbolicSize::opaque();
   }
   if (a.elements.size() != b.elements.size())
-    return a.counts_rows() || b.counts_rows() ? kMixed : Fact{a.shape};
+    return a.counts_rows() || b.counts_rows() ? kMixed : Fact{.shape = a.shape, .pieces = a.pieces};
   for (size_t i = 0; i < a.elements.size(); ++i) {
     if (a.elements[i] != b.elements[i]) a.elements[i] = SymbolicSize::any_of(a.elements[i], b.elements[i]);
   }
@@ -156,6 +159,12 @@ Outcome multiplied(const MatMul& op, Sizes a, Sizes b) {
   return broadcast(a, b);
 }
 
+// How many of the first axes a host op passes on, treating what lies at each place along them alone.
+int independent_axes(const Host& op) {
+  if (const auto* map = op.infer.target<ItemMap>()) return map->axes;
+  return is_one_of(op.id.fn, HostFn::ResizeArea, HostFn::ResizeBicubic, HostFn::ScaleAndTranslate) ? 1 : 0;
+}
+
 // How many of the first inputs are data. The others say where and how many, and may count the rows.
 size_t data_input_count(const Node& node) {
   if (is_one_of(node.kind(), Kind::Reshape, Kind::Broadcast, Kind::Slice, Kind::ListStack)) return 1;
@@ -204,6 +213,12 @@ Outcome shape_of_results(const Node& node, const Facts& in) {
       Sizes shape = plain_sizes(node.types[0].shape);
       shape[0] = x[0];
       return others_are_shared() && !is_sized_by_batch ? Outcome(shape) : std::nullopt;
+    }
+    case Kind::Host: {
+      const int axes = independent_axes(node.op.get<Host>());
+      Sizes shape = plain_sizes(node.types[0].shape);
+      std::copy_n(x.begin(), axes, shape.begin());
+      return axes > 0 && others_are_shared() ? Outcome(shape) : std::nullopt;
     }
     case Kind::ListFrom: return Sizes(x.begin() + 1, x.end());
     case Kind::ListGet:
@@ -306,6 +321,30 @@ Fact fact_of_result(Value result, const Facts& in) {
   return shape && !reads_count ? fact_with_rows(result, *shape) : kMixed;
 }
 
+// Pieces of examples mix with nothing but their like.
+Fact fact_of_pieces(Value result, const Facts& in) {
+  std::optional<int64_t> pieces;
+  for (const Fact& input : in) {
+    if (!input.is_shared() && std::exchange(pieces, input.pieces).value_or(input.pieces) != input.pieces)
+      return kMixed;
+  }
+  Fact fact = fact_of_result(result, in);
+  if (!fact.is_shared() && !fact.is_mixed) fact.pieces = pieces.value_or(1);
+  return fact;
+}
+
+// Of space-to-batch or its inverse, which surround a dilated convolution.
+Fact fact_of_blocks(Value result, const Facts& in, bool cuts) {
+  const std::optional<int64_t> pieces = product_of(in[1].elements).number();
+  if (in[0].is_mixed || in[0].shape[0] != SymbolicSize::batch() || in[1].elements.empty() || !pieces ||
+      in[0].pieces != (cuts ? 1 : *pieces) ||
+      !std::all_of(in.begin() + 1, in.end(), std::mem_fn(&Fact::is_shared)))
+    return kMixed;
+  Fact fact{.shape = plain_sizes(result.shape()), .pieces = cuts ? *pieces : 1};
+  fact.shape[0] = SymbolicSize::batch();
+  return fact;
+}
+
 Facts interpret(const Graph& graph, const Facts& arguments);
 
 Facts facts_of_regions(const Node& node, const Facts& in) {
@@ -320,7 +359,12 @@ Facts facts_of_regions(const Node& node, const Facts& in) {
   };
   const Facts mixed(node.types.size(), kMixed);
   Facts operands(in.begin(), in.begin() + std::ssize(node.operands()));
-  if (node.kind() == Kind::Composite) return run(0, operands);
+  if (const auto* composite = node.op.get_if<Composite>()) {
+    const bool cuts = composite->fn == CompositeFn::SpaceToBatch;
+    if ((cuts || composite->fn == CompositeFn::BatchToSpace) && !in[0].is_shared())
+      return {fact_of_blocks(results_of(node)[0], in, cuts)};
+    return run(0, operands);
+  }
   if (node.kind() == Kind::If) return in[0].is_shared() ? join_all(run(0, {}), run(1, {})) : mixed;
   for (Facts before; before != operands;) {
     before = operands;
@@ -344,7 +388,7 @@ Facts interpret(const Graph& graph, const Facts& arguments) {
       std::ranges::copy(facts_of_regions(*node, in), facts.begin() + node->first_value_id);
       continue;
     }
-    for (const Value result : results_of(*node)) facts[result.id()] = fact_of_result(result, in);
+    for (const Value result : results_of(*node)) facts[result.id()] = fact_of_pieces(result, in);
   }
   return look_up(graph.results);
 }
@@ -363,7 +407,7 @@ bool has_independent_rows(const Graph& graph) {
   }
   const Facts results = interpret(graph, arguments);
   return !results.empty() && std::ranges::all_of(results, [](const Fact& result) {
-    return !result.shape.empty() && result.shape[0] == SymbolicSize::batch();
+    return result.pieces == 1 && !result.shape.empty() && result.shape[0] == SymbolicSize::batch();
   });
 }
 

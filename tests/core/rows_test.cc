@@ -4,6 +4,7 @@
 
 #include "core/support.h"
 #include "ir/composites.h"
+#include "ir/item_map.h"
 
 namespace thaw::test {
 namespace {
@@ -34,6 +35,27 @@ Value scanned(Value x) {
   return apply(ListStack{}, {last[2]});
 }
 
+// Applies `inner` to the two halves of each example, which are [2, 4] and lie a batch apart.
+Value in_halves(Value x, FunctionRef<Value(Value)> inner) {
+  const Value none = constant(Tensor::zeros(DType::I64, {1, 2}));
+  return as_before(batch_to_space(inner(space_to_batch(x, {2}, none)), {2}, none));
+}
+
+// Reverses the elements of each item, which the first `axes` axes number.
+Value with_items_reversed(Value x, int axes) {
+  const Shape item(x.shape().begin() + axes, x.shape().end());
+  const auto run = [item](std::span<const Tensor> in) {
+    Tensor result = in[0].clone();
+    const std::span<float> values = result.values<float>();
+    const int64_t size = is_static(item) ? element_count(item) : result.size();
+    for (auto first = values.begin(); first != values.end(); first += size) std::reverse(first, first + size);
+    return std::vector{result};
+  };
+  const auto same = [](std::span<const Type> in) { return std::vector{in[0]}; };
+  return axes == 0 ? apply(Host{"reverse", same, run}, {x})
+                   : apply(Host{"reverse", ItemMap{axes, f32(item)}, run}, {x});
+}
+
 const Layer kLayers[] = {
     {"dense", true, [](Value x) { return matmul(x, fixed({4, 4})) + fixed({4}); }},
     {"attention", true, [](Value x) { return matmul(softmax(matmul(x, transpose(x, {0, 2, 1}))), x); }},
@@ -51,7 +73,18 @@ const Layer kLayers[] = {
        return as_before(
            apply(Conv{{{1, 1}, {1, 1}, true, {0, 0}, {0, 0}}}, {expand_dims(x, 3), fixed({3, 3, 1, 1})}));
      }},
+    {"dilated", true,
+     [](Value x) {
+       return in_halves(x,
+                        [](Value y) { return reshape(softmax(reshape(y, indices({-1, 8}))), shape_of(y)); });
+     }},
+    {"host op on each row", true, [](Value x) { return with_items_reversed(x, 1); }},
 
+    {"host op on the batch", false, [](Value x) { return with_items_reversed(x, 0); }},
+    {"pieces taken for examples", false,
+     [](Value x) { return as_before(space_to_batch(x, {2}, constant(Tensor::zeros(DType::I64, {1, 2})))); }},
+    {"examples taken for pieces", false,
+     [](Value x) { return in_halves(x, [&](Value y) { return y + reshape(x, shape_of(y)); }); }},
     {"batch's mean", false, [](Value x) { return x - reduce(ReduceFn::Mean, x, {0}, true); }},
     {"divided by the count", false, [](Value x) { return x / cast(size_of(x, 0), DType::F32); }},
     {"positions", false,

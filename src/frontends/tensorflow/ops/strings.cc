@@ -6,6 +6,7 @@
 #include "host_ops/encodings.h"
 #include "host_ops/hashing.h"
 #include "host_ops/text_values.h"
+#include "ir/item_map.h"
 
 namespace thaw::tf {
 namespace {
@@ -14,7 +15,8 @@ using namespace ir;
 
 // One result for each element of the first operand.
 Values for_each_string(HostId id, const Values& operands, DType dtype, std::function<Tensor(Arguments)> run) {
-  return {host_value(std::move(id), operands, shaped_like(dtype, operands.at(0)), std::move(run))};
+  const auto run_one = [run = std::move(run)](Arguments in) { return Tensors{run(in)}; };
+  return emit(Host{std::move(id), ItemMap{operands.at(0).rank(), {dtype}}, run_one}, operands);
 }
 
 host_ops::TextUnit unit_of(const OpNode& node) {

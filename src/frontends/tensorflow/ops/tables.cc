@@ -5,6 +5,7 @@
 #include "frontends/tensorflow/ops/host_op.h"
 #include "host_ops/table_search.h"
 #include "host_ops/vocabulary.h"
+#include "ir/item_map.h"
 
 namespace thaw::tf {
 namespace {
@@ -41,12 +42,7 @@ Values lower_find(const OpNode& node) {
   const auto table = table_of(node);
   const host_ops::Table::Definition& definition = table->definition();
   const int leading = std::max(node[1].rank() - static_cast<int>(definition.key_shape.size()), 0);
-  const auto infer =
-      [leading, value = Type{definition.value_dtype, definition.value_shape}](std::span<const Type> in) {
-        Type found = value;
-        found.shape.insert(found.shape.begin(), in[0].shape.begin(), in[0].shape.begin() + leading);
-        return std::vector{found};
-      };
+  const ItemMap infer{leading, {definition.value_dtype, definition.value_shape}};
   return emit(Host{"table_find", infer, host_ops::TableSearch{table}, Effect::Reads}, {node[1], node[2]});
 }
 
