@@ -114,6 +114,22 @@ def test_a_mismatch_is_traced_inside_the_functions_of_a_saved_model(thaw, tmp_pa
     assert "1 passed" in thaw(*check, "-o", inside + "scaled")
 
 
+@pytest.mark.parametrize("op", ["While", "If"])
+def test_a_wrong_loop_or_branch_in_a_function_is_not_blamed_on_the_next_node(thaw, tmp_path, op):
+    def noisy(x):
+        return x + tf.raw_ops.RandomUniform(shape=[4], dtype=tf.float32)
+
+    def serve(x):
+        if op == "If":
+            return tf.sin(tf.cond(x[0] < 9, lambda: noisy(x), lambda: x))
+        return tf.sin(tf.while_loop(lambda y: y[0] < 9, lambda y: [noisy(y)], [x])[0])
+
+    signature = tf.function(serve).get_concrete_function(tf.TensorSpec([4]))
+    tf.saved_model.save(tf.Module(), tmp_path / "saved", signature)
+    report = thaw("check", "saved", "--against", "tensorflow", status=1)
+    assert f'", {op} of' in report
+
+
 def test_a_tie_that_rounding_breaks_is_told_from_a_fault(thaw, tmp_path):
     def save(path, scores):
         with tf.Graph().as_default() as graph:

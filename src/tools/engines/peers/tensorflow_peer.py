@@ -64,6 +64,10 @@ def restore(session: v1.Session, job: Job, inlines: bool) -> v1.MetaGraphDef:
     meta_graph = loader.get_meta_graph_def_from_tags(job.tags) if loader else read_meta_graph(job)
     if inlines:
         graph_def = meta_graph.graph_def
+        # Inlining would take loops and branches apart, and their results would lose their names.
+        for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
+            for node in nodes:
+                node.attr.pop("_lower_using_switch_merge", None)
         graph_def.CopyFrom(with_calls_inlined(graph_def, [node.name for node in graph_def.node]))
     if loader:
         return loader.load(session, job.tags, clear_devices=True)
