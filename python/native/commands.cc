@@ -108,14 +108,24 @@ std::pair<bool, std::string> check(const Source& source, const nb::dict& feeds, 
   Lender lender;
   const NamedTensors given = lend_all(lender, feeds);
   if (!given.empty()) wanted.feeds = [&](const Model& model) { return typed_for(model, given); };
+
+  EngineCall call;
+  const StopCondition signals = call.stop_condition({}, nb::none());
+  // A load that is stopped only fails its case, so the signal has to be remembered.
+  bool was_interrupted = false;
+  const auto is_interrupted = [&] {
+    return was_interrupted = was_interrupted || (signals.cancelled && signals.cancelled());
+  };
   // This process loads each model too, and only the engines' own are watched for silence.
-  wanted.model.options.stop.timeout_seconds = engines.timeout_seconds;
+  wanted.model.options.stop = {.timeout_seconds = engines.timeout_seconds, .cancelled = is_interrupted};
 
   std::vector<tools::CheckResult> results;
-  run_interruptibly([&] {
+  run_stoppably({.cancelled = is_interrupted}, [&] {
     tools::Checker checker({.against = against, .engines = engines, .offline = offline});
-    for (const tools::Case& one : tools::select_cases(tools::cases_of(wanted), tests))
+    for (const tools::Case& one : tools::select_cases(tools::cases_of(wanted), tests)) {
       results.push_back(checker.check(one));
+      if (was_interrupted) throw Error(Error::Kind::Stopped, "stopped by a signal");
+    }
   });
   return {tools::all_pass(results), tools::check_json(results)};
 }

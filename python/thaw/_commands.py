@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from thaw import _native
 from thaw._arguments import Names, StrPath, absolute, names
-from thaw._errors import Error, InputError
+from thaw._errors import Error, InputError, in_python_terms
 from thaw._model import load_options
 from thaw_command import PROGRAM
 
@@ -103,7 +103,7 @@ def convert(
     )
     _warn(notes)
     if problem:
-        raise Error(f'{problem}\n"{absolute(output)}" was not written')
+        raise Error(f'{in_python_terms(problem)}\n"{absolute(output)}" was not written')
     return Path(output)
 
 
@@ -160,10 +160,11 @@ def check(
         bool(offline),
         _engines(),
     )
-    listed = json.loads(report)["cases"]
-    return CheckReport(
-        passed, tuple(CaseResult(one["name"], one["status"], one.get("reason", ""), one) for one in listed)
+    cases = (
+        CaseResult(one["name"], one["status"], in_python_terms(one.get("reason", "")), one)
+        for one in json.loads(report)["cases"]
     )
+    return CheckReport(passed, tuple(cases))
 
 
 def _source(
@@ -195,4 +196,4 @@ def _spelled(inputs: Inputs) -> list[str]:
 
 def _warn(notes: list[str]) -> None:
     for note in notes:
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(in_python_terms(note), stacklevel=3)

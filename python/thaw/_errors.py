@@ -50,6 +50,8 @@ _PYTHON_TERMS = {
     r"--allow-path": "allowed_paths=",
     r"--op-library": "op_libraries=",
     r"--strict-device": "strict=True",
+    r"--offline": "offline=True",
+    r"--list": "`thaw check --list`",
     r"--python": "$THAW_PYTHON",
     r"--(against|check|checkpoint|inputs|opset|precision|signature)": r"\1=",
     r"--(rename)-(inputs|outputs)": r"\1_\2=",

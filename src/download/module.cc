@@ -31,12 +31,22 @@ auto owned(T* pointer, Result (*release)(T*)) {
   return std::unique_ptr<T, Result (*)(T*)>(pointer, release);
 }
 
-int show_progress(void* shown, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/,
-                  curl_off_t /*sent*/) {
+void go_on_unless_stopped(ThawDownload& request) {
+  if (request.is_stopped(&request)) throw std::runtime_error("stopped");
+}
+
+struct Progress {
+  ThawDownload& request;
+  bool is_shown;
+  curl_off_t latest = 0;
+};
+
+int on_progress(void* state, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
   constexpr int kWidth = 30;
   constexpr curl_off_t kStep = 100'000;
-  curl_off_t& latest = *static_cast<curl_off_t*>(shown);
-  if (done == latest || (done / kStep == latest / kStep && done != total)) return 0;
+  auto& [request, is_shown, latest] = *static_cast<Progress*>(state);
+  if (request.is_stopped(&request)) return 1;
+  if (!is_shown || done == latest || (done / kStep == latest / kStep && done != total)) return 0;
   latest = done;
   std::string bar(total > 0 ? kWidth * std::min(done, total) / total : 0, '#');
   bar.resize(kWidth, '.');
@@ -73,7 +83,7 @@ std::chrono::seconds requested_pause(CURL* curl) {
   return std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
-void fetch(const char* url, const std::string& path) {
+void fetch(ThawDownload& request, const std::string& path) {
   const auto handle = owned(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
   // The system's libcurl may be older than the one that this was built with.
@@ -82,9 +92,8 @@ void fetch(const char* url, const std::string& path) {
       throw std::runtime_error(std::string("libcurl 7.85 or later is needed: ") + curl_easy_strerror(code));
   };
   char detail[CURL_ERROR_SIZE] = "";
-  curl_off_t shown = 0;
-  const bool on_terminal = isatty(STDERR_FILENO);
-  set(CURLOPT_URL, url);
+  Progress progress{request, isatty(STDERR_FILENO) != 0};
+  set(CURLOPT_URL, request.url);
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, 10L);
@@ -94,15 +103,15 @@ void fetch(const char* url, const std::string& path) {
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
   set(CURLOPT_ERRORBUFFER, detail);
-  set(CURLOPT_NOPROGRESS, on_terminal ? 0L : 1L);
-  set(CURLOPT_XFERINFOFUNCTION, show_progress);
-  set(CURLOPT_XFERINFODATA, &shown);
+  set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_XFERINFOFUNCTION, on_progress);
+  set(CURLOPT_XFERINFODATA, &progress);
 
   for (int attempt = 0;; ++attempt) {
     const auto file = owned(std::fopen(path.c_str(), "wbe"), std::fclose);
     set(CURLOPT_WRITEDATA, file.get());
     const CURLcode code = curl_easy_perform(curl);
-    if (on_terminal) std::fputs("\r\033[K", stderr);
+    if (progress.is_shown) std::fputs("\r\033[K", stderr);
     if (std::fflush(file.get()) != 0)
       throw std::runtime_error("the cache cannot be written; is the disk full?");
     const std::optional<Failure> failure = failure_of(curl, code, detail, std::ftell(file.get()));
@@ -113,7 +122,10 @@ void fetch(const char* url, const std::string& path) {
     const std::chrono::seconds pause = requested_pause(curl);
     if (pause > kLongestPause)
       throw std::runtime_error(failure->reason + "; it asks to wait " + std::to_string(pause.count()) + " s");
-    std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(pause, kFirstPause * (1 << attempt)));
+    for (int64_t naps = std::max<int64_t>(pause / kFirstPause, 1 << attempt); naps > 0; --naps) {
+      std::this_thread::sleep_for(kFirstPause);
+      go_on_unless_stopped(request);
+    }
   }
 }
 
@@ -173,7 +185,7 @@ class Utf8Names {
 };
 
 // False if the file is no archive.
-bool unpack(const std::string& path, const std::string& folder) {
+bool unpack(ThawDownload& request, const std::string& path, const std::string& folder) {
   const Utf8Names names;
   const auto reader = owned(archive_read_new(), archive_read_free);
   archive* source = reader.get();
@@ -186,6 +198,7 @@ bool unpack(const std::string& path, const std::string& folder) {
   archive_entry* entry = nullptr;
   for (int status; (status = archive_read_next_header(source, &entry)) != ARCHIVE_EOF;) {
     check(source, status);
+    go_on_unless_stopped(request);
     const std::string place = place_of(archive_entry_pathname(entry), folder);
     const bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;
     if (const char* twin = archive_entry_hardlink(entry)) {
@@ -213,14 +226,14 @@ bool is_named_as_archive(std::string_view name) {
 
 }  // namespace
 
-bool thaw_download_v1(ThawDownload* request) {
+bool thaw_download_v2(ThawDownload* request) {
   try {
     const std::string folder = request->folder, file = folder + "/.thaw-download";
-    fetch(request->url, file);
+    fetch(*request, file);
     if (const std::string sum = *request->sha256 ? sha256_of(file) : ""; sum != request->sha256) {
       throw std::runtime_error("its sha256 is " + sum + ", not " + request->sha256);
     }
-    if (unpack(file, folder)) {
+    if (unpack(*request, file, folder)) {
       unlink(file.c_str());
     } else if (is_named_as_archive(request->file_name)) {
       // Such as a page that asks for a login. It must not stay in the cache.

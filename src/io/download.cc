@@ -2,10 +2,12 @@
 
 #include <farmhash.h>
 
+#include <exception>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/module.h"
+#include "base/stop.h"
 #include "base/text.h"
 #include "download/module.h"
 #include "io/atomic_folder.h"
@@ -30,13 +32,28 @@ std::string folder_for(const Download& source, const std::string& cache) {
                      util::Uint128Low64(hash), file_name_in(source.url).substr(0, 100));
 }
 
-decltype(&thaw_download_v1) downloader() {
-  const ModuleEntry entry = load_module(kModule, "thaw_download_v1");
+decltype(&thaw_download_v2) downloader() {
+  const ModuleEntry entry = load_module(kModule, "thaw_download_v2");
   if (!entry.address)
     fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", entry.failure,
          kModule);
-  return reinterpret_cast<decltype(&thaw_download_v1)>(entry.address);
+  return reinterpret_cast<decltype(&thaw_download_v2)>(entry.address);
 }
+
+// What stops a download cannot be thrown through libcurl, so it waits here.
+struct Request : ThawDownload {
+  static bool poll(ThawDownload* request) {
+    std::exception_ptr& stop = static_cast<Request*>(request)->stop;
+    try {
+      if (!stop) poll_stop();
+    } catch (...) {
+      stop = std::current_exception();
+    }
+    return stop != nullptr;
+  }
+
+  std::exception_ptr stop;
+};
 
 }  // namespace
 
@@ -49,9 +66,11 @@ std::string download(const Download& source, const std::string& cache) {
   if (is_downloaded(source, cache)) return folder;
   AtomicFolder target(folder);
   const std::string file_name = file_name_in(source.url);
-  ThawDownload request{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
-                       target.temporary_path().c_str()};
-  if (!downloader()(&request)) fail("cannot download {}: {}", quote(source.url), printable(request.error));
+  Request request{{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
+                   target.temporary_path().c_str(), Request::poll}};
+  const bool is_done = downloader()(&request);
+  if (request.stop) std::rethrow_exception(request.stop);
+  if (!is_done) fail("cannot download {}: {}", quote(source.url), printable(request.error));
   if (!is_downloaded(source, cache)) target.commit();  // Another process may have been quicker.
   return folder;
 }

@@ -218,6 +218,7 @@ def test_runs_any_signature_over_the_same_variables():
     assert model.run({"zed": [6], "alpha": [2]}, "quotient", "ordered") == {"quotient": 3}
     assert model({"x": [1]}) == {"y": 102}
     assert model.has_independent_rows() and not model.has_independent_rows("best")
+    assert model.has_independent_rows("lookup")
 
 
 def test_advises_in_pythons_terms(load):
@@ -229,6 +230,7 @@ def test_advises_in_pythons_terms(load):
         load(node("y", "Unheard")).run()
     with pytest.raises(thaw.InputError, match='add device="cuda", or leave precision= out$'):
         thaw.load(TF2, precision="fp16")
+    assert thaw.check(DEMO, device="abacus").cases[0].reason.endswith("see thaw.devices()")
 
 
 def test_checks(tmp_path):

@@ -1,12 +1,14 @@
 """Threads, signals, forks and other frameworks. What could hang or crash runs in a child."""
 
 import importlib.util
+import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import COUNTER, DEMO, ROOT, node, placeholder, python, write_graph
+from support import COUNTER, DEMO, ROOT, constant, node, placeholder, python, write_graph
 
 import thaw
 
@@ -53,6 +55,54 @@ except KeyboardInterrupt:
     print(model(3)["count:0"])
 """
     assert python(program, COUNTER) == "3.0\n"
+
+
+def interrupted_check(source, feeds="None", **options):
+    """No system call is interrupted, as when the signal comes between two."""
+    program = f"""
+import _thread, faulthandler, signal, sys, threading, thaw
+signal.signal(signal.SIGINT, signal.default_int_handler)
+faulthandler.dump_traceback_later(25, exit=True)
+try:
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    thaw.check(sys.argv[1], {feeds})
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    return python(program, source, **options) == "interrupted\n"
+
+
+def test_ctrl_c_interrupts_a_checks_run():
+    assert interrupted_check(COUNTER, "{'limit': float('inf')}")
+
+
+def test_ctrl_c_interrupts_a_checks_load(tmp_path):
+    nodes = [line for line in COUNTER.read_text().splitlines() if 'op: "Placeholder"' not in line]
+    nodes += [constant("limit", "inf"), node("show", "Print", "count")]
+    initialiser = 'collection_def { key: "table_initializer" value { node_list { value: "show" } } }'
+    (tmp_path / "endless.pbtxt").write_text("graph_def {\n" + "\n".join(nodes) + "}\n" + initialiser)
+    (tmp_path / "cases.yaml").write_text("a: {model: endless.pbtxt}\nb: {model: endless.pbtxt}\n")
+    assert interrupted_check(tmp_path / "cases.yaml")
+
+
+def test_ctrl_c_interrupts_a_checks_download(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/model.pb"
+        (tmp_path / "cases.yaml").write_text(f"a: {{url: '{url}', model: model.pb}}")
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
+        assert interrupted_check(tmp_path / "cases.yaml", env=environment)
+    assert not list((tmp_path / "thaw/downloads").iterdir())
+
+
+def test_a_check_runs_no_librarys_fork_handler():
+    # NumPy's OpenBLAS has one, which hangs if another thread is multiplying matrices.
+    program = """
+import ctypes, sys, thaw
+libc = ctypes.CDLL(None)
+libc["__register_atfork"](libc.abort, None, None, None)
+print(thaw.check(sys.argv[1]).cases[0].status)
+"""
+    assert python(program, DEMO) == "ran, unchecked\n"
 
 
 def test_python_can_exit_while_daemon_threads_call():

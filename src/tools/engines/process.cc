@@ -1,6 +1,7 @@
 #include "tools/engines/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -10,11 +11,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <set>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "base/text.h"
 #include "io/file.h"
 
@@ -77,6 +80,15 @@ int wait_for(pid_t pid) {
   return status;
 }
 
+// In short waits, since a Ctrl-C that came just before a long one would not end it.
+void await_reply(int socket, double timeout_seconds) {
+  constexpr int kMilliseconds = 50;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout_seconds);
+  for (pollfd reply{.fd = socket, .events = POLLIN}; poll(&reply, 1, kMilliseconds) <= 0; poll_stop()) {
+    if (std::chrono::steady_clock::now() > deadline) throw ChannelBroken{.timed_out = true};
+  }
+}
+
 }  // namespace
 
 Process::Process(const ProcessOptions& options) : timeout_seconds_(options.timeout_seconds) {
@@ -93,8 +105,11 @@ Process::Process(const ProcessOptions& options) : timeout_seconds_(options.timeo
   const int attachment = memory_file(options.attachment);
   const std::vector<char*> arguments = argument_list(options.command);
   const cpu_set_t cpus = options.cores > 0 ? first_cores(options.cores) : allowed_cpus();
-  pid_ = fork();
-  if (pid_ == 0) {
+  // fork() would run the handlers of the host's libraries, and OpenBLAS's hangs if another thread is in it.
+  // posix_spawn() cannot make the child die with its parent.
+  // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+  const pid_t child = vfork();
+  if (child == 0) {
     // A group of its own lets its children be stopped with it. And a group with a stopped member is hung up
     // on when the shell that started it exits.
     setpgid(0, 0);
@@ -107,11 +122,12 @@ Process::Process(const ProcessOptions& options) : timeout_seconds_(options.timeo
     execvp(arguments[0], arguments.data());
     _exit(kCouldNotStart);
   }
+  // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   const int error = errno;
+  pid_ = child;
   close(far_end);
   close(attachment);
   if (pid_ < 0) fail("cannot start a process: {}", std::strerror(error));
-  setpgid(pid_, pid_);  // Whichever comes first.
 }
 
 Process::~Process() {
@@ -140,6 +156,7 @@ Message Process::call(const Message& request) {
   killpg(pid_, SIGCONT);
   try {
     send_message(socket_, request);
+    await_reply(socket_, timeout_seconds_);
     return receive_message(socket_);
   } catch (const ChannelBroken& broken) {
     const int status = end();
