@@ -294,10 +294,16 @@ Fact fact_with_rows(Value value, Sizes shape) {
   return {shape};
 }
 
+// A host op that writes may be a plug-in that counts its calls.
+bool differs_by_call(const Node& node) {
+  const auto* host = node.op.get_if<Host>();
+  return node.kind() == Kind::Random || (host && host->effect == Host::Effect::Writes);
+}
+
 Fact fact_of_result(Value result, const Facts& in) {
   const Node& node = *result.node;
   const bool is_all_shared = std::ranges::all_of(in, &Fact::is_shared);
-  if (std::ranges::any_of(in, &Fact::is_mixed) || node.kind() == Kind::Random) return kMixed;
+  if (std::ranges::any_of(in, &Fact::is_mixed) || differs_by_call(node)) return kMixed;
   if (node.kind() == Kind::ShapeOf) return {plain_sizes(result.shape()), in[0].shape};
   if (node.kind() == Kind::ListNew) return is_all_shared ? Fact{.is_blank = true} : kMixed;
   if (node.kind() == Kind::ListSet)

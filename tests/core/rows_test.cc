@@ -141,6 +141,15 @@ TEST(Rows, AreIndependentThroughAPairOfLayersIfTheyAreThroughEach) {
   }
 }
 
+TEST(Rows, AreNotIndependentOfAHostOpWithState) {
+  for (const auto effect : {Host::Effect::Reads, Host::Effect::Writes}) {
+    const Host op{"count", [](std::span<const Type>) { return Types{f32()}; }, {}, effect};
+    const GraphPtr graph =
+        build({f32({kUnknown})}, [&](const Values& x) { return Values{x[0] + apply(op, {})}; });
+    EXPECT_EQ(passes::has_independent_rows(*graph), effect == Host::Effect::Reads);
+  }
+}
+
 TEST(Rows, MustAllBeThereAndLineUpWithNoSetting) {
   const auto is_proved = [](const Types& params, Body body) {
     return passes::has_independent_rows(*build(params, body));
