@@ -127,6 +127,12 @@ nb::object to_array(Tensor tensor) {
   return nb::cast(nb::ndarray<nb::numpy>(kept->bytes(), kept->rank(), shape, owner, nullptr, dtype));
 }
 
+std::string input_name(nb::handle key) {
+  std::string name;
+  if (!nb::try_cast(key, name)) throw nb::type_error("an input's name must be a str");
+  return name;
+}
+
 void convert_feed(Tensor& feed, const TensorSpec& input) {
   try {
     feed = io::convert_losslessly(feed, *input.dtype);

@@ -10,6 +10,9 @@ namespace thaw::python {
 
 namespace nb = nanobind;
 
+// From the key of a dict of feeds.
+std::string input_name(nb::handle key);
+
 // Makes the feeds of one call, and keeps alive the arrays whose memory they borrow.
 class Lender {
  public:

@@ -34,7 +34,7 @@ void run_interruptibly(FunctionRef<void()> work) {
 NamedTensors lend_all(Lender& lender, const nb::dict& values) {
   NamedTensors tensors;
   for (const auto [key, value] : values) {
-    const auto name = nb::cast<std::string>(key);
+    const std::string name = input_name(key);
     tensors[name] = lender.lend(value, {name});
   }
   return tensors;

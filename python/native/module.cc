@@ -81,8 +81,7 @@ class LoadedModel {
     NamedTensors feeds;
     std::vector<const TensorSpec*> to_convert;
     for (const auto [key, value] : values) {
-      std::string name;
-      if (!nb::try_cast(key, name)) throw nb::type_error("an input's name must be a str");
+      const std::string name = input_name(key);
       const nb::object kept = nb::borrow(value);
       const TensorSpec& input = spec_of(name, signature);
       const Tensor& feed = feeds[name] = lender.lend(kept, input);

@@ -247,4 +247,6 @@ def test_checks(tmp_path):
     assert thaw.check(manifest, tests="right") and thaw.check(manifest, rtol=0.5)
     assert thaw.check(manifest, {"x": [50]}, tests="wrong")
     assert not thaw.check(DEMO), "nothing was compared"
+    with pytest.raises(TypeError, match="must be a str"):
+        thaw.check(DEMO, {0: [1]})
     assert thaw.check(TF2, {"word": ["a", "b"]}, signature="lookup", against="onnxruntime")
