@@ -56,9 +56,9 @@ def main() -> None:
     add_options(parser)
     arguments = parser.parse_args()
 
-    def smaller_suite(name: str, **changes: object) -> str:
+    def smaller_suite(name: str, *more: str, **changes: object) -> str:
         options = argparse.Namespace(**{**vars(arguments), "reports": arguments.reports / name, **changes})
-        return latency_table(measure_all(SMALLER_SUITE, options))
+        return latency_table(measure_all([*SMALLER_SUITE, *more], options))
 
     reports = measure_all(DEFAULT_NETS, arguments)
     sections = {
@@ -67,8 +67,10 @@ def main() -> None:
         "peak": peak_table(reports, peak_gflops(arguments)),
         "one thread": smaller_suite("one-thread", threads=1, against="onnxruntime,openvino"),
     }
+    has_avx512 = "avx512f" in Path("/proc/cpuinfo").read_text()
     with mock.patch.dict(os.environ, HELD_TO_AVX2):
-        sections["avx2"] = smaller_suite("avx2", against="openvino")
+        against = "openvino" if has_avx512 else "onnxruntime,openvino"
+        sections["avx2"] = smaller_suite("avx2", "bert_base", against=against)
     rewrite(DOCS / "performance.md", sections)
     (DOCS / "speed.svg").write_text(speed_chart(reports, arguments.threads))
 

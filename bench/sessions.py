@@ -111,20 +111,20 @@ def many_callers(model: thaw.Model, work: Workload) -> Iterator[str]:
 
 
 def beside_compiles(model: thaw.Model, work: Workload) -> Iterator[str]:
-    """A warm call's 99th percentile beside calls of new shapes, over that beside the same calls once warm."""
+    """A warm call's median time beside calls of new shapes, over that beside the same calls once warm."""
     feeds = work.feeds(*work.usual)
     others = [work.feeds(work.batches.stop, length) for length in work.lengths[:24]]
 
-    def slow_call() -> float:
+    def warm_call() -> float:
         other = threading.Thread(target=lambda: [model.run(call) for call in others])
         other.start()
         times = [seconds_of(model, feeds)]
         while other.is_alive():
             times.append(seconds_of(model, feeds))
-        return float(np.percentile(times, 99))
+        return statistics.median(times)
 
     model.run(feeds)
-    yield f"{slow_call() / slow_call():.2f}"
+    yield f"{warm_call() / warm_call():.2f}"
 
 
 def burst(model: thaw.Model, work: Workload) -> Iterator[str]:
