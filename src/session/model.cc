@@ -3,15 +3,16 @@
 #include "thaw/model.h"
 
 #include "base/stop.h"
-#include "frontends/tensorflow/frontend.h"
+#include "session/open.h"
 #include "session/session.h"
 
 namespace thaw {
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
   std::shared_ptr<session::Session> loaded;
-  run_stoppably(options.stop,
-                [&] { loaded = std::make_shared<session::Session>(tf::open_model(path, options), options); });
+  run_stoppably(options.stop, [&] {
+    loaded = std::make_shared<session::Session>(session::open_model(path, options), options);
+  });
   return Model(std::move(loaded));
 }
 
