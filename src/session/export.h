@@ -33,14 +33,6 @@ struct Converted {
 // Throws one error that lists all that ONNX cannot express.
 Converted convert_to_onnx(const Selection& selection, const ConvertOptions& options);
 
-struct FrozenFile {
-  std::vector<TensorSpec> inputs;  // With the tensors that they are in the frozen graph.
-  std::vector<TensorSpec> outputs;
-  int64_t node_count = 0;
-  int64_t variable_count = 0;
-  std::vector<std::string> notes;
-};
-
 // Writes the file whole or not at all.
 FrozenFile freeze_model(const Selection& selection, const std::string& path, bool as_text);
 

@@ -10,11 +10,11 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "frontends/tensorflow/interface.h"
 #include "ir/composites.h"
 #include "ir/custom_gradient.h"
 #include "ir/stop_gradient.h"
 #include "reference/interpreter.h"
+#include "session/open.h"
 
 namespace thaw::session {
 namespace {
@@ -196,14 +196,6 @@ bool takes_any_range(const ir::Graph& graph, ir::Value pixels) {
 
 }  // namespace
 
-std::string recorded_pixel_range(const tf::NodeIndex& index, tf::Endpoint input) {
-  for (const tf::NodeDef& node : index.graph().nodes) {
-    if (node.name.starts_with(kPixelRangeNode) && index.first_input(node) == input.node)
-      return node.name.substr(kPixelRangeNode.size());
-  }
-  return "";
-}
-
 std::string evident_pixel_range(const ir::Graph& graph, ir::Value pixels) {
   const std::set<std::string_view> ranges = ranges_scaled_for(graph, pixels);
   if (ranges.size() == 1) return std::string(*ranges.begin());
@@ -213,32 +205,29 @@ std::string evident_pixel_range(const ir::Graph& graph, ir::Value pixels) {
 std::map<std::string, std::string> pixel_ranges(const std::string& path, const LoadOptions& options,
                                                 const NamedTensors& feeds,
                                                 const std::vector<std::string>& outputs) {
-  const tf::ModelFile file = tf::load_file(path, options);
-  tf::Importer importer(file, reference::folding());
-  const tf::Interface interface(file, importer.index(), options.signature);
-  importer.load();
+  const auto model = open_model(path, options);
+  const auto entry_point = model->open(options.signature);
+  model->initialize();
 
   // Flags and sizes are constants, so that the branches that they rule out are gone.
   constexpr int64_t kMostFixed = 64;
-  tf::Request request;
+  frontend::Request request{.fetches = outputs.empty() ? entry_point->default_fetches() : outputs,
+                            .folding = reference::folding()};
   std::vector<std::string> parameters;
   for (const auto& [name, value] : feeds) {
     const bool is_fixed = !is_float(value.dtype()) && value.size() <= kMostFixed;
-    request.feeds.push_back({interface.find_feed(name), ir::type_of(value), is_fixed ? value : Tensor()});
+    request.feeds.push_back({name, ir::type_of(value), is_fixed ? value : Tensor()});
     if (!is_fixed) parameters.push_back(name);
   }
-  interface.complete(request, outputs.empty() ? interface.default_fetches() : outputs);
-  ir::GraphPtr graph;
-  try {
-    graph = importer.import(request).graph;
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::NeedsStatic) throw;
-  }
+  const frontend::Lowering lowering = entry_point->lower(request);
+  const auto* needs = std::get_if<frontend::Needs>(&lowering);
+  if (needs && needs->otherwise.kind() != Error::Kind::NeedsStatic) throw Error(needs->otherwise);
+  const ir::GraphPtr graph = needs ? nullptr : std::get<frontend::Lowered>(lowering).graph;
 
   std::map<std::string, std::string> ranges;
   for (size_t i = 0; i < parameters.size(); ++i) {
     std::string& range = ranges[parameters[i]];
-    range = recorded_pixel_range(importer.index(), interface.find_feed(parameters[i]));
+    range = entry_point->recorded_pixel_range(parameters[i]);
     if (range.empty() && graph) range = evident_pixel_range(*graph, graph->params[i]);
   }
   return ranges;

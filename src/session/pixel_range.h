@@ -4,21 +4,14 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "frontends/tensorflow/import/node_index.h"
 #include "ir/graph.h"
 #include "thaw/model.h"
 
 namespace thaw::session {
 
-// A net that Thaw trains on pixels passes its input through a node with this name, followed by the range.
-inline constexpr std::string_view kPixelRangeNode = "thaw/pixels/";
-
 // Each of these gives "0..255", "0..1" or "-1..1", or nothing if it cannot tell.
-
-std::string recorded_pixel_range(const tf::NodeIndex& index, tf::Endpoint input);
 
 // By what the graph first does to a parameter. If the results are the same in any range, "0..255".
 std::string evident_pixel_range(const ir::Graph& graph, ir::Value pixels);

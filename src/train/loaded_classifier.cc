@@ -52,8 +52,8 @@ class TunedModel final : public LoadedClassifier {
   const std::vector<std::string>& notes() const override { return notes_; }
 
   std::string recorded_pixel_range() const override {
-    return session::recorded_pixel_range(subject_.importer().index(),
-                                         subject_.interface().find_feed(subject_.call().examples.name));
+    return tf::recorded_pixel_range(subject_.importer().index(),
+                                    subject_.interface().find_feed(subject_.call().examples.name));
   }
 
   std::string evident_pixel_range() const override {

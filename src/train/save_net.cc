@@ -1,9 +1,9 @@
 #include "train/save_net.h"
 
 #include "base/error.h"
+#include "frontends/tensorflow/interface.h"
 #include "frontends/tensorflow/write/graph_def.h"
 #include "frontends/tensorflow/write/saved_model.h"
-#include "session/pixel_range.h"
 
 namespace thaw::train {
 namespace {
@@ -21,8 +21,7 @@ class NetGraph {
                                  {{"dtype", float_type()}, {"shape", {.shapes = {examples.shape}}}}});
     std::string x = examples.key;
     if (!net.pixels.empty())
-      x = add_node(
-          {std::string(session::kPixelRangeNode) + net.pixels, "Identity", {x}, {{"T", float_type()}}});
+      x = add_node({std::string(tf::kPixelRangeNode) + net.pixels, "Identity", {x}, {{"T", float_type()}}});
     Shape shape = net.example;
     for (size_t position = 0; position < net.layers.size(); ++position) {
       const NetLayer& layer = net.layers[position];

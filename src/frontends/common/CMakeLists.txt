@@ -1,1 +1,1 @@
-thaw_layer(frontends/common USES ir COLD UNITY)
+thaw_layer(frontends/common USES io reference COLD UNITY)

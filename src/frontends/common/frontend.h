@@ -1,6 +1,7 @@
 #pragma once
 
-// What a file format provides for a session to run its models. Its op names go no further than this.
+// What a file format provides, so that its models can be run, inspected, converted and checked. Its op names
+// go no further than this. A format that declares its tensors need only derive from DeclaredModel.
 
 #include <memory>
 #include <string>
@@ -10,7 +11,15 @@
 #include "ir/trace.h"
 #include "thaw/model.h"
 
+namespace thaw {
+struct Report;     // report.h
+struct Selection;  // excerpt.h
+}  // namespace thaw
+
 namespace thaw::frontend {
+
+class Excerpt;  // excerpt.h
+class Wiring;   // wiring.h
 
 // How much of a call's feeds a graph takes for granted. Each level includes those before it.
 enum class Specialization : uint8_t {
@@ -69,14 +78,30 @@ class EntryPoint {
   // What a value must be like to be fed. Two names for one tensor give the same `tensor`.
   virtual TensorSpec requirement_for(const std::string& name) const = 0;
 
+  // "0..255", "0..1" or "-1..1" if the file says which pixels this input takes, and otherwise nothing.
+  virtual std::string recorded_pixel_range(const std::string& input) const = 0;
+
   // One at a time, among all of a model's entry points.
   virtual Lowering lower(const Request& request) = 0;
 };
 
 // The files that decide a model's answers.
 struct Files {
-  std::vector<std::string> paths;
-  std::string checkpoint;  // A prefix, or empty.
+  std::vector<std::string> paths;  // The first holds the graph.
+  std::string checkpoint;          // The weights' file or prefix, if they are apart.
+  std::vector<std::string> tags;   // Of the graph in use, where a file holds several.
+  std::string oracle;              // The peer that defines the right answers for this format, or empty.
+};
+
+// How to copy a model into a new folder. Places are relative to that.
+struct CopyPlan {
+  struct Part {
+    std::string source;
+    std::string place;
+  };
+
+  std::vector<Part> parts;  // The first is the one to load.
+  std::string checkpoint;   // To load it with.
 };
 
 // A loaded model. It holds the variables and tables, which the graphs of all its entry points share.
@@ -97,9 +122,25 @@ class Frontend {
   virtual int generation() const = 0;
 
   virtual Files files() const = 0;
+  virtual CopyPlan copy_plan() const = 0;
 
   // Throws if any has been changed, replaced or removed since the load.
   virtual void expect_unchanged_files() const = 0;
+
+  // The rest is for a model that is not initialised, and runs nothing of it.
+
+  // With no outputs, about the signature's. Throws only if a name is unknown.
+  virtual Report report(const std::string& signature, const std::vector<std::string>& outputs) = 0;
+
+  // The graph from the declared inputs to those outputs, to look at and not to run. Throws for a blocker.
+  virtual ir::GraphPtr preview(const std::string& signature, const std::vector<std::string>& outputs) = 0;
+
+  // `constants` are inputs that get their value now.
+  virtual std::unique_ptr<Excerpt> excerpt(const Selection& selection, const NamedTensors& constants) = 0;
+
+  // In enough detail to hold these tensors. The result must not outlive the front end.
+  virtual std::unique_ptr<Wiring> wiring(const std::string& signature,
+                                         const std::vector<std::string>& tensors) = 0;
 };
 
 }  // namespace thaw::frontend

@@ -39,6 +39,11 @@ std::string quoted_list(const std::vector<std::string>& names, std::string_view 
   return count < names.size() ? fmt::format("{} and {} more", text, names.size() - count) : text;
 }
 
+std::string describe_places(const std::vector<std::string>& nodes) {
+  if (nodes.size() == 1) return fmt::format("(at {})", quote(nodes[0]));
+  return fmt::format("(at {} and {} more)", quote(nodes.at(0)), nodes.size() - 1);
+}
+
 std::vector<std::string> near_names(std::string_view name, const std::vector<std::string_view>& candidates) {
   constexpr size_t kMaxCompared = 256;
   const size_t limit = std::clamp<size_t>(name.size() / 3, 1, 4);

@@ -1,10 +1,15 @@
 #include "frontends/tensorflow/frontend.h"
 
+#include <filesystem>
 #include <mutex>
 
+#include "frontends/common/own_files.h"
+#include "frontends/tensorflow/excerpt.h"
 #include "frontends/tensorflow/files/argument_order.h"
-#include "frontends/tensorflow/files/own_files.h"
+#include "frontends/tensorflow/files/locate.h"
 #include "frontends/tensorflow/interface.h"
+#include "frontends/tensorflow/report.h"
+#include "frontends/tensorflow/wiring.h"
 #include "frontends/tensorflow/write/graph_def.h"
 #include "reference/interpreter.h"
 
@@ -30,7 +35,9 @@ struct InlinedModel {
 class TensorFlowModel final : public frontend::Frontend {
  public:
   TensorFlowModel(const std::string& path, const LoadOptions& options)
-      : file(load_file(path, options)), importer(file, reference::folding(!options.fold_constants)) {}
+      : file(load_file(path, options)),
+        importer(file, reference::folding(!options.fold_constants)),
+        has_named_weights_(!options.checkpoint.empty()) {}
 
   std::vector<thaw::Signature> signatures() const override { return signatures_of(file); }
 
@@ -44,12 +51,34 @@ class TensorFlowModel final : public frontend::Frontend {
   int generation() const override { return importer.generation(); }
 
   frontend::Files files() const override {
-    frontend::Files files{{file.path}, file.checkpoint ? file.checkpoint->prefix() : ""};
+    frontend::Files files{
+        {file.path}, file.checkpoint ? file.checkpoint->prefix() : "", file.tags, "tensorflow"};
     for (const Asset& asset : file.assets) files.paths.push_back(asset.path);
     return files;
   }
 
+  frontend::CopyPlan copy_plan() const override;
+
   void expect_unchanged_files() const override { file.own_files->expect_unchanged(); }
+
+  Report report(const std::string& signature, const std::vector<std::string>& outputs) override {
+    return report_on(file, signature, outputs);
+  }
+
+  ir::GraphPtr preview(const std::string& signature, const std::vector<std::string>& outputs) override {
+    return preview_of(file, signature, outputs);
+  }
+
+  std::unique_ptr<frontend::Excerpt> excerpt(const Selection& selection,
+                                             const NamedTensors& constants) override {
+    return excerpt_of(file, selection, constants);
+  }
+
+  std::unique_ptr<frontend::Wiring> wiring(const std::string&,
+                                           const std::vector<std::string>& tensors) override {
+    const auto is_inner = [&](const std::string& name) { return is_inside_call(importer.index(), name); };
+    return wiring_of(std::ranges::any_of(tensors, is_inner) ? inlined().file.graph : file.graph);
+  }
 
   // Made on first use: it takes as long as a load, and few callers look inside.
   InlinedModel& inlined() {
@@ -62,6 +91,7 @@ class TensorFlowModel final : public frontend::Frontend {
   Importer importer;
 
  private:
+  const bool has_named_weights_;
   std::mutex mutex_;
   std::optional<InlinedModel> inlined_;
 };
@@ -105,6 +135,11 @@ class TensorFlowEntryPoint final : public frontend::EntryPoint {
     return interface_for(name).requirement_for(name);
   }
 
+  std::string recorded_pixel_range(const std::string& input) const override {
+    const NodeIndex& index = model_.importer.index();
+    return is_inside_call(index, input) ? "" : tf::recorded_pixel_range(index, outer_.find_feed(input));
+  }
+
   frontend::Lowering lower(const frontend::Request& request) override {
     const auto is_inner = [&](const std::string& name) {
       return is_inside_call(model_.importer.index(), name);
@@ -136,6 +171,23 @@ class TensorFlowEntryPoint final : public frontend::EntryPoint {
 
 std::unique_ptr<frontend::EntryPoint> TensorFlowModel::open(const std::string& signature) {
   return std::make_unique<TensorFlowEntryPoint>(*this, signature);
+}
+
+frontend::CopyPlan TensorFlowModel::copy_plan() const {
+  namespace fs = std::filesystem;
+  const bool is_saved_model = file.format.starts_with("SavedModel");
+  const fs::path graph = file.path, home = "model";
+  if (!is_saved_model && !file.checkpoint && file.assets.empty())
+    return {{{graph, "model" + graph.extension().string()}}};
+  frontend::CopyPlan plan{{{graph, home / graph.filename()}}};
+  for (const Asset& asset : file.assets)
+    plan.parts.push_back({asset.path, home / "assets" / fs::path(asset.path).filename()});
+  if (!file.checkpoint) return plan;
+  const fs::path prefix = file.checkpoint->prefix(), place = is_saved_model ? home / "variables" : home;
+  for (const fs::path weights : weight_files(prefix))
+    plan.parts.push_back({weights, place / weights.filename()});
+  if (!is_saved_model || has_named_weights_) plan.checkpoint = place / prefix.filename();
+  return plan;
 }
 
 }  // namespace

@@ -89,6 +89,14 @@ bool is_inside_call(const NodeIndex& index, const std::string& name) {
   return false;
 }
 
+std::string recorded_pixel_range(const NodeIndex& index, Endpoint input) {
+  for (const NodeDef& node : index.graph().nodes) {
+    if (node.name.starts_with(kPixelRangeNode) && index.first_input(node) == input.node)
+      return node.name.substr(kPixelRangeNode.size());
+  }
+  return "";
+}
+
 Interface::Interface(const ModelFile& file, const NodeIndex& index, const std::string& signature)
     : file_(file), index_(index), signature_(choose_signature(file, signature)) {
   if (signature_ && signature.empty()) rivals_ = rivals_of(*signature_, file);

@@ -122,11 +122,11 @@ class Contender {
   double latest_ = 0;
 };
 
-// TensorFlow if it ran, or else what the case expects, or else Thaw.
+// The format's oracle if it ran, or else what the case expects, or else Thaw.
 std::pair<std::string, const NamedTensors*> choose_reference(const std::vector<Contender>& all,
                                                              const NamedTensors& expected) {
   for (const Contender& one : all) {
-    if (one.result().engine == kTensorFlow && one.in_the_race()) return {kTensorFlow, &one.outputs()};
+    if (is_oracle(one.result().engine) && one.in_the_race()) return {one.result().engine, &one.outputs()};
   }
   if (!expected.empty()) return {"expected", &expected};
   return {kThaw, &all.front().outputs()};

@@ -37,12 +37,12 @@ Oracle recorded_oracle(const Case& source) {
   return oracle;
 }
 
-Oracle live_oracle(Engine& tensorflow, const Job& job) {
+Oracle live_oracle(Engine& peer, const Job& job) {
   const auto fetch = [&](const std::vector<std::string>& tensors) {
-    tensorflow.load(job);  // Resets a model that has state.
-    return tensorflow.run(tensors).outputs;
+    peer.load(job);  // Resets a model that has state.
+    return peer.run(tensors).outputs;
   };
-  return {.name = "TensorFlow", .tensors = tensorflow.intermediates(), .fetch = fetch};
+  return {.name = std::string(title_of_oracle(peer.name())), .tensors = peer.intermediates(), .fetch = fetch};
 }
 
 void conclude(CheckResult& result) {
@@ -200,7 +200,7 @@ void Checker::trace(const Case& source, const Job& job, CheckResult& result) {
     const auto disagrees = [&](const Verdict& verdict) {
       return verdict.reference == peer.name() && !verdict.comparison.matches();
     };
-    if (!oracle && peer.name() == kTensorFlow &&
+    if (!oracle && is_oracle(peer.name()) &&
         std::any_of(result.verdicts.begin(), result.verdicts.end(), disagrees)) {
       oracle = live_oracle(peer, job);
     }

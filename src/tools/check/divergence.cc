@@ -5,30 +5,20 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "frontends/tensorflow/interface.h"
-#include "frontends/tensorflow/write/graph_def.h"
-#include "frontends/tensorflow/write/node_graph.h"
+#include "frontends/common/wiring.h"
 #include "io/atomic_folder.h"
 #include "io/file.h"
+#include "session/open.h"
 #include "tools/check/case_folder.h"
 #include "tools/check/job.h"
 
 namespace thaw::tools {
 namespace {
 
-using tf::NodeDef;
+using frontend::SourceNode;
 
 // All of a large net's activations together would not fit in memory.
 constexpr size_t kTensorsPerRun = 128;
-
-std::string node_of(const std::string& input) {
-  const size_t start = input.starts_with('^') ? 1 : 0;
-  return input.substr(start, input.find(':') - start);
-}
-
-std::string tensor_of(const std::string& input) {
-  return input.find(':') == std::string::npos ? input + ":0" : input;
-}
 
 class Search {
  public:
@@ -37,15 +27,13 @@ class Search {
         job_(job),
         oracle_(oracle),
         tolerance_(tolerance),
-        file_(tf::read_model(job.model.path, job.model.options)),
+        file_(session::open_model(job.model.path, job.model.options)),
+        wiring_(file_->wiring(job.model.options.signature, oracle.tensors)),
         known_(oracle.tensors.begin(), oracle.tensors.end()) {
-    const tf::NodeIndex index(file_.graph);
-    if (std::ranges::any_of(known_, [&](const std::string& name) { return is_inside_call(index, name); }))
-      inline_all_calls(file_.graph);
-    for (const NodeDef& node : file_.graph.nodes) nodes_[node.name] = &node;
+    for (const std::string& tensor : known_) known_results_[wiring_->producer_of(tensor)].push_back(tensor);
     const Model model = load_to_describe(job.model);
     for (const auto& [name, value] : job.feeds) feeds_[input_tensor(model, name)] = value;
-    for (const std::string& name : job.outputs) put_in_order(node_of(output_tensor(model, name)));
+    for (const std::string& name : job.outputs) put_in_order(output_tensor(model, name));
   }
 
   std::optional<Divergence> run() {
@@ -93,47 +81,43 @@ class Search {
   void save(const Divergence& found, const std::string& folder) {
     Recording recording{
         .model = {.path = "model.pb"}, .recorded_with = oracle_.name, .tolerance = tolerance_of(DType::F32)};
-    const std::string node = node_of(found.tensor);
-    std::vector<tf::NodeInput> inputs;
+    const SourceNode& node = *wiring_->producer_of(found.tensor);
+    std::vector<frontend::Wiring::Operand> inputs;
     for (const std::string& tensor : data_inputs(found.tensor)) {
       // Weights stay constants, or the case would not reach the kernel that packs them.
-      if (const NodeDef* constant = constant_behind(tensor)) {
+      if (const SourceNode* constant = constant_behind(tensor)) {
         inputs.push_back({.name = constant->name});
         continue;
       }
       const Tensor value = value_of(tensor);
       if (!value.defined()) fail("the value of its input {} is not known", quote(tensor));
-      inputs.push_back({fmt::format("{}/fed_{}", node, inputs.size()), value.dtype()});
+      inputs.push_back({fmt::format("{}/fed_{}", node.name, inputs.size()), value.dtype()});
       recording.feeds[inputs.back().name + ":0"] = value;
     }
     recording.expected[found.tensor] = value_of(found.tensor);
     io::AtomicFolder target(folder);
-    io::write_file(target.temporary_path() + "/model.pb", node_graph(file_.graph, node, inputs));
+    io::write_file(target.temporary_path() + "/model.pb", wiring_->graph_of(node, inputs));
     write_case(target.temporary_path(), recording);
     target.commit();
   }
 
  private:
-  const NodeDef* find_node(const std::string& input) const {
-    const auto found = nodes_.find(node_of(input));
-    return found == nodes_.end() ? nullptr : found->second;
-  }
-
   // Appends the oracle's tensors among those that `root` needs, each after the ones that it reads.
   void put_in_order(const std::string& root) {
-    std::vector<std::pair<std::string, bool>> stack = {{root, false}};
+    std::vector<std::pair<const SourceNode*, bool>> stack = {{wiring_->producer_of(root), false}};
     while (!stack.empty()) {
-      const auto [name, ready] = stack.back();
+      const auto [node, ready] = stack.back();
       stack.pop_back();
       if (ready) {
-        for (auto at = known_.lower_bound(name + ":"); at != known_.end() && at->starts_with(name + ":");
-             ++at) {
-          if (!feeds_.contains(*at)) order_.push_back(*at);
+        for (const std::string& tensor : known_results_[node]) {
+          if (!feeds_.contains(tensor)) order_.push_back(tensor);
         }
-      } else if (const NodeDef* node = find_node(name); node && visited_.insert(name).second) {
-        stack.emplace_back(name, true);
-        for (auto input = node->inputs.rbegin(); input != node->inputs.rend(); ++input) {
-          if (!feeds_.contains(tensor_of(*input))) stack.emplace_back(node_of(*input), false);
+      } else if (node && visited_.insert(node).second) {
+        stack.emplace_back(node, true);
+        for (const std::vector<std::string>* tensors : {&node->awaited, &node->inputs}) {
+          for (auto input = tensors->rbegin(); input != tensors->rend(); ++input) {
+            if (!feeds_.contains(*input)) stack.emplace_back(wiring_->producer_of(*input), false);
+          }
         }
       }
     }
@@ -160,25 +144,21 @@ class Search {
       const Comparison comparison =
           compare(got.at(tensor), expected.at(tensor), tolerance_of(got.at(tensor).dtype()));
       if (!comparison.matches())
-        return Divergence{.tensor = tensor, .op = find_node(tensor)->op, .comparison = comparison};
+        return Divergence{.tensor = tensor, .op = wiring_->producer_of(tensor)->op, .comparison = comparison};
     }
     return std::nullopt;
   }
 
-  std::vector<std::string> data_inputs(const std::string& tensor) const {
-    std::vector<std::string> inputs;
-    for (const std::string& input : find_node(tensor)->inputs) {
-      if (!input.starts_with('^')) inputs.push_back(tensor_of(input));
-    }
-    return inputs;
+  const std::vector<std::string>& data_inputs(const std::string& tensor) const {
+    return wiring_->producer_of(tensor)->inputs;
   }
 
-  const NodeDef* constant_behind(std::string tensor) const {
-    for (size_t step = 0; step < nodes_.size() && !feeds_.contains(tensor); ++step) {
-      const NodeDef* node = find_node(tensor);
-      if (node && node->op == "Const") return node;
-      if (!node || node->op != "Identity" || node->inputs.empty()) break;
-      tensor = tensor_of(node->inputs[0]);
+  const SourceNode* constant_behind(std::string tensor) const {
+    for (std::set<const SourceNode*> passed; !feeds_.contains(tensor);) {
+      const SourceNode* node = wiring_->producer_of(tensor);
+      if (node && node->role == SourceNode::Role::Constant) return node;
+      if (!node || node->role != SourceNode::Role::Identity || !passed.insert(node).second) break;
+      tensor = node->inputs[0];
     }
     return nullptr;
   }
@@ -195,11 +175,12 @@ class Search {
   const Job& job_;
   const Oracle& oracle_;
   Tolerance tolerance_;
-  tf::ModelFile file_;
+  std::unique_ptr<frontend::Frontend> file_;
+  std::unique_ptr<frontend::Wiring> wiring_;
   std::set<std::string> known_;
-  std::map<std::string, const NodeDef*> nodes_;
+  std::map<const SourceNode*, std::vector<std::string>> known_results_;
   NamedTensors feeds_;  // By tensor.
-  std::set<std::string> visited_;
+  std::set<const SourceNode*> visited_;
   std::vector<std::string> order_;
 };
 

@@ -11,7 +11,7 @@
 
 namespace thaw::tools {
 
-// The right values of a job's inner tensors: recorded ones, or a live TensorFlow's.
+// The right values of a job's inner tensors: recorded ones, or a live peer's.
 struct Oracle {
   std::string name;
   std::vector<std::string> tensors;

@@ -12,11 +12,11 @@
 namespace thaw::tools {
 namespace {
 
-std::string tensor_among(const std::vector<TensorSpec>& specs, const std::string& name) {
+std::string tensor_among(const std::vector<TensorSpec>& specs, const Model& model, const std::string& name) {
   for (const TensorSpec& spec : specs) {
     if (spec.name == name) return spec.tensor;
   }
-  return name.find(':') == std::string::npos ? name + ":0" : name;
+  return model.describe(name).tensor;
 }
 
 void add_described_inputs(const Case& source, const Model& model, NamedTensors& feeds,
@@ -52,11 +52,11 @@ Model load_to_describe(const ModelSource& source) {
 }
 
 std::string input_tensor(const Model& model, const std::string& name) {
-  return tensor_among(model.inputs(), name);
+  return tensor_among(model.inputs(), model, name);
 }
 
 std::string output_tensor(const Model& model, const std::string& name) {
-  return tensor_among(model.outputs(), name);
+  return tensor_among(model.outputs(), model, name);
 }
 
 Job prepare_job(const Case& source, const NamedTensors& expected, std::vector<std::string>& notes) {

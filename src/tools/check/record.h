@@ -1,6 +1,6 @@
 #pragma once
 
-// Saving TensorFlow's answers as a case.
+// Saving an oracle's answers as a case.
 
 #include <string>
 
@@ -21,8 +21,8 @@ struct RecordSummary {
   size_t intermediates = 0;
 };
 
-// Runs the job in TensorFlow, and makes `folder` a case that holds the model too. The folder must be new or
-// empty, and appears whole or not at all.
+// Runs the job in its format's oracle, and makes `folder` a case that holds the model too. The folder must be
+// new or empty, and appears whole or not at all.
 RecordSummary record(const Job& job, const std::string& folder, const RecordOptions& options);
 
 }  // namespace thaw::tools

@@ -12,7 +12,7 @@ namespace {
 
 class Record : public Command {
  public:
-  Record() : Command("record", "Run a model in TensorFlow, and keep it as a case for `thaw check`") {}
+  Record() : Command("record", "Run a model in its own framework, and keep it as a case for `thaw check`") {}
 
   void declare(Options& options) override {
     model_.declare(options);

@@ -2,7 +2,8 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "frontends/tensorflow/files/model_file.h"
+#include "io/file.h"
+#include "session/open.h"
 #include "tools/engines/onnx_export.h"
 
 namespace thaw::tools {
@@ -28,16 +29,21 @@ Message load_request(const Job& job) {
 }
 
 // A user may name a model by any of its files. The peers are told which file is what.
-void locate_files(const ModelSource& model, Message& request) {
-  const tf::ModelFile file = tf::read_model(model.path, model.options);
-  request.fields["path"] = text(file.path);
-  request.fields["checkpoint"] = text(file.checkpoint ? file.checkpoint->prefix() : "");
-  request.fields["tags"] = Tensor::vector(file.tags);
+void locate_files(const std::string& peer, const ModelSource& source, Message& request) {
+  const auto model = session::open_model(source.path, source.options);
+  const frontend::Files files = model->files();
+  if (is_oracle(peer) && peer != files.oracle) {
+    fail("{} does not run {}\ncompare with {}", title_of_oracle(peer), quote(files.paths[0]),
+         files.oracle.empty() ? kOnnxRuntime : files.oracle);
+  }
+  request.fields["path"] = text(files.paths[0]);
+  request.fields["checkpoint"] = text(files.checkpoint);
+  request.fields["tags"] = Tensor::vector(files.tags);
   std::vector<std::string> keyed_tensors;
-  for (const tf::Signature& signature : file.signatures) {
+  for (const Signature& signature : model->signatures()) {
     for (const auto* side : {&signature.inputs, &signature.outputs}) {
-      for (const tf::TensorInfo& info : *side)
-        keyed_tensors.insert(keyed_tensors.end(), {info.tensor, info.key});
+      for (const TensorSpec& spec : *side)
+        keyed_tensors.insert(keyed_tensors.end(), {spec.tensor, spec.name});
     }
   }
   request.fields["keyed_tensors"] = Tensor::vector(keyed_tensors);
@@ -52,7 +58,7 @@ Engine::Engine(std::string name, EngineOptions options)
 
 Engine::Loaded Engine::load(const Job& job) {
   Message request = load_request(job);
-  if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(job.model, request);
+  if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(name_, job.model, request);
   if (name_ == kOnnxRuntime && !job.is_onnx) {
     export_ = nullptr;
     export_ = std::make_shared<TemporaryExport>(job, options_);

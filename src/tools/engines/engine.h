@@ -46,13 +46,13 @@ class Engine {
   bool has_export() const { return !onnx_file_.empty(); }
   void keep_export(const std::string& destination) const;
 
-  // Thaw and TensorFlow can compute other outputs than the job's.
+  // Thaw and the oracles can compute other outputs than the job's.
   Result run(const std::vector<std::string>& outputs = {});
 
   // The seconds that each call took, of at least one and for about `seconds` in all.
   std::vector<double> time(double seconds);
 
-  // TensorFlow only: the tensors on the way to the outputs, but for those inside loops and branches.
+  // An oracle only: the tensors on the way to the outputs, but for those inside loops and branches.
   std::vector<std::string> intermediates();
 
   // TensorFlow only: the job's graph as a binary GraphDef, with calls inlined and variables frozen.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -39,6 +40,13 @@ constexpr Peer kPeers[] = {
     {"tflearn", Work::Training, "tflearn==0.5.0 tensorflow==2.12.1 pillow==9.5.0", "peers-tflearn"},
     {"pytorch", Work::Training, "torch numpy", "peers-pytorch"},
     {"pytorch-compile", Work::Training, "torch numpy", "peers-pytorch"},
+};
+
+// The engines that define a format's right answers, as frontend::Files names them.
+constexpr std::pair<std::string_view, std::string_view> kOracles[] = {
+    {kTensorFlow, "TensorFlow"},
+    {"keras", "Keras"},
+    {"litert", "LiteRT"},
 };
 
 const Peer& peer_named(const std::string& name) {
@@ -80,9 +88,17 @@ std::vector<std::string> peer_names(Work work) {
 }
 
 void check_peer(const std::string& name, Work work) {
-  if (peer_named(name).work == work) return;
-  fail("{} is not a peer for {}\nthose are {}", quote(name),
+  // A name may stand in the table once for each kind of work.
+  if (std::ranges::count(peer_names(work), name) > 0) return;
+  fail("{} is not a peer for {}\nthose are {}", quote(peer_named(name).name),
        work == Work::Training ? "training" : "running models", join(peer_names(work), ", "));
+}
+
+std::string_view title_of_oracle(const std::string& name) {
+  for (const auto& [oracle, title] : kOracles) {
+    if (oracle == name) return title;
+  }
+  return "";
 }
 
 std::string default_cache() {

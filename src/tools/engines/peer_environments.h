@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace thaw::tools {
@@ -18,6 +19,10 @@ std::vector<std::string> peer_names(Work work);
 
 // Throws unless there is such a peer for this work.
 void check_peer(const std::string& name, Work work);
+
+// "TensorFlow" and so on for a peer that defines some format's right answers, and nothing for any other.
+std::string_view title_of_oracle(const std::string& name);
+inline bool is_oracle(const std::string& name) { return !title_of_oracle(name).empty(); }
 
 // $XDG_CACHE_HOME/thaw, or ~/.cache/thaw.
 std::string default_cache();

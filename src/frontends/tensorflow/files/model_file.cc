@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "frontends/common/own_files.h"
 #include "frontends/tensorflow/files/graph_reader.h"
 #include "frontends/tensorflow/files/locate.h"
-#include "frontends/tensorflow/files/own_files.h"
 #include "frontends/tensorflow/files/text_format.h"
 #include "io/foreign_files.h"
 #include "io/wire.h"
@@ -149,7 +149,7 @@ void read_plain_graph(const Message& message, ModelFile& model) {
 }
 
 // Besides the graph's. Gives the assets their paths.
-void add_parts(OwnFiles& files, MessageType type, ModelFile& model) {
+void add_parts(frontend::OwnFiles& files, MessageType type, ModelFile& model) {
   if (model.checkpoint) {
     for (const std::string& file : weight_files(model.checkpoint->prefix())) files.add(file);
   }
@@ -168,7 +168,7 @@ ModelFile read_model(const ModelLocation& location) {
   if (std::ranges::count(location.allowed_paths, "") > 0) fail("an allowed path cannot be empty");
   const ModelPaths paths = locate(location);
   ModelFile model{.path = paths.graph, .folder = fs::absolute(paths.graph).parent_path()};
-  const auto files = std::make_shared<OwnFiles>(model.folder, location.allowed_paths);
+  const auto files = std::make_shared<frontend::OwnFiles>(model.folder, location.allowed_paths);
   files->add(paths.graph);
   const Message message = read_message(paths.graph);
   for (const std::string& path : location.allowed_paths) model.allowed_paths.push_back(fs::absolute(path));

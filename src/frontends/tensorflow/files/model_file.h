@@ -15,11 +15,12 @@
 
 namespace thaw {
 struct LoadOptions;
+namespace frontend {
+class OwnFiles;
 }
+}  // namespace thaw
 
 namespace thaw::tf {
-
-class OwnFiles;
 
 struct TensorInfo {
   std::string key;
@@ -59,7 +60,7 @@ struct ModelFile {
   std::string path;    // The file that holds the graph.
   std::string folder;  // That holds it.
   std::vector<std::string> allowed_paths;
-  std::shared_ptr<const OwnFiles> own_files;
+  std::shared_ptr<const frontend::OwnFiles> own_files;
   std::string tensorflow_version;
   std::vector<std::string> tags;
   std::vector<std::vector<std::string>> all_tag_sets;

@@ -102,9 +102,4 @@ Error explain(const std::vector<Cause>& causes, const std::string& target, const
   return *causes.at(0).error;
 }
 
-std::string describe_places(const std::vector<std::string>& nodes) {
-  if (nodes.size() == 1) return fmt::format("(at {})", quote(nodes[0]));
-  return fmt::format("(at {} and {} more)", quote(nodes.at(0)), nodes.size() - 1);
-}
-
 }  // namespace thaw::tf

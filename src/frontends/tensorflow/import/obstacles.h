@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "frontends/common/names.h"
 #include "frontends/tensorflow/files/graph_def.h"
 #include "thaw/error.h"
 
@@ -62,7 +63,6 @@ using Aliases = std::map<std::string, std::string>;
 // One message for what stands between the feeds and `target`. There must be a cause.
 Error explain(const std::vector<Cause>& causes, const std::string& target, const Aliases& aliases = {});
 
-// `(at "head/a" and 3 more)`.
-std::string describe_places(const std::vector<std::string>& nodes);
+using frontend::describe_places;
 
 }  // namespace thaw::tf

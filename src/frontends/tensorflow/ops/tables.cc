@@ -1,6 +1,6 @@
 // Lookup tables, and the files that a model brings with it.
 
-#include "frontends/tensorflow/files/own_files.h"
+#include "frontends/common/own_files.h"
 #include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/host_op.h"
 #include "host_ops/table_search.h"

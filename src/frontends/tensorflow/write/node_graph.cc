@@ -6,7 +6,7 @@
 namespace thaw::tf {
 
 std::string node_graph(const GraphDef& source, const std::string& node,
-                       const std::vector<NodeInput>& inputs) {
+                       const std::vector<frontend::Wiring::Operand>& inputs) {
   const NodeIndex index(source);
   // Without the attributes that tie it to other nodes.
   const auto alone = [&](const std::string& name) {

@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "frontends/common/own_files.h"
 #include "frontends/tensorflow/files/attribute_lists.h"
-#include "frontends/tensorflow/files/own_files.h"
 #include "frontends/tensorflow/files/saved_model_folder.h"
 #include "frontends/tensorflow/write/graph_def.h"
 #include "io/atomic_folder.h"

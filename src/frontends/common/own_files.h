@@ -8,7 +8,7 @@
 
 #include "io/file.h"
 
-namespace thaw::tf {
+namespace thaw::frontend {
 
 class OwnFiles {
  public:
@@ -17,6 +17,10 @@ class OwnFiles {
 
   // A file, or all that is in a folder. Nothing need be there.
   void add(const std::string& path);
+
+  // A file that the model names, such as a shard. Returns its path, or throws if that leads out of the
+  // folder.
+  std::string add_part(const std::string& name);
 
   // Lets the model read its folder of assets, and returns the path of the named one.
   std::string add_asset(const std::string& name);
@@ -37,4 +41,4 @@ class OwnFiles {
   std::map<std::string, io::FileStamp> stamps_;  // By absolute path.
 };
 
-}  // namespace thaw::tf
+}  // namespace thaw::frontend

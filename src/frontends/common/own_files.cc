@@ -1,4 +1,4 @@
-#include "frontends/tensorflow/files/own_files.h"
+#include "frontends/common/own_files.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "io/overwrite_guard.h"
 
-namespace thaw::tf {
+namespace thaw::frontend {
 
 namespace fs = std::filesystem;
 
@@ -20,6 +20,12 @@ void OwnFiles::add(const std::string& path) {
     io::note_input(file);
     if (const std::optional<io::FileStamp> stamp = io::stamp_of(file)) stamps_.emplace(file, *stamp);
   }
+}
+
+std::string OwnFiles::add_part(const std::string& name) {
+  std::string path = io::path_inside(folder_, name, allowed_);
+  add(path);
+  return path;
 }
 
 std::string OwnFiles::add_asset(const std::string& name) {
@@ -59,4 +65,4 @@ std::string OwnFiles::admit(const std::string& name) const {
   return path;
 }
 
-}  // namespace thaw::tf
+}  // namespace thaw::frontend
