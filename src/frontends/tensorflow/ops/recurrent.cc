@@ -2,47 +2,15 @@
 
 #include "frontends/tensorflow/ops/layers.h"
 #include "frontends/tensorflow/ops/operands.h"
+#include "ir/scan.h"
 
 namespace thaw::tf {
 namespace {
 
 using namespace ir;
 
-Value at(Value sequence, Value time) { return squeeze(slice_axis(sequence, 0, time, index(1)), 0); }
-
 // The i-th run of `width` columns.
 Value gate(Value gates, int i, Value width) { return slice_axis(gates, -1, width * i, width); }
-
-struct Scan {
-  Values state;      // After the last step.
-  Values sequences;  // [length, ...] each.
-};
-
-// Runs `step(time, state)` for the times [0, steps), forwards or backwards. It returns the next state and
-// then its item of each sequence, which is shaped like the same entry of `items_like`. Later items are zeros.
-Scan scan(Value steps, Value length, bool backwards, const Values& initial, const Values& items_like,
-          FunctionRef<Values(Value time, const Values& state)> step) {
-  const size_t first_list = initial.size();
-  Values carried = initial;
-  for (const Value item : items_like) carried.push_back(apply(ListNew{item.dtype(), item.shape()}, {length}));
-  carried.push_back(index(0));
-  carried = while_loop(
-      carried, [&](const Values& v) { return v.back() < steps; },
-      [&](const Values& v) {
-        const Value time = backwards ? steps - 1 - v.back() : v.back();
-        Values next = step(time, {v.begin(), v.begin() + first_list});
-        for (size_t i = first_list; i < next.size(); ++i) next[i] = apply(ListSet{}, {v[i], time, next[i]});
-        next.push_back(v.back() + 1);
-        return next;
-      });
-  Scan result{{carried.begin(), carried.begin() + first_list}, {}};
-  for (size_t i = 0; i < items_like.size(); ++i) {
-    const Value item_shape = shape_of(items_like[i]);
-    const Value stacked = apply(ListStack{}, {carried[first_list + i], item_shape});
-    result.sequences.push_back(reshape(stacked, make_shape({length, item_shape})));
-  }
-  return result;
-}
 
 // x[time, batch, in] times the weights, as one product outside the loop.
 Value project(Value x, Value weights, MatMul how = {}) {
@@ -119,7 +87,7 @@ Values lower_block_lstm(const OpNode& node) {
   const Values initial = {lstm.cell_state, lstm.hidden};
   const Values states = scan(steps, length, false, initial, initial, [&](Value time, const Values& state) {
                           const Values out =
-                              lstm.cell(at(projected, time) + matmul(state[1], recurrent), state[0]);
+                              lstm.cell(item_at(projected, time) + matmul(state[1], recurrent), state[0]);
                           return Values{out[BlockLstm::kCellState], out[BlockLstm::kHidden],
                                         out[BlockLstm::kCellState], out[BlockLstm::kHidden]};
                         }).sequences;
@@ -185,7 +153,8 @@ class CudnnNetwork {
     const Value recurrent_bias = bias(1);
     const Value length = size_of(x, 0);
     return scan(length, length, direction == 1, initial, {initial[0]}, [&](Value time, const Values& state) {
-      Values next = cell(at(projected, time), matmul(state[0], recurrent, by_rows) + recurrent_bias, state);
+      Values next =
+          cell(item_at(projected, time), matmul(state[0], recurrent, by_rows) + recurrent_bias, state);
       next.push_back(next[0]);
       if (lengths) {
         const Value running = expand_dims(time < lengths, 1);
@@ -292,7 +261,7 @@ Values lower_gather_tree(const OpNode& node) {
   const Value beams =
       scan(steps, steps, true, {own_beams}, {own_beams}, [&](Value time, const Values& state) {
         const auto follow = [&](Value x, Value idle) {
-          return select(time < lengths, gather(at(x, time), state[0], 1, 1), idle);
+          return select(time < lengths, gather(item_at(x, time), state[0], 1, 1), idle);
         };
         return Values{follow(parents, state[0]), follow(ids, end_token)};
       }).sequences[0];

@@ -1,0 +1,69 @@
+#include "frontends/keras/frontend.h"
+
+#include "frontends/keras/files/model_files.h"
+#include "frontends/keras/files/weights.h"
+#include "frontends/keras/layers/wrappers.h"
+
+namespace thaw::keras {
+namespace {
+
+frontend::DeclaredNode node_for(const Step& step) {
+  const Layer& layer = *step.layer;
+  frontend::DeclaredNode node{{step.name, layer.class_name, step.inputs}};
+  for (const auto& output : step.outputs) node.outputs.push_back(output.second);
+  for_each_weight(layer, [&](const Layer&, const Weight& weight) {
+    node.parameter_count += std::max<int64_t>(weight.value.size(), 0);
+  });
+  node.refusal = layer.refusal;
+  return node;
+}
+
+// A layer of half precision computes in float32, but its results are of the type that Keras gives.
+Value in_declared_type(Value x, const Network& network, const std::string& tensor) {
+  const auto step = std::ranges::find(network.steps, tensor, &Step::name);
+  if (step == network.steps.end() || x.dtype() != DType::F32) return x;
+  const std::optional<DType> declared = step->layer->config.float_type();
+  const bool is_half =
+      (declared == DType::F16 || declared == DType::BF16) && !step->layer->class_name.ends_with("OpLambda");
+  return is_half ? ir::cast(x, *declared) : x;
+}
+
+class KerasModel final : public frontend::DeclaredModel {
+ public:
+  KerasModel(const std::string& path, const LoadOptions& options) : DeclaredModel(path, options, "keras") {
+    if (!options.checkpoint.empty()) add_checkpoint(options.checkpoint);
+    StoredModel stored = read_model(path, options.checkpoint);
+    format_ = stored.format;
+    declare(declaration_of(std::move(stored)));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
+  if (!io::stamp_of(path) || !is_keras_file(io::Bytes::of_file(path).view())) return nullptr;
+  return std::make_unique<KerasModel>(path, options);
+}
+
+frontend::DeclaredFunction declaration_of(StoredModel stored) {
+  const Network& network = *stored.model->network;
+  frontend::DeclaredFunction function{.inputs = network.inputs, .outputs = network.outputs};
+  for (TensorSpec& input : function.inputs) input.dtype = input.dtype.value_or(DType::F32);
+  for (const Step& step : network.steps) function.nodes.push_back(node_for(step));
+
+  function.lower = [stored = std::move(stored), ops = std::make_shared<tf::SingleOps>()](
+                       const frontend::TensorValues& fed, const std::vector<size_t>& steps,
+                       const std::vector<std::string>& fetches) {
+    const Network& network = *stored.model->network;
+    Context context{stored.writer, *ops};
+    Tensors tensors(fed.begin(), fed.end());
+    for (const size_t i : steps) run_step(context, network.steps[i], tensors);
+    Values results;
+    for (const std::string& name : fetches)
+      results.push_back(in_declared_type(tensors.at(name).tensor(), network, name));
+    return results;
+  };
+  return function;
+}
+
+}  // namespace thaw::keras

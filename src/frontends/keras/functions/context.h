@@ -1,0 +1,32 @@
+#pragma once
+
+// What every layer and function may ask about while a model is lowered.
+
+#include <string_view>
+
+#include "frontends/tensorflow/single_ops.h"
+
+namespace thaw::keras {
+
+// The Keras that saved a model. Where releases differ, the model means what it meant there.
+struct Writer {
+  int major = 2;
+  int minor = 0;
+  bool is_multi_backend = false;  // Keras 1 to 2.3, as opposed to TensorFlow's own.
+  bool is_theano = false;
+
+  // From "2.2.4-tf" and the like.
+  static Writer of_version(std::string_view version);
+
+  bool at_least(int some_major, int some_minor = 0) const {
+    return major > some_major || (major == some_major && minor >= some_minor);
+  }
+};
+
+struct Context {
+  const Writer& writer;
+  tf::SingleOps& ops;
+  int64_t layer_calls = 0;
+};
+
+}  // namespace thaw::keras
