@@ -44,7 +44,7 @@ foreach(layer base ir reference passes autodiff runtime backends/cpu)
 endforeach()
 if(NOT THAW_KERNELS_ONLY)
   foreach(layer backends/cuda backends/fpga download io host_ops frontends/common frontends/tensorflow
-      frontends/keras export session
+      frontends/keras frontends/tfjs export session
       mpi train tools/engines tools/check tools/bench tools/train_bench tools/cli)
     add_subdirectory(src/${layer})
   endforeach()

@@ -2,10 +2,12 @@
 
 #include "frontends/keras/frontend.h"
 #include "frontends/tensorflow/frontend.h"
+#include "frontends/tfjs/frontend.h"
 
 namespace thaw::session {
 
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
+  if (auto model = tfjs::open_model(path, options)) return model;
   if (auto model = keras::open_model(path, options)) return model;
   // Last, since its files have no mark, and it says what is wrong with a path that holds no model.
   return tf::open_model(path, options);

@@ -34,8 +34,8 @@ struct InlinedModel {
 
 class TensorFlowModel final : public frontend::Frontend {
  public:
-  TensorFlowModel(const std::string& path, const LoadOptions& options)
-      : file(load_file(path, options)),
+  TensorFlowModel(ModelFile read, const LoadOptions& options)
+      : file(std::move(read)),
         importer(file, reference::folding(!options.fold_constants)),
         has_named_weights_(!options.checkpoint.empty()) {}
 
@@ -51,8 +51,11 @@ class TensorFlowModel final : public frontend::Frontend {
   int generation() const override { return importer.generation(); }
 
   frontend::Files files() const override {
-    frontend::Files files{
-        {file.path}, file.checkpoint ? file.checkpoint->prefix() : "", file.tags, "tensorflow"};
+    frontend::Files files{{file.path},
+                          file.checkpoint ? file.checkpoint->prefix() : "",
+                          file.tags,
+                          file.is_tensorflows_own ? "tensorflow" : ""};
+    files.paths.insert(files.paths.end(), file.shards.begin(), file.shards.end());
     for (const Asset& asset : file.assets) files.paths.push_back(asset.path);
     return files;
   }
@@ -193,7 +196,11 @@ frontend::CopyPlan TensorFlowModel::copy_plan() const {
 }  // namespace
 
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
-  return std::make_unique<TensorFlowModel>(path, options);
+  return open_model(load_file(path, options), options);
+}
+
+std::unique_ptr<frontend::Frontend> open_model(ModelFile file, const LoadOptions& options) {
+  return std::make_unique<TensorFlowModel>(std::move(file), options);
 }
 
 }  // namespace thaw::tf

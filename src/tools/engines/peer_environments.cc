@@ -29,6 +29,7 @@ constexpr Peer kPeers[] = {
     {kOnnxRuntime, Work::Inference, "onnxruntime"},
     {kTf2Onnx, Work::Inference, "onnxruntime tf2onnx tensorflow"},
     {"openvino", Work::Inference, "openvino"},
+    {"keras", Work::Inference, "keras tensorflow tf_keras"},
     {"keras", Work::Training, "keras tensorflow"},
     {"keras-xla", Work::Training, "keras tensorflow"},
     // It imports the last three without declaring them.

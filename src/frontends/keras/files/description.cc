@@ -61,14 +61,9 @@ class DescriptionReader final : public PartReader {
 
     const bool is_network =
         layer.class_name == "Sequential" || layer.class_name == "Model" || layer.class_name == "Functional";
-    // Keras 3 has both a layer and an operation called Add. Only layers can be frozen.
-    const bool is_operation = writer_.at_least(3) && !layer.config.has("trainable") &&
-                              description["inbound_nodes"].is<List>() &&
-                              layer.class_name != "Discretization" && layer.class_name != "Pipeline" &&
-                              layer.class_name != "HashedCrossing";
-    layer.type = find_layer_type(is_network     ? kNetworkType
-                                 : is_operation ? kOperationType
-                                                : layer.class_name);
+    layer.type = find_layer_type(is_network                         ? kNetworkType
+                                 : is_operation(layer, description) ? kOperationType
+                                                                    : layer.class_name);
     if (!layer.type || layer.class_name.starts_with('<')) refuse_as_custom();
     if (const std::string policy = layer.config.policy();
         policy.find("_from_") != std::string::npos ||
@@ -84,6 +79,14 @@ class DescriptionReader final : public PartReader {
         layer.refusal = fmt::format("holds the {} {}, which {}", printable(part.layer->class_name),
                                     quote(part.layer->name), part.layer->refusal);
     }
+  }
+
+  // Keras 3 has both a layer and an operation called Add, and an HDF5 file omits their modules. But
+  // operations cannot be frozen.
+  bool is_operation(const Layer& layer, const Object& description) const {
+    if (!writer_.at_least(3) || layer.config.has("trainable") || !description["inbound_nodes"].is<List>())
+      return false;
+    return !find_layer_type(layer.class_name) || is_known_function("ops." + snake_case(layer.class_name));
   }
 
   void read_network(Layer& layer, const Object& description) {

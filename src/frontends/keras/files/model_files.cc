@@ -124,8 +124,7 @@ bool is_keras_file(std::string_view bytes) {
   const std::string_view text = io::without_byte_order_mark(bytes);
   const size_t start = text.find_first_not_of(" \t\r\n");
   return start != std::string_view::npos && (text[start] == '{' || text[start] == '"') &&
-         text.find("class_name") != std::string_view::npos &&
-         text.find("weightsManifest") == std::string_view::npos;
+         text.find("class_name") != std::string_view::npos;
 }
 
 StoredModel read_model(const std::string& path, const std::string& weights_path) {

@@ -60,6 +60,7 @@ class FunctionalReader {
       const std::string name = descriptions[i]["name"].otherwise(layer->name).text();
       Member member{layer, descriptions[i]["inbound_nodes"].otherwise(List()).items()};
       if (is_input(*layer)) member.calls.clear();
+      order_.push_back(name);
       if (!members_.emplace(name, std::move(member)).second) fail("two layers are named {}", quote(name));
     }
   }
@@ -184,7 +185,7 @@ class FunctionalReader {
     step.arguments.push_back(is_wrapped ? first.items()[0] : first);
   }
 
-  // Depth first from the outputs, so that a result is soon used. Models are too deep to do it by recursion.
+  // As near to the order of the file, which is that of a run, as can be. Models are too deep for recursion.
   void order_steps() {
     std::map<std::string, bool> is_finished;
     std::vector<std::pair<Step*, size_t>> path;
@@ -195,8 +196,9 @@ class FunctionalReader {
       if (is_new) path.emplace_back(&steps_.at(producer->second), 0);
       if (!is_new && !state->second) fail("{} depends on itself", quote(producer->second));
     };
-    for (const TensorSpec& output : network_.outputs) {
-      for (enter(output.tensor); !path.empty();) {
+    for (const TensorSpec& output : network_.outputs) order_.push_back(output.tensor);
+    for (const std::string& tensor : order_) {
+      for (enter(tensor); !path.empty();) {
         auto& [step, next] = path.back();
         if (next < step->inputs.size()) {
           enter(step->inputs[next++]);
@@ -212,6 +214,7 @@ class FunctionalReader {
   const Layer& model_;
   const Writer& writer_;
   std::map<std::string, Member> members_;
+  std::vector<std::string> order_;
   std::set<std::string> input_names_;
   std::map<std::string, Step> steps_;
   std::map<std::string, std::string> producers_;  // Steps, by their tensors.

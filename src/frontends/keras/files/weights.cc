@@ -201,7 +201,9 @@ class NameMatcher {
   void read(Layer& layer, std::vector<std::string> scopes) {
     if (!seen_.insert(&layer).second) return;
     if (!layer.network) scopes.insert(scopes.begin(), layer.name);
-    for (Weight& weight : layer.weights) assign(weight, take(scopes, weight));
+    for (Weight& weight : layer.weights) {
+      if (layer.refusal.empty()) assign(weight, take(scopes, weight));
+    }
     for (const Layer::Part& part : layer.parts) read(*part.layer, scopes);
   }
 

@@ -42,7 +42,7 @@ Value truth_of(Value x) { return x.dtype() == DType::Bool ? x : not_equal(x, 0.0
 Object true_divide(A a) {
   const Values pair = with_common_dtype({a[0], a[1]});
   const DType given = pair[0].dtype();
-  const bool is_wide = size_of(given) >= 4 && !a.context.writer.at_least(3);
+  const bool is_wide = size_of(given) >= 4 && !a.is_of("ops");
   const DType dtype = is_float(given) ? given : is_wide ? DType::F64 : DType::F32;
   return cast(pair[0], dtype) / cast(pair[1], dtype);
 }
@@ -67,7 +67,7 @@ Object choose(A a) {
   if (a[1].is_none()) unsupported("{} is not supported with one argument", a.name);
   const Values pair = with_common_dtype({a[1], a[2]});
   Value condition = truth_of(a.tensor(0));
-  // K.switch broadcasts from the left.
+  // K.switch aligns them on the left.
   if (a.is_of("K")) condition = tf::align_left(condition, std::max(condition.rank(), pair[0].rank()));
   return select(condition, pair[0], pair[1]);
 }

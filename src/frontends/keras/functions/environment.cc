@@ -11,7 +11,7 @@ constexpr std::pair<std::string_view, std::string_view> kOperatorFunctions[] = {
     {"+", "ops.add"},
     {"-", "ops.subtract"},
     {"*", "ops.multiply"},
-    {"/", "ops.divide"},
+    {"/", "tf.truediv"},
     {"div", "tf.div"},
     {"//", "ops.floor_divide"},
     {"%", "ops.mod"},

@@ -16,6 +16,7 @@ bool is_listed(std::string_view word, std::initializer_list<std::string_view> wo
 std::string short_name(std::string_view name) {
   const std::vector<std::string> parts = split(name, '.');
   if (parts.size() < 2) return "";
+  if (name.starts_with("tensorflow.python.ops.")) return "tf." + parts.back();
   std::string library;
   for (const std::string& part : std::span(parts).first(parts.size() - 1)) {
     const bool is_root = &part == parts.data();

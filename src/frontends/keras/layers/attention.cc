@@ -135,7 +135,9 @@ Value allowed_pairs(C call, const Object& query, const Object& value, const Obje
   if (!call.writer().at_least(2, 10)) return allowed;
   for (const auto& [input, name, axis] :
        {std::tuple(&query, "query_mask", -1), {&value, "value_mask", -2}, {&key, "key_mask", -2}}) {
-    const Value named = as_mask(call.keyword(name)), mask = named ? named : input->mask();
+    const bool heeds_name = input != &query || !call.writer().at_least(3, 8) || call.config().has("head_dim");
+    const Value mask =
+        heeds_name && !call.keyword(name).is_none() ? as_mask(call.keyword(name)) : input->mask();
     if (mask) allowed = both(allowed, expand_dims(mask, axis));
   }
   const auto behind = [&] { return expand_dims(distances(query.tensor(), value.tensor()), 0); };

@@ -127,6 +127,12 @@ void run_step(Context& context, const Step& step, Tensors& tensors, bool is_trai
     }
     return Values();
   });
+
+  // From Keras 3.8, this layer takes the masks off its inputs, for later layers too.
+  if (step.layer->class_name != "MultiHeadAttention" || !context.writer.at_least(3, 8)) return;
+  for (auto& [name, tensor] : tensors) {
+    if (std::ranges::count(inputs, tensor.tensor()) > 0) tensor = tensor.tensor();
+  }
 }
 
 std::span<const LayerType> wrapper_layers() { return kWrappers; }

@@ -77,6 +77,10 @@ struct ModelFile {
   std::vector<std::string> init_ops;  // Nodes to run after restoring: the main op, or the table initialisers.
   CustomOps custom_ops;
   EncodedModel encoded;
+
+  // Another format's graph, which TensorFlow cannot load, and the files that held its constants.
+  bool is_tensorflows_own = true;
+  std::vector<std::string> shards;
 };
 
 struct ModelLocation {

@@ -1,0 +1,1 @@
+thaw_layer(frontends/tfjs USES keras COLD UNITY)
