@@ -2,6 +2,9 @@
 
 #include "session/session.h"
 
+#include "frontends/common/excerpt.h"
+#include "frontends/common/report.h"
+#include "frontends/common/wiring.h"
 #include "frontends/tensorflow/frontend.h"
 #include "import/text_graph.h"
 
@@ -66,6 +69,7 @@ class Counting final : public frontend::Frontend {
     TensorSpec requirement_for(const std::string& name) const override {
       return inner->requirement_for(name);
     }
+    std::string recorded_pixel_range(const std::string&) const override { return ""; }
     frontend::Lowering lower(const frontend::Request& request) override {
       ++count;
       return inner->lower(request);
@@ -82,6 +86,11 @@ class Counting final : public frontend::Frontend {
   void initialize() override { inner_->initialize(); }
   int generation() const override { return inner_->generation(); }
   frontend::Files files() const override { return {}; }
+  frontend::CopyPlan copy_plan() const override { return {}; }
+  Report report(const std::string&, const Names&) override { return {}; }
+  ir::GraphPtr preview(const std::string&, const Names&) override { return {}; }
+  std::unique_ptr<frontend::Excerpt> excerpt(const Selection&, const NamedTensors&) override { return {}; }
+  std::unique_ptr<frontend::Wiring> wiring(const std::string&, const Names&) override { return {}; }
   void expect_unchanged_files() const override {}
 
   std::unique_ptr<Frontend> inner_;
