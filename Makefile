@@ -60,7 +60,7 @@ test: with-tests
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
 test-tensorflow: thaw $(VENV)/installed
-	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow
+	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow tests/tflite
 
 # For example: make bench BENCH="vgg16 resnet50_v2@16 --against openvino --folder /data/nets"
 publish-bench: thaw $(VENV)/installed

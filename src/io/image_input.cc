@@ -28,6 +28,9 @@ constexpr PixelScale kScales[] = {
     {"caffe", 1, {103.939, 116.779, 123.68}, {1, 1, 1}, true, true},
 };
 
+// The whole range of int8, which is what a quantised model gives to its pixels.
+constexpr PixelScale kSignedBytes = {"-128..127", 1, {128, 128, 128, 128}};
+
 const PixelScale& scale_named(std::string_view name, const std::string& path) {
   const auto* scale = std::ranges::find(kScales, name, &PixelScale::name);
   if (scale != std::end(kScales)) return *scale;
@@ -134,7 +137,7 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
       fmt::format("{} ({}x{}) {} {}{}", quote(path), width, height, resized ? "is resized to" : "is read as",
                   name_of(dtype), to_string(shape));
   const UnscaledImage in_range = [=, notes = options.notes](std::string_view range) {
-    const PixelScale& scale = scale_named(range, path);
+    const PixelScale& scale = dtype == DType::I8 ? kSignedBytes : scale_named(range, path);
     if (notes) notes->push_back(fmt::format("{}, pixels {}", reading, scale.name));
     return convert_losslessly(scaled(image, scale, layout.ends_with("CHW"), batch).reshaped(shape), dtype);
   };

@@ -191,6 +191,7 @@ std::optional<Tensors> fold(const ir::Node& node, std::span<const Tensor> inputs
   constexpr double kGrowth = 16, kFreeElements = 1 << 18;
   // A few milliseconds of a loop.
   constexpr int64_t kFreeWork = 4096 * kCostOfANode;
+  if (is_composite(node, ir::CompositeFn::Dequantize)) return std::nullopt;
   int64_t given = 0;
   for (const Tensor& input : inputs) given += input.size();
   for (const ir::Type& type : node.types) {

@@ -45,7 +45,7 @@ Sizes dims_from_inputs(const ir::Node& node, const Table& table) {
     case Kind::Broadcast: return table[node.inputs[1].id()].elements;
     case Kind::Slice: return table[node.inputs[2].id()].elements;
     case Kind::Concat: dims[node.op.get<ir::Concat>().axis] = kNoSize; return dims;
-    case Kind::Composite:  // Only the softmaxes are left.
+    case Kind::Composite:  // Only the softmaxes and the changes of quantisation are left.
     case Kind::Scatter:
     case Kind::Cumulative: return dims;
     case Kind::Conv:

@@ -121,6 +121,7 @@ void Translator::translate(const ir::Node& node) {
   }
   const Kind kind = node.kind();
   if (is_pointwise(kind) || kind == Kind::Bitcast) return translate_pointwise(*this, node);
+  if (translate_quantization(*this, node)) return;
   if (is_heavy(kind) || kind == Kind::Composite) return translate_layer(*this, node);
   if (is_primitive(kind)) return translate_movement(*this, node);
   translate_control(*this, node);
@@ -151,6 +152,7 @@ Port Translator::get(Value value, const Order& order) {
     shape.insert(shape.begin(), added, 1);
     return emit.constant(tensor->reshaped(shape), order);
   }
+  if (const Port weights = dequantized_weights(*this, value, order)) return weights;
   Port port = held_[value.id()].port;
   Order held = natural_order(added);
   for (const int axis : order_of(value)) held.push_back(axis + added);

@@ -97,6 +97,13 @@ void translate_movement(Translator& translator,
 void translate_layer(Translator& translator, const ir::Node& node);  // MatMul to Resample, and Composite.
 void translate_control(Translator& translator, const ir::Node& node);  // If, While, effects, lists and Host.
 
+// Quantize and Dequantize. Returns false for any other node.
+bool translate_quantization(Translator& translator, const ir::Node& node);
+
+// Runtimes look for stored integers, DequantizeLinear and then their reader, with nothing between. So such
+// weights are stored in the order that is asked for. No port for any other value.
+Port dequantized_weights(Translator& translator, Value value, const Order& order);
+
 // Emits a product with a constant for each channel, and the sum that follows it, as one op if that pays.
 bool translate_normalization(Translator& translator, const ir::Node& node);
 

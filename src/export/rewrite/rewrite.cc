@@ -132,6 +132,7 @@ Values spell(const Node& old, const Values& in, int opset) {
   if (kind == Kind::Host) return spell_host_op(old, in);
   if (kind == Kind::Random) return spell_random(old.op.get<Random>(), in[0]);
   if (kind == Kind::Composite) {
+    if (is_composite(old, CompositeFn::Quantize) || is_composite(old, CompositeFn::Dequantize)) return {};
     const bool is_known =
         is_composite(old, CompositeFn::Softmax) || is_composite(old, CompositeFn::LogSoftmax);
     if (!is_known) return replay(*old.regions[0], in);

@@ -35,25 +35,60 @@ class DeclaredEntryPoint final : public EntryPoint {
   TensorSpec requirement_for(const std::string& name) const override {
     TensorSpec spec = describe(name);
     if (graph_.producer_of(spec.tensor)) spec.shape.reset();
+    if (may_be_batch(spec)) spec.shape->front() = kUnknown;
     return spec;
   }
 
   std::string recorded_pixel_range(const std::string& input) const override {
-    const auto& ranges = graph_.function.pixel_ranges;
-    const auto found = ranges.find(graph_.find_feed(input).tensor);
-    return found == ranges.end() ? "" : found->second;
+    return entry_in(graph_.function.pixel_ranges, graph_.find_feed(input));
+  }
+
+  std::string recorded_labels(const std::string& output) const override {
+    return entry_in(graph_.function.labels, graph_.find_fetch(output));
   }
 
   Lowering lower(const Request& request) override {
+    std::string resized;  // The complaint, if a batch is fed and turns out not to suit the model.
+    for (const Feed& feed : request.feeds) {
+      const TensorSpec spec = graph_.find_feed(feed.name);
+      if (graph_.producer_of(spec.tensor) || !may_be_batch(spec) || feed.type.shape[0] == 1) continue;
+      if (feed.type.shape[0] == kUnknown)
+        return Needs{Specialization::Shapes, {Error::Kind::NeedsStatic, "the batch's size is not known"}};
+      resized = fmt::format("input {} has shape {}, but the model takes {}", quote(feed.name),
+                            to_string(feed.type.shape), to_string(*spec.shape));
+    }
     try {
-      return graph_.lower(request);
+      Lowered lowered = graph_.lower(request);
+      if (!resized.empty()) expect_batches(request.fetches, *lowered.graph);
+      return lowered;
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::NeedsStatic) return Needs{Specialization::Everything, error};
-      throw;
+      if (error.kind() != Error::Kind::BadInput || resized.empty()) throw;
+      fail("{}\nfeed one example at a time, since with a batch: {}", resized, error.what());
     }
   }
 
  private:
+  static std::string entry_in(const std::map<std::string, std::string>& by_tensor, const TensorSpec& spec) {
+    const auto found = by_tensor.find(spec.tensor);
+    return found == by_tensor.end() ? "" : found->second;
+  }
+
+  bool may_be_batch(const TensorSpec& spec) const {
+    return graph_.function.may_take_batches && spec.shape && spec.shape->size() > 1 &&
+           spec.shape->front() == 1;
+  }
+
+  // A model that was made for one example may run a batch's rows together, as by a reshape to [1, -1].
+  void expect_batches(const std::vector<std::string>& fetches, const ir::Graph& graph) const {
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      const PartialShape declared = graph_.find_fetch(fetches[i]).shape;
+      const Shape& shape = graph.results[i].shape();
+      if (declared && !declared->empty() && declared->front() == 1 && !shape.empty() && shape.front() == 1)
+        fail("{} would have shape {}", quote(fetches[i]), to_string(shape));
+    }
+  }
+
   const DeclaredGraph& graph_;
   mutable std::once_flag outputs_once_;
   mutable std::vector<TensorSpec> outputs_;

@@ -30,6 +30,8 @@ struct DeclaredFunction {
   // In an order in which they can run. What they read that is no input and no node's output is a constant.
   std::vector<DeclaredNode> nodes;
   std::map<std::string, std::string> pixel_ranges;  // By tensor, where the file says.
+  std::map<std::string, std::string> labels;        // Likewise, with a line for each class.
+  bool may_take_batches = false;  // Whether an input whose first size is 1 may be tried with another.
 
   // Inside ir::trace. `values` holds the fed tensors, which must be left as they are. Lowers the nodes with
   // these indices, which ascend and have no refusal, and returns the values of the fetched tensors.

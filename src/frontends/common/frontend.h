@@ -81,6 +81,9 @@ class EntryPoint {
   // "0..255", "0..1" or "-1..1" if the file says which pixels this input takes, and otherwise nothing.
   virtual std::string recorded_pixel_range(const std::string& input) const = 0;
 
+  // The names of this output's classes, a line for each, if the file holds them.
+  virtual std::string recorded_labels(const std::string& /*output*/) const { return ""; }
+
   // One at a time, among all of a model's entry points.
   virtual Lowering lower(const Request& request) = 0;
 };

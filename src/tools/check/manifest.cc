@@ -242,7 +242,7 @@ class EntryReader {
     } else if (key == "model_type") {
       // Among the formats that Thaw reads, the content decides.
       const std::string type = text_of(value, key);
-      if (type == "keras" || type == "tflite" || type == "tfjs") {
+      if (type == "keras" || type == "tfjs") {
         if (case_.unsupported.empty())
           case_.unsupported = fmt::format("Thaw does not read the {} format", type);
       }

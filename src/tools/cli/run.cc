@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "io/npy.h"
 #include "session/results.h"
+#include "session/session.h"
 #include "tools/cli/options.h"
 #include "tools/cli/summary.h"
 
@@ -48,7 +49,7 @@ class Run : public Command {
     } else if (!save_.empty()) {
       io::write_npz(save_, results);
     }
-    print(names, results, labels);
+    print(model, names, results, labels);
     return kDone;
   }
 
@@ -60,12 +61,15 @@ class Run : public Command {
     return names;
   }
 
-  void print(const std::vector<std::string>& names, const NamedTensors& results,
-             const std::vector<std::string>& labels) const {
+  // Without `given` labels, each output has those that the model holds for it.
+  void print(const Model& model, const std::vector<std::string>& names, const NamedTensors& results,
+             const std::vector<std::string>& given) const {
     bool labelled = false;
     std::string candidates;
     for (const std::string& name : names) {
       const Tensor& result = results.at(name);
+      const std::vector<std::string> labels =
+          given.empty() ? labels_in(session_of(model).entry_point("").recorded_labels(name)) : given;
       const int64_t classes = class_count(result);
       const bool fits = !labels.empty() && classes == std::ssize(labels);
       labelled |= fits;
@@ -73,11 +77,11 @@ class Run : public Command {
       fmt::print("{}  {}{}\n{}", printable(name), name_of(result.dtype()), to_string(result.shape()),
                  fits ? top_classes(result, labels, top_) : summarize(result));
     }
-    if (!labels.empty() && !labelled) {
+    if (!given.empty() && !labelled) {
       fail(
           "{} has {} labels, which fit no output{}\n"
           "give a line for each class and nothing else; a model may count \"background\" as its first class",
-          quote(labels_), labels.size(), candidates);
+          quote(labels_), given.size(), candidates);
     }
   }
 

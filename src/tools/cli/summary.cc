@@ -109,16 +109,20 @@ std::string summarize(const Tensor& tensor) {
   return both_ends(tensor) + (is_ordered ? statistics(tensor) : "");
 }
 
-std::vector<std::string> read_labels(const std::string& path) {
-  const std::string contents = io::read_text_file(path);
+std::vector<std::string> labels_in(std::string_view contents) {
   std::vector<std::string> labels;
-  for (std::string_view rest = contents;;) {
+  for (std::string_view rest = io::without_byte_order_mark(contents);;) {
     rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
     if (rest.empty()) break;
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
     rest.remove_prefix(line.size());
   }
+  return labels;
+}
+
+std::vector<std::string> read_labels(const std::string& path) {
+  std::vector<std::string> labels = labels_in(io::read_text_file(path));
   if (labels.empty()) fail("{} holds no labels\nwrite one on each line", quote(path));
   return labels;
 }

@@ -13,6 +13,7 @@ namespace thaw::cli {
 std::string summarize(const Tensor& tensor);
 
 // One label on each line that is not blank.
+std::vector<std::string> labels_in(std::string_view contents);
 std::vector<std::string> read_labels(const std::string& path);
 
 // How many classes the tensor would score, as the last axis after a batch; 0 if it cannot be such scores.

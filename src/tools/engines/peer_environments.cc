@@ -29,6 +29,8 @@ constexpr Peer kPeers[] = {
     {kOnnxRuntime, Work::Inference, "onnxruntime"},
     {kTf2Onnx, Work::Inference, "onnxruntime tf2onnx tensorflow"},
     {"openvino", Work::Inference, "openvino"},
+    {"litert", Work::Inference, "ai-edge-litert"},
+    {"xnnpack", Work::Inference, "ai-edge-litert"},
     {"keras", Work::Training, "keras tensorflow"},
     {"keras-xla", Work::Training, "keras tensorflow"},
     // It imports the last three without declaring them.

@@ -1,0 +1,162 @@
+#include "ir/quantization.h"
+
+#include <cmath>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "ir/build.h"
+
+namespace thaw::ir {
+namespace {
+
+// float32 holds every whole number up to this, so sums that stay below it are exact in any order.
+constexpr double kExactInFloat = 0x1p24;
+
+Value shift_right(Value x, Value count) { return binary(BinaryFn::ShiftRight, x, count); }
+
+// A scalar for one factor, and otherwise a vector over the channels.
+Value for_each_factor(std::span<const FixedFactor> factors, FunctionRef<int64_t(FixedFactor)> number) {
+  Shape numbers;
+  for (const FixedFactor factor : factors) numbers.push_back(number(factor));
+  return numbers.size() == 1 ? index(numbers[0]) : indices(numbers);
+}
+
+Value multiply_by_short_mantissa(Value x, std::span<const FixedFactor> factors) {
+  const auto mantissa = [](FixedFactor f) {
+    return std::min<int64_t>((f.mantissa + (int64_t{1} << 15)) >> 16, INT16_MAX);
+  };
+  const auto shift = [](FixedFactor f) { return 15 - f.exponent; };
+  if (std::ranges::any_of(factors, [&](FixedFactor f) { return shift(f) < 1; }))
+    fail("a ratio of scales is too large");
+  const Value half = for_each_factor(factors, [&](FixedFactor f) { return int64_t{1} << (shift(f) - 1); });
+  return shift_right(x * for_each_factor(factors, mantissa) + half, for_each_factor(factors, shift));
+}
+
+// How far an integer may lie from its zero point.
+double reach_of(Value integers, Value zero_point) {
+  const auto [low, high] = range_of(integers.dtype());
+  const Tensor* zero = zero_point.constant();
+  if (!zero || zero->size() != 1) return static_cast<double>(high - low);
+  return static_cast<double>(std::max(high - to_integers(*zero)[0], to_integers(*zero)[0] - low));
+}
+
+// The most that the magnitudes of one result's weights can add up to. Infinite if float32 will not do at all.
+double weight_of_a_sum(const Product& product, Value weights, double reach) {
+  if (weights.constant()) {
+    const Value largest = reduce_all(ReduceFn::Max, reduce(ReduceFn::Sum, abs(weights), product.summed_axes));
+    if (largest.constant()) return std::max<double>(largest.constant()->item<float>(), 1);
+  }
+  // Only a filter that is known to be whole is kept from Winograd's transforms, which round.
+  if (product.op.kind() != Kind::MatMul) return INFINITY;
+  const int64_t depth = weights.dim(product.summed_axes.at(0));
+  return depth == kUnknown ? INFINITY : std::max(static_cast<double>(depth) * reach, 1.0);
+}
+
+// Where the sums could pass what float32 holds, x is split into digits, each with a product of its own.
+Value exact_sums(FunctionRef<Value(Value)> sums_of, Value x, double reach, double weight) {
+  if (reach * weight <= kExactInFloat) return sums_of(x);
+  const double base = std::exp2(std::floor(std::log2(kExactInFloat / weight)));
+  const Value high = floor(x * (1 / base));
+  return exact_sums(sums_of, high, reach / base + 1, weight) * base + sums_of(x - high * base);
+}
+
+}  // namespace
+
+IntegerRange range_of(DType dtype) {
+  if (!is_integer(dtype) || size_of(dtype) > 4) fail("{} is not a quantised type", name_of(dtype));
+  const int64_t count = int64_t{1} << (8 * size_of(dtype));
+  return is_signed_integer(dtype) ? IntegerRange{-count / 2, count / 2 - 1} : IntegerRange{0, count - 1};
+}
+
+Value clamp(Value x, IntegerRange range) {
+  return minimum(maximum(x, static_cast<double>(range.low)), static_cast<double>(range.high));
+}
+
+Value round_away(Value x) {
+  // With 0.5 itself, the sum for the number just below that would round up to 1.
+  const double half = x.dtype() == DType::F64 ? std::nextafter(0.5, 0.0) : std::nextafter(0.5F, 0.0F);
+  return cast(x + where(x < 0, scalar(x.dtype(), -half), half), DType::I32);
+}
+
+Value quantize(Value x, Value scale, Value zero_point) {
+  return composite(CompositeFn::Quantize, {x, scale, zero_point}, [](const Values& in) -> Values {
+    const DType dtype = in[2].dtype();
+    const Value steps = round_away(clamp(in[0] / in[1], {-(1 << 30), 1 << 30}));
+    return {cast(clamp(steps + cast(in[2], DType::I32), range_of(dtype)), dtype)};
+  })[0];
+}
+
+Value real_values(Value integers, Value scale, Value zero_point) {
+  return (cast(integers, DType::F32) - cast(zero_point, DType::F32)) * scale;
+}
+
+Value dequantize(Value integers, Value scale, Value zero_point) {
+  return composite(CompositeFn::Dequantize, {integers, scale, zero_point},
+                   [](const Values& in) -> Values { return {real_values(in[0], in[1], in[2])}; })[0];
+}
+
+Value integer_product(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero) {
+  Values operands = {x, x_zero, weights, weight_zero};
+  operands.insert(operands.end(), product.other_operands.begin(), product.other_operands.end());
+  return composite(CompositeFn::IntegerProduct, operands, [&](const Values& in) -> Values {
+    const DType wide = size_of(in[0].dtype()) == 1 ? DType::I32 : DType::I64;
+    const auto centred = [&](int first, DType dtype) {
+      return cast(in[first], dtype) - cast(in[first + 1], dtype);
+    };
+    const auto multiply = [&](Value left, Value right) {
+      Values both = {left, right};
+      both.insert(both.end(), in.begin() + 4, in.end());
+      return cast(ir::apply(product.op, both), wide);
+    };
+    const Value whole_weights = centred(2, DType::F32);
+    const double weight = weight_of_a_sum(product, whole_weights, reach_of(in[2], in[3]));
+    constexpr double kLeastBase = 4;
+    if (weight * kLeastBase > kExactInFloat) return {multiply(centred(0, wide), centred(2, wide))};
+    return {exact_sums([&](Value digits) { return multiply(digits, whole_weights); }, centred(0, DType::F32),
+                       reach_of(in[0], in[1]), weight)};
+  })[0];
+}
+
+FixedFactor FixedFactor::nearest(double factor) {
+  if (!(std::abs(factor) < 0x1p30)) fail("a ratio of scales is {}", factor);
+  int exponent = 0;
+  int64_t mantissa = std::llround(std::ldexp(std::frexp(factor, &exponent), 31));
+  if (mantissa == int64_t{1} << 31) {
+    mantissa /= 2;
+    ++exponent;
+  }
+  return exponent < -31 ? FixedFactor() : FixedFactor{static_cast<int32_t>(mantissa), exponent};
+}
+
+Value multiply_rounding_twice(Value x, std::span<const FixedFactor> factors) {
+  const auto each = [&](FunctionRef<int64_t(FixedFactor)> number) {
+    return for_each_factor(factors, number);
+  };
+  const auto shift = [](FixedFactor f) { return std::max(-f.exponent, 0); };
+  const Value raised =
+      each([](FixedFactor f) { return f.mantissa * (int64_t{1} << std::max(f.exponent, 0)); });
+  const Value high = shift_right(x * raised + 0x1p30, index(31));
+  if (std::ranges::none_of(factors, shift)) return high;
+  Value sign = shift_right(high, index(63));
+  if (!std::ranges::all_of(factors, shift)) sign = sign * each([&](FixedFactor f) { return shift(f) > 0; });
+  return shift_right(high + sign + each([&](FixedFactor f) { return (int64_t{1} << shift(f)) / 2; }),
+                     each(shift));
+}
+
+Value requantize(Value sums, const std::vector<double>& factors, Rounding rounding, Value zero_point,
+                 IntegerRange range) {
+  std::vector<FixedFactor> fixed;
+  for (const double factor : factors) fixed.push_back(FixedFactor::nearest(factor));
+  const Value reals = constant(factors.size() == 1 ? Tensor::scalar(factors[0]) : Tensor::vector(factors));
+  const Values operands = {
+      sums, reals, index(static_cast<int>(rounding)), zero_point, index(range.low), index(range.high)};
+  return composite(CompositeFn::Requantize, operands, [&](const Values& in) -> Values {
+    const Value scaled = rounding == Rounding::Twice ? multiply_rounding_twice(cast(in[0], DType::I64), fixed)
+                         : rounding == Rounding::Short
+                             ? multiply_by_short_mantissa(cast(in[0], DType::I64), fixed)
+                             : round_away(clamp(cast(in[0], DType::F64) * in[1], {-(1 << 30), 1 << 30}));
+    return {cast(clamp(scaled + cast(in[3], scaled.dtype()), range), in[3].dtype())};
+  })[0];
+}
+
+}  // namespace thaw::ir

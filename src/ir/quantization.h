@@ -1,0 +1,66 @@
+#pragma once
+
+// Arithmetic on integers that stand for scale * (integer - zero point). Each composite's definition is exact,
+// and is made of ops that have fast kernels. Its settings are constant operands, which broadcast.
+
+#include <span>
+
+#include "ir/graph.h"
+
+namespace thaw::ir {
+
+struct IntegerRange {
+  int64_t low, high;
+};
+
+// Of a type of at most 32 bits.
+IntegerRange range_of(DType dtype);
+
+Value clamp(Value x, IntegerRange range);
+
+// The nearest int32, with ties away from zero.
+Value round_away(Value x);
+
+// (float32 x, scale, zero point) -> the nearest integers of the zero point's dtype, with ties away from zero.
+Value quantize(Value x, Value scale, Value zero_point);
+
+// (integers, scale, zero point) -> float32. It is never folded, so that stored weights stay small in an
+// export.
+Value dequantize(Value integers, Value scale, Value zero_point);
+Value real_values(Value integers, Value scale, Value zero_point);  // Its definition.
+
+// A MatMul, Conv or ConvTranspose of an input and weights.
+struct Product {
+  Op op;
+  std::vector<int> summed_axes;  // Of the weights.
+  Values other_operands = {};
+};
+
+// (x, its zero point, weights, theirs, other operands...) -> the product of the differences: int32 for 8-bit
+// x, and int64 for a wider one.
+Value integer_product(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero);
+
+// mantissa * 2^(exponent - 31).
+struct FixedFactor {
+  static FixedFactor nearest(double factor);  // Throws if it is 2^30 or more, or not a number.
+
+  int32_t mantissa = 0;
+  int exponent = 0;
+};
+
+// int64 x, within the range of int32, times one factor or one for each channel. The product with the mantissa
+// is rounded with ties up, and its quotient by a power of two with ties away from zero.
+Value multiply_rounding_twice(Value x, std::span<const FixedFactor> factors);
+
+enum class Rounding : uint8_t {
+  Twice,   // As above.
+  Short,   // Once, with ties up, after the mantissa is rounded to 15 bits to leave room for wide sums.
+  Double,  // Once, with ties away from zero, of the product in float64.
+};
+
+// (sums, float64 factors, rounding, zero point, low, high) -> sums * factors + zero point, within the range
+// and of the zero point's dtype.
+Value requantize(Value sums, const std::vector<double>& factors, Rounding rounding, Value zero_point,
+                 IntegerRange range);
+
+}  // namespace thaw::ir
