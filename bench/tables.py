@@ -1,8 +1,9 @@
-"""Markdown tables of what `thaw bench --json` reports."""
+"""Markdown tables of engines' times."""
 
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 Report = dict[str, Any]
@@ -12,8 +13,9 @@ TITLES = {
     "tensorflow": "TensorFlow",
     "xla": "XLA",
     "onnxruntime": "ONNX Runtime",
-    "tf2onnx": "ONNX Runtime on tf2onnx's export",
     "openvino": "OpenVINO",
+    "litert": "LiteRT",
+    "ncnn": "ncnn",
 }
 
 
@@ -50,10 +52,7 @@ def fastest_peer(engines: Iterable[Report]) -> Report | None:
 
 def by_engine(reports: dict[str, Report]) -> tuple[list[str], dict[str, dict[str, Report]]]:
     """The engines that occur, and each net's results by engine."""
-    results = {
-        label: {one["engine"]: one for one in report["runs"][0]["engines"]}
-        for label, report in reports.items()
-    }
+    results = {label: {one["engine"]: one for one in report["engines"]} for label, report in reports.items()}
     return [name for name in TITLES if any(name in engines for engines in results.values())], results
 
 
@@ -61,37 +60,22 @@ def cell(one: Report | None, text: Callable[[Report], str]) -> str:
     return "not run" if one is None else "failed" if "problem" in one else text(one)
 
 
+def summary(ratios: Iterable[float]) -> str:
+    ratios = list(ratios)
+    return f"The geometric mean of {len(ratios)} is {geometric_mean(ratios):.2f}, and the least {min(ratios):.2f}."
+
+
 def latency_table(reports: dict[str, Report]) -> str:
     names, results = by_engine(reports)
-    rows = []
+    rows, ratios = [], []
     for label, engines in results.items():
         times = [cell(engines.get(name), lambda one: figure(1e3 * one["p50_seconds"])) for name in names]
         fastest = fastest_peer(engines.values())
-        errors = [engines.get(name, {}).get("relative_error") for name in ("thaw", "openvino")]
-        rows.append(
-            [
-                label,
-                *times,
-                ratio_text(fastest) if fastest else "",
-                *("" if e is None else f"{e:.1e}" for e in errors),
-            ]
-        )
-
-    first = next(iter(reports.values()))
-    everyone = [one for engines in results.values() for one in engines.values()]
-    versions = {TITLES[one["engine"]]: one["version"] for one in everyone if one["version"]}
-    setting = (
-        f"{first['processor']}; threads: {first['runs'][0]['threads']}; rounds: {first['rounds']}. "
-        f"{', '.join(f'{name} {version}' for name, version in versions.items())}."
-    )
-    header = [
-        "Net",
-        *(TITLES[name] for name in names),
-        "Fastest peer / Thaw",
-        "Thaw's error",
-        "OpenVINO's error",
-    ]
-    return f"{setting}\n\n{markdown(header, rows)}"
+        ratios += [fastest["ratio"]["median"]] if fastest else []
+        error = f"{engines['thaw']['relative_error']:.0e}"
+        rows.append([label, *times, ratio_text(fastest) if fastest else "", error])
+    table = markdown(["Net", *(TITLES[name] for name in names), "Fastest peer / Thaw", "Thaw's error"], rows)
+    return f"{table}\n\n{summary(ratios)}" if ratios else table
 
 
 def footprint_table(reports: dict[str, Report]) -> str:
@@ -103,3 +87,21 @@ def footprint_table(reports: dict[str, Report]) -> str:
         [label, *(cell(engines.get(name), footprint) for name in names)] for label, engines in results.items()
     ]
     return markdown(["Net", *(TITLES[name] for name in names)], rows)
+
+
+def ops_tables(reports: list[Report]) -> str:
+    families = []
+    for family in sorted({one["family"] for one in reports}):
+        ratios = [one["ratio"] for one in reports if one["family"] == family]
+        families.append([family, str(len(ratios)), f"{geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"])
+    worst = sorted(reports, key=lambda one: one["ratio"])[:10]
+    return "\n\n".join(
+        [
+            summary(one["ratio"] for one in reports),
+            markdown(["Family", "Cases", "Geometric mean", "Least"], families),
+            markdown(
+                ["The worst ten", "Thaw, ms", "TensorFlow / Thaw"],
+                [[one["name"], figure(1e3 * one["seconds"]), f"{one['ratio']:.2f}"] for one in worst],
+            ),
+        ]
+    )

@@ -35,6 +35,8 @@ def seeded_value(rng: np.random.Generator, layer: keras.Layer, weight: keras.Var
 def seed_and_calibrate(model: keras.Model, rng: np.random.Generator, batch: NDArray[Any]) -> None:
     """Sets each batch norm's statistics to those of `batch`, so that every layer reaches the output."""
     for layer in model.layers:
+        if isinstance(layer, layers.MultiHeadAttention):
+            continue  # Its kernels have three axes, and start well scaled.
         for weight in layer.weights:
             if (value := seeded_value(rng, layer, weight)) is not None:
                 weight.assign(value)

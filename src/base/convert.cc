@@ -4,6 +4,7 @@
 
 #include "base/complex.h"
 #include "base/error.h"
+#include "base/truncate.h"
 
 namespace thaw {
 namespace {
@@ -12,19 +13,6 @@ template <class T>
 constexpr bool kIsHalf = std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16>;
 template <class T>
 constexpr bool kIsComplex = Eigen::NumTraits<T>::IsComplex;
-
-// C++ leaves NaN and out-of-range values undefined. TensorFlow gets x86's answer, the lowest integer of the
-// instruction's width, and so does Thaw on every processor.
-template <class To, class From>
-To truncate(From value) {
-  if constexpr (std::is_same_v<To, uint64_t>) {
-    if (value >= 0x1p63 && value < 0x1p64) return static_cast<To>(value);
-  }
-  using Wide = std::conditional_t<sizeof(To) == 8 || std::is_same_v<To, uint32_t>, int64_t, int32_t>;
-  constexpr Wide kLowest = std::numeric_limits<Wide>::min();
-  const bool fits = value >= static_cast<From>(kLowest) && value < -static_cast<From>(kLowest);
-  return static_cast<To>(fits ? static_cast<Wide>(value) : kLowest);
-}
 
 template <class To, class From>
 To convert_one(From value) {
@@ -67,19 +55,22 @@ void with_plain_type(DType dtype, Visitor visit) {
 
 }  // namespace
 
+void convert_elements(DType from, const void* in, DType to, void* out, int64_t count) {
+  with_plain_type(from, [&]<class From>(std::type_identity<From>) {
+    with_plain_type(to, [&]<class To>(std::type_identity<To>) {
+      std::transform(static_cast<const From*>(in), static_cast<const From*>(in) + count, static_cast<To*>(out),
+                     [](From value) { return convert_one<To>(value); });
+    });
+  });
+}
+
 Tensor convert(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   if (!is_plain(tensor.dtype()) || !is_plain(dtype)) {
     fail("cannot convert {} to {}", name_of(tensor.dtype()), name_of(dtype));
   }
   Tensor result(dtype, tensor.shape());
-  with_plain_type(tensor.dtype(), [&]<class From>(std::type_identity<From>) {
-    with_plain_type(dtype, [&]<class To>(std::type_identity<To>) {
-      const auto* in = reinterpret_cast<const From*>(tensor.bytes());
-      auto* out = reinterpret_cast<To*>(result.bytes());
-      for (int64_t i = 0, size = tensor.size(); i < size; ++i) out[i] = convert_one<To>(in[i]);
-    });
-  });
+  convert_elements(tensor.dtype(), tensor.bytes(), dtype, result.bytes(), tensor.size());
   return result;
 }
 

@@ -13,6 +13,9 @@ namespace thaw {
 // itself if it has that type already. This is also how to read or write float16 and bfloat16.
 Tensor convert(const Tensor& tensor, DType dtype);
 
+// The same on bare arrays.
+void convert_elements(DType from, const void* in, DType to, void* out, int64_t count);
+
 // The elements of an integer or boolean tensor.
 std::vector<int64_t> to_integers(const Tensor& tensor);
 

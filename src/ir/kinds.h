@@ -100,6 +100,7 @@ enum class HostFn : uint8_t {
   Cholesky, Invert, Solve, SolveTriangular, Determinant, LogDeterminant,
   NonMaxSuppression, PaddedSuppression, SuppressByClass,
   CropAndResize, ResizeArea, ResizeBicubic, ScaleAndTranslate,
+  Fourier, InverseFourier, RealFourier, InverseRealFourier,
   ToDecimal, ParseNumbers, TableSize, Print,
   RefuteGuess,  // Stops a run in which a size is not what the import had to assume.
   Echo,         // Its result is its operand, after a trip to the device and back.

@@ -80,6 +80,7 @@ std::string_view name_of(HostFn fn) {
       "cholesky", "invert", "solve", "solve_triangular", "determinant", "log_determinant",
       "non_max_suppression", "padded_suppression", "suppress_by_class",
       "crop_and_resize", "resize_area", "resize_bicubic", "scale_and_translate",
+      "fourier", "inverse_fourier", "real_fourier", "inverse_real_fourier",
       "to_decimal", "parse_numbers", "table_size", "print", "refute_guess", "echo"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(HostFn::Echo) + 1);

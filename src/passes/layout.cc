@@ -71,7 +71,12 @@ Value sink_through_reduce(Sweep& sweep, Reduce op, Value x, const Permutation& o
   return transposed(sweep, sweep.apply(op, {x}), rest);
 }
 
-bool is_per_channel(const Shape& shape) { return shape.empty() || element_count(shape) == shape.back(); }
+// Whether it is a scalar, or spans just the last axes of `whole` that make up so many channels.
+bool is_per_channel(const Shape& shape, const Shape& whole, int64_t channels) {
+  const auto first = std::ranges::find_if(shape, [](int64_t size) { return size != 1; });
+  return first == shape.end() ||
+         (element_count(shape) == channels && std::equal(first, shape.end(), whole.end() - (shape.end() - first)));
+}
 
 // If so, the old node's types are those of its copy.
 bool is_unchanged(const Node& old, const Values& inputs) {
@@ -148,14 +153,14 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
     const Value layer = inputs[i].node->inputs[0];
     const Kind kind = layer.node->kind();
     if ((is_pointwise(kind) || is_one_of(kind, Kind::MatMul, Kind::Conv, Kind::ConvTranspose)) &&
-        layer.type().is_static() && layer.rank() > 0 && !shape.empty() && layer.dim(-1) == shape.back()) {
+        layer.type().is_static() && layer.rank() > 0) {
       source = &layer.shape();
     }
   }
   if (!source) return {};
   Values operands;
   for (Value input : inputs) {
-    if (!input.type().is_static() || (input.shape() != shape && !is_per_channel(input.shape()))) return {};
+    if (!input.type().is_static() || (input.shape() != shape && !is_per_channel(input.shape(), shape, source->back()))) return {};
     const Shape wanted =
         input.shape() == shape ? *source : Shape(input.rank() > 0, element_count(input.shape()));
     operands.push_back(reshape(input, indices(wanted)));

@@ -24,5 +24,8 @@ struct BinaryRun {
   void* out;
 };
 void run_binary(ir::BinaryFn fn, const BinaryRun& run);
+void run_comparison(ir::CompareFn fn, const BinaryRun& run);  // Into bools.
+
+void expect_index(int64_t index, int64_t size);
 
 }  // namespace thaw::reference

@@ -82,10 +82,6 @@ int64_t count_of(const Shape& shape, size_t begin, size_t end) {
   return element_count(std::span(shape).subspan(begin, end - begin));
 }
 
-void expect_index(int64_t index, int64_t size) {
-  if (index < 0 || index >= size) fail("index {} is out of range for an axis of size {}", index, size);
-}
-
 // Calls visit(number, offset in x, size) for each slice that a row of `indices` addresses.
 void for_each_addressed(const Tensor& x, const Tensor& indices, bool skip_negative,
                         FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
@@ -106,6 +102,10 @@ void for_each_addressed(const Tensor& x, const Tensor& indices, bool skip_negati
 }
 
 }  // namespace
+
+void expect_index(int64_t index, int64_t size) {
+  if (index < 0 || index >= size) fail("index {} is out of range for an axis of size {}", index, size);
+}
 
 void copy_strided(const Shape& shape, const Tensor& from, const View& source, Tensor& to,
                   const View& target) {

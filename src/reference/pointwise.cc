@@ -178,7 +178,7 @@ void run_floats(BinaryFn fn, const BinaryRun& run) {
 }
 
 template <class T>
-void run_comparison(CompareFn fn, BinaryRun run) {
+void compare_as(CompareFn fn, BinaryRun run) {
   if (fn == CompareFn::Equal || fn == CompareFn::NotEqual) {
     return zip<T, bool>(
         run, [wanted = fn == CompareFn::Equal](const T& a, const T& b) { return (a == b) == wanted; });
@@ -236,6 +236,11 @@ void run_binary(BinaryFn fn, const BinaryRun& run) {
   });
 }
 
+void run_comparison(CompareFn fn, const BinaryRun& run) {
+  if (run.dtype == DType::String) return compare_as<std::string>(fn, run);
+  with_number_type(working_type(run.dtype), [&]<class T>(T) { compare_as<T>(fn, run); });
+}
+
 void run_unary(UnaryFn fn, DType dtype, int64_t count, const void* in, void* out) {
   with_number_type(working_type(dtype), [&]<class T>(T) {
     const auto map = [&](auto function) {
@@ -274,10 +279,7 @@ Tensor binary(BinaryFn fn, const Tensor& a, const Tensor& b, const Shape& shape)
 
 Tensor compare(CompareFn fn, const Tensor& a, const Tensor& b, const Shape& shape) {
   Tensor result(DType::Bool, shape);
-  run_broadcast(a, b, result, [fn](const BinaryRun& run) {
-    if (run.dtype == DType::String) return run_comparison<std::string>(fn, run);
-    with_number_type(working_type(run.dtype), [&]<class T>(T) { run_comparison<T>(fn, run); });
-  });
+  run_broadcast(a, b, result, [fn](const BinaryRun& run) { run_comparison(fn, run); });
   return result;
 }
 

@@ -145,8 +145,8 @@ class Matcher {
       return value == x || std::ranges::count(nodes, value.node) > 0;
     };
     int open_uses = uses_.count(x);
-    for (const ir::Node* next = next_reader(x, nodes); next && nodes.size() < PointwiseChain::kMaxNodes;
-         next = next_reader(x, nodes)) {
+    for (const ir::Node* next = uses_.next_reader(nodes, x); next && nodes.size() < PointwiseChain::kMaxNodes;
+         next = uses_.next_reader(nodes, x)) {
       const bool fits = uses_.is_free(*next) && PointwiseChain::supports(*next) &&
                         next->types[0].shape == x.shape() &&
                         std::ranges::all_of(
@@ -164,20 +164,6 @@ class Matcher {
     match_.epilogue.activation = std::move(chain);
     match_.output = nodes.back()->result();
     match_.nodes.insert(match_.nodes.end(), nodes.begin(), nodes.end());
-  }
-
-  // The first node after `nodes` that reads x or one of them.
-  const ir::Node* next_reader(ir::Value x, const std::vector<const ir::Node*>& nodes) const {
-    const ir::Node* first = nullptr;
-    const auto consider = [&](ir::Value value) {
-      const auto& readers = uses_.readers(value);
-      const auto later =
-          std::ranges::upper_bound(readers, nodes.empty() ? -1 : nodes.back()->id, {}, &ir::Node::id);
-      if (later != readers.end() && (!first || (*later)->id < first->id)) first = *later;
-    };
-    consider(x);
-    for (const ir::Node* node : nodes) consider(node->result());
-    return first;
   }
 
   const Uses& uses_;

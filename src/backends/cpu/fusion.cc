@@ -1,7 +1,9 @@
 #include "backends/cpu/fusion.h"
 
+#include "backends/cpu/attention_match.h"
 #include "backends/cpu/layer_match.h"
 #include "backends/cpu/registry.h"
+#include "backends/cpu/row_match.h"
 
 namespace thaw::cpu {
 namespace {
@@ -10,10 +12,24 @@ using Nodes = std::vector<const ir::Node*>;
 
 bool is_static(const ir::Node& node) { return all_types(node, std::mem_fn(&ir::Type::is_static)); }
 
+bool is_layer(const ir::Node& node) {
+  return is_one_of(node.kind(), ir::Kind::Conv, ir::Kind::MatMul, ir::Kind::Pool);
+}
+
 // Worth planning for each shape, and sure to be static once its inputs are.
 bool starts_deferral(const ir::Node& node) {
-  return is_one_of(node.kind(), ir::Kind::Conv, ir::Kind::MatMul, ir::Kind::Pool) && has_layer_kernel(node) &&
-         !is_static(node);
+  using enum ir::Kind;
+  const bool has_kernel = is_layer(node) || is_pointwise(node.kind()) || is_composite(node, ir::CompositeFn::Softmax) ||
+                          is_one_of(node.kind(), Reduce, ArgReduce, Cumulative, Gather, GatherNd, Scatter, Transpose);
+  return has_kernel && !is_static(node) && all_types(node, [](const ir::Type& type) { return is_plain(type.dtype); });
+}
+
+// A stretch without layers may run on the interpreter, so it takes no work that is known to be large. Nor does
+// it take an update, which the interpreter does in place.
+bool is_light(const ir::Node& node) {
+  constexpr int64_t kSmall = 64;
+  if (!is_static(node)) return !is_heavy(node.kind()) && node.kind() != ir::Kind::UpdateSlice;
+  return node.kind() == ir::Kind::Const || all_types(node, [](const ir::Type& type) { return element_count(type.shape) <= kSmall; });
 }
 
 bool continues_deferral(const ir::Node& node) {
@@ -37,15 +53,27 @@ class Fuser {
     for (size_t id = 0; id < nodes_.size(); ++id) {
       if (uses_.is_free(*nodes_[id]) && starts_deferral(*nodes_[id])) defer_from(id);
     }
+    match_each([&](const ir::Node& node) -> StepPtr {
+      std::optional<Attention> attention = match_attention(node, uses_);
+      return attention ? make_attention_step(context_, std::move(*attention)) : match_scatter(context_, node, uses_);
+    });
     chain(match_layers());
     group_pointwise();
     return std::move(steps_);
   }
 
  private:
+  void match_each(FunctionRef<StepPtr(const ir::Node&)> match) {
+    for (const auto& node : nodes_) {
+      if (StepPtr step = uses_.is_free(*node) ? match(*node) : nullptr)
+        steps_[step->outputs[0].value.node->id].swap(step);
+    }
+  }
+
   void defer_from(size_t id) {
     Nodes stretch;
-    for (; id < nodes_.size() && continues_deferral(*nodes_[id]); ++id) {
+    const bool has_layers = is_layer(*nodes_[id]);
+    for (; id < nodes_.size() && continues_deferral(*nodes_[id]) && (has_layers || is_light(*nodes_[id])); ++id) {
       if (nodes_[id]->kind() != ir::Kind::Const) stretch.push_back(nodes_[id].get());
     }
     while (is_static(*stretch.back())) stretch.pop_back();
@@ -77,6 +105,10 @@ class Fuser {
       if (StepPtr step = uses_.is_free(**node) ? match_computed_layer(context_, **node, uses_) : nullptr)
         steps_[step->outputs[0].value.node->id].swap(step);
     }
+    match_each([&](const ir::Node& node) -> StepPtr {
+      const std::optional<RowGroup> group = match_rows(node, uses_);
+      return group ? make_row_step(context_, *group) : nullptr;
+    });
     for (const auto& node : nodes_) {
       if (uses_.is_free(*node)) keep(match_affine(context_, *node, uses_));
     }
@@ -107,7 +139,7 @@ class Fuser {
     std::vector<int> group_of(nodes_.size(), -1);
     for (auto it = nodes_.rbegin(); it != nodes_.rend(); ++it) {
       const ir::Node& node = **it;
-      if (!uses_.is_free(node) || !suits_kernels(node) || !PointwiseChain::supports(node)) continue;
+      if (!uses_.is_free(node) || !is_pointwise(node.kind()) || !suits_kernels(node)) continue;
       const Nodes& readers = uses_.readers(node.result());
       const int group = readers.empty() ? -1 : group_of[readers[0]->id];
       const bool joins =

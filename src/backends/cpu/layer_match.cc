@@ -216,7 +216,7 @@ StepPtr match_computed_layer(Context& context, const ir::Node& node, Uses& uses)
       match_epilogue(uses, node.result(),
                      {.computed_operands = true, .activation = !is_product, .dense_output = is_product});
   take(node, match, uses);
-  if (is_product) return make_matmul_step(context, node, std::move(match));
+  if (is_product) return make_matmul_step(context, node, std::move(match), uses);
   return make_computed_layer_step(node, match, computed_layers(context, node, *g, match.epilogue));
 }
 

@@ -1,5 +1,5 @@
 // Each kernel picks its own version for the processor, through simd/instruction_set.h. The pointwise ops,
-// which run in chains, have their table in map_kernels.cc.
+// which run in chains, have theirs in map_kernels.cc, and legalize.cc brings other types to these.
 
 #include "backends/cpu/registry.h"
 
@@ -10,15 +10,20 @@ namespace {
 
 using enum ir::Kind;
 using enum ir::CompositeFn;
+using enum ir::HostFn;
 
 struct OpKey {
   constexpr OpKey(ir::Kind kind) : kind(kind) {}
-  constexpr OpKey(ir::CompositeFn fn) : kind(Composite), fn(fn) {}
+  constexpr OpKey(ir::CompositeFn fn) : kind(Composite), composite(fn) {}
+  constexpr OpKey(ir::HostFn fn) : kind(Host), host(fn) {}
 
-  bool matches(const ir::Node& node) const { return fn ? is_composite(node, *fn) : node.kind() == kind; }
+  bool matches(const ir::Node& node) const {
+    return node.kind() == kind && (!composite || is_composite(node, *composite)) && (!host || is_host(node, *host));
+  }
 
   ir::Kind kind;
-  std::optional<ir::CompositeFn> fn;
+  std::optional<ir::CompositeFn> composite;
+  std::optional<ir::HostFn> host;
 };
 
 struct Kernel {
@@ -29,38 +34,49 @@ struct Kernel {
 
 constexpr std::nullopt_t kAnyType = std::nullopt;
 constexpr std::nullptr_t kLayer = nullptr;
-constexpr DType kF32 = DType::F32;
+using enum DType;
 
 // clang-format off
 constexpr Kernel kKernels[] = {
-    {MatMul,         kF32,     kLayer},
-    {Conv,           kF32,     kLayer},
-    {ConvTranspose,  kF32,     kLayer},
-    {Pool,           kF32,     kLayer},
-    {Dilate,         kF32,     kLayer},
-    {ConvFilterGrad, kF32,     match_gradient},
-    {PoolGrad,       kF32,     match_gradient},
+    {MatMul,             F32,      kLayer},
+    {Conv,               F32,      kLayer},
+    {ConvTranspose,      F32,      kLayer},
+    {Pool,               F32,      kLayer},
+    {Dilate,             F32,      kLayer},
+    {ConvFilterGrad,     F32,      match_gradient},
+    {PoolGrad,           F32,      match_gradient},
+    {MatMul,             F64,      make_wide_matmul_step},
+    {MatMul,             I32,      make_wide_matmul_step},
+    {MatMul,             I64,      make_wide_matmul_step},
 
-    {Transpose,      kAnyType, make_copy_step},
-    {Concat,         kAnyType, make_copy_step},
-    {Broadcast,      kAnyType, make_copy_step},
-    {Pad,            kAnyType, make_copy_step},
-    {Slice,          kAnyType, make_slice_step},
-    {UpdateSlice,    kAnyType, make_slice_step},
-    {Gather,         kAnyType, make_gather_step},
+    {Transpose,          kAnyType, make_copy_step},
+    {Concat,             kAnyType, make_copy_step},
+    {Broadcast,          kAnyType, make_copy_step},
+    {Pad,                kAnyType, make_copy_step},
+    {Slice,              kAnyType, make_slice_step},
+    {UpdateSlice,        kAnyType, make_slice_step},
+    {Gather,             kAnyType, make_gather_step},
+    {GatherNd,           kAnyType, make_gather_step},
 
-    {Reduce,         kF32,     make_reduce_step},
-    {ArgReduce,      kF32,     make_arg_reduce_step},
-    {Resample,       kF32,     make_resample_step},
-    {Softmax,        kF32,     make_softmax_step},
-    {LogSoftmax,     kF32,     make_softmax_step},
+    {Reduce,             kAnyType, make_reduce_step},
+    {ArgReduce,          kAnyType, make_arg_reduce_step},
+    {Cumulative,         kAnyType, make_scan_step},
+    {Sort,               kAnyType, make_sort_step},
+    {Resample,           F32,      make_resample_step},
+    {Softmax,            F32,      make_softmax_step},
+    {LogSoftmax,         F32,      make_softmax_step},
 
-    {Lstm,           kF32,     make_lstm_step},
-    {LstmGradient,   kF32,     make_lstm_step},
-    {Dropout,        kF32,     make_dropout_step},
-    {Adam,           kF32,     make_adam_step},
+    {Fourier,            C64,      make_fourier_step},
+    {InverseFourier,     C64,      make_fourier_step},
+    {RealFourier,        F32,      make_fourier_step},
+    {InverseRealFourier, C64,      make_fourier_step},
 
-    {While,          kAnyType, make_scalar_loop_step},
+    {Lstm,               F32,      make_lstm_step},
+    {LstmGradient,       F32,      make_lstm_step},
+    {Dropout,            F32,      make_dropout_step},
+    {Adam,               F32,      make_adam_step},
+
+    {While,              kAnyType, make_scalar_loop_step},
 };
 // clang-format on
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/stop.h"
+#include "ir/text.h"
 
 namespace thaw::cpu {
 
@@ -27,6 +28,13 @@ void CallState::spend(int64_t work) {
   if ((work_until_poll -= work) > 0) return;
   work_until_poll = kWorkPerPoll;
   poll_stop();
+}
+
+void fail_at(const ir::Node& node, const Error& error) {
+  if (!node.origin) throw Error(error);
+  std::vector<ir::Type> operands;
+  for (const ir::Value input : node.inputs) operands.push_back(input.type());
+  throw error.at_node(node.origin->name, node.origin->op, ir::to_string(operands));
 }
 
 void Step::execute(CallState& call) const {

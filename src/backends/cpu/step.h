@@ -10,6 +10,7 @@
 #include "backends/cpu/context.h"
 #include "backends/cpu/simd/kernels.h"
 #include "ir/graph.h"
+#include "thaw/error.h"
 
 namespace thaw::cpu {
 
@@ -47,7 +48,7 @@ struct Operand {
   int64_t offset = 0;  // In bytes.
   int64_t stride = 0;  // From row to row, in elements.
   bool held = false;   // Whether the buffer is a tensor, and not part of the arena.
-  bool whole = true;   // Whether the operand is all of its buffer.
+  bool whole = true;   // Whether the operand is all of its buffer, in the same dtype.
   bool last_use = false;
 };
 
@@ -131,6 +132,9 @@ class Step {
  protected:
   virtual void run(CallState& call) const = 0;
 };
+
+// Throws the error as the interpreter would at that node.
+[[noreturn]] void fail_at(const ir::Node& node, const Error& error);
 
 inline void execute(const Block& block, CallState& call) {
   for (const auto& step : block) step->execute(call);

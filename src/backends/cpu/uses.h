@@ -2,6 +2,7 @@
 
 // The bookkeeping of fusion.
 
+#include <algorithm>
 #include <vector>
 
 #include "ir/graph.h"
@@ -28,6 +29,19 @@ class Uses {
   const ir::Node* sole_reader(ir::Value value) const {
     return count(value) == 1 && !readers(value).empty() && is_free(*readers(value)[0]) ? readers(value)[0]
                                                                                        : nullptr;
+  }
+
+  // The first node after the last of `nodes` that reads one of them, or `also`.
+  const ir::Node* next_reader(const std::vector<const ir::Node*>& nodes, ir::Value also = {}) const {
+    const ir::Node* first = nullptr;
+    const auto consider = [&](ir::Value value) {
+      const auto later =
+          std::ranges::upper_bound(readers(value), nodes.empty() ? -1 : nodes.back()->id, {}, &ir::Node::id);
+      if (later != readers(value).end() && (!first || (*later)->id < first->id)) first = *later;
+    };
+    if (also) consider(also);
+    for (const ir::Node* node : nodes) consider(node->result());
+    return first;
   }
 
   bool is_free(const ir::Node& node) const { return !taken_[node.id]; }

@@ -2,6 +2,7 @@
 // through it, fetching the next strip and the next block as it goes.
 
 #include "backends/cpu/products/product.h"
+#include "backends/cpu/simd/maps.h"
 
 namespace thaw::cpu {
 namespace {

@@ -96,6 +96,21 @@ struct GemmKernels {
                           float* sums);
 };
 
+// The same in float64 or integers, for a panel that is WideGemmKernel::width wide. Strides count elements.
+struct WideProduct {
+  const void* a;
+  int64_t a_row_stride, a_column_stride;
+  const void* panel;
+  int64_t rows, depth, columns;
+  void* out;
+  int64_t out_stride;
+};
+
+struct WideGemmKernel {
+  int64_t width;
+  void (*multiply)(const WideProduct& product);
+};
+
 // Winograd's F(outputs, taps) along one axis. F(1,1) leaves the axis alone.
 struct WinogradAxis {
   int outputs;
@@ -186,32 +201,13 @@ using PlanarKernel = void (*)(const PlanarRow& row);
 // out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
 using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
-inline constexpr int64_t kMaxReducedColumns = 256;
-
-struct RowKernels {
-  // Reduces x[rows, columns] along its rows, or down at most kMaxReducedColumns columns. `fn` is Sum, Mean,
-  // Min or Max.
-  void (*reduce_rows)(ir::ReduceFn fn, const float* x, int64_t rows, int64_t columns, float* out);
-  void (*reduce_columns)(ir::ReduceFn fn, const float* x, int64_t rows, int64_t stride, int64_t columns,
-                         float* out);
-  void (*softmax)(const float* x, int64_t count, bool logarithm, float* out);
-  // out = a + (b - a) * weight.
-  void (*interpolate)(const float* a, const float* b, float weight, int64_t count, float* out);
-};
-
 GemmKernels gemm_kernels();
+WideGemmKernel wide_gemm_kernel(DType dtype);
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
-RowKernels row_kernels();
 
 // Of x[rows, columns], as runtime/winograd_rule.h defines it.
 float energy_of(const float* x, int64_t rows, int64_t stride, int64_t columns);
-
-// For float32. Null if there is no SIMD kernel.
-MapKernel float_kernel(ir::UnaryFn fn);
-MapKernel float_kernel(ir::BinaryFn fn);
-MapKernel swish_kernel();  // x * sigmoid(x).
-MapKernel gate_kernel();   // a > 0 ? b : 0.
 
 }  // namespace thaw::cpu

@@ -57,6 +57,12 @@ HWY_INLINE V exp(V x) {
   return hn::Mul(hn::Mul(e.mantissa, power_of_two(half)), power_of_two(hn::Sub(e.biased_power, half)));
 }
 
+// For x <= 0, or NaN. The power of -88 is the one whose bits make zero.
+HWY_INLINE V exp_of_negative(V x) {
+  const Exponential e(at_least(x, splat(-88)));
+  return hn::Mul(e.mantissa, power_of_two(e.biased_power));
+}
+
 // Cheaper than exp(): tiny powers do not matter, and the reciprocals of those past 2^127 are flushed anyway.
 HWY_INLINE V one_plus_exp(V x) {
   const Exponential e(at_most(at_least(x, splat(-87)), splat(89)));
@@ -76,6 +82,15 @@ HWY_INLINE V log(V x) {
   // The square root has the logarithm's value at infinity, at NaN and below zero.
   const V special = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), splat(-kInfinity), hn::Sqrt(x));
   return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::Lt(x, splat(kInfinity))), regular, special);
+}
+
+// log(1 + t) = 2 atanh(t / (t + 2)), and here t <= 1.
+HWY_INLINE V softplus(V x) {
+  const V t = exp_of_negative(hn::Neg(hn::Abs(x)));
+  const V s = hn::Div(t, hn::MulAdd(t, splat(0.5F), splat(1)));
+  const V series = polynomial(hn::Mul(s, s), 1.0F, 1.0F / 12, 1.0F / 80, 1.0F / 448, 1.0F / 2304, 1.0F / 11264,
+                              1.0F / 53248);
+  return hn::MulAdd(s, series, at_least(x, hn::Zero(d)));
 }
 
 HWY_INLINE V sigmoid(V x) { return hn::Div(splat(1), one_plus_exp(hn::Neg(x))); }
@@ -101,7 +116,7 @@ HWY_INLINE V upper_tail(V x) {
   // The exponential would magnify the rounding of x^2, so that is corrected for.
   const V square = hn::Mul(x, x);
   const V rounding = hn::MulSub(x, x, square);
-  const V gaussian = exp(hn::Neg(square));
+  const V gaussian = exp_of_negative(hn::Neg(square));
   return hn::Mul(hn::NegMulAdd(gaussian, rounding, gaussian), hn::Mul(t, scaled));
 }
 

@@ -64,17 +64,42 @@ class OffloadStep final : public Step {
   const runtime::Offload& offload_;
 };
 
+// The product of the sizes that are known.
+double known_size(const ir::Type& type) {
+  double size = 1;
+  for (const int64_t dim : type.shape) size *= static_cast<double>(std::max<int64_t>(dim, 1));
+  return size;
+}
+
 class DeferredStep final : public Step {
  public:
-  DeferredStep(ir::GraphPtr graph, Context& context)
-      : program_(std::move(graph), context.device, reference::folding()) {}
-
- private:
-  void run(CallState& call) const override {
-    hold_outputs(*this, call, program_.run(take_inputs(*this, call)));
+  DeferredStep(const ir::GraphPtr& graph, Context& context)
+      : graph_(graph), program_(graph, context.device, reference::folding()) {
+    for (const auto& inner : graph->nodes) {
+      has_layers_ |= is_heavy(inner->kind());
+      for (const ir::Type& type : inner->types)
+        widest_ = type.is_static() ? widest_ : std::max(widest_, known_size(type));
+    }
   }
 
+ private:
+  // With fewer elements than this, interpreting a node takes less time than planning it.
+  static constexpr double kLeastElements = 1 << 14;
+
+  void run(CallState& call) const override {
+    std::vector<Tensor> arguments = take_inputs(*this, call);
+    bool is_large = has_layers_;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const ir::Type& type = graph_->params[i].type();
+      is_large |= !type.is_static() && arguments[i].size() * widest_ >= kLeastElements * known_size(type);
+    }
+    hold_outputs(*this, call, is_large ? program_.run(arguments) : reference::run(*graph_, std::move(arguments)));
+  }
+
+  ir::GraphPtr graph_;
   runtime::Program program_;
+  bool has_layers_ = false;
+  double widest_ = 1;
 };
 
 class CheckStep final : public Step {
@@ -216,7 +241,7 @@ StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> no
       values.push_back(value.constant() ? ir::constant(*value.constant()) : renamed.at(value.id()));
     return values;
   };
-  ir::GraphPtr graph = ir::trace(types, reference::folding(), [&](const ir::Values& params) {
+  const ir::GraphPtr graph = ir::trace(types, reference::folding(), [&](const ir::Values& params) {
     for (size_t i = 0; i < params.size(); ++i) renamed[inputs[i].id()] = params[i];
     for (const ir::Node* node : nodes) {
       int id = node->first_value_id;
@@ -225,7 +250,7 @@ StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> no
     return rename(results);
   });
 
-  auto step = std::make_unique<DeferredStep>(std::move(graph), context);
+  auto step = std::make_unique<DeferredStep>(graph, context);
   step->node = nodes.front();
   step->algorithm = "planned on demand";
   for (ir::Value input : inputs) step->inputs.emplace_back(input, Access::Tensor);

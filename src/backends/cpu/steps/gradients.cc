@@ -1,6 +1,7 @@
 // The gradients of a convolution's filter, and of a pool.
 
 #include "backends/cpu/layers/filter_gradient.h"
+#include "backends/cpu/simd/maps.h"
 #include "backends/cpu/simd/training.h"
 #include "backends/cpu/steps/steps.h"
 

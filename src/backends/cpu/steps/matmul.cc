@@ -2,33 +2,36 @@
 
 #include "backends/cpu/products/product.h"
 #include "backends/cpu/steps/steps.h"
-#include "backends/cpu/steps/strided.h"
+#include "backends/cpu/view.h"
 
 namespace thaw::cpu {
 namespace {
 
-ProductShape shape_of_product(const ir::Node& node) {
+// Many matrices times the same one become a single taller matrix.
+ProductShape shape_of_product(const ir::Node& node, View::Matrices& left) {
   const ir::Value a = node.inputs[0], b = node.inputs[1];
   const bool transpose_a = node.op.get<ir::MatMul>().transpose_a;
   const int64_t rows = node.result().dim(-2), columns = node.result().dim(-1);
   const int64_t batch = element_count(node.types[0].shape) / rows / columns;
-  // Many matrices times the same one are a single taller matrix.
-  if (!transpose_a && element_count(b.shape()) == b.dim(-1) * b.dim(-2))
-    return {1, batch * rows, a.dim(-1), columns};
-  return {batch, rows, a.dim(transpose_a ? -2 : -1), columns};
+  const int64_t depth = a.dim(transpose_a ? -2 : -1);
+  if (left.batch.size() == 1 && left.column_stride == 1 && element_count(b.shape()) == depth * columns) {
+    if (rows == 1) left.row_stride = left.batch[0].stride;
+    if (left.batch[0].stride == rows * left.row_stride) return {1, batch * rows, depth, columns};
+  }
+  return {batch, rows, depth, columns};
 }
 
 class MatMulStep final : public Step {
  public:
-  MatMulStep(const Context& context, const ir::Node& source, EpilogueMatch match)
-      : how_(source.op.get<ir::MatMul>()),
-        shape_(shape_of_product(source)),
+  MatMulStep(const Context& context, const ir::Node& source, std::span<const ViewedMatrices, 2> operands,
+             EpilogueMatch match)
+      : matrices_{operands[0].matrices, operands[1].matrices},
+        shape_(shape_of_product(source, matrices_[0])),
         dense_(context, shape_),
-        batch_(source.types[0].shape.begin(), source.types[0].shape.end() - 2),
         epilogue_(std::move(match.epilogue)) {
     node = &source;
     flops = 2.0 * element_count(source.types[0].shape) * shape_.depth;
-    for (ir::Value input : source.inputs) inputs.emplace_back(input, Operand::Access::Dense);
+    for (const ViewedMatrices& operand : operands) inputs.emplace_back(operand.value, Operand::Access::Dense);
     operands_ = EpilogueOperands(*this, match, Operand::Access::Dense);
     scratch_bytes = dense_.scratch_bytes();
     shared_bytes = dense_.shared_bytes();
@@ -41,42 +44,38 @@ class MatMulStep final : public Step {
                 describe(epilogue_, static_cast<bool>(match.residual));
   }
 
-  void bind(const Context& /*context*/) override {
-    for (int i : {0, 1}) strides_[i] = byte_strides(inputs[i], batch_.size() + 2);
-  }
-
  private:
   void run(CallState& call) const override {
     Store store = store_for(epilogue_, operands_.images(*this, call), 0, 0);
     store.out_stride = store.gate_stride = shape_.columns;
     const auto matrices = [&](int64_t index) {
-      return Matrices{matrix(call, 0, index, how_.transpose_a), matrix(call, 1, index, how_.transpose_b),
+      return Matrices{matrix(call, 0, index), matrix(call, 1, index),
                       store.from_row(index * shape_.rows)};
     };
     if (!sparse_ || !sparse_->run(call.workspace(), matrices(0))) dense_.run(call.workspace(), matrices);
   }
 
-  MatrixView matrix(const CallState& call, int input, int64_t index, bool transposed) const {
-    const std::byte* data =
-        call.bytes(inputs[input]) + offset_at(index, batch_, strides_[input], batch_.size());
-    const int64_t length = inputs[input].stride;
-    return {reinterpret_cast<const float*>(data), transposed ? 1 : length, transposed ? length : 1};
+  MatrixView matrix(const CallState& call, int input, int64_t index) const {
+    const View::Matrices& layout = matrices_[input];
+    return {call.floats(inputs[input]) + layout.offset_of(index), layout.row_stride, layout.column_stride};
   }
 
-  ir::MatMul how_;
+  View::Matrices matrices_[2];
   ProductShape shape_;
   DenseProduct dense_;
   std::optional<SparseLeftProduct> sparse_;
-  Shape batch_;
-  Shape strides_[2];
   Epilogue epilogue_;
   EpilogueOperands operands_;
 };
 
 }  // namespace
 
-StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match) {
-  return std::make_unique<MatMulStep>(context, node, std::move(match));
+StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match, Uses& uses) {
+  const ViewedMatrices operands[] = {view_operand(uses, node, 0), view_operand(uses, node, 1)};
+  for (const ViewedMatrices& operand : operands) {
+    for (const ir::Node* passed : operand.nodes) uses.take(*passed);
+  }
+  return std::make_unique<MatMulStep>(context, node, operands, std::move(match));
 }
 
 }  // namespace thaw::cpu

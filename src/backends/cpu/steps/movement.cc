@@ -164,38 +164,6 @@ class SliceStep final : public Step {
   std::optional<StridedCopy> copy_;
 };
 
-class GatherStep final : public Step {
- public:
-  explicit GatherStep(const ir::Node& source) {
-    adopt(*this, source, "gather");
-    const std::span shape(source.inputs[0].shape());
-    const int axis = source.op.get<ir::Gather>().axis;
-    outer_ = element_count(shape.first(axis));
-    limit_ = shape[axis];
-    bytes_ = element_count(shape.subspan(axis + 1)) * size_of(source.types[0].dtype);
-    count_ = element_count(source.inputs[1].shape());
-  }
-
- private:
-  void run(CallState& call) const override {
-    inputs[1].type->dtype == DType::I32 ? gather<int32_t>(call) : gather<int64_t>(call);
-  }
-
-  template <class Index>
-  void gather(CallState& call) const {
-    const std::span indices(reinterpret_cast<const Index*>(call.bytes(inputs[1])), count_);
-    if (std::ranges::any_of(indices, [&](Index i) { return i < 0 || i >= limit_; }))
-      fail_as_reference(*this, call);
-    const std::byte* from = call.bytes(inputs[0]);
-    std::byte* to = call.bytes(outputs[0]);
-    for (int64_t block = 0; block < outer_; ++block, from += limit_ * bytes_) {
-      for (Index i : indices) to = std::copy_n(from + i * bytes_, bytes_, to);
-    }
-  }
-
-  int64_t outer_, limit_, bytes_, count_;
-};
-
 }  // namespace
 
 StepPtr make_copy_step(Context& /*context*/, const ir::Node& node) {
@@ -205,10 +173,6 @@ StepPtr make_copy_step(Context& /*context*/, const ir::Node& node) {
 
 StepPtr make_slice_step(Context& /*context*/, const ir::Node& node) {
   return std::make_unique<SliceStep>(node);
-}
-
-StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) {
-  return node.op.get<ir::Gather>().batch_dims == 0 ? std::make_unique<GatherStep>(node) : nullptr;
 }
 
 }  // namespace thaw::cpu

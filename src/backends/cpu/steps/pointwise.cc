@@ -1,8 +1,9 @@
-// Feeds a tape with blocks of broadcast or strided operands.
+// Feeds a chain with blocks of broadcast or strided operands.
 
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/steps/strided.h"
 #include "base/memory.h"
+#include "base/parallel.h"
 
 namespace thaw::cpu {
 namespace {
@@ -97,21 +98,24 @@ class PointwiseStep final : public Step {
   }
 
   void run(CallState& call) const override {
+    FirstFailure failure;
     call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
-      std::byte* const scratch = call.scratch(worker);
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        if (arrays_[i].mode != Mode::Invariant) continue;
-        transfer(i, call.bytes(inputs[i]), scratch,
-                 {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
-      }
-      for (auto [block, end] = share(blocks_, tasks_, task); block < end; ++block) {
-        const int64_t row = block / pieces_ * block_rows_;
-        const int64_t column = block % pieces_ * PointwiseChain::kBlock;
-        run_block(call, scratch,
-                  {row, std::min(block_rows_, rows_ - row), column,
-                   std::min(PointwiseChain::kBlock, columns_ - column)});
-      }
+      failure.guard(task, [&] { run_blocks(call, call.scratch(worker), share(blocks_, tasks_, task)); });
     });
+    failure.rethrow();
+  }
+
+  void run_blocks(const CallState& call, std::byte* scratch, std::pair<int64_t, int64_t> blocks) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (arrays_[i].mode != Mode::Invariant) continue;
+      transfer(i, call.bytes(inputs[i]), scratch, {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
+    }
+    for (auto [block, end] = blocks; block < end; ++block) {
+      const int64_t row = block / pieces_ * block_rows_;
+      const int64_t column = block % pieces_ * PointwiseChain::kBlock;
+      run_block(call, scratch,
+                {row, std::min(block_rows_, rows_ - row), column, std::min(PointwiseChain::kBlock, columns_ - column)});
+    }
   }
 
   void run_block(const CallState& call, std::byte* scratch, Region region) const {

@@ -8,6 +8,9 @@
 
 namespace thaw::cpu {
 
+struct Attention;
+struct RowGroup;
+
 using StepPtr = std::unique_ptr<Step>;
 
 inline Pixels pixels_of(const CallState& call, const Operand& operand) {
@@ -52,8 +55,14 @@ struct ComputedLayers {
 };
 StepPtr make_computed_layer_step(const ir::Node& node, const EpilogueMatch& match, ComputedLayers layers);
 
-// A MatMul whose right operand cannot be packed ahead of the run.
-StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match);
+// A MatMul whose right operand cannot be packed ahead of the run. Takes the nodes that it reads through.
+StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueMatch match, Uses& uses);
+
+StepPtr make_attention_step(const Context& context, Attention attention);
+StepPtr make_row_step(const Context& context, const RowGroup& group);
+
+// Any node. Takes it, and a gather of its updates, if it is a scatter that has a kernel.
+StepPtr match_scatter(const Context& context, const ir::Node& node, Uses& uses);
 
 // For ConvFilterGrad and PoolGrad, with the geometry of the forward op.
 StepPtr make_filter_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
@@ -68,6 +77,10 @@ StepPtr make_slice_step(Context& context, const ir::Node& node);
 StepPtr make_gather_step(Context& context, const ir::Node& node);
 StepPtr make_reduce_step(Context& context, const ir::Node& node);
 StepPtr make_arg_reduce_step(Context& context, const ir::Node& node);
+StepPtr make_scan_step(Context& context, const ir::Node& node);
+StepPtr make_sort_step(Context& context, const ir::Node& node);
+StepPtr make_wide_matmul_step(Context& context, const ir::Node& node);
+StepPtr make_fourier_step(Context& context, const ir::Node& node);
 StepPtr make_resample_step(Context& context, const ir::Node& node);
 StepPtr make_softmax_step(Context& context, const ir::Node& node);
 StepPtr make_lstm_step(Context& context, const ir::Node& node);
@@ -79,7 +92,8 @@ StepPtr make_check_step(const ir::Node& node);
 // Any node, on the reference interpreter.
 StepPtr make_reference_step(const ir::Node& node);
 
-// Pure nodes whose shapes depend on data. They get a plan of their own for the shapes that turn up.
+// Pure nodes whose shapes depend on data. They get a plan of their own for the shapes that turn up, unless
+// they are so little work that the interpreter would be done sooner.
 StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> nodes,
                            const ir::Values& results);
 

@@ -28,7 +28,7 @@ Value complex_transform(Value x, int begin, int end, bool inverse) {
   for (int axis = begin; axis < end; ++axis) {
     const Value rows = move_axis(x, axis, -1);
     const Value terms =
-        host_value(inverse ? "inverse_fourier" : "fourier", {rows}, shaped_like(x.dtype(), rows),
+        host_value(inverse ? HostFn::InverseFourier : HostFn::Fourier, {rows}, shaped_like(x.dtype(), rows),
                    [=](Arguments in) { return host_ops::fourier(in[0], inverse); });
     x = move_axis(terms, -1, axis);
   }
@@ -58,13 +58,13 @@ Values lower_real_fft(const OpNode& node) {
     x = complex_transform(x, -axes, -1, true);
     const Result signal =
         leading_axes(x.dtype() == DType::C128 ? DType::F64 : DType::F32, x, -1, {Size(lengths.back())});
-    return {host_value("inverse_real_fourier", {x, lengths.back()}, signal, [](Arguments in) {
+    return {host_value(HostFn::InverseRealFourier, {x, lengths.back()}, signal, [](Arguments in) {
       return host_ops::inverse_real_fourier(in[0], in[1].item<int64_t>());
     })};
   }
   const Result terms = leading_axes(x.dtype() == DType::F64 ? DType::C128 : DType::C64, x, -1,
                                     {Size(term_count(lengths.back()))});
-  x = host_value("real_fourier", {x}, terms, [](Arguments in) { return host_ops::real_fourier(in[0]); });
+  x = host_value(HostFn::RealFourier, {x}, terms, [](Arguments in) { return host_ops::real_fourier(in[0]); });
   return {complex_transform(x, -axes, -1, false)};
 }
 

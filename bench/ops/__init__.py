@@ -1,0 +1,1 @@
+"""Single ops on large inputs, against TensorFlow."""

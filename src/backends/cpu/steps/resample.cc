@@ -1,0 +1,81 @@
+// Resizing images by the nearest pixel, or between the nearest four.
+
+#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/steps/strided.h"
+#include "reference/resample.h"
+
+namespace thaw::cpu {
+namespace {
+
+class ResampleStep final : public Step {
+ public:
+  ResampleStep(const Context& context, const ir::Node& source)
+      : linear_(source.op.get<ir::Resample>().method == ir::Resample::Method::Linear),
+        input_(source.inputs[0].shape()),
+        rows_(reference::resample_taps(source.op.get<ir::Resample>(), input_[1], source.result().dim(1))),
+        columns_(reference::resample_taps(source.op.get<ir::Resample>(), input_[2], source.result().dim(2))),
+        lines_(input_[0] * std::ssize(rows_)),
+        tasks_(context.task_count(element_count(source.types[0].shape) / 2.0, lines_)) {
+    adopt(*this, source, linear_ ? "bilinear" : "nearest");
+    inputs[0].access = outputs[0].access = Operand::Access::Rows;
+    scratch_bytes = 3 * columns_.size() * input_[3] * kFloat;
+  }
+
+ private:
+  // Rows are resampled across first, as in TensorFlow. Neighbouring output rows share them.
+  void run(CallState& call) const override {
+    call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
+      const int64_t channels = input_[3];
+      const int64_t floats = std::ssize(columns_) * channels;
+      auto* const scratch = reinterpret_cast<float*>(call.scratch(worker));
+      int64_t cached[] = {-1, -1};
+      const auto across = [&](int64_t row) {
+        float* const line = scratch + row % 2 * floats;
+        if (std::exchange(cached[row % 2], row) != row) resample_row(call, row, line);
+        return line;
+      };
+      for (auto [line, end] = share(lines_, tasks_, task); line < end; ++line) {
+        const reference::ResampleTap& tap = rows_[line % rows_.size()];
+        const int64_t top = line / std::ssize(rows_) * input_[1];
+        const float* result = across(top + tap.low);
+        if (linear_) {
+          kernels_.interpolate(result, across(top + tap.high), tap.weight, floats, scratch + 2 * floats);
+          result = scratch + 2 * floats;
+        }
+        const int64_t stride = outputs[0].stride * kFloat;
+        const int64_t pixels = stride == channels * kFloat ? 1 : std::ssize(columns_);
+        copy_plane(reinterpret_cast<const std::byte*>(result), {channels * kFloat, kFloat},
+                   call.bytes(outputs[0]) + line * std::ssize(columns_) * stride, {stride, kFloat}, pixels,
+                   floats / pixels, kFloat);
+      }
+    });
+  }
+
+  void resample_row(const CallState& call, int64_t row, float* out) const {
+    const int64_t stride = inputs[0].stride;
+    const float* pixels = call.floats(inputs[0]) + row * input_[2] * stride;
+    for (const reference::ResampleTap& tap : columns_) {
+      if (linear_) {
+        kernels_.interpolate(pixels + tap.low * stride, pixels + tap.high * stride, tap.weight, input_[3],
+                             out);
+      } else {
+        std::copy_n(pixels + tap.low * stride, input_[3], out);
+      }
+      out += input_[3];
+    }
+  }
+
+  RowKernels kernels_ = row_kernels();
+  bool linear_;
+  Shape input_;
+  std::vector<reference::ResampleTap> rows_, columns_;
+  int64_t lines_, tasks_;
+};
+
+}  // namespace
+
+StepPtr make_resample_step(Context& context, const ir::Node& node) {
+  return std::make_unique<ResampleStep>(context, node);
+}
+
+}  // namespace thaw::cpu
