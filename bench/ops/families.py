@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bench.ops.cases import LARGE, Array, Case, drawn, ids, words
+from bench.ops.cases import LARGE, Array, Case, drawn, ids, rng, words
 
 Table = dict[str, tuple[Callable[..., Any], Callable[[], list[Array]]]]
 FLOATS = (tf.float32, tf.float16, tf.bfloat16, tf.float64)
@@ -194,6 +194,9 @@ def decoding() -> Table:
         corners = drawn(*shape, 2)
         return np.concatenate([corners, corners + drawn(*shape, 2, high=0.3)], -1)
 
+    def untied(*shape: int) -> Array:
+        return rng.permutation(np.linspace(0, 1, np.prod(shape), dtype=np.float32)).reshape(shape)
+
     lengths, logits = np.full(16, 200, np.int32), lambda: [drawn(200, 16, 60, low=-9, high=9)]
     return {
         "NonMaxSuppressionV3": (
@@ -202,7 +205,7 @@ def decoding() -> Table:
         ),
         "CombinedNonMaxSuppression": (
             partial(tf.image.combined_non_max_suppression, max_output_size_per_class=50, max_total_size=100),
-            lambda: [boxes(2, 2000, 1), drawn(2, 2000, 40)],
+            lambda: [boxes(2, 2000, 1), untied(2, 2000, 40)],
         ),
         "CTCGreedyDecoder": (lambda x: tf.nn.ctc_greedy_decoder(x, lengths)[0][0].values, logits),
         "CTCBeamSearchDecoder": (lambda x: tf.nn.ctc_beam_search_decoder(x, lengths, 10)[1], logits),

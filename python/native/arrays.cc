@@ -61,12 +61,20 @@ Tensor with_proper_booleans(const Tensor& borrowed) {
   return convert(Tensor(DType::U8, borrowed.shape(), borrowed.storage()), DType::Bool);
 }
 
-Tensor copy_strings(nb::handle array) {
+// Of an array of objects.
+Tensor copy_strings(nb::handle array, const TensorSpec& input) {
   Tensor tensor(DType::String, nb::cast<Shape>(array.attr("shape")));
   std::string* next = tensor.data<std::string>();
-  for (nb::handle item : array.attr("flat")) {
-    const auto bytes = nb::cast<nb::bytes>(item);
-    next++->assign(bytes.c_str(), bytes.size());
+  for (const nb::handle item : nb::cast<nb::list>(array.attr("ravel")().attr("tolist")())) {
+    const bool is_text = PyUnicode_Check(item.ptr());
+    if (!is_text && !PyBytes_Check(item.ptr())) {
+      fail("input {} holds {} where str or bytes is needed", quote(input.name),
+           nb::cast<std::string>(item.type().attr("__name__")));
+    }
+    Py_ssize_t size = is_text ? 0 : PyBytes_Size(item.ptr());
+    const char* const bytes = is_text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : PyBytes_AsString(item.ptr());
+    if (!bytes) throw nb::python_error();
+    next++->assign(bytes, size);
   }
   return tensor;
 }
@@ -96,12 +104,16 @@ Tensor Lender::lend(nb::handle value, const TensorSpec& input) {
   if (!takes_strings && is_plain_array(value)) {
     if (Tensor tensor = borrow(value); tensor.defined()) return tensor;
   }
+  if (input.dtype == DType::BF16 && is_plain_array(value) && nb::cast<std::string>(value.attr("dtype").attr("name")) == "bfloat16") {
+    // The buffer protocol has no format for it.
+    if (const Tensor bits = borrow(value.attr("view")("uint16")); bits.defined()) return {DType::BF16, bits.shape(), bits.storage()};
+  }
   const nb::object array = helper("as_feed")(input.name, value, takes_strings);
   Tensor tensor = borrow(array);
   if (tensor.defined()) return tensor;
   if (input.dtype && !takes_strings)
     fail("input {} holds strings, but the model takes {}", quote(input.name), name_of(*input.dtype));
-  return copy_strings(array);
+  return copy_strings(array, input);
 }
 
 nb::object to_array(Tensor tensor) {

@@ -18,11 +18,11 @@ def of_strings(items: list[bytes], shape: list[int] | tuple[int, ...]) -> Array:
 
 
 def as_feed(name: str, value: ArrayLike, takes_strings: bool = False) -> Array:
-    """Dense, aligned numbers in this machine's byte order, or else bytes objects."""
+    """Dense, aligned numbers in this machine's byte order, or else objects that should be strings."""
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise InputError(f'input "{name}" has masked elements\nchoose their value with .filled()')
     if takes_strings:
-        return _as_strings(name, value)
+        return np.asarray(value, dtype=object)
     try:
         array = np.asarray(value)
         if array.dtype == object:
@@ -30,18 +30,9 @@ def as_feed(name: str, value: ArrayLike, takes_strings: bool = False) -> Array:
     except ValueError as error:
         raise InputError(f'input "{name}" is not an array: {error}') from None
     if array.dtype.kind in "SUT":
-        return _as_strings(name, value)
+        return np.asarray(value, dtype=object)
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.char not in "?bBhHiIlLqQefdFD":
         raise InputError(f'input "{name}" has dtype {array.dtype}, which no model takes')
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-
-
-def _as_strings(name: str, value: ArrayLike) -> Array:
-    array = np.asarray(value, dtype=object)
-    items = [item.encode() if isinstance(item, str) else item for item in array.flat]
-    for item in items:
-        if not isinstance(item, bytes):
-            raise InputError(f'input "{name}" holds {type(item).__name__} where str or bytes is needed')
-    return of_strings([bytes(item) for item in items], array.shape)

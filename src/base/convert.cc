@@ -4,6 +4,7 @@
 
 #include "base/complex.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/truncate.h"
 
 namespace thaw {
@@ -70,7 +71,10 @@ Tensor convert(const Tensor& tensor, DType dtype) {
     fail("cannot convert {} to {}", name_of(tensor.dtype()), name_of(dtype));
   }
   Tensor result(dtype, tensor.shape());
-  convert_elements(tensor.dtype(), tensor.bytes(), dtype, result.bytes(), tensor.size());
+  for_each_range(tensor.size(), 0.5, [&](int64_t first, int64_t end) {
+    convert_elements(tensor.dtype(), tensor.bytes() + first * size_of(tensor.dtype()), dtype,
+                     result.bytes() + first * size_of(dtype), end - first);
+  });
   return result;
 }
 

@@ -1,12 +1,14 @@
-thaw_layer(host_ops USES io UNITY LIBRARIES Eigen3::Eigen PkgConfig::RE2 "${FARMHASH}" "${UNISTRING}")
+# Not GLOBAL: nanobind would take it for its own, newer copy.
+find_package(tsl-robin-map REQUIRED)
+
+thaw_layer(host_ops USES io UNITY LIBRARIES Eigen3::Eigen PkgConfig::RE2 tsl::robin_map "${FARMHASH}" "${UNISTRING}")
 
 # Complex products are computed in line, without the library call that recovers infinities from NaN.
 set_source_files_properties(fourier.cc linear_algebra.cc PROPERTIES
   COMPILE_FLAGS -fcx-fortran-rules)
 
-# Eigen's decompositions are the slowest code here to compile, and rarely what a model spends its time on.
-target_compile_definitions(thaw_host_ops PRIVATE EIGEN_DONT_VECTORIZE)
-set_source_files_properties(linear_algebra.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# Eigen's decompositions are the slowest code here to compile.
+set_source_files_properties(singular_values.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # At -O2 GCC vectorises no loop of unknown length, such as one over an image's channels.
 set_source_files_properties(fourier.cc images.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

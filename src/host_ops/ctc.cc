@@ -180,16 +180,21 @@ Tensors ctc_greedy(const Tensor& tensor, const Tensor& lengths, int64_t blank, b
   if (blank < 0) blank += logits.classes();
   std::vector<Integers> paths(logits.batch());
   Tensor scores = Tensor::zeros(DType::F64, {logits.batch(), 1});
-  for (int64_t sequence = 0; sequence < logits.batch(); ++sequence) {
-    int64_t previous = -1;
-    for (int64_t time = 0; time < logits.length(sequence); ++time) {
-      const Frame frame = logits.frame(time, sequence);
-      const int64_t best = std::max_element(frame.begin(), frame.end()) - frame.begin();
-      scores.data<double>()[sequence] -= frame[best];
-      if (best != blank && !(merge_repeated && best == previous)) paths[sequence].push_back(best);
-      previous = best;
+  for_each_range(logits.batch(), 2.0 * tensor.dim(0) * logits.classes(), [&](int64_t sequence, int64_t end) {
+    for (; sequence < end; ++sequence) {
+      int64_t previous = -1;
+      for (int64_t time = 0; time < logits.length(sequence); ++time) {
+        const Frame frame = logits.frame(time, sequence);
+        // Its value first and then its place, so that no branch depends on the data.
+        double most = frame[0];
+        for (const double logit : frame) most = std::max(most, logit);
+        const int64_t best = std::isnan(most) ? 0 : std::ranges::find(frame, most) - frame.begin();
+        scores.data<double>()[sequence] -= most;
+        if (best != blank && !(merge_repeated && best == previous)) paths[sequence].push_back(best);
+        previous = best;
+      }
     }
-  }
+  });
   Tensors results;
   append_sparse(paths, results);
   results.push_back(convert(scores, tensor.dtype()));

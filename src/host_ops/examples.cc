@@ -1,6 +1,9 @@
 #include "host_ops/examples.h"
 
+#include <tsl/robin_map.h>
+
 #include "io/example.h"
+#include "io/wire.h"
 
 namespace thaw::host_ops {
 namespace {
@@ -33,20 +36,14 @@ const Feature* checked(const Feature& feature, const FeatureRequest& request, in
   return &feature;
 }
 
-int64_t length_of(const Feature* feature) {
-  if (feature == nullptr) return 0;
-  return std::ssize(feature->bytes) + std::ssize(feature->floats) + std::ssize(feature->integers);
-}
+int64_t length_of(const Feature* feature) { return feature ? feature->size : 0; }
 
 void store(const Feature* feature, Tensor& values, int64_t position) {
   if (feature == nullptr) return;
-  if (feature->kind == Feature::Kind::Bytes) {
-    std::ranges::transform(feature->bytes, values.data<std::string>() + position, claimed);
-  } else if (feature->kind == Feature::Kind::Float) {
-    std::copy(feature->floats.begin(), feature->floats.end(), values.data<float>() + position);
-  } else {
-    std::copy(feature->integers.begin(), feature->integers.end(), values.data<int64_t>() + position);
-  }
+  const auto copy = [&](const auto& pool, auto* out) { std::copy_n(pool.begin() + feature->first, feature->size, out + position); };
+  if (feature->kind == Feature::Kind::Bytes) return copy(feature->values->bytes, values.data<std::string>());
+  if (feature->kind == Feature::Kind::Float) return copy(feature->values->floats, values.data<float>());
+  copy(feature->values->integers, values.data<int64_t>());
 }
 
 // A column's values, end to end.
@@ -129,6 +126,8 @@ Tensors feature_tensors(const Tensor& serialized, const Column& column, const Fe
           integer_vector(batched(serialized, {flat.longest}))};
 }
 
+using FeatureList = std::optional<std::vector<Feature>>;
+
 // One feature list's steps, for the whole batch.
 struct Steps {
   Column column;
@@ -136,13 +135,12 @@ struct Steps {
   int64_t longest = 0;
 };
 
-Steps steps_of(const std::vector<io::SequenceExample>& examples, const FeatureRequest& request) {
+Steps steps_of(std::span<const FeatureList> examples, const FeatureRequest& request) {
   Steps steps;
   for (int64_t i = 0; i < std::ssize(examples); ++i) {
-    const auto found = examples[i].feature_lists.find(request.key);
-    if (found != examples[i].feature_lists.end()) {
-      for (const Feature& step : found->second) steps.column.push_back(checked(step, request, i));
-      steps.longest = std::max(steps.longest, std::ssize(found->second));
+    if (examples[i]) {
+      for (const Feature& step : *examples[i]) steps.column.push_back(checked(step, request, i));
+      steps.longest = std::max(steps.longest, std::ssize(*examples[i]));
     } else if (request.layout == Layout::Dense && !request.may_be_missing) {
       fail("example {} lacks the feature list {}", i, quote(request.key));
     }
@@ -191,44 +189,73 @@ Tensors list_tensors(const Tensor& serialized, const Steps& steps, const Feature
           integer_vector(batched(serialized, {steps.longest, flat.longest}))};
 }
 
+// What each example holds under each of the names that are asked for.
+template <class Item>
+class Found {
+ public:
+  Found(std::span<const FeatureRequest> requests, int64_t examples) {
+    claim_memory(static_cast<double>(requests.size()) * static_cast<double>(examples) * sizeof(Item));
+    for (const FeatureRequest& request : requests) columns_[request.key].resize(examples);
+  }
+
+  // Null for a name that nobody wants.
+  Item* place(std::string_view name, int64_t example) {
+    const auto found = columns_.find(name);
+    return found == columns_.end() ? nullptr : &found.value()[example];
+  }
+
+  std::span<const Item> operator[](const FeatureRequest& request) const { return columns_.at(request.key); }
+
+ private:
+  tsl::robin_map<std::string_view, std::vector<Item>> columns_;
+};
+
 // A plain example is a sequence example that has only a context.
-std::vector<Tensors> collect(const Tensor& serialized, const std::vector<io::SequenceExample>& examples,
-                             std::span<const FeatureRequest> context, std::span<const FeatureRequest> lists) {
+std::vector<Tensors> parse(const Tensor& serialized, std::span<const FeatureRequest> context,
+                           std::optional<std::span<const FeatureRequest>> lists) {
   if (serialized.rank() > 1) expect_rank(serialized, 1, "the serialised examples");
-  std::vector<Tensors> results;
-  for (const FeatureRequest& request : context) {
-    Column column;
-    for (const io::SequenceExample& example : examples) {
-      const auto found = example.context.find(request.key);
-      const bool is_missing = found == example.context.end();
-      column.push_back(is_missing ? nullptr : checked(found->second, request, std::ssize(column)));
+  const int64_t count = serialized.size();
+  Found<Feature> features(context, count);
+  Found<FeatureList> feature_lists(lists.value_or(context.first(0)), count);
+  std::vector<std::unique_ptr<io::FeatureValues>> pools(count);  // By the first example of a range.
+  for_each_range(count, 200.0 * std::ssize(context), [&](int64_t i, int64_t end) {
+    io::FeatureValues& pool = *(pools[i] = std::make_unique<io::FeatureValues>());
+    const auto read_feature = [&](std::string_view name, std::string_view message) {
+      if (Feature* const feature = features.place(name, i)) *feature = {message, pool};
+    };
+    const auto read_list = [&](std::string_view name, std::string_view message) {
+      FeatureList* const list = feature_lists.place(name, i);
+      if (!list) return;
+      list->emplace();
+      for (const std::string_view step : io::repeated_field(message, 1)) (*list)->emplace_back(step, pool);
+    };
+    for (; i < end; ++i) {
+      const std::string& example = claimed(serialized.data<std::string>()[i]);
+      lists ? io::for_each_feature(example, read_feature, read_list) : io::for_each_feature(example, read_feature);
     }
-    results.push_back(feature_tensors(serialized, column, request));
-  }
-  for (const FeatureRequest& request : lists) {
-    results.push_back(list_tensors(serialized, steps_of(examples, request), request));
-  }
+  });
+
+  std::vector<Tensors> results(context.size());
+  for_each_range(std::ssize(context), 30.0 * count, [&](int64_t i, int64_t end) {
+    for (Column column; i < end; ++i, column.clear()) {
+      for (const Feature& feature : features[context[i]]) column.push_back(checked(feature, context[i], std::ssize(column)));
+      results[i] = feature_tensors(serialized, column, context[i]);
+    }
+  });
+  for (const FeatureRequest& request : lists.value_or(context.first(0)))
+    results.push_back(list_tensors(serialized, steps_of(feature_lists[request], request), request));
   return results;
 }
 
 }  // namespace
 
 std::vector<Tensors> parse_examples(const Tensor& serialized, std::span<const FeatureRequest> features) {
-  std::vector<io::SequenceExample> examples;
-  for (const std::string& bytes : serialized.values<std::string>()) {
-    examples.push_back({.context = io::parse_example(claimed(bytes))});
-  }
-  return collect(serialized, examples, features, {});
+  return parse(serialized, features, std::nullopt);
 }
 
-std::vector<Tensors> parse_sequence_examples(const Tensor& serialized,
-                                             std::span<const FeatureRequest> context,
+std::vector<Tensors> parse_sequence_examples(const Tensor& serialized, std::span<const FeatureRequest> context,
                                              std::span<const FeatureRequest> lists) {
-  std::vector<io::SequenceExample> examples;
-  for (const std::string& bytes : serialized.values<std::string>()) {
-    examples.push_back(io::parse_sequence_example(claimed(bytes)));
-  }
-  return collect(serialized, examples, context, lists);
+  return parse(serialized, context, lists);
 }
 
 }  // namespace thaw::host_ops

@@ -89,20 +89,18 @@ Tensor with_length(const Tensor& tensor, int64_t length, DType dtype) {
 }
 
 // Each row is widened to float64 on its own, so that it stays in the cache. `out` has a row for each of `in`.
-void for_each_row(const Tensor& in, Tensor& out, FunctionRef<void(const double*, double*)> transform) {
+void for_each_row(const Tensor& in, int64_t length, Tensor& out, FunctionRef<void(Transform&, const double*, double*)> apply) {
   const auto parts_of = [](const Tensor& rows) { return rows.dim(-1) * (is_complex(rows.dtype()) ? 2 : 1); };
-  std::vector<double> from(parts_of(in));
-  std::vector<double> to(parts_of(out));
-  for (int64_t row = 0; row < out.size() / out.dim(-1); ++row) {
-    if (is_double(in)) {
-      transform(reinterpret_cast<const double*>(in.bytes()) + row * from.size(),
-                reinterpret_cast<double*>(out.bytes()) + row * to.size());
-      continue;
+  const DType part = is_double(in) ? DType::F64 : DType::F32;
+  for_each_range(out.size() / out.dim(-1), 40.0 * length, [&](int64_t row, int64_t end) {
+    Transform transform(length);
+    std::vector<double> from(parts_of(in)), to(parts_of(out));
+    for (; row < end; ++row) {
+      convert_elements(part, in.bytes() + row * from.size() * size_of(part), DType::F64, from.data(), std::ssize(from));
+      apply(transform, from.data(), to.data());
+      convert_elements(DType::F64, to.data(), part, out.bytes() + row * to.size() * size_of(part), std::ssize(to));
     }
-    std::copy_n(reinterpret_cast<const float*>(in.bytes()) + row * from.size(), from.size(), from.begin());
-    transform(from.data(), to.data());
-    std::copy(to.begin(), to.end(), reinterpret_cast<float*>(out.bytes()) + row * to.size());
-  }
+  });
 }
 
 void expect_complex(const Tensor& tensor) {
@@ -115,9 +113,8 @@ Tensor fourier(const Tensor& complex, bool inverse) {
   expect_complex(complex);
   Tensor terms = with_length(complex, length_of(complex), complex.dtype());
   if (terms.size() == 0) return terms;
-  Transform transform(length_of(complex));
   const auto apply = inverse ? &Transform::inverse : &Transform::complex;
-  for_each_row(complex, terms, [&](const double* in, double* out) {
+  for_each_row(complex, length_of(complex), terms, [&](Transform& transform, const double* in, double* out) {
     (transform.*apply)(reinterpret_cast<const Complex*>(in), reinterpret_cast<Complex*>(out));
   });
   return terms;
@@ -128,9 +125,8 @@ Tensor real_fourier(const Tensor& real) {
   Tensor terms =
       with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
   if (terms.size() == 0) return terms;
-  Transform transform(length);
-  for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), terms,
-               [&](const double* in, double* out) { transform.real(in, reinterpret_cast<Complex*>(out)); });
+  for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), length, terms,
+               [&](Transform& transform, const double* in, double* out) { transform.real(in, reinterpret_cast<Complex*>(out)); });
   return terms;
 }
 
@@ -141,10 +137,8 @@ Tensor inverse_real_fourier(const Tensor& terms, int64_t length) {
   if (real.size() == 0) return real;
   if (count != length / 2 + 1)
     fail("a signal of length {} has {} terms, not {}", length, length / 2 + 1, count);
-  Transform transform(length);
-  Spectrum full(length);
-  Spectrum signal(length);
-  for_each_row(terms, real, [&](const double* in, double* out) {
+  for_each_row(terms, length, real, [&](Transform& transform, const double* in, double* out) {
+    Spectrum full(length), signal(length);
     const auto* half = reinterpret_cast<const Complex*>(in);
     for (int64_t i = 0; i < length; ++i) full[i] = i < count ? half[i] : std::conj(half[length - i]);
     transform.inverse(full.data(), signal.data());

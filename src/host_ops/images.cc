@@ -66,21 +66,20 @@ Tensor resample(const Tensor& tensor, const Tensor& size, TapRule rule) {
     const Taps& taps = columns.emplace_back(rule(1, x, images.width, width));
     claim_memory(static_cast<double>(sizeof(std::vector<Tap>) + taps.size() * sizeof(Tap)));
   }
-  std::vector<float> row(images.width * images.channels);
-  float* pixel = result.data<float>();
-  for (int64_t image = 0; image < images.count; ++image) {
-    for (int64_t y = 0; y < height; ++y) {
+  const int64_t channels = images.channels;
+  for_each_range(images.count * height, 4.0 * (images.width + result.dim(2)) * channels, [&](int64_t line, int64_t end) {
+    std::vector<float> row(images.width * channels);
+    for (float* pixel = result.data<float>() + line * result.dim(2) * channels; line < end; ++line) {
+      const auto [image, y] = std::div(line, result.dim(1));
       std::fill(row.begin(), row.end(), 0.0f);
-      for (const Tap& tap : rule(0, y, images.height, height)) {
+      for (const Tap& tap : rule(0, y, images.height, result.dim(1)))
         add_weighted(images.at(image, tap.source, 0), tap.weight, std::ssize(row), row.data());
-      }
       for (const Taps& taps : columns) {
-        for (const Tap& tap : taps)
-          add_weighted(&row[tap.source * images.channels], tap.weight, images.channels, pixel);
-        pixel += images.channels;
+        for (const Tap& tap : taps) add_weighted(&row[tap.source * channels], tap.weight, channels, pixel);
+        pixel += channels;
       }
     }
-  }
+  });
   return result;
 }
 
@@ -286,12 +285,11 @@ Tensor crop_and_resize(const Tensor& tensor, const Tensor& boxes, const Tensor& 
   if (boxes.size() > 0 || !sources.empty()) expect_shape(boxes, {std::ssize(sources), 4}, "the boxes");
   Tensor crops(DType::F32, {std::ssize(sources), height, width, images.channels});
   if (crops.size() == 0) return crops;
-  float* pixel = crops.data<float>();
-  const auto* box = boxes.data<float>();
-  for (const int64_t image : sources) {
+  const int64_t floats = crops.size() / crops.dim(0);
+  const auto crop = [&](int64_t image, const float* box, float* pixel) {
     if (image < 0 || image >= images.count) fail("a box lies in image {} of {}", image, images.count);
-    const std::vector<Sample> columns = crop_samples(box[1], box[3], images.width, width, interpolation);
-    for (const Sample& y : crop_samples(box[0], box[2], images.height, height, interpolation)) {
+    const std::vector<Sample> columns = crop_samples(box[1], box[3], images.width, crops.dim(2), interpolation);
+    for (const Sample& y : crop_samples(box[0], box[2], images.height, crops.dim(1), interpolation)) {
       for (const Sample& x : columns) {
         const float* corners[] = {images.at(image, y.low, x.low), images.at(image, y.low, x.high),
                                   images.at(image, y.high, x.low), images.at(image, y.high, x.high)};
@@ -308,8 +306,10 @@ Tensor crop_and_resize(const Tensor& tensor, const Tensor& boxes, const Tensor& 
         pixel += images.channels;
       }
     }
-    box += 4;
-  }
+  };
+  for_each_range(crops.dim(0), 2.0 * floats, [&](int64_t i, int64_t end) {
+    for (; i < end; ++i) crop(sources[i], boxes.data<float>() + 4 * i, crops.data<float>() + i * floats);
+  });
   return crops;
 }
 

@@ -4,8 +4,9 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/LU>
 #include <Eigen/QR>
-#include <Eigen/SVD>
 #include <cfloat>
+
+#include "host_ops/singular_values.h"
 
 // Every Eigen expression costs compile time, so there is one matrix type, and plain loops do the copying.
 
@@ -40,6 +41,12 @@ class Batch {
   int64_t columns() const { return values_.dim(-1); }
   // Empty matrices are not counted: they need no work.
   int64_t count() const { return values_.size() == 0 ? 0 : values_.size() / (rows() * columns()); }
+  void for_each(FunctionRef<void(int64_t position)> visit) const {
+    for_each_range(count(), 1e3 + 1.0 * rows() * columns() * std::min(rows(), columns()), [&](int64_t i, int64_t end) {
+      for (; i < end; ++i) visit(i);
+    });
+  }
+
   int64_t block() const { return is_complex(dtype_) ? 2 : 1; }
 
   Matrix get(int64_t position, bool adjoint = false) const {
@@ -117,13 +124,7 @@ Matrix triangle(Matrix matrix, bool lower, int64_t block = 1) {
   return matrix;
 }
 
-Matrix product(const Matrix& a, const Matrix& b) {
-  Matrix result = Matrix::Zero(a.rows(), b.cols());
-  for (int64_t c = 0; c < b.cols(); ++c) {
-    for (int64_t k = 0; k < a.cols(); ++k) result.col(c) += a.col(k) * b(k, c);
-  }
-  return result;
-}
+Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
 
 using Lu = Eigen::PartialPivLU<Matrix>;
 
@@ -135,7 +136,21 @@ Lu invertible_lu(const Matrix& matrix) {
   return lu;
 }
 
-Matrix solution(const Matrix& matrix, const Matrix& right) { return invertible_lu(matrix).solve(right); }
+// Each column is a system of its own.
+template <unsigned kTriangle>
+void substitute(const Matrix& triangle, Matrix& x) {
+  for_each_range(x.cols(), 0.25 * triangle.size(), [&](int64_t first, int64_t end) {
+    triangle.triangularView<kTriangle>().solveInPlace(x.middleCols(first, end - first));
+  });
+}
+
+Matrix solution(const Matrix& matrix, const Matrix& right) {
+  const Lu lu = invertible_lu(matrix);
+  Matrix x = lu.permutationP() * right;
+  substitute<Eigen::UnitLower>(lu.matrixLU(), x);
+  substitute<Eigen::Upper>(lu.matrixLU(), x);
+  return x;
+}
 
 Matrix ridge_solution(Matrix gram, double ridge, const Matrix& right) {
   for (int64_t i = 0; i < gram.rows(); ++i) gram(i, i) += ridge;
@@ -176,42 +191,10 @@ int64_t factor_columns(Factors factors, int64_t rows, const Batch& batch) {
 
 Matrix not_a_number(int64_t rows, int64_t columns) { return Matrix::Constant(rows, columns, NAN); }
 
-// One reflection at a time: Eigen's blocked form, for large matrices, doubles this file's compile time.
 Matrix orthogonal_factor(const Eigen::HouseholderQR<Matrix>& qr, int64_t columns) {
-  const Matrix& vectors = qr.matrixQR();
-  Matrix q = identity(vectors.rows(), columns);
-  for (int64_t k = qr.hCoeffs().size() - 1; k >= 0; --k) {
-    for (int64_t c = k; c < columns; ++c) {
-      double projection = q(k, c);
-      for (int64_t r = k + 1; r < q.rows(); ++r) projection += vectors(r, k) * q(r, c);
-      projection *= qr.hCoeffs()[k];
-      q(k, c) -= projection;
-      for (int64_t r = k + 1; r < q.rows(); ++r) q(r, c) -= vectors(r, k) * projection;
-    }
-  }
+  Matrix q = identity(qr.rows(), columns);
+  qr.householderQ().applyThisOnTheLeft(q);
   return q;
-}
-
-struct Svd {
-  Matrix values;
-  Matrix u;
-  Matrix v;
-};
-
-Svd decompose(const Matrix& matrix, Factors factors) {
-  const unsigned options = factors == Factors::Full   ? Eigen::ComputeFullU | Eigen::ComputeFullV
-                           : factors == Factors::Thin ? Eigen::ComputeThinU | Eigen::ComputeThinV
-                                                      : 0;
-  const Eigen::JacobiSVD<Matrix> svd(matrix, options);
-  if (svd.info() != Eigen::Success) {
-    const auto columns = [&](int64_t rows) {
-      return factors == Factors::Full ? rows : std::min(matrix.rows(), matrix.cols());
-    };
-    return {not_a_number(svd.singularValues().size(), 1), not_a_number(matrix.rows(), columns(matrix.rows())),
-            not_a_number(matrix.cols(), columns(matrix.cols()))};
-  }
-  if (factors == Factors::None) return {svd.singularValues()};
-  return {svd.singularValues(), svd.matrixU(), svd.matrixV()};
 }
 
 }  // namespace
@@ -219,14 +202,14 @@ Svd decompose(const Matrix& matrix, Factors factors) {
 Tensor cholesky(const Tensor& matrices) {
   const Batch a = square(matrices);
   Batch factors = a.like(a.rows(), a.rows());
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     Matrix matrix = a.get(i);
     // The diagonal of a Hermitian matrix is real.
     for (int64_t r = 0; a.block() == 2 && r < matrix.rows(); r += 2) matrix(r + 1, r) = 0;
     const Eigen::LLT<Matrix> llt(matrix);
     const bool is_definite = llt.info() == Eigen::Success;
     factors.set(i, triangle(is_definite ? llt.matrixLLT() : not_a_number(llt.rows(), llt.rows()), true));
-  }
+  });
   return factors.tensor();
 }
 
@@ -239,7 +222,7 @@ Tensor solve(const Tensor& matrices, const Tensor& right, bool adjoint) {
   const Batch a = square(matrices);
   const Batch b = right_sides(a, right, a.rows());
   Batch x = a.like(b.rows(), b.columns());
-  for (int64_t i = 0; i < b.count(); ++i) x.set(i, solution(a.get(i, adjoint), b.get(i)));
+  b.for_each([&](int64_t i) { x.set(i, solution(a.get(i, adjoint), b.get(i))); });
   return x.tensor();
 }
 
@@ -247,18 +230,18 @@ Tensor solve_triangular(const Tensor& matrices, const Tensor& right, bool lower,
   const Batch a = square(matrices);
   const Batch b = right_sides(a, right, a.rows());
   Batch solutions = a.like(b.rows(), b.columns());
-  for (int64_t i = 0; i < b.count(); ++i) {
+  b.for_each([&](int64_t i) {
     const Matrix matrix = a.get(i, adjoint);
     Matrix x = b.get(i);
     if (a.block() == 2) {
       x = solution(triangle(matrix, lower != adjoint, 2), x);
     } else if (lower != adjoint) {
-      matrix.triangularView<Eigen::Lower>().solveInPlace(x);
+      substitute<Eigen::Lower>(matrix, x);
     } else {
-      matrix.triangularView<Eigen::Upper>().solveInPlace(x);
+      substitute<Eigen::Upper>(matrix, x);
     }
     solutions.set(i, x);
-  }
+  });
   return solutions.tensor();
 }
 
@@ -302,7 +285,7 @@ Tensor solve_tridiagonal(const Tensor& diagonals, const Tensor& right) {
   expect_shape(diagonals, a.shape_with({3, a.columns()}), "the diagonals");
   const Batch b = right_sides(a, right, a.columns());
   Batch x = a.like(b.rows(), b.columns());
-  for (int64_t i = 0; i < b.count(); ++i) x.set(i, tridiagonal_solution(a.get(i), b.get(i)));
+  b.for_each([&](int64_t i) { x.set(i, tridiagonal_solution(a.get(i), b.get(i))); });
   return x.tensor();
 }
 
@@ -310,7 +293,7 @@ Tensors log_determinant(const Tensor& matrices) {
   const Batch a = square(real(matrices));
   Batch signs = identities(a, 1, 1);
   Batch logarithms = a.like(1, 1);
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     const Lu lu(a.get(i));
     auto sign = static_cast<double>(lu.permutationP().determinant());
     double logarithm = 0;
@@ -321,7 +304,7 @@ Tensors log_determinant(const Tensor& matrices) {
     }
     signs.set(i, Matrix::Constant(1, 1, sign));
     logarithms.set(i, Matrix::Constant(1, 1, logarithm));
-  }
+  });
   return {signs.tensor({}), logarithms.tensor({})};
 }
 
@@ -337,12 +320,12 @@ Tensors lu(const Tensor& matrices) {
   const Batch a = square(real(matrices));
   Batch factors = a.like(a.rows(), a.rows());
   Tensor orders(DType::I64, a.shape_with({a.rows()}));
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     const Lu lu = invertible_lu(a.get(i));
     factors.set(i, lu.matrixLU());
     int64_t* const order = orders.data<int64_t>() + i * a.rows();
     for (int64_t row = 0; row < a.rows(); ++row) order[lu.permutationP().indices()[row]] = row;
-  }
+  });
   return {factors.tensor(), orders};
 }
 
@@ -351,11 +334,11 @@ Tensors qr(const Tensor& matrices, Factors factors) {
   const int64_t inner = factor_columns(factors, a.rows(), a);
   Batch q = identities(a, a.rows(), inner);
   Batch r = a.like(inner, a.columns());
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     const Eigen::HouseholderQR<Matrix> qr(a.get(i));
     q.set(i, orthogonal_factor(qr, inner));
     r.set(i, triangle(qr.matrixQR(), false));
-  }
+  });
   return {q.tensor(), r.tensor()};
 }
 
@@ -364,12 +347,12 @@ Tensors svd(const Tensor& matrices, Factors factors) {
   Batch values = a.like(std::min(a.rows(), a.columns()), 1);
   Batch u = identities(a, a.rows(), factor_columns(factors, a.rows(), a));
   Batch v = identities(a, a.columns(), factor_columns(factors, a.columns(), a));
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     const Svd svd = decompose(a.get(i), factors);
     values.set(i, svd.values);
     u.set(i, svd.u);
     v.set(i, svd.v);
-  }
+  });
   return {values.tensor({values.rows()}), u.tensor(), v.tensor()};
 }
 
@@ -377,14 +360,14 @@ Tensors symmetric_eigen(const Tensor& matrices, Factors factors) {
   const Batch a = square(real(matrices));
   Batch values = a.like(a.rows(), 1);
   Batch vectors = a.like(a.rows(), factor_columns(factors, a.rows(), a));
-  for (int64_t i = 0; i < a.count(); ++i) {
+  a.for_each([&](int64_t i) {
     const bool wants_vectors = factors != Factors::None;
     const Eigen::SelfAdjointEigenSolver<Matrix> solver(
         a.get(i), wants_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
     if (solver.info() != Eigen::Success) fail("the eigenvalues of a matrix do not converge");
     values.set(i, solver.eigenvalues());
     if (wants_vectors) vectors.set(i, solver.eigenvectors());
-  }
+  });
   return {values.tensor({a.rows()}), vectors.tensor()};
 }
 

@@ -12,6 +12,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/memory_limit.h"
+#include "base/parallel.h"
 #include "base/shape.h"
 #include "thaw/tensor.h"
 
@@ -41,12 +42,18 @@ Tensor string_vector(Strings values);
 // Between tensors of one dtype, within their bounds.
 void copy_elements(const Tensor& from, int64_t first, int64_t count, Tensor& to, int64_t position);
 
-// The results of `function` on each string of `text`, in the same shape.
+// Roughly what any work on a short string takes.
+inline constexpr double kCyclesPerString = 60;
+
+// The results of `function` on each string of `text`, in the same shape. Several threads may call it.
 template <class Result, class Function>
 Tensor map_strings(const Tensor& text, const Function& function) {
   Tensor results(dtype_of<Result>, text.shape());
-  Result* result = results.data<Result>();
-  for (const std::string& item : text.values<std::string>()) *result++ = function(claimed(item));
+  const std::string* const items = text.data<std::string>();
+  Result* const result = results.data<Result>();
+  for_each_range(text.size(), kCyclesPerString, [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) result[i] = function(claimed(items[i]));
+  });
   return results;
 }
 

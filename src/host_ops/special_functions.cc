@@ -53,17 +53,19 @@ double evaluate(SpecialFunction function, double a, double b, double c) {
 
 Tensor evaluate(SpecialFunction function, std::span<const Tensor> operands) {
   const Tensor& first = operands[0];
-  std::vector<double> arguments[3];
+  Tensor doubles[3];
+  const double* arguments[3];
   for (size_t i = 0; i < std::size(arguments); ++i) {
-    const Tensor& operand = i < operands.size() ? operands[i] : first;
-    expect_shape(operand, first.shape(), "each operand");
-    arguments[i] = to_doubles(operand);
+    doubles[i] = i < operands.size() ? convert(operands[i], DType::F64) : doubles[0];
+    expect_shape(doubles[i], first.shape(), "each operand");
+    arguments[i] = doubles[i].data<double>();
   }
   Tensor results(DType::F64, first.shape());
   double* const result = results.data<double>();
-  for (int64_t i = 0; i < results.size(); ++i) {
-    result[i] = evaluate(function, arguments[0][i], arguments[1][i], arguments[2][i]);
-  }
+  constexpr double kCycles = 100;
+  for_each_range(results.size(), kCycles, [&](int64_t i, int64_t end) {
+    for (; i < end; ++i) result[i] = evaluate(function, arguments[0][i], arguments[1][i], arguments[2][i]);
+  });
   return convert(results, first.dtype());
 }
 

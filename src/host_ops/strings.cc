@@ -108,9 +108,8 @@ Tensor substrings(const Tensor& text, const Tensor& positions, const Tensor& len
   expect_shape(lengths, text.shape(), "the lengths");
   const Integers starts = to_integers(positions);
   const Integers counts = to_integers(lengths);
-  size_t next = 0;
-  return map_strings<std::string>(text, [&](std::string_view item) {
-    const size_t i = next++;
+  return map_strings<std::string>(text, [&, first = text.data<std::string>()](const std::string& item) {
+    const ptrdiff_t i = &item - first;
     return substring(item, starts[i], counts[i], unit);
   });
 }

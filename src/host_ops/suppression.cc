@@ -142,17 +142,16 @@ Tensors suppress_by_class(const Tensor& boxes, const Tensor& scores, const Suppr
     const auto box = [&](int64_t position, int64_t label) {
       return corners + ((image * count + position) * variants + (variants == 1 ? 0 : label)) * 4;
     };
-    std::vector<Candidate> all;
-    for (int64_t label = 0; count > 0 && label < classes; ++label) {
-      const auto overlap = [&](int64_t a, int64_t b) {
-        return intersection_over_union(box(a, label), box(b, label));
-      };
-      for (Candidate kept :
-           suppress(scores.data<float>() + image * count * classes + label, count, classes, overlap, how)) {
-        kept.label = static_cast<int32_t>(label);
-        all.push_back(kept);
+    std::vector<std::vector<Candidate>> by_class(count > 0 ? classes : 0);
+    for_each_range(std::ssize(by_class), 20.0 * count, [&](int64_t label, int64_t end) {
+      const auto overlap = [&](int64_t a, int64_t b) { return intersection_over_union(box(a, label), box(b, label)); };
+      for (; label < end; ++label) {
+        by_class[label] = suppress(scores.data<float>() + image * count * classes + label, count, classes, overlap, how);
+        for (Candidate& kept : by_class[label]) kept.label = static_cast<int32_t>(label);
       }
-    }
+    });
+    std::vector<Candidate> all;
+    for (const std::vector<Candidate>& kept : by_class) all.insert(all.end(), kept.begin(), kept.end());
     std::stable_sort(all.begin(), all.end(),
                      [](const Candidate& a, const Candidate& b) { return a.score > b.score; });
     all.resize(std::min(std::ssize(all), total));

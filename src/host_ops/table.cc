@@ -1,8 +1,9 @@
 #include "host_ops/table.h"
 
+#include <tsl/robin_map.h>
+
 #include <mutex>
 #include <shared_mutex>
-#include <unordered_map>
 
 #include "host_ops/text_values.h"
 
@@ -111,7 +112,7 @@ class Table::Entries {
       Rows stored_keys(keys, key_width);
       Rows(values, value_width).copy(last, values, gap);
       stored_keys.copy(last, keys, gap);
-      rows_.find(stored_keys.bytes(gap))->second = gap;
+      rows_.find(stored_keys.bytes(gap)).value() = gap;
     }
     rows_.erase(found);
   }
@@ -122,7 +123,7 @@ class Table::Entries {
   int64_t value_width;
 
  private:
-  std::unordered_map<std::string, int64_t, BytesHash, std::equal_to<>> rows_;
+  tsl::robin_map<std::string, int64_t, BytesHash, std::equal_to<>> rows_;
 };
 
 struct Table::State {
@@ -177,16 +178,25 @@ Tensor Table::find(const Tensor& keys, const Tensor& fallback) const {
   const std::shared_lock lock(state_->mutex);
   if (!state_->is_ready) fail("the table has not been filled\nthe model lacks the op that initialises it");
   const Entries& entries = state_->entries;
-  Rows wanted(keys, entries.key_width);
   const Rows stored(entries.values, entries.value_width);
   const Rows fallbacks(fallback, entries.value_width);
-  for (int64_t i = 0; i < count; ++i) {
-    if (const int64_t row = entries.row_of(wanted.bytes(i)); row != Entries::kAbsent) {
-      stored.copy(row, found, i);
-    } else {
-      fallbacks.copy(shares_fallback ? 0 : i, found, i);
+  for_each_range(count, kCyclesPerString, [&](int64_t first, int64_t end) {
+    Rows wanted(keys, entries.key_width);
+    // With nothing else between them, several searches wait for memory at once.
+    constexpr int64_t kBlock = 64;
+    int64_t rows[kBlock];
+    for (; first < end; first += kBlock) {
+      const int64_t size = std::min(kBlock, end - first);
+      for (int64_t i = 0; i < size; ++i) rows[i] = entries.row_of(wanted.bytes(first + i));
+      for (int64_t i = 0; i < size; ++i) {
+        if (rows[i] != Entries::kAbsent) {
+          stored.copy(rows[i], found, first + i);
+        } else {
+          fallbacks.copy(shares_fallback ? 0 : first + i, found, first + i);
+        }
+      }
     }
-  }
+  });
   return found;
 }
 

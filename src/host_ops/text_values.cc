@@ -27,7 +27,10 @@ class PlainLocale {
 
 template <class T>
 std::string printed(const std::string& conversion, T value) {
-  std::string text(std::max(0, std::snprintf(nullptr, 0, conversion.c_str(), value)), '\0');
+  char usual[32];
+  const size_t size = std::max(0, std::snprintf(usual, sizeof usual, conversion.c_str(), value));
+  if (size < sizeof usual) return {usual, size};
+  std::string text(size, '\0');
   std::snprintf(text.data(), text.size() + 1, conversion.c_str(), value);
   return text;
 }
@@ -36,8 +39,10 @@ template <class T>
 Tensor print_each(const Tensor& values, const std::string& conversion) {
   const Tensor numbers = convert(values, dtype_of<T>);
   Tensor text(DType::String, values.shape());
-  std::string* item = text.data<std::string>();
-  for (const T number : numbers.values<T>()) *item++ = printed(conversion, number);
+  for_each_range(text.size(), 3 * kCyclesPerString, [&](int64_t first, int64_t end) {
+    const PlainLocale locale;
+    for (int64_t i = first; i < end; ++i) text.data<std::string>()[i] = printed(conversion, numbers.data<T>()[i]);
+  });
   return text;
 }
 
@@ -222,8 +227,9 @@ void parse_element(std::string_view text, Tensor& values, int64_t position) {
 
 Tensor parse_numbers(const Tensor& text, DType dtype) {
   Tensor numbers(dtype, text.shape());
-  int64_t position = 0;
-  for (const std::string& item : text.values<std::string>()) parse_element(item, numbers, position++);
+  for_each_range(text.size(), 3 * kCyclesPerString, [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) parse_element(text.data<std::string>()[i], numbers, i);
+  });
   return numbers;
 }
 

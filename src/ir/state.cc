@@ -38,6 +38,13 @@ void Variable::write(Tensor value) {
   value_ = std::move(value);
 }
 
+void Variable::update(FunctionRef<void(Tensor&)> change) {
+  const std::lock_guard lock(mutex_);
+  if (!value_.defined()) fail("the variable {} has no value", quote(name_));
+  if (!value_.is_exclusive()) value_ = value_.clone();
+  change(value_);
+}
+
 RandomGenerator::RandomGenerator(uint64_t seed, uint64_t seed2)
     : is_seeded_(seed != 0 || seed2 != 0), seed_(seed), seed2_(seed2) {
   if (is_seeded_) return;

@@ -6,11 +6,12 @@
 #include <mutex>
 #include <string>
 
+#include "base/function_ref.h"
 #include "ir/type.h"
 
 namespace thaw::ir {
 
-// A write replaces the tensor and never changes it, so a reader keeps a consistent snapshot.
+// No tensor that has been read is ever changed, so a reader keeps a consistent snapshot.
 class Variable {
  public:
   Variable(std::string name, Type type) : name_(std::move(name)), type_(std::move(type)) {}
@@ -21,6 +22,9 @@ class Variable {
   bool is_initialized() const;
   Tensor read() const;       // Throws if there is no value yet.
   void write(Tensor value);  // Throws unless type() covers the value.
+
+  // Changes the elements, in place unless a reader still holds them. Throws if there is no value yet.
+  void update(FunctionRef<void(Tensor&)> change);
 
  private:
   std::string name_;

@@ -5,6 +5,7 @@
 
 #include "base/complex.h"
 #include "base/convert.h"
+#include "base/parallel.h"
 #include "base/stop.h"
 #include "reference/kernels.h"
 #include "reference/resample.h"
@@ -68,8 +69,11 @@ struct Tap {
 };
 using Taps = std::vector<Tap>;
 
-// Calls visit(output pixel, taps) with the taps that are not padding, in order.
-void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& window,
+enum class Order : uint8_t { Ascending, Any };
+
+// Calls visit(output pixel, taps) with the taps that are not padding, in order. In any order of the pixels,
+// several threads may call it.
+void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& window, Order order,
                      FunctionRef<void(int64_t, const Taps&)> visit) {
   const int axes = static_cast<int>(input.size()) - 2;
   Shape outputs{input[0]}, pads;
@@ -79,8 +83,8 @@ void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& 
     pads.push_back(pad);
   }
   const Shape strides = strides_of(outputs);
-  Taps taps, coarser;
-  for (int64_t pixel = 0, count = element_count(outputs); pixel < count; ++pixel) {
+  const auto visit_range = [&](int64_t pixel, int64_t end) {
+  for (Taps taps, coarser; pixel < end; ++pixel) {
     poll_stop();
     taps.assign(1, {0, pixel / strides[0]});
     for (int axis = 0; axis < axes; ++axis) {
@@ -100,6 +104,9 @@ void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& 
     }
     visit(pixel, taps);
   }
+  };
+  if (order == Order::Ascending) return visit_range(0, element_count(outputs));
+  for_each_range(element_count(outputs), 100 + 8.0 * input.back(), visit_range);
 }
 
 // Conv or one of its gradients. All three sum the products x * filter * dy over the same taps; they differ in
@@ -118,9 +125,9 @@ Tensor convolve(Kind kind, const ir::Conv& op, std::span<const Tensor> in, const
   const T *a = first.data<T>(), *b = second.data<T>();
   auto* out = result.data<Total<T>>();
   const std::vector<T> padding(channels);
-  Shape pixels(element_count(filter) / tap_size);
-  for_each_window(input, filter, op.window, [&](int64_t target, const Taps& taps) {
-    std::ranges::fill(pixels, -1);
+  const Order order = kind == Kind::Conv ? Order::Any : Order::Ascending;
+  for_each_window(input, filter, op.window, order, [&](int64_t target, const Taps& taps) {
+    Shape pixels(element_count(filter) / tap_size, -1);
     for (const Tap& tap : taps) pixels[tap.position] = tap.pixel;
     for (int64_t tap = 0; tap < pixels.size(); ++tap) {
       const int64_t pixel = pixels[tap];
@@ -173,7 +180,7 @@ Tensor pool(const Tensor& input, const ir::Pool& op, const Shape& shape) {
   const int64_t channels = x.dim(-1);
   const bool is_max = op.fn == ReduceFn::Max;
   Tensor result(x.dtype(), shape);
-  for_each_window(x.shape(), op.size, op.window, [&](int64_t target, const Taps& taps) {
+  for_each_window(x.shape(), op.size, op.window, Order::Any, [&](int64_t target, const Taps& taps) {
     T* out = result.data<T>() + target * channels;
     std::fill_n(out, channels, is_max ? static_cast<T>(lowest(input.dtype())) : 0);
     for (const Tap& tap : taps) {
@@ -193,7 +200,7 @@ Tensor pool_gradient(const Tensor& input, const Tensor& gradient, const ir::Pool
   const Tensor x = convert(input, dtype_of<T>), dy = convert(gradient, dtype_of<T>);
   const int64_t channels = x.dim(-1);
   Tensor result = Tensor::zeros(x.dtype(), x.shape());
-  for_each_window(x.shape(), op.size, op.window, [&](int64_t source, const Taps& taps) {
+  for_each_window(x.shape(), op.size, op.window, Order::Ascending, [&](int64_t source, const Taps& taps) {
     for (int64_t c = 0; c < channels && !taps.empty(); ++c) {
       const T* in = x.data<T>() + c;
       T* out = result.data<T>() + c;
@@ -215,7 +222,7 @@ Tensor dilate(const Tensor& input, const Tensor& weights, const ir::Window& wind
   const Tensor x = convert(input, dtype_of<T>), filter = convert(weights, dtype_of<T>);
   const int64_t channels = x.dim(-1);
   Tensor result(x.dtype(), shape);
-  for_each_window(x.shape(), filter.shape(), window, [&](int64_t target, const Taps& taps) {
+  for_each_window(x.shape(), filter.shape(), window, Order::Any, [&](int64_t target, const Taps& taps) {
     T* out = result.data<T>() + target * channels;
     std::fill_n(out, channels, static_cast<T>(lowest(input.dtype())));
     for (const Tap& tap : taps) {

@@ -51,6 +51,9 @@ Tensor reduce(const Tensor& x, const ir::Reduce& op, const Shape& shape);
 Tensor arg_reduce(const Tensor& x, const ir::ArgReduce& op, const Shape& shape);
 Tensor cumulative(const Tensor& x, const ir::Cumulative& op);
 std::vector<Tensor> sort(const Tensor& x, bool descending, const Shape& shape);
+
+// selection.cc: the ops whose results' sizes depend on the data.
+
 Tensor non_zero(const Tensor& mask);
 std::vector<Tensor> unique(const Tensor& x);
 

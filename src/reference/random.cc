@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "base/convert.h"
+#include "base/parallel.h"
 #include "ir/state.h"
 #include "reference/kernels.h"
 
@@ -34,19 +35,23 @@ class Stream {
     const int bits = dtype == DType::F64 ? 52 : dtype == DType::F32 ? 23 : dtype == DType::F16 ? 10 : 7;
     uint64_t mantissa = word();
     if (dtype == DType::F64) mantissa = mantissa << 32 | word();
-    return std::ldexp(static_cast<double>(mantissa & ((uint64_t{1} << bits) - 1)), -bits);
+    const int64_t count = int64_t{1} << bits;
+    return static_cast<double>(static_cast<int64_t>(mantissa) & (count - 1)) / static_cast<double>(count);
   }
 
   // Box and Muller's transform.
   std::array<double, 2> normal_pair(DType dtype) {
-    const DType source = dtype == DType::F64 ? DType::F64 : DType::F32;
-    const double radius = std::sqrt(-2 * std::log(std::max(uniform(source), 1e-7)));
-    double angle = 2 * std::numbers::pi * uniform(source);
-    if (source == DType::F32) angle = static_cast<float>(angle);
-    return {radius * std::sin(angle), radius * std::cos(angle)};
+    return dtype == DType::F64 ? normal_pair_in<double>() : normal_pair_in<float>();
   }
 
  private:
+  template <class T>
+  std::array<double, 2> normal_pair_in() {
+    const T radius = std::sqrt(-2 * std::log(static_cast<T>(std::max(uniform(dtype_of<T>), 1e-7))));
+    const auto angle = static_cast<T>(2 * std::numbers::pi * uniform(dtype_of<T>));
+    return {radius * std::sin(angle), radius * std::cos(angle)};
+  }
+
   static uint32_t low(uint64_t x) { return static_cast<uint32_t>(x); }
   static uint32_t high(uint64_t x) { return static_cast<uint32_t>(x >> 32); }
 
@@ -74,31 +79,54 @@ void fill_normal(std::span<double> samples, Stream stream, DType dtype, double l
   }
 }
 
+// How many samples one block of words gives.
+int64_t group_size(DType dtype) { return size_of(dtype) == 8 ? 2 : 4; }
+
+// `first` starts a group.
+void fill(Distribution distribution, DType dtype, PhiloxState state, int64_t first, std::span<double> samples) {
+  const int64_t group = group_size(dtype);
+  Stream stream({state.key, state.lane, state.block + first / group});
+  if (distribution == Distribution::Normal) return fill_normal(samples, stream, dtype, INFINITY);
+  if (distribution == Distribution::Uniform) {
+    for (double& sample : samples) sample = stream.uniform(dtype);
+    return;
+  }
+  // Each group of samples starts at a place of its own, however many its neighbours reject.
+  for (int64_t i = 0; i < std::ssize(samples); i += group) {
+    fill_normal(samples.subspan(i, std::min(group, std::ssize(samples) - i)),
+                Stream({state.key, state.lane, state.block + (first + i) * kReserve / kWordsPerBlock}), dtype, 2);
+  }
+}
+
+void fill_bits(DType dtype, PhiloxState state, int64_t first, std::span<uint64_t> samples) {
+  Stream stream({state.key, state.lane, state.block + first / group_size(dtype)});
+  for (uint64_t& bits : samples) {
+    bits = stream.word();
+    if (size_of(dtype) == 8) bits |= uint64_t{stream.word()} << 32;
+  }
+}
+
 }  // namespace
 
 Tensor sample(Distribution distribution, DType dtype, const Shape& shape, PhiloxState state) {
-  Tensor result(distribution == Distribution::Bits ? DType::U64 : DType::F64, shape);
-  Stream stream(state);
-  switch (distribution) {
-    case Distribution::Bits:
-      for (uint64_t& bits : result.values<uint64_t>()) {
-        bits = stream.word();
-        if (size_of(dtype) == 8) bits |= uint64_t{stream.word()} << 32;
+  constexpr int64_t kBlock = 512;
+  Tensor result(dtype, shape);
+  for_each_range(ceil_div(result.size(), kBlock), 20.0 * kBlock, [&](int64_t block, int64_t end) {
+    for (; block < end; ++block) {
+      const int64_t first = block * kBlock, count = std::min(kBlock, result.size() - first);
+      std::byte* const out = result.bytes() + first * size_of(dtype);
+      if (distribution == Distribution::Bits) {
+        uint64_t bits[kBlock];
+        fill_bits(dtype, state, first, std::span(bits, count));
+        convert_elements(DType::U64, bits, dtype, out, count);
+      } else {
+        double samples[kBlock];
+        fill(distribution, dtype, state, first, std::span(samples, count));
+        convert_elements(DType::F64, samples, dtype, out, count);
       }
-      break;
-    case Distribution::Uniform:
-      for (double& sample : result.values<double>()) sample = stream.uniform(dtype);
-      break;
-    case Distribution::Normal: fill_normal(result.values<double>(), stream, dtype, INFINITY); break;
-    case Distribution::TruncatedNormal:
-      // Each group of samples starts at a place of its own, however many its neighbours reject.
-      for (int64_t i = 0, group = dtype == DType::F64 ? 2 : 4; i < result.size(); i += group) {
-        fill_normal(result.values<double>().subspan(i, std::min(group, result.size() - i)),
-                    Stream({state.key, state.lane, state.block + i * kReserve / kWordsPerBlock}), dtype, 2);
-      }
-      break;
-  }
-  return convert(result, dtype);
+    }
+  });
+  return result;
 }
 
 Tensor random(const ir::Random& op, const Shape& shape) {

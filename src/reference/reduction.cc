@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <unordered_map>
 
 #include "base/complex.h"
 #include "base/convert.h"
@@ -61,28 +60,6 @@ void accumulate(ReduceFn fn, Tensor& x, const Split& split) {
     run_binary(step_of(fn),
                {x.dtype(), (split.size - 1) * split.inner, first, 1, first + row, 1, first + row});
   }
-}
-
-// A key that is equal for rows that are equal, or nothing for a row that holds NaN.
-std::optional<std::string> row_key(const Tensor& x, int64_t row, int64_t width) {
-  std::string key;
-  if (x.dtype() == DType::String) {
-    for (const std::string& text : x.values<std::string>().subspan(row * width, width)) {
-      key.append(std::to_string(text.size())).append(1, ':').append(text);
-    }
-    return key;
-  }
-  const size_t bytes = width * size_of(x.dtype());
-  key.assign(reinterpret_cast<const char*>(x.bytes()) + row * bytes, bytes);
-  if (is_integer(x.dtype())) return key;
-  key.clear();
-  for (double part :
-       std::span(reinterpret_cast<const double*>(x.bytes() + row * bytes), bytes / sizeof(double))) {
-    if (std::isnan(part)) return std::nullopt;
-    part += 0.0;  // Minus zero becomes zero.
-    key.append(reinterpret_cast<const char*>(&part), sizeof part);
-  }
-  return key;
 }
 
 }  // namespace
@@ -172,33 +149,6 @@ std::vector<Tensor> sort(const Tensor& x, bool descending, const Shape& shape) {
     std::copy_n(order.begin(), count, positions.data<int64_t>() + row * count);
   }
   return {gather(x, positions, {x.rank() - 1, x.rank() - 1}, shape), positions};
-}
-
-Tensor non_zero(const Tensor& mask) {
-  const auto flags = mask.values<bool>();
-  const Shape strides = strides_of(mask.shape());
-  Tensor result(DType::I64, {std::ranges::count(flags, true), mask.rank()});
-  auto* out = result.data<int64_t>();
-  for (int64_t i = 0; i < mask.size(); ++i) {
-    for (int axis = 0; flags[i] && axis < mask.rank(); ++axis) *out++ = i / strides[axis] % mask.dim(axis);
-  }
-  return result;
-}
-
-std::vector<Tensor> unique(const Tensor& x) {
-  const Tensor keys = x.dtype() == DType::String ? x : convert(x, widest(x.dtype()));
-  const int64_t rows = x.dim(0);
-  std::unordered_map<std::string, int64_t> seen;
-  Shape firsts;
-  Tensor places(DType::I64, {rows});
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t place = std::ssize(firsts);
-    if (auto key = row_key(keys, row, x.size() / rows))
-      place = seen.emplace(std::move(*key), place).first->second;
-    if (place == firsts.size()) firsts.push_back(row);
-    places.data<int64_t>()[row] = place;
-  }
-  return {Tensor::vector(firsts), places};
 }
 
 }  // namespace thaw::reference

@@ -36,11 +36,13 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, const 
     if (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i])) continue;
     const double allowed = tolerance.relative * __builtin_fabs(b[i]) + tolerance.of_largest * largest +
                            (each ? each[i] : 0) + 1e-37;
-    if (got.dtype() == DType::F32 && __builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed)
+    if (is_float(got.dtype()) && __builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed)
       continue;
     return testing::AssertionFailure()
            << "element " << i << " of " << to_string(got.shape()) << " is " << a[i] << ", not " << b[i];
   }
+  if (is_integer(got.dtype()) && to_integers(got) != to_integers(expected))
+    return testing::AssertionFailure() << "integers differ in bits that a double lacks";
   return testing::AssertionSuccess();
 }
 

@@ -115,13 +115,18 @@ TEST(Example, ListsArePackedOrNotAndTheLastOfANameCounts) {
     const auto sized = [](const std::string& bytes) { return static_cast<char>(bytes.size()) + bytes; };
     return "\x0A" + sized("\x0A" + sized("\x0A\x01"s + name + "\x12" + sized(feature)));
   };
-  const io::Features features =
-      io::parse_example(example('a', "\x0A\x03\x0A\x01x") + example('b', "\x1A\x06\x0A\x02\x01\x02\x08\x03") +
-                        example('a', "\x12\x05\x0D\0\0\x80\x3F"s));
+  io::FeatureValues pool;
+  std::map<std::string, io::Feature> features;
+  const auto keep = [&](std::string_view name, std::string_view message) { features[std::string(name)] = {message, pool}; };
+  io::for_each_feature(example('a', "\x0A\x03\x0A\x01x") + example('b', "\x1A\x06\x0A\x02\x01\x02\x08\x03") +
+                           example('a', "\x12\x05\x0D\0\0\x80\x3F"s),
+                       keep);
   EXPECT_EQ(features.at("a").kind, io::Feature::Kind::Float);
-  EXPECT_EQ(features.at("a").floats, std::vector<float>{1});
-  EXPECT_EQ(features.at("b").integers, (std::vector<int64_t>{1, 2, 3}));
-  EXPECT_ERROR(io::parse_example("plain text"), "not a serialized tf.Example");
+  EXPECT_EQ(features.at("a").size, 1);
+  EXPECT_EQ(features.at("b").size, 3);
+  EXPECT_EQ(pool.floats, std::vector<float>{1});
+  EXPECT_EQ(pool.integers, (std::vector<int64_t>{1, 2, 3}));
+  EXPECT_ERROR(io::for_each_feature("plain text", keep), "not a serialized tf.Example");
 }
 
 void read_everything(const std::string& path) {

@@ -66,7 +66,7 @@ class Fuser {
   void match_each(FunctionRef<StepPtr(const ir::Node&)> match) {
     for (const auto& node : nodes_) {
       if (StepPtr step = uses_.is_free(*node) ? match(*node) : nullptr)
-        steps_[step->outputs[0].value.node->id].swap(step);
+        steps_[step->outputs.empty() ? node->id : step->outputs[0].value.node->id].swap(step);
     }
   }
 

@@ -7,6 +7,7 @@
 #include "backends/cpu/simd/scalars.h"
 #include "backends/cpu/steps/steps.h"
 #include "base/parallel.h"
+#include "ir/state.h"
 #include "reference/elementwise.h"
 
 namespace thaw::cpu {
@@ -124,17 +125,22 @@ class GatherStep final : public Step {
 };
 
 // Each thread reads all the indices and applies the updates to its own slices, so their order is kept. Updates
-// that a gather would copy are read where they lie.
+// that a gather would copy are read where they lie, and a variable is updated where it lies.
 class ScatterStep final : public Step {
  public:
-  ScatterStep(const Context& context, const ir::Node& source, const ir::Node* gather)
-      : how_(source.op.get<ir::Scatter>()), targets_(source, 0, source.inputs[1].dim(-1), how_.skip_negative) {
-    adopt(*this, source, gather ? "gather and scatter" : "scatter");
-    overwritable = {{0}};
-    if (gather) {
-      sources_.emplace(indices_of_gather(*gather));
-      inputs.pop_back();
-      for (const ir::Value input : gather->inputs) inputs.emplace_back(input, Operand::Access::Dense);
+  ScatterStep(const Context& context, const ir::Node& source, const ir::Node* gather,
+              std::shared_ptr<ir::Variable> variable)
+      : variable_(std::move(variable)), how_(source.op.get<ir::Scatter>()), targets_(source, 0, source.inputs[1].dim(-1), how_.skip_negative) {
+    node = &source;
+    algorithm = gather ? "gather and scatter" : variable_ ? "scatter in place" : "scatter";
+    inputs.emplace_back(source.inputs[1], Operand::Access::Dense);
+    for (const ir::Value input : gather ? gather->inputs : ir::Values{source.inputs[2]})
+      inputs.emplace_back(input, Operand::Access::Dense);
+    if (gather) sources_.emplace(indices_of_gather(*gather));
+    if (!variable_) {
+      overwritable = {{static_cast<int>(inputs.size())}};
+      inputs.emplace_back(source.inputs[0], Operand::Access::Dense);
+      outputs.emplace_back(source.result(), Operand::Access::Dense);
     }
     const DType dtype = source.types[0].dtype;
     if (how_.combine) combine_ = binary_kernel(*how_.combine, dtype);
@@ -161,19 +167,29 @@ class ScatterStep final : public Step {
   }
 
   void run(CallState& call) const override {
-    const std::byte* const x = call.bytes(inputs[0]);
+    if (variable_) {
+      // A bad index must leave the variable as it was.
+      Block block;
+      for (int64_t first = 0; first < targets_.count; first += kBlock) select(call, first, {}, block);
+      return variable_->update([&](Tensor& value) { scatter(call, value.bytes()); });
+    }
+    const std::byte* const x = call.bytes(inputs.back());
     std::byte* const out = call.bytes(outputs[0]);
     if (x != out) {
       for_each_range(byte_size(node->types[0]), 0.125,
                      [&](int64_t first, int64_t end) { std::memcpy(out + first, x + first, end - first); });
     }
+    scatter(call, out);
+  }
+
+  void scatter(const CallState& call, std::byte* out) const {
     FirstFailure failure;
     call.threads->parallel_for(parts_, [&](int64_t part, int) {
       failure.guard(part, [&] {
         Block block;
         for (int64_t first = 0; first < targets_.count; first += kBlock) {
           select(call, first, share(targets_.slices, parts_, part), block);
-          apply(block, call.bytes(inputs[2]), out);
+          apply(block, call.bytes(inputs[1]), out);
         }
       });
     });
@@ -182,8 +198,8 @@ class ScatterStep final : public Step {
 
   void select(const CallState& call, int64_t first, std::pair<int64_t, int64_t> own, Block& block) const {
     const int64_t count = std::min(kBlock, targets_.count - first);
-    if (sources_) sources_->resolve(call.bytes(inputs[3]), first, count, block.sources);
-    targets_.resolve(call.bytes(inputs[1]), first, count, block.targets);
+    if (sources_) sources_->resolve(call.bytes(inputs[2]), first, count, block.sources);
+    targets_.resolve(call.bytes(inputs[0]), first, count, block.targets);
     int64_t kept = 0;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t target = block.targets[kept] = block.targets[i];
@@ -211,6 +227,7 @@ class ScatterStep final : public Step {
     }
   }
 
+  std::shared_ptr<ir::Variable> variable_;
   ir::Scatter how_;
   Indices targets_;
   std::optional<Indices> sources_;
@@ -234,6 +251,20 @@ const ir::Node* gather_of_updates(const ir::Node& scatter, const Uses& uses, std
   return nullptr;
 }
 
+// The write that puts the result back into the variable that the scatter read, if nothing else sees either
+// value, and no effect comes between.
+const ir::Node* write_back(const ir::Node& scatter, const Uses& uses) {
+  const ir::Node &read = *scatter.inputs[0].node, *const write = uses.sole_reader(scatter.result());
+  if (read.kind() != ir::Kind::ReadVar || uses.count(read.result()) != 1 || !write || write->kind() != ir::Kind::WriteVar)
+    return nullptr;
+  const auto& variable = read.op.get<ir::ReadVar>().variable;
+  const auto between = std::span(scatter.graph->nodes).subspan(read.id + 1, write->id - read.id - 1);
+  const bool is_undisturbed = std::ranges::all_of(between, [&](const auto& node) {
+    return node->is_pure() || (node->kind() == ir::Kind::Check && node->id < scatter.id);
+  });
+  return is_undisturbed && variable == write->op.get<ir::WriteVar>().variable && variable->type().is_static() ? write : nullptr;
+}
+
 }  // namespace
 
 StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) { return std::make_unique<GatherStep>(node); }
@@ -244,9 +275,11 @@ StepPtr match_scatter(const Context& context, const ir::Node& node, Uses& uses) 
   if (combine && (can_fail_on_integers(*combine) || !binary_kernel(*combine, node.types[0].dtype))) return nullptr;
   std::vector<const ir::Node*> nodes;
   const ir::Node* const gather = gather_of_updates(node, uses, nodes);
+  const ir::Node* const write = write_back(node, uses);
+  if (write) nodes.insert(nodes.end(), {node.inputs[0].node, write});
   uses.take(node);
   for (const ir::Node* absorbed : nodes) uses.take(*absorbed);
-  return std::make_unique<ScatterStep>(context, node, gather);
+  return std::make_unique<ScatterStep>(context, node, gather, write ? write->op.get<ir::WriteVar>().variable : nullptr);
 }
 
 }  // namespace thaw::cpu

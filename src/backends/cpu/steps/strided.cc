@@ -2,10 +2,12 @@
 
 #include <cstring>
 
+#include "backends/cpu/simd/training.h"
+
 namespace thaw::cpu {
 namespace {
 
-template <size_t kSize>
+template <int64_t kSize>
 void copy_elements(const std::byte* from, Plane source, std::byte* to, Plane target, int64_t rows,
                    int64_t columns) {
   if (source.column_stride == 0 && target.column_stride == kSize) {
@@ -16,10 +18,18 @@ void copy_elements(const std::byte* from, Plane source, std::byte* to, Plane tar
     }
     return;
   }
+  if (source.column_stride == -kSize && target.column_stride == kSize) {
+    for (int64_t row = 0; row < rows; ++row, from += source.row_stride, to += target.row_stride) {
+      for (int64_t i = 0; i < columns; ++i) std::memcpy(to + i * kSize, from - i * kSize, kSize);
+    }
+    return;
+  }
   // A few columns at a time, so that a transposition uses all of each cache line that it loads.
-  constexpr int64_t kStrip = 16;
-  for (int64_t first = 0; first < columns; first += kStrip) {
-    const int64_t end = std::min(columns, first + kStrip);
+  const bool transposes = std::abs(source.row_stride) < std::abs(source.column_stride) ||
+                          std::abs(target.row_stride) < std::abs(target.column_stride);
+  const int64_t strip = transposes ? 16 : columns;
+  for (int64_t first = 0; first < columns; first += strip) {
+    const int64_t end = std::min(columns, first + strip);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = first; i < end; ++i) {
         std::memcpy(to + row * target.row_stride + i * target.column_stride,
@@ -70,6 +80,10 @@ void copy_plane(const std::byte* from, Plane source, std::byte* to, Plane target
     for (int64_t row = 0; row < rows; ++row)
       std::memcpy(to + row * target.row_stride, from + row * source.row_stride, bytes);
     return;
+  }
+  if (element_size == kFloat && source.row_stride == kFloat && target.column_stride == kFloat && std::min(rows, columns) >= 8) {
+    return transpose(reinterpret_cast<const float*>(from), source.column_stride / kFloat, columns, rows,
+                     reinterpret_cast<float*>(to), target.row_stride / kFloat);
   }
   switch (element_size) {
     case 1: return copy_elements<1>(from, source, to, target, rows, columns);
