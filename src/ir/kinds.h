@@ -91,6 +91,7 @@ enum class ReduceFn : uint8_t { Sum, Prod, Min, Max, Mean };
 
 // The composites. The function that builds each says what its operands are.
 enum class CompositeFn : uint8_t {
+  Quantize, Dequantize, IntegerProduct, Requantize,
   Softmax, LogSoftmax, SpaceToBatch, BatchToSpace, Lstm, LstmGradient, Dropout, Adam, StopGradient,
 };
 
@@ -100,6 +101,7 @@ enum class HostFn : uint8_t {
   Cholesky, Invert, Solve, SolveTriangular, Determinant, LogDeterminant,
   NonMaxSuppression, PaddedSuppression, SuppressByClass,
   CropAndResize, ResizeArea, ResizeBicubic, ScaleAndTranslate,
+  Fourier, InverseFourier, RealFourier, InverseRealFourier,
   ToDecimal, ParseNumbers, TableSize, Print,
   RefuteGuess,  // Stops a run in which a size is not what the import had to assume.
   Echo,         // Its result is its operand, after a trip to the device and back.

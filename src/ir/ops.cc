@@ -66,9 +66,10 @@ std::string_view name_of(ReduceFn fn) {
 }
 
 std::string_view name_of(CompositeFn fn) {
-  static constexpr std::string_view kNames[] = {"softmax",        "log_softmax", "space_to_batch",
-                                                "batch_to_space", "lstm",        "lstm_gradient",
-                                                "dropout",        "adam",        "stop_gradient"};
+  static constexpr std::string_view kNames[] = {
+      "quantize",    "dequantize",     "integer_product", "requantize", "softmax",
+      "log_softmax", "space_to_batch", "batch_to_space",  "lstm",       "lstm_gradient",
+      "dropout",     "adam",           "stop_gradient"};
   static_assert(std::size(kNames) == static_cast<size_t>(CompositeFn::StopGradient) + 1);
   return kNames[static_cast<int>(fn)];
 }
@@ -80,6 +81,7 @@ std::string_view name_of(HostFn fn) {
       "cholesky", "invert", "solve", "solve_triangular", "determinant", "log_determinant",
       "non_max_suppression", "padded_suppression", "suppress_by_class",
       "crop_and_resize", "resize_area", "resize_bicubic", "scale_and_translate",
+      "fourier", "inverse_fourier", "real_fourier", "inverse_real_fourier",
       "to_decimal", "parse_numbers", "table_size", "print", "refute_guess", "echo"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(HostFn::Echo) + 1);

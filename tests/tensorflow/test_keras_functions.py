@@ -95,7 +95,8 @@ def test_lambdas(k):
 
 @both
 def test_operations_as_layers(k):
-    functions = OPERATORS + (TENSORFLOW + BACKEND[:16] if k is tf_keras else OPS)
+    recorded = [function for function in TENSORFLOW if "einsum" not in function.__code__.co_names]  # Keras 2 drops its operands.
+    functions = OPERATORS + (recorded + BACKEND[:16] if k is tf_keras else OPS)
     forms = ["h5"] if k is tf_keras else ["h5", "keras"]  # Keras 2 cannot put an ellipsis in an archive.
     assert_branches_agree(k, lambda x: [function(x) for function in functions], X, forms=forms)
 

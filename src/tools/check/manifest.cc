@@ -240,12 +240,7 @@ class EntryReader {
     } else if (key == "checkpoint") {
       case_.model.options.checkpoint = path_of(value, key);
     } else if (key == "model_type") {
-      // Among the formats that Thaw reads, the content decides.
-      const std::string type = text_of(value, key);
-      if (type == "tflite") {
-        if (case_.unsupported.empty())
-          case_.unsupported = fmt::format("Thaw does not read the {} format", type);
-      }
+      text_of(value, key);  // The content decides.
     } else if (key == "url") {
       case_.download.url = text_of(value, key);
       if (case_.download.url.starts_with("module://"))

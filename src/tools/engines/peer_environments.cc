@@ -30,6 +30,8 @@ constexpr Peer kPeers[] = {
     {kTf2Onnx, Work::Inference, "onnxruntime tf2onnx tensorflow"},
     {"openvino", Work::Inference, "openvino"},
     {"keras", Work::Inference, "keras tensorflow tf_keras"},
+    {"litert", Work::Inference, "ai-edge-litert"},
+    {"xnnpack", Work::Inference, "ai-edge-litert"},
     {"keras", Work::Training, "keras tensorflow"},
     {"keras-xla", Work::Training, "keras tensorflow"},
     // It imports the last three without declaring them.

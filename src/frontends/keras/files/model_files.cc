@@ -115,7 +115,7 @@ bool is_keras_file(std::string_view bytes) {
     // The first entry's name, or the list at the end.
     constexpr size_t kMargin = 1 << 16;
     const auto names_a_part = [](std::string_view part) {
-      return part.find("metadata.json") != std::string_view::npos ||
+      return part.find("metadata.json") != std::string_view::npos || part.find("config.json") != std::string_view::npos ||
              part.find("model.weights.h5") != std::string_view::npos;
     };
     return names_a_part(bytes.substr(0, 64)) ||
@@ -129,7 +129,7 @@ bool is_keras_file(std::string_view bytes) {
 
 StoredModel read_model(const std::string& path, const std::string& weights_path) {
   Contents own = read_contents(path);
-  if (own.description.is_none()) {
+  if (own.description["class_name"].is_none()) {
     fail(
         "{} describes no model: it holds only weights, or other data\n"
         "name the model's JSON, from model.to_json(), and give the weights with --checkpoint",
