@@ -115,10 +115,10 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit plugins safety session threads tools train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins safety session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
-FUZZ ?= graph checkpoint value manifest idx fpga
+FUZZ ?= graph keras lambda checkpoint value manifest idx fpga
 FUZZ_SECONDS ?= 600
 
 # The sanitizers need addresses that newer kernels may give away at random. A container may not allow this.

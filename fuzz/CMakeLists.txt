@@ -16,6 +16,8 @@ thaw_fuzzer(checkpoint thaw_tensorflow)
 thaw_fuzzer(fpga thaw_fpga)
 thaw_fuzzer(graph thaw_session)
 thaw_fuzzer(idx thaw_tensorflow)
+thaw_fuzzer(keras thaw_session)
+thaw_fuzzer(lambda thaw_keras)
 thaw_fuzzer(manifest thaw_bench)
 thaw_fuzzer(value thaw_tensorflow)
 

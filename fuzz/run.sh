@@ -18,6 +18,11 @@ case $target in
   graph) seed $fixtures/*/saved_model.* $fixtures/*/*.meta ;;  # And those of graph_seeds.py.
   checkpoint) seed $fixtures/*/*.index $fixtures/*/variables/*.index $fixtures/checkpoint_v1/*-of-* ;;
   value) seed $fixtures/*.{npy,png,jpg} $fixtures/arrays.npz fuzz/seeds/table.csv ;;
+  keras) seed tests/keras/fixtures/{keras*,tfjs/*.json} ;;
+  lambda)
+    grep -o '"[A-Za-z0-9+/=]\{80,\}"' tests/keras/fixtures/bytecode.json | tr -d '"' | cat -n |
+      while read -r number code; do base64 -d <<<"$code" >"$seeds/$number"; done
+    ;;
   manifest) seed bench/standins.yaml fuzz/seeds/manifest.yaml ;;
   idx)
     printf '\0\0\x0b\2\0\0\0\1\0\0\0\2abcd' >"$seeds/plain"

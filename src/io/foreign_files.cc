@@ -8,8 +8,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view kExportFromKeras =
-    "export it as a SavedModel: keras.models.load_model(FILE).export(FOLDER)";
+constexpr std::string_view kNameTheFile = "name the file itself";
 constexpr std::string_view kUseTheSource = "use the SavedModel or frozen graph that it was converted from";
 constexpr std::string_view kUnpack = "unpack it, and name the model inside";
 constexpr std::string_view kSaveAsUtf8 = "if it is a text graph, save it as UTF-8";
@@ -26,8 +25,8 @@ struct Format {
 
 // The first match counts.
 constexpr Format kFormats[] = {
-    {0, "\x89HDF", "", "a Keras HDF5 (.h5) file", kExportFromKeras},
-    {0, "PK\3\4", "config.json", "a Keras archive (.keras)", kExportFromKeras},
+    {0, "\x89HDF", "", "a Keras file in a pipe or a folder", kNameTheFile},
+    {0, "PK\3\4", "config.json", "a Keras file in a pipe or a folder", kNameTheFile},
     {0, "PK\3\4", "data.pkl", "a PyTorch file", kNameAModel},
     {0, "PK\3\4", ".npy", "a NumPy archive", "name the model first, and give these arrays with --feeds"},
     {0, "PK\3\4", "", "a zip archive", kUnpack},
@@ -38,7 +37,7 @@ constexpr Format kFormats[] = {
      "", "an xz archive", kUnpack},
     {257, "ustar", "", "a tar archive", kUnpack},
     {4, "TFL3", "", "a TensorFlow Lite model", kUseTheSource},
-    {0, "{", "weightsManifest", "a TensorFlow.js model", kUseTheSource},
+    {0, "{", "weightsManifest", "a TensorFlow.js model in a pipe", kNameTheFile},
     {0, "\x93NUMPY", "", "a NumPy array", "name the model first, and give this array with -i NAME=FILE"},
     {0, "\xFF\xFE", "", "UTF-16 text", kSaveAsUtf8},
     {0, "\xFE\xFF", "", "UTF-16 text", kSaveAsUtf8},

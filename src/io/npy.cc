@@ -1,7 +1,5 @@
 #include "io/npy.h"
 
-#include <minizip/zip.h>
-
 #include <charconv>
 #include <climits>
 #include <cstring>
@@ -212,22 +210,6 @@ void restore_trailing_zeros(Tensor& strings, const Tensor& lengths, const std::s
   }
 }
 
-bool write_zip_entry(zipFile archive, const std::string& name, const Tensor& tensor) {
-  constexpr int kNameIsUtf8 = 1 << 11;
-  const Encoded encoded = encode(tensor);
-  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  const bool zip64 = encoded.head.size() + encoded.tail_bytes().size() >= UINT32_MAX;
-  bool ok = zipOpenNewFileInZip4_64(archive, (name + ".npy").c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
-                                    0, 0, 0, 0, 0, 0, nullptr, 0, 0, kNameIsUtf8, zip64) == ZIP_OK;
-  for (std::string_view rest : {std::string_view(encoded.head), encoded.tail_bytes()}) {
-    while (ok && !rest.empty()) {
-      const std::string_view piece = take_bytes(rest, std::min(rest.size(), kLongestZipCall));
-      ok = zipWriteInFileInZip(archive, piece.data(), piece.size()) == ZIP_OK;
-    }
-  }
-  return ok && zipCloseFileInZip(archive) == ZIP_OK;
-}
-
 }  // namespace
 
 bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
@@ -275,20 +257,16 @@ std::map<std::string, Tensor> read_npz(const std::string& path) {
 }
 
 void write_npz(const std::string& path, const std::map<std::string, Tensor>& arrays) {
-  AtomicFile file(path);
-  const auto close = [](zipFile archive) { return zipClose(archive, nullptr); };
-  std::unique_ptr<void, decltype(close)> archive(
-      zipOpen64(file.temporary_path().c_str(), APPEND_STATUS_CREATE));
-  bool ok = archive != nullptr;
+  ZipWriter archive(path);
+  const auto add = [&](const std::string& name, const Tensor& tensor) {
+    const Encoded encoded = encode(tensor);
+    archive.add(name + ".npy", {encoded.head, encoded.tail_bytes()});
+  };
   for (const auto& [name, tensor] : arrays) {
-    ok = ok && write_zip_entry(archive.get(), name, tensor);
-    if (ok && has_trailing_zeros(tensor)) {
-      ok = write_zip_entry(archive.get(), name + std::string(kLengthsSuffix), lengths_of(tensor));
-    }
+    add(name, tensor);
+    if (has_trailing_zeros(tensor)) add(name + std::string(kLengthsSuffix), lengths_of(tensor));
   }
-  if (!ok || close(archive.release()) != ZIP_OK)
-    fail("cannot write {}: {}", quote(path), std::strerror(errno));
-  file.commit();
+  archive.commit();
 }
 
 }  // namespace thaw::io

@@ -1,6 +1,9 @@
 #include "io/zip.h"
 
 #include <minizip/unzip.h>
+#include <minizip/zip.h>
+
+#include <cstring>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -8,6 +11,11 @@
 #include "io/foreign_files.h"
 
 namespace thaw::io {
+namespace {
+
+constexpr size_t kLongestZipCall = 1 << 30;  // minizip counts in ints.
+
+}  // namespace
 
 ZipReader::ZipReader(std::string path, Bytes file)
     : path_(std::move(path)), file_(std::move(file)), archive_(unzOpen64(path_.c_str()), unzClose) {
@@ -61,6 +69,38 @@ std::optional<std::string_view> ZipReader::in_place() {
     fail_as_damaged(path_, quote(name_) + " has a bad checksum");
   file_.evict(part);
   return part;
+}
+
+ZipWriter::ZipWriter(const std::string& path)
+    : path_(path),
+      file_(path),
+      archive_(zipOpen64(file_.temporary_path().c_str(), APPEND_STATUS_CREATE),
+               [](zipFile archive) { return zipClose(archive, nullptr); }) {
+  expect(archive_ != nullptr);
+}
+
+void ZipWriter::add(const std::string& name, std::initializer_list<std::string_view> pieces) {
+  constexpr int kNameIsUtf8 = 1 << 11;
+  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
+  size_t size = 0;
+  for (const std::string_view piece : pieces) size += piece.size();
+  expect(zipOpenNewFileInZip4_64(archive_.get(), name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr, 0, 0,
+                                 0, 0, 0, 0, nullptr, 0, 0, kNameIsUtf8, size >= UINT32_MAX) == ZIP_OK);
+  for (const std::string_view piece : pieces) {
+    for (size_t done = 0; done < piece.size(); done += kLongestZipCall)
+      expect(zipWriteInFileInZip(archive_.get(), &piece[done],
+                                 std::min(piece.size() - done, kLongestZipCall)) == ZIP_OK);
+  }
+  expect(zipCloseFileInZip(archive_.get()) == ZIP_OK);
+}
+
+void ZipWriter::commit() {
+  expect(zipClose(archive_.release(), nullptr) == ZIP_OK);
+  file_.commit();
+}
+
+void ZipWriter::expect(bool has_worked) const {
+  if (!has_worked) fail("cannot write {}: {}", quote(path_), std::strerror(errno));
 }
 
 }  // namespace thaw::io

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading zip archives.
+// Reading and writing zip archives.
 
 #include <cstdint>
 #include <memory>
@@ -10,8 +10,6 @@
 #include "io/file.h"
 
 namespace thaw::io {
-
-inline constexpr size_t kLongestZipCall = 1 << 30;  // minizip counts in ints.
 
 // Goes through the entries. Its errors name the archive.
 class ZipReader {
@@ -39,6 +37,24 @@ class ZipReader {
   uint64_t unpacked_size_ = 0;
   uint64_t checksum_ = 0;
   bool is_stored_ = false;
+};
+
+// Without compression. The archive appears whole or not at all.
+class ZipWriter {
+ public:
+  explicit ZipWriter(const std::string& path);
+
+  // An entry that holds the pieces, one after another.
+  void add(const std::string& name, std::initializer_list<std::string_view> pieces);
+
+  void commit();
+
+ private:
+  void expect(bool has_worked) const;
+
+  std::string path_;
+  AtomicFile file_;
+  std::unique_ptr<void, int (*)(void*)> archive_;
 };
 
 }  // namespace thaw::io

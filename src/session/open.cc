@@ -9,8 +9,8 @@ namespace thaw::session {
 
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
   if (tflite::is_model(path)) return tflite::open_model(path, options);
-  if (auto model = tfjs::open_model(path, options)) return model;
-  if (auto model = keras::open_model(path, options)) return model;
+  if (tfjs::is_model(path)) return tfjs::open_model(path, options);
+  if (keras::is_model(path)) return keras::open_model(path, options);
   // Last, since its files have no mark, and it says what is wrong with a path that holds no model.
   return tf::open_model(path, options);
 }

@@ -33,7 +33,7 @@ class Classifier {
   // There is noise only in training. An example's logits depend on no other example.
   virtual ir::Value logits(const ir::Values& weights, ir::Value examples, const Noise* noise) const = 0;
 
-  // Writes, atomically, a SavedModel with these values of the weights.
+  // Writes, atomically, the model with these values of the weights.
   virtual void save(const std::vector<Tensor>& weights, const std::string& folder) const = 0;
 };
 

@@ -5,11 +5,14 @@
 #include "autodiff/gradient.h"
 #include "base/convert.h"
 #include "base/error.h"
+#include "frontends/keras/frontend.h"
+#include "frontends/tfjs/frontend.h"
+#include "frontends/tflite/frontend.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 #include "session/pixel_range.h"
 #include "train/checkpoint.h"
-#include "train/tuning/saving.h"
+#include "train/tuning/tunable.h"
 
 namespace thaw::train {
 namespace tuning {
@@ -27,14 +30,23 @@ std::vector<StoredWeight> filtered(std::vector<StoredWeight> weights,
   return weights;
 }
 
+std::unique_ptr<Tunable> open_tunable(const FineTuning& what, const Shape& example) {
+  if (keras::is_model(what.path)) return open_keras_model(what, example);
+  if (tfjs::is_model(what.path) || tflite::is_model(what.path))
+    unsupported(
+        "a model of TensorFlow.js or TensorFlow Lite cannot be fine-tuned\nuse the one that it was converted "
+        "from");
+  return open_tensorflow_model(what, example);
+}
+
 class TunedModel final : public LoadedClassifier {
  public:
   TunedModel(const FineTuning& what, const Shape& example)
       : what_(what),
         layers_(what.layers, RE2::Quiet),
-        subject_(what, example),
-        notes_(subject_.call().notes),
-        all_(find_weights(subject_)),
+        subject_(open_tunable(what, example)),
+        notes_(subject_->notes()),
+        all_(subject_->weights()),
         weights_(resumed_weights()) {
     if (!layers_.ok()) {
       fail("--layers {} is no regular expression: {}\nwrite .* for any text, and | between alternatives",
@@ -48,16 +60,13 @@ class TunedModel final : public LoadedClassifier {
     }
   }
 
-  int64_t classes() const override { return subject_.probe().results[0].dim(1); }
+  int64_t classes() const override { return subject_->probe().results[0].dim(1); }
   const std::vector<std::string>& notes() const override { return notes_; }
 
-  std::string recorded_pixel_range() const override {
-    return tf::recorded_pixel_range(subject_.importer().index(),
-                                    subject_.interface().find_feed(subject_.call().examples.name));
-  }
+  std::string recorded_pixel_range() const override { return subject_->recorded_pixel_range(); }
 
   std::string evident_pixel_range() const override {
-    return session::evident_pixel_range(subject_.probe(), subject_.probe().params[0]);
+    return session::evident_pixel_range(subject_->probe(), subject_->probe().params[0]);
   }
 
   std::string identity() const override {
@@ -89,13 +98,13 @@ class TunedModel final : public LoadedClassifier {
   }
 
   ir::Value logits(const ir::Values& weights, ir::Value examples, const Noise* /*noise*/) const override {
-    return subject_.logits(examples, stored(), weights);
+    return subject_->logits(examples, stored(), weights);
   }
 
-  void check_saving() const override { with_weights(subject_, all_, weights_, stored()); }
+  void check_saving() const override { subject_->save(weights_, stored(), nullptr); }
 
   void save(const std::vector<Tensor>& weights, const std::string& folder) const override {
-    tf::write_saved_model(with_weights(subject_, all_, weights_, weights), folder);
+    subject_->save(weights_, weights, &folder);
   }
 
  private:
@@ -115,7 +124,7 @@ class TunedModel final : public LoadedClassifier {
       fail(
           "{} depends on no float weights, so there is nothing to train\n"
           "if the model is quantised, use the one that it was made from",
-          quote(subject_.output()));
+          quote(subject_->output()));
     }
     std::vector<StoredWeight> chosen = filtered(learned, [&](const StoredWeight& weight) {
       return what_.layers.empty() ? weight.role == Role::Trainable : RE2::PartialMatch(weight.name, layers_);
@@ -142,7 +151,7 @@ class TunedModel final : public LoadedClassifier {
   ir::GraphPtr trace_gradients() const {
     std::vector<ir::Type> types;
     for (const StoredWeight& weight : weights_) types.push_back({DType::F32, weight.value.shape()});
-    types.push_back(subject_.probe().params[0].type());
+    types.push_back(subject_->probe().params[0].type());
     const ir::GraphPtr loss = ir::trace(types, reference::folding(), [&](const ir::Values& in) {
       return ir::Values{ir::reduce_all(ir::ReduceFn::Sum, ir::exp(logits(in, in.back(), nullptr)))};
     });
@@ -174,7 +183,7 @@ class TunedModel final : public LoadedClassifier {
 
   FineTuning what_;
   RE2 layers_;
-  mutable Subject subject_;  // Its importer caches.
+  std::unique_ptr<Tunable> subject_;
   std::vector<std::string> notes_;
   std::vector<StoredWeight> all_;
   std::vector<StoredWeight> weights_;  // Those that are trained.

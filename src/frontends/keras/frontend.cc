@@ -40,22 +40,25 @@ class KerasModel final : public frontend::DeclaredModel {
 
 }  // namespace
 
+bool is_model(const std::string& path) {
+  return io::stamp_of(path) && is_keras_file(io::Bytes::of_file(path).view());
+}
+
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
-  if (!io::stamp_of(path) || !is_keras_file(io::Bytes::of_file(path).view())) return nullptr;
   return std::make_unique<KerasModel>(path, options);
 }
 
-frontend::DeclaredFunction declaration_of(StoredModel stored) {
+frontend::DeclaredFunction declaration_of(StoredModel stored, const Substitutes* substitutes) {
   const Network& network = *stored.model->network;
   frontend::DeclaredFunction function{.inputs = network.inputs, .outputs = network.outputs};
   for (TensorSpec& input : function.inputs) input.dtype = input.dtype.value_or(DType::F32);
   for (const Step& step : network.steps) function.nodes.push_back(node_for(step));
 
-  function.lower = [stored = std::move(stored), ops = std::make_shared<tf::SingleOps>()](
+  function.lower = [stored = std::move(stored), substitutes, ops = std::make_shared<tf::SingleOps>()](
                        const frontend::TensorValues& fed, const std::vector<size_t>& steps,
                        const std::vector<std::string>& fetches) {
     const Network& network = *stored.model->network;
-    Context context{stored.writer, *ops};
+    Context context{stored.writer, *ops, substitutes};
     Tensors tensors(fed.begin(), fed.end());
     for (const size_t i : steps) run_step(context, network.steps[i], tensors);
     Values results;

@@ -6,15 +6,18 @@
 #include <string>
 
 #include "frontends/common/declared.h"
+#include "frontends/keras/functions/context.h"
 
 namespace thaw::keras {
 
-// Null unless `path` is such a file.
+// By its contents.
+bool is_model(const std::string& path);
+
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options);
 
 struct StoredModel;
 
-// For a format that holds a Keras model in its own way.
-frontend::DeclaredFunction declaration_of(StoredModel stored);
+// Its nodes are the network's steps. `substitutes` is looked at whenever they are lowered.
+frontend::DeclaredFunction declaration_of(StoredModel stored, const Substitutes* substitutes = nullptr);
 
 }  // namespace thaw::keras

@@ -57,23 +57,26 @@ std::unique_ptr<frontend::Frontend> open_graph(const std::string& path, const Lo
   return tf::open_model(std::move(file), options);
 }
 
-bool is_tfjs(std::string_view bytes) {
-  const std::string_view text = io::without_byte_order_mark(bytes);
+std::string json_at(const std::string& path) {
+  return io::stamp_of(path) || path.empty() ? path : path + "/model.json";
+}
+
+}  // namespace
+
+bool is_model(const std::string& path) {
+  if (!io::stamp_of(json_at(path))) return false;
+  const io::Bytes file = io::Bytes::of_file(json_at(path));
+  const std::string_view text = io::without_byte_order_mark(file.view());
   const size_t start = text.find_first_not_of(" \t\r\n");
   return start != std::string_view::npos && text[start] == '{' &&
          (text.find("\"modelTopology\"") != std::string_view::npos ||
           text.find("\"weightsManifest\"") != std::string_view::npos);
 }
 
-}  // namespace
-
 std::unique_ptr<frontend::Frontend> open_model(const std::string& given, const LoadOptions& options) {
-  const bool is_folder = !io::stamp_of(given);
-  const std::string path = is_folder ? given + "/model.json" : given;
-  if (given.empty() || !io::stamp_of(path)) return nullptr;
-  if (is_folder) io::path_inside(io::resolved(given), "model.json", options.allowed_paths);
+  const std::string path = json_at(given);
+  if (path != given) io::path_inside(io::resolved(given), "model.json", options.allowed_paths);
   const io::Bytes file = io::Bytes::of_file(path);
-  if (!is_tfjs(file.view())) return nullptr;
   if (!options.checkpoint.empty()) fail("{} names its own weights\nleave out --checkpoint", quote(path));
 
   std::unique_ptr<frontend::Frontend> model;

@@ -6,7 +6,9 @@
 
 namespace thaw::tfjs {
 
-// Null unless `path` is such a model's JSON, or a folder with it as model.json.
+// Whether `path` is such a model's JSON, or a folder with it as model.json.
+bool is_model(const std::string& path);
+
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options);
 
 }  // namespace thaw::tfjs

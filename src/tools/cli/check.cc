@@ -108,7 +108,8 @@ class Check : public Command {
     const auto is_unchecked = [](const CheckResult& result) { return result.status == Status::Unchecked; };
     if (peers_.against.empty() && std::any_of(results.begin(), results.end(), is_unchecked)) {
       print_note(
-          "to check the unchecked, add --against tensorflow (or litert), or record them once with `thaw "
+          "to check the unchecked, add --against tensorflow (or keras, or litert), or record them once with "
+          "`thaw "
           "record`");
     }
     return tools::all_pass(results) ? kDone : kCheckFailed;

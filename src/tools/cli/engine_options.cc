@@ -34,7 +34,7 @@ void PeerOptions::declare(Options& options) {
 
 void PeerOptions::declare_against(Options& options) {
   options.push_back({"--against", "ENGINES",
-                     "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino,litert,xnnpack", &against});
+                     "Any of tensorflow,xla,onnxruntime,tf2onnx,openvino,keras,litert,xnnpack", &against});
   options.push_back(
       {"--opset", "N", "Of the exports that ONNX Runtime runs; as in `thaw convert`", &engines.opset});
 }

@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "frontends/tensorflow/write/graph_def.h"
+#include "ir/build.h"
 #include "train/tuning/subject.h"
 
 namespace thaw::train::tuning {
@@ -109,6 +110,21 @@ Call plan_call(const tf::Interface& interface, const tf::NodeIndex& index, const
   }
   call.examples.dtype = dtype;
   return call;
+}
+
+ir::Value examples_as(const TensorSpec& input, ir::Value examples) {
+  const DType dtype = input.dtype.value_or(DType::F32);
+  if (is_integer(dtype)) {
+    // Beyond it, float32 may have made one id of two.
+    constexpr double kExactBelow = 0x1p24;
+    ir::check(
+        ir::equal(ir::cast(ir::cast(examples, dtype), DType::F32), examples) &
+            (ir::abs(examples) < kExactBelow),
+        fmt::format("the input {} is {}, but the examples are not whole numbers in its range, and below "
+                    "{:.0f}\ngive them as float32 in a .npz, with the values that the model expects",
+                    quote(input.name), name_of(dtype), kExactBelow));
+  }
+  return ir::cast(examples, dtype);
 }
 
 std::vector<Layout> layouts_for(const TensorSpec& input, const Shape& example) {

@@ -81,6 +81,13 @@ Logits strip_head(ir::Value output) {
 
 }  // namespace
 
+std::vector<std::string> notes_on(Head head, int64_t classes, const std::string& output) {
+  if (head == Head::Scores) return {quote(output) + " has no softmax, and is taken for logits"};
+  if (head == Head::Sigmoid && classes > 2)
+    return {quote(output) + " ends in a sigmoid for each class, but is trained as a softmax"};
+  return {};
+}
+
 Logits logits_behind(ir::Value output, int64_t count, const std::string& name) {
   Logits logits = strip_head(output);
   ir::Value x = logits.value;

@@ -8,9 +8,6 @@
 namespace thaw::train::tuning {
 namespace {
 
-// Unlike the size of any other axis is likely to be.
-constexpr int64_t kProbeBatch = 7;
-
 Shape batch_shape(int64_t count, Shape item) {
   item.insert(item.begin(), count);
   return item;
@@ -100,17 +97,7 @@ Logits Subject::run(const Call& call, ir::Value examples, const std::vector<Tens
   }
   expect_no_failed_check(*imported.graph);
 
-  if (is_integer(type.dtype)) {
-    // Beyond it, float32 may have made one id of two.
-    constexpr double kExactBelow = 0x1p24;
-    ir::check(
-        ir::equal(ir::cast(ir::cast(examples, type.dtype), DType::F32), examples) &
-            (ir::abs(examples) < kExactBelow),
-        fmt::format("the input {} is {}, but the examples are not whole numbers in its range, and below "
-                    "{:.0f}\ngive them as float32 in a .npz, with the values that the model expects",
-                    quote(call.examples.name), name_of(type.dtype), kExactBelow));
-  }
-  ir::Values arguments{ir::cast(ir::reshape(examples, ir::indices(type.shape)), type.dtype)};
+  ir::Values arguments{ir::reshape(examples_as(call.examples, examples), ir::indices(type.shape))};
   for (size_t i = 0; i < stored.size(); ++i) arguments.push_back(ir::cast(weights[i], stored[i].dtype()));
   return logits_behind(ir::replay(*imported.graph, arguments)[0], count, call.output);
 }
@@ -140,12 +127,8 @@ Subject::Trial Subject::try_output(const FineTuning& what, const Shape& example,
   if (const int64_t size = trial.call.layout.fixed_batch; size > 0)
     trial.call.notes.push_back(
         fmt::format("the model has a batch of {} built in, so each step is a loop over those", size));
-  const auto note = [&](std::string_view what_it_is) {
-    trial.call.notes.push_back(fmt::format("{} {}", quote(output), what_it_is));
-  };
-  if (trial.head == Head::Scores) note("has no softmax, and is taken for logits");
-  if (trial.head == Head::Sigmoid && trial.graph->results[0].dim(1) > 2)
-    note("ends in a sigmoid for each class, but is trained as a softmax");
+  for (std::string& note : notes_on(trial.head, trial.graph->results[0].dim(1), output))
+    trial.call.notes.push_back(std::move(note));
   return trial;
 }
 

@@ -8,6 +8,9 @@
 
 namespace thaw::train::tuning {
 
+// Unlike the size of any other axis is likely to be.
+inline constexpr int64_t kProbeBatch = 7;
+
 // How a batch of examples is fed.
 struct Layout {
   Shape item;
@@ -35,6 +38,12 @@ struct Logits {
 
 // Adds to the trace the logits behind the output for `count` examples. Throws if it is no classifier's.
 Logits logits_behind(ir::Value output, int64_t count, const std::string& name);
+
+// What the user should know about such an output.
+std::vector<std::string> notes_on(Head head, int64_t classes, const std::string& output);
+
+// The examples in the input's dtype. The run fails if that would change them.
+ir::Value examples_as(const TensorSpec& input, ir::Value examples);
 
 // Chooses the input for the examples and values for the others, or says what the user must give.
 Call plan_call(const tf::Interface& interface, const tf::NodeIndex& index, const FineTuning& what,

@@ -235,15 +235,20 @@ void Hdf5File::read_link(Cursor message, Entry& group, int depth) {
 }
 
 Tensor Hdf5File::read(const Entry& dataset) {
+  const std::string_view data = data_of(dataset);
+  return decode(*dataset.dataset, data);
+}
+
+std::string_view Hdf5File::data_of(const Entry& dataset) const {
   enum : uint8_t { kCompact, kContiguous, kChunked };
   if (!dataset.dataset) fail("a group stands in the place of an array");
   Cursor layout = dataset.dataset->data;
   if (layout.number(1) < 3) refuse_feature("oldest layout of arrays");
   const uint64_t kind = layout.number(1);
-  if (kind == kCompact) return decode(*dataset.dataset, layout.take(layout.number(2)));
+  if (kind == kCompact) return layout.take(layout.number(2));
   if (kind != kContiguous) refuse_feature(kind == kChunked ? "chunks or compression" : "virtual datasets");
   const uint64_t address = layout.number(8), size = layout.number(8);
-  return decode(*dataset.dataset, address == kNoAddress ? contents_.substr(0, 0) : at(address).take(size));
+  return address == kNoAddress ? contents_.substr(0, 0) : at(address).take(size);
 }
 
 std::vector<std::string> Hdf5File::texts(const Entry& entry, std::string_view attribute) {

@@ -40,6 +40,7 @@ class Hdf5File {
   const Entry& root() const { return root_; }
 
   Tensor read(const Entry& dataset);
+  size_t place_of(const Entry& dataset) const { return data_of(dataset).data() - contents_.data(); }
 
   // The elements of an attribute that holds text. None if there is no such attribute.
   std::vector<std::string> texts(const Entry& entry, std::string_view attribute);
@@ -53,6 +54,7 @@ class Hdf5File {
   std::vector<std::pair<int, std::string_view>> read_messages(uint64_t address);
   void read_symbols(uint64_t address, std::string_view names, Entry& group, int depth);
   void read_link(Cursor message, Entry& group, int depth);
+  std::string_view data_of(const Entry& dataset) const;
   Tensor decode(const Array& array, std::string_view data);
   std::string_view heap_object(uint64_t collection, uint64_t index);
 

@@ -56,7 +56,7 @@ void read_archive(Contents& contents) {
            kMaxUnpackedRatio);
     allowance -= archive.unpacked_size();
     const std::string& name = archive.name();
-    if (name == "model.weights.h5") {
+    if (name == kArchivedWeights) {
       const std::optional<std::string_view> part = archive.in_place();
       const io::Bytes holder = part ? contents.file : archive.unpack();
       naming_file(contents.path, [&] { contents.weights.emplace(holder, part.value_or(holder.view())); });
@@ -115,8 +115,9 @@ bool is_keras_file(std::string_view bytes) {
     // The first entry's name, or the list at the end.
     constexpr size_t kMargin = 1 << 16;
     const auto names_a_part = [](std::string_view part) {
-      return part.find("metadata.json") != std::string_view::npos || part.find("config.json") != std::string_view::npos ||
-             part.find("model.weights.h5") != std::string_view::npos;
+      return part.find("metadata.json") != std::string_view::npos ||
+             part.find("config.json") != std::string_view::npos ||
+             part.find(kArchivedWeights) != std::string_view::npos;
     };
     return names_a_part(bytes.substr(0, 64)) ||
            names_a_part(bytes.substr(bytes.size() - std::min(bytes.size(), kMargin)));
@@ -124,7 +125,8 @@ bool is_keras_file(std::string_view bytes) {
   const std::string_view text = io::without_byte_order_mark(bytes);
   const size_t start = text.find_first_not_of(" \t\r\n");
   return start != std::string_view::npos && (text[start] == '{' || text[start] == '"') &&
-         text.find("class_name") != std::string_view::npos;
+         text.find("class_name") != std::string_view::npos &&
+         text.find("\"modelTopology\"") == std::string_view::npos;
 }
 
 StoredModel read_model(const std::string& path, const std::string& weights_path) {

@@ -7,6 +7,8 @@
 
 namespace thaw::keras {
 
+inline constexpr std::string_view kArchivedWeights = "model.weights.h5";
+
 struct StoredModel {
   std::shared_ptr<Layer> model;  // A network, with its weights.
   Writer writer;

@@ -41,6 +41,11 @@ void assign(Weight& weight, Tensor value) {
   weight.value = std::move(value);
 }
 
+void assign(Weight& weight, Hdf5File& file, const Entry& dataset) {
+  assign(weight, file.read(dataset));
+  weight.places.push_back(file.place_of(dataset));
+}
+
 // "conv/kernel:0" is a "kernel".
 std::string_view role_of(std::string_view name) {
   name.remove_prefix(name.rfind('/') + 1);
@@ -164,7 +169,7 @@ class PathReader {
         const auto array = group.arrays.find(std::to_string(i));
         if (array == group.arrays.end())
           fail_to_match("{} lacks the {} of layer {}", quote(owner), weights[i]->name, quote(layer.name));
-        assign(*weights[i], file_.read(*array->second));
+        assign(*weights[i], file_, *array->second);
       }
     }
     const Group& own = groups_[path];
@@ -268,7 +273,7 @@ void read_weights_in_order(Layer& model, Hdf5File& file, const Entry& group, con
                     quote(group_name), names.size());
     for (size_t i = 0; i < names.size(); ++i) {
       expect_same_role(*layer, *weights[i], names[i]);
-      assign(*weights[i], file.read(member_of(member_of(group, group_name), names[i])));
+      assign(*weights[i], file, member_of(member_of(group, group_name), names[i]));
     }
   }
   if (!goes_by_name && next < stored.size())

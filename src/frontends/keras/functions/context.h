@@ -23,9 +23,13 @@ struct Writer {
   }
 };
 
+// Values that stand in for weights, by the storage of those.
+using Substitutes = std::map<const std::byte*, ir::Value>;
+
 struct Context {
   const Writer& writer;
   tf::SingleOps& ops;
+  const Substitutes* substitutes = nullptr;
   int64_t layer_calls = 0;
 };
 

@@ -63,7 +63,10 @@ Value Call::mask() const {
 
 Value Call::weight(std::string_view name) const {
   const auto found = std::ranges::find(layer.weights, name, &Weight::name);
-  return found == layer.weights.end() ? Value() : ir::cast(ir::constant(found->value), dtype());
+  if (found == layer.weights.end()) return {};
+  const bool is_replaced = context.substitutes && context.substitutes->contains(found->value.bytes());
+  return ir::cast(is_replaced ? context.substitutes->at(found->value.bytes()) : ir::constant(found->value),
+                  dtype());
 }
 
 Value Call::finish(Value product) const {

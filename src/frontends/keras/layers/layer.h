@@ -45,6 +45,7 @@ struct Weight {
   std::string name;  // With the attribute that holds it, if that is an inner layer: "query_dense/kernel".
   bool is_learned;   // As opposed to a statistic.
   Tensor value;
+  std::vector<size_t> places;  // Where an HDF5 file has its elements. A shared one may be there twice.
 };
 
 struct Layer;

@@ -1,0 +1,1 @@
+thaw_tests(keras thaw_session)
