@@ -204,7 +204,7 @@ def test_the_tools_take_keras_files(tmp_path, k):
     y = k.layers.Bidirectional(k.layers.LSTM(2))(k.layers.Conv1D(4, 2, activation="relu")(x))
     (model,) = save(k.Model(x, k.layers.Dense(2, name="y")(y)), tmp_path, "keras" if k is keras else "h5")
     for command in (
-        ["record", model, "-i", "x=random[2,6,3]", "--intermediates", "--save", tmp_path / "case"],
+        ["record", model, "-i", "x=random[2,6,3]", "--intermediates", "--to", tmp_path / "case"],
         ["check", tmp_path / "case"],
         ["convert", "--keras", model, "--output", tmp_path / "model.onnx", "--check"],
     ):

@@ -164,7 +164,7 @@ constexpr Function kArithmetic[] = {
     of_pair<"Maximum">("*.maximum"),
     of_pair<"Minimum">("*.minimum"),
     of_pair<"SquaredDifference">("*.squared_difference"),
-    of_pair<"Atan2">("*.atan2 *.arctan2"),
+    
     of_pair<"Equal">("*.equal *.eq"),
     of_pair<"NotEqual">("*.not_equal *.ne"),
     of_pair<"Less">("*.less"),
@@ -172,7 +172,8 @@ constexpr Function kArithmetic[] = {
     of_pair<"Greater">("*.greater"),
     of_pair<"GreaterEqual">("*.greater_equal"),
     {"*.divide *.truediv *.true_divide *.realdiv", "x|x1 y|x2", true_divide},
-    {"*.pow *.power", "x|x1 y|x2|a", power},
+    {"*.atan2 *.arctan2", "y|x1 x|x2", [](A a) { return apply_to_pair(a, "Atan2"); }},
+{"*.pow *.power", "x|x1 y|x2|a", power},
     {"*.logical_and", "x|x1 y|x2",
      [](A a) -> Object { return truth_of(a.tensor(0)) & truth_of(a.tensor(1)); }},
     {"*.logical_or", "x|x1 y|x2",
