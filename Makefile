@@ -118,7 +118,7 @@ SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /
 SANITIZED = autodiff cli core cpu devices formats host_ops import jit plugins safety session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
-FUZZ ?= graph checkpoint value manifest idx fpga
+FUZZ ?= graph checkpoint value manifest idx fpga tflite
 FUZZ_SECONDS ?= 600
 
 # The sanitizers need addresses that newer kernels may give away at random. A container may not allow this.
@@ -139,7 +139,7 @@ test-threads:
 	cmake --build build/threads --parallel $(JOBS) --target threads_test
 	$(FIXED_ADDRESSES) build/threads/threads_test
 
-fuzz: build/fuzz/seeds/made
+fuzz: build/fuzz/seeds/made build/fuzz/seeds/tflite/0.tflite
 	@$(INSTALL) build sanitizers
 	cmake --preset fuzz
 	cmake --build build/fuzz --parallel $(JOBS) --target $(FUZZ:%=fuzz_%)
@@ -148,6 +148,9 @@ fuzz: build/fuzz/seeds/made
 build/fuzz/seeds/made: $(VENV)/installed fuzz/graph_seeds.py $(wildcard tests/tensorflow/*.py)
 	THAW_SEEDS=$(@D)/graph PYTHONPATH=fuzz:tests/tensorflow $(VENV)/bin/pytest -q -p graph_seeds -m seed -k "not keras"
 	touch $@
+
+build/fuzz/seeds/tflite/0.tflite: $(VENV)/installed $(wildcard tests/tflite/*.py)
+	$(VENV)/bin/python tests/tflite/write_cases.py $(@D)
 
 lint: lint-python lint-cxx
 

@@ -136,7 +136,9 @@ LOADERS: dict[str, Callable[[Case, int], tuple[str, Run]]] = {
 
 
 def relative_error(results: Sequence[Any], expected: Sequence[Any]) -> float:
-    got, wanted = (np.concatenate([np.ravel(x) for x in side]).astype(complex) for side in (results, expected))
+    got, wanted = (
+        np.concatenate([np.ravel(x) for x in side]).astype(complex) for side in (results, expected)
+    )
     return float(np.linalg.norm(got - wanted) / max(np.linalg.norm(wanted), 1e-30))
 
 

@@ -17,6 +17,7 @@ thaw_fuzzer(fpga thaw_fpga)
 thaw_fuzzer(graph thaw_session)
 thaw_fuzzer(idx thaw_tensorflow)
 thaw_fuzzer(manifest thaw_bench)
+thaw_fuzzer(tflite thaw_session)
 thaw_fuzzer(value thaw_tensorflow)
 
 target_sources(fuzz_graph PRIVATE text_mutator.cc)

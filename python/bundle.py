@@ -24,6 +24,8 @@ REPLACEABLE = re.compile(r"lib(csv|exif|unistring)\.so")
 COMPILED_IN = [
     "libcli11-dev",
     "libeigen3-dev",
+    "libflatbuffers-dev",
+    "libgemmlowp-dev",
     "libhwy-dev",
     "libprotozero-dev",
     "libxbyak-dev",

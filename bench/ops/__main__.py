@@ -53,7 +53,10 @@ def measure(case: Case, threads: int, folder: Path) -> Report | None:
     if any(np.asarray(x).dtype == object for x in expected):
         agrees = all(np.array_equal(a, b) for a, b in zip(results, expected, strict=True))
     else:
-        finite = ([np.nan_to_num(np.asarray(x).astype(complex), posinf=0) for x in side] for side in (results, expected))
+        finite = (
+            [np.nan_to_num(np.asarray(x).astype(complex), posinf=0) for x in side]
+            for side in (results, expected)
+        )
         agrees = relative_error(*finite) <= MOST_ERROR.get(values[0].itemsize, 1e-3)
     return {
         "family": case.family,
@@ -77,7 +80,10 @@ def main() -> None:
                 report := measure(case, arguments.threads, Path(folder))
             ):
                 verdict = "" if report["agrees"] else "  differs from TensorFlow"
-                print(f"{report['ratio']:6.2f} {1e3 * report['seconds']:8.3f} ms  {case.name}{verdict}", file=sys.stderr)
+                print(
+                    f"{report['ratio']:6.2f} {1e3 * report['seconds']:8.3f} ms  {case.name}{verdict}",
+                    file=sys.stderr,
+                )
                 reports.append(report)
     if arguments.json:
         arguments.json.write_text(json.dumps(reports))

@@ -37,7 +37,7 @@ constexpr Format kFormats[] = {
      "7zXZ",
      "", "an xz archive", kUnpack},
     {257, "ustar", "", "a tar archive", kUnpack},
-    {4, "TFL3", "", "a TensorFlow Lite model", kUseTheSource},
+    {4, "TFL3", "", "a TensorFlow Lite model in a pipe or a folder", "name the file itself"},
     {0, "{", "weightsManifest", "a TensorFlow.js model", kUseTheSource},
     {0, "\x93NUMPY", "", "a NumPy array", "name the model first, and give this array with -i NAME=FILE"},
     {0, "\xFF\xFE", "", "UTF-16 text", kSaveAsUtf8},

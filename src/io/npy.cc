@@ -1,6 +1,5 @@
 #include "io/npy.h"
 
-#include <minizip/unzip.h>
 #include <minizip/zip.h>
 
 #include <charconv>
@@ -14,13 +13,13 @@
 #include "base/shape.h"
 #include "io/foreign_files.h"
 #include "io/wire.h"
+#include "io/zip.h"
 
 namespace thaw::io {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kLengthsSuffix = ".__lengths__";
-constexpr size_t kLongestZipCall = 1 << 30;  // minizip counts in ints.
 
 // ml_dtypes' bfloat16 is saved as two opaque bytes.
 constexpr std::pair<std::string_view, DType> kCodes[] = {
@@ -213,29 +212,6 @@ void restore_trailing_zeros(Tensor& strings, const Tensor& lengths, const std::s
   }
 }
 
-std::pair<std::string, Bytes> read_zip_entry(unzFile archive, size_t archive_size, const std::string& path) {
-  constexpr uint64_t kBestDeflateRatio = 1032;
-  unz_file_info64 info;
-  std::string name(UINT16_MAX, '\0');
-  if (unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0, nullptr, 0) != UNZ_OK ||
-      info.uncompressed_size > archive_size * kBestDeflateRatio || unzOpenCurrentFile(archive) != UNZ_OK) {
-    fail_as_damaged(path, "an entry cannot be opened");
-  }
-  name.resize(info.size_filename);
-  if (info.uncompressed_size > max_tensor_bytes())
-    fail("{} in {} would not fit in memory", quote(name), quote(path));
-  claim_memory(static_cast<double>(info.uncompressed_size));
-  std::string contents(info.uncompressed_size, '\0');
-  for (size_t done = 0; done < contents.size();) {
-    const int count =
-        unzReadCurrentFile(archive, &contents[done], std::min(contents.size() - done, kLongestZipCall));
-    if (count <= 0) fail_as_damaged(path, quote(name) + " cannot be unpacked");
-    done += count;
-  }
-  if (unzCloseCurrentFile(archive) != UNZ_OK) fail_as_damaged(path, quote(name) + " has a bad checksum");
-  return {name, Bytes(std::move(contents))};
-}
-
 bool write_zip_entry(zipFile archive, const std::string& name, const Tensor& tensor) {
   constexpr int kNameIsUtf8 = 1 << 11;
   const Encoded encoded = encode(tensor);
@@ -283,16 +259,12 @@ std::map<std::string, Tensor> read_npz(const std::string& path) {
   reject_stand_in(path, file.view());
   if (!file.view().starts_with("PK")) fail("{} is not a .npz archive\nwrite it with np.savez", quote(path));
   if (file.view().starts_with("PK\5\6")) return {};  // minizip cannot open an archive with no entries.
-  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
-  if (!archive) fail_as_damaged(path, "its list of entries is missing");
 
   std::map<std::string, Tensor> arrays;
-  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
-       status = unzGoToNextFile(archive.get())) {
-    if (status != UNZ_OK) fail_as_damaged(path, "its list of entries is wrong");
-    auto [name, contents] = read_zip_entry(archive.get(), file.view().size(), path);
+  for (ZipReader archive(path, file); archive.next();) {
+    std::string name = archive.name();
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
-    arrays[name] = parse_npy(contents, path + ":" + name);
+    arrays[name] = parse_npy(archive.unpack(), path + ":" + name);
   }
   for (auto& [name, tensor] : arrays) {
     if (const auto lengths = arrays.extract(name + std::string(kLengthsSuffix))) {

@@ -201,7 +201,7 @@ TEST_F(Cli, FilesThatAreNotModelsAreExplained) {
       {write("page.pb", "\n<!DOCTYPE html>"), {"web page"}},
       {write("keras.h5", "\x89HDF\r\n\x1A\n"), {"Keras", "export"}},
       {fixture("keras_archive.keras"), {"Keras", "export"}},
-      {write("model.tflite", "\x1C\0\0\0TFL3"s), {"TensorFlow Lite", "converted from"}},
+      {write("model.tflite", "\x1C\0\0\0TFL3"s), {"truncated"}},
       {write("model.onnx", "\x08\x07\x12\x07tf2onnx\x3A\x02\x12\0"s), {"ONNX", "converted from"}},
       {fixture("weights_only"), {"no graph", "--checkpoint"}},
       {path("serving"), {"not itself a model", "serving/1"}},

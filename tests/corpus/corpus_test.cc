@@ -80,6 +80,8 @@ TEST_F(Corpus, Models) { check_all("models", suite("models"), true); }
 
 TEST_F(Corpus, HardCases) { check_all("hard", suite("hard"), true); }
 
+TEST_F(Corpus, TensorFlowLite) { check_all("formats", select_cases(suite("formats"), {"tflite_*"}), true); }
+
 TEST_F(Corpus, OpCases) { check_all("op-cases", op_cases(), true); }
 
 // Most op cases have no inputs, so with folding no fast kernel would run.

@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import OpResolverType
 from lite import SEED, Graph, Op, fed, result
 
 CASES = {}
+ALL_KERNELS = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # The reference's table lacks a few ops.
 BYTES = ("int8", "uint8")
 
 

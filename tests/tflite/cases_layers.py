@@ -2,7 +2,7 @@
 
 import numpy as np
 from ai_edge_litert.interpreter import OpResolverType
-from cases import BYTES, cases
+from cases import ALL_KERNELS, BYTES, cases
 from lite import Op, Tensor, fed, ints, like, made, options, result, stored
 
 FLOAT = "float32"
@@ -262,8 +262,9 @@ def l2_pool(draw):
     )
 
 
-@cases()
+@cases(ALL_KERNELS)
 def local_response(draw):
+    """The reference kernel leaves out the last neighbour, unlike LiteRT's usual one and TensorFlow."""
     settings = options("LocalResponseNormalization", radius=2, bias=1.5, alpha=0.3, beta=0.75)
     return Op("LOCAL_RESPONSE_NORMALIZATION", [draw.tensor(FLOAT, 1, 3, 4, 9)], [result()], settings)
 
@@ -353,3 +354,60 @@ def unsorted_segments(draw, op):
         [draw.tensor(FLOAT, 5, 2), fed(np.int32([2, 0, -1, 2, 1])), ints([3])],
         [result()],
     )
+
+
+def scales_with_ties(draw, count):
+    """Scales of operands, and then a result's. Their ratio is 3/4 in float32, but a little off in float64."""
+    while True:
+        scales = draw.reals(count, low=0.01, high=0.1)
+        target = scales.prod() / np.float32(0.75)
+        is_exact = float(scales.prod()) == 0.75 * float(target) if count > 1 else scales[0] / target == 0.75
+        if is_exact and scales.prod(dtype=float) != 0.75 * float(target):
+            return *scales, target
+
+
+def small(draw, dtype, scale, *shape, make=fed):
+    zero = 128 * (dtype == "uint8")
+    return make(draw.integers(*shape, dtype=dtype, low=zero - 9, high=zero + 9), scale, zero)
+
+
+@cases(
+    form=[
+        ("RELU", "uint8"),
+        ("RELU_N1_TO_1", "int8"),
+        ("ABS", "int8"),
+        ("LEAKY_RELU", "int8"),
+        ("QUANTIZE", "int8"),
+        ("SUM", "int8"),
+    ],
+    trial=range(3),
+)
+def ties_of_one_scale(draw, form, trial):
+    (op, dtype), (scale, target) = form, scales_with_ties(draw, 1)
+    x = small(draw, dtype, scale, 99, 1)
+    settings = {"LEAKY_RELU": options("LeakyRelu", alpha=1), "SUM": options("Reducer")}.get(op)
+    return Op(op, [x, ints([1])] if op == "SUM" else [x], [result(dtype, target, x.zero)], settings)
+
+
+@cases(
+    op=["MUL", "PRELU", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"],
+    dtype=BYTES,
+)
+def ties_of_two_scales(draw, op, dtype):
+    first, second, target = scales_with_ties(draw, 2)
+    dtype = "int8" if op == "BATCH_MATMUL" else dtype  # It has no kernel for uint8.
+    shape = {"DEPTHWISE_CONV_2D": (1, 1, 1, 20), "FULLY_CONNECTED": (20, 1), "BATCH_MATMUL": (1, 20)}.get(
+        op, (20, 1, 1, 1) if "CONV" in op else (9, 9, 1)
+    )
+    inputs = [small(draw, dtype, first, 1, 9, 9, 1), small(draw, dtype, second, *shape, make=stored)]
+    if "CON" in op:
+        inputs.append(stored(np.zeros(20, np.int32), first * second))
+    if op == "TRANSPOSE_CONV":
+        inputs = [ints(1, 9, 9, 20), inputs[1], inputs[0], inputs[2]]
+    table = {
+        "CONV_2D": "Conv2D",
+        "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
+        "TRANSPOSE_CONV": "TransposeConv",
+    }.get(op)
+    settings = options(table, strideH=1, strideW=1) if table else options("Mul") if op == "MUL" else None
+    return Op(op, inputs, [result(dtype, target, inputs[1].zero)], settings)

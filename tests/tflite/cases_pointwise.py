@@ -187,12 +187,15 @@ def arithmetic(draw, op, dtype, activation, shape):
 
 @cases(dtype=[FLOAT, "int32", *BYTES], activation=[0, 1])
 def division(draw, dtype, activation):
-    divisor = draw.tensor(dtype, 90)
+    dividend, divisor = draw.tensor(dtype, 70, 1), draw.tensor(dtype, 90)
     divisor.fed[divisor.fed == divisor.zero] += 1
     divisor.fed[divisor.fed == 0] = 100
+    if dtype in BYTES:
+        # Under 8 steps, LiteRT may shift by more than 31 bits, which is undefined: it gives 160 for 1 / 129 * 22.
+        dividend.fed[abs(dividend.fed.astype(int) - dividend.zero) < 8] = dividend.zero
     return Op(
         "DIV",
-        [draw.tensor(dtype, 70, 1), divisor],
+        [dividend, divisor],
         [draw.result(dtype, 12)],
         options("Div", fusedActivationFunction=activation),
     )

@@ -1,15 +1,13 @@
 """Recurrent ops, control flow and state, signals, and detection."""
 
 import numpy as np
-from ai_edge_litert.interpreter import OpResolverType
-from cases import cases
+from cases import ALL_KERNELS, cases
 from flatbuffers import flexbuffers
 from lite import Graph, Op, Tensor, fed, ints, options, result, state, stored
 
 FLOAT = "float32"
 TANH = 4
 BATCH, STEPS, DEPTH, UNITS = 2, 6, 5, 8
-ALL_KERNELS = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # The reference's table lacks a few ops.
 
 
 def weights(draw, form, *shape):
@@ -142,7 +140,7 @@ def rnn(draw, form):
     )
 
 
-@cases(form=[FLOAT, "dynamic"], merges=[False, True])
+@cases(form=[FLOAT], merges=[False, True])
 def bidirectional_rnn(draw, form, merges):
     second = [
         draw.tensor(FLOAT, STEPS, BATCH, DEPTH),

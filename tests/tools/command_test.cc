@@ -66,7 +66,7 @@ literal: {model: case/model.pbtxt, more_inputs: {x: [[1, 2]]}, expected: case/ex
 wrong: {model: case/model.pbtxt, feeds: case/feeds.npz, expected: wrong.npz}
 unchecked: {model: case/model.pbtxt, feeds: case/feeds.npz, outputs: [y:0]}
 idle: {model: case/model.pbtxt, feeds: case/feeds.npz, expected: case/expected.npz, disabled: true}
-lite: {model: m.tflite, model_type: tflite}
+lite: {model: m.tflite, url: 'module://p/C'}
 )");
   const std::string table = thaw("check m.yaml --json r.json --junit r.xml", 1);
   EXPECT_TRUE(holds(table, "3 passed; 2 failed; 1 ran, unchecked; 1 skipped; 1 unsupported"));

@@ -197,7 +197,7 @@ TEST_F(Manifest, SaysWhatItCannotTry) {
       "a: {model: m, inputs: {x: np.ones(3)}}\nb: {model: m, model_type: tflite}\nc: {model: m, url: "
       "'module://p/C'}");
   EXPECT_TRUE(holds(cases.at(0).unsupported, "needs Python"));
-  EXPECT_TRUE(holds(cases.at(1).unsupported, "tflite"));
+  EXPECT_EQ(cases.at(1).unsupported, "");
   EXPECT_TRUE(holds(cases.at(2).unsupported, "needs Python"));
 }
 

@@ -1,8 +1,7 @@
 find_path(FLATBUFFERS_FOLDER flatbuffers/flexbuffers.h REQUIRED)
 find_path(GEMMLOWP_FOLDER gemmlowp/fixedpoint/fixedpoint.h REQUIRED)
-pkg_check_modules(MINIZIP REQUIRED IMPORTED_TARGET minizip)
 
-thaw_layer(frontends/tflite USES tensorflow COLD UNITY LIBRARIES PkgConfig::MINIZIP)
+thaw_layer(frontends/tflite USES tensorflow COLD UNITY)
 target_include_directories(thaw_tflite PRIVATE "${FLATBUFFERS_FOLDER}" "${GEMMLOWP_FOLDER}")
 # Leaves FlatBuffers with no code to link.
 target_compile_definitions(thaw_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -1,12 +1,11 @@
 #include "frontends/tflite/files/metadata.h"
 
-#include <minizip/unzip.h>
-
 #include <array>
 #include <cmath>
 
 #include "base/error.h"
 #include "frontends/tflite/files/flat_table.h"
+#include "io/zip.h"
 
 namespace thaw::tflite {
 namespace {
@@ -55,27 +54,16 @@ std::string label_file_in(FlatTable tensor) {
   return "";
 }
 
-// Nothing if there is no such file, as when a tool has written the model again without its archive.
-std::string attached_file(const std::string& path, const std::string& name, size_t& allowance) {
-  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
-  if (!archive || unzLocateFile(archive.get(), name.c_str(), 1) != UNZ_OK) return "";
-  unz_file_info64 info{};
-  unzGetCurrentFileInfo64(archive.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0);
-  if (info.uncompressed_size > allowance) fail("its labels take more than {} MB", kMostLabelBytes >> 20);
-  allowance -= info.uncompressed_size;
-  std::string text(info.uncompressed_size, '\0');
-  if (unzOpenCurrentFile(archive.get()) != UNZ_OK ||
-      unzReadCurrentFile(archive.get(), text.data(), text.size()) != std::ssize(text) ||
-      unzCloseCurrentFile(archive.get()) != UNZ_OK) {
-    fail("its attached file {} cannot be read", quote(name));
-  }
-  return text;
+// A tool that writes the model again may leave its archive out.
+bool ends_in_archive(std::string_view file) {
+  constexpr size_t kEndRecord = 22;
+  return file.size() > kEndRecord && file.substr(file.size() - kEndRecord).starts_with("PK\5\6");
 }
 
 }  // namespace
 
-Metadata read_metadata(const std::string& bytes, const Subgraph& graph, const std::string& path) {
-  constexpr size_t kMostLabelledOutputs = 256;  // Each takes a search of the archive.
+Metadata read_metadata(const std::string& bytes, const Subgraph& graph, const std::string& path,
+                       const io::Bytes& file) {
   FlatBuffer buffer(bytes);
   const std::vector<FlatTable> subgraphs = buffer.root().tables(3);
   if (subgraphs.empty()) return {};
@@ -83,10 +71,21 @@ Metadata read_metadata(const std::string& bytes, const Subgraph& graph, const st
   Metadata metadata;
   for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i)
     metadata.pixel_ranges[graph.inputs[i]] = pixel_range_in(inputs[i]);
-  size_t allowance = kMostLabelBytes;
-  for (size_t i = 0; i < std::min({outputs.size(), graph.outputs.size(), kMostLabelledOutputs}); ++i) {
+
+  std::multimap<std::string, int> labelled;  // Tensors, by their files.
+  for (size_t i = 0; i < std::min(outputs.size(), graph.outputs.size()); ++i) {
     if (const std::string name = label_file_in(outputs[i]); !name.empty())
-      metadata.labels[graph.outputs[i]] = attached_file(path, name, allowance);
+      labelled.emplace(name, graph.outputs[i]);
+  }
+  if (labelled.empty() || !ends_in_archive(file.view())) return metadata;
+  uint64_t total = 0;
+  for (io::ZipReader archive(path, file); archive.next();) {
+    const size_t readers = labelled.count(archive.name());
+    if (readers == 0) continue;
+    total += readers * std::min<uint64_t>(archive.unpacked_size(), kMostLabelBytes + 1);
+    if (total > kMostLabelBytes) fail("its labels take more than {} MB", kMostLabelBytes >> 20);
+    const io::Bytes text = archive.unpack();
+    while (const auto entry = labelled.extract(archive.name())) metadata.labels[entry.mapped()] = text.view();
   }
   return metadata;
 }

@@ -35,7 +35,7 @@ auto reading(std::string_view what, size_t index, Read read) {
 class ModelReader {
  public:
   explicit ModelReader(const io::Bytes& file)
-      : buffer_(file.view()), root_(buffer_.root()), tensors_(file, buffer_, root_.tables(4)) {}
+      : file_(file), buffer_(file.view()), root_(buffer_.root()), tensors_(file, buffer_, root_.tables(4)) {}
 
   ModelFile read(const std::string& path) {
     if (const auto version = root_.scalar<uint32_t>(0); version != kSchemaVersion)
@@ -55,7 +55,7 @@ class ModelReader {
       if (entry.text(0) != "TFLITE_METADATA") continue;
       const auto index = entry.scalar<uint32_t>(1);
       model.metadata = reading("the metadata of buffer", index, [&] {
-        return read_metadata(std::string(tensors_.bytes_of(index)), model.subgraphs[0], path);
+        return read_metadata(std::string(tensors_.bytes_of(index)), model.subgraphs[0], path, file_);
       });
       break;
     }
@@ -116,6 +116,7 @@ class ModelReader {
     return signature;
   }
 
+  const io::Bytes& file_;
   FlatBuffer buffer_;
   const FlatTable root_;
   TensorReader tensors_;

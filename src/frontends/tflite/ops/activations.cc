@@ -29,7 +29,7 @@ Values tabulate_real(const OpNode& node, FunctionRef<float(float)> function) {
 }
 
 FixedFactor ratio_of_scales(const OpNode& node, float slope = 1) {
-  return FixedFactor::nearest(node.grid(0).scale * slope / node.result_grid().scale);
+  return FixedFactor::nearest(double{node.grid(0).scale} * slope / node.result_grid().scale);
 }
 
 std::pair<float, float> relu_bounds(const OpNode& node) {
@@ -184,8 +184,7 @@ Values lower_to_float(const OpNode& node) {
 Values lower_quantize(const OpNode& node) {
   if (is_float(node[0].dtype()))
     return {with_quantization(quantize, cast(node[0], DType::F32), node.result_info())};
-  const FixedFactor factor = FixedFactor::nearest(double{node.grid(0).scale} / node.result_grid().scale);
-  return tabulate(node, [&](int32_t x) { return times(x, factor); });
+  return tabulate(node, [factor = ratio_of_scales(node)](int32_t x) { return times(x, factor); });
 }
 
 constexpr OpEntry kActivationOps[] = {

@@ -42,7 +42,7 @@ Values lower_quantized_sum(const OpNode& node) {
 
 Values lower_quantized_product(const OpNode& node) {
   return {on_result_grid(node, centred(node, 0) * centred(node, 1),
-                         node.grid(0).scale * node.grid(1).scale / node.result_grid().scale)};
+                         double{node.grid(0).scale} * node.grid(1).scale / node.result_grid().scale)};
 }
 
 Values lower_quantized_quotient(const OpNode& node) {
@@ -50,7 +50,7 @@ Values lower_quantized_quotient(const OpNode& node) {
   const Grid a = node.grid(0), b = node.grid(1), out = node.result_grid();
   if (b.dtype != a.dtype) fail("the operands' types differ");
   check(not_equal(cast(node[1], DType::I32), b.zero), "a quantised number is divided by zero");
-  const FixedFactor factor = FixedFactor::nearest(a.scale / (b.scale * out.scale));
+  const FixedFactor factor = FixedFactor::nearest(a.scale / (double{b.scale} * out.scale));
   const auto lowest = static_cast<int32_t>(range_of(a.dtype).low);
   const IntegerRange range = activation_range(node);
   const auto byte = [&](int i) { return cast(node[i], DType::I32) - lowest; };

@@ -59,7 +59,7 @@ Value integer_lstm(const OpNode& node, const LstmInputs& at, Value x) {
                               joined_vectors(node, at.gates_from(at.biases()), count)));
   const Value rows = make_shape({size_of(x, 1), index(-1)});
   Values states = {reshape(node[at.state], rows), cast(reshape(node[at.state + 1], rows), DType::I64)};
-  const Value outputs = scan(terms, states, false, [&](Value term, const Values& before) -> Values {
+  const Value outputs = recur(terms, states, false, [&](Value term, const Values& before) -> Values {
     const Value sums = saturated_16(term + gate_terms(before[0], state, recurrent, {}));
     const auto gate = [&](Value table, int which) {
       return apply_table(table, gate_of(sums, which - at.gates_from(0), count));

@@ -16,7 +16,6 @@ struct Layer {
   Weights weights;
   DynamicRange dynamic_range;
   Rounding rounding = Rounding::Twice;
-  bool multiplies_scales_in_float = false;
   int x_input = 0;
   int bias_input = 2;
 };
@@ -32,9 +31,7 @@ Value integer_layer(const OpNode& node, const Layer& layer) {
   if (bias) sums = sums + cast(flatten(bias), sums.dtype());
 
   std::vector<double> factors;
-  for (const float scale : weights.scales)
-    factors.push_back((layer.multiplies_scales_in_float ? in.scale * scale : double{in.scale} * scale) /
-                      out.scale);
+  for (const float scale : weights.scales) factors.push_back(double{in.scale} * scale / out.scale);
   // LiteRT sums 16-bit activations in 64 bits unless the bias shows that 32 will do.
   const bool is_wide = size_of(in.dtype) == 2 && !(bias && bias.dtype() == DType::I32);
   const Rounding rounding = is_wide && layer.rounding == Rounding::Twice ? Rounding::Short : layer.rounding;
@@ -50,8 +47,6 @@ Value apply_layer(const OpNode& node, const Layer& layer) {
                             : y);
 }
 
-bool is_uint8(Value x) { return x.dtype() == DType::U8; }
-
 Values lower_convolution(const OpNode& node) {
   const bool is_depthwise = node.op() == "DEPTHWISE_CONV_2D";
   const Value x = tf::with_rank(node[0], 4, "the input");
@@ -64,8 +59,7 @@ Values lower_convolution(const OpNode& node) {
   return {apply_layer(node, {.product = {Conv{window_of(node, "hw"), groups}, {0, 1, 2}},
                              .x = x,
                              .weights = filter,
-                             .dynamic_range = {3, is_depthwise || groups > 1 || !has_one_scale},
-                             .multiplies_scales_in_float = is_uint8(x)})};
+                             .dynamic_range = {3, is_depthwise || groups > 1 || !has_one_scale}})};
 }
 
 Value transposed_convolution(const OpNode& node, int x_input, int bias_input, Value shape) {
@@ -74,7 +68,6 @@ Value transposed_convolution(const OpNode& node, int x_input, int bias_input, Va
                             .x = x,
                             .weights = weights_of(node, 1, {1, 2, 0, 3}, 0),
                             .dynamic_range = {3, true},
-                            .multiplies_scales_in_float = is_uint8(x),
                             .x_input = x_input,
                             .bias_input = bias_input});
 }
@@ -132,8 +125,7 @@ Values lower_batch_matmul(const OpNode& node) {
   return {apply_layer(node, {.product = {MatMul{turns_a && !needs_rows, turns_b}, {summed_axis}},
                              .x = needs_rows ? move_axis(a, -1, -2) : a,
                              .weights = weights,
-                             .dynamic_range = {1, node.flag("asymmetric")},
-                             .multiplies_scales_in_float = true})};
+                             .dynamic_range = {1, node.flag("asymmetric")}})};
 }
 
 Values lower_embedding(const OpNode& node) { return {gather(node[1], node[0])}; }

@@ -1,5 +1,7 @@
 #include "frontends/tflite/ops/recurrence.h"
 
+#include "ir/scan.h"
+
 namespace thaw::tflite {
 
 using namespace ir;
@@ -27,21 +29,16 @@ Value gate_of(Value gates, int position, int count) {
   return slice_axis(gates, 1, units * position, units);
 }
 
-Value scan(Value x, Values& states, bool backwards, RecurrentStep step) {
-  const Value steps = size_of(x, 0), inputs = apply(ListFrom{}, {x});
-  const size_t count = states.size();
-  states.insert(states.end(), {apply(ListNew{states[0].dtype(), states[0].shape()}, {steps}), index(0)});
-  states = while_loop(
-      states, [&](const Values& values) { return values.back() < steps; },
-      [&](const Values& values) {
-        const Value time = backwards ? steps - 1 - values.back() : values.back();
-        Values next = step(apply(ListGet{}, {inputs, time}), values);
-        next.insert(next.end(), {apply(ListSet{}, {values[count], time, next[0]}), values.back() + 1});
+Value recur(Value x, Values& states, bool backwards, RecurrentStep step) {
+  const Value steps = size_of(x, 0);
+  const Scan result =
+      scan(steps, steps, backwards, states, {states[0]}, [&](Value time, const Values& before) {
+        Values next = step(item_at(x, time), before);
+        next.push_back(next[0]);
         return next;
       });
-  const Value outputs = apply(ListStack{}, {states[count]});
-  states.resize(count);
-  return outputs;
+  states = result.state;
+  return result.sequences[0];
 }
 
 }  // namespace thaw::tflite

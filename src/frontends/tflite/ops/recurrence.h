@@ -33,7 +33,7 @@ Value gate_of(Value gates, int position, int count);
 
 // Takes the states through x[time, ...], and returns what the first of them is after each step.
 using RecurrentStep = FunctionRef<Values(Value x, const Values& states)>;
-Value scan(Value x, Values& states, bool backwards, RecurrentStep step);
+Value recur(Value x, Values& states, bool backwards, RecurrentStep step);
 
 // 8-bit inputs, weights and outputs, with a 16-bit cell. From and to [time, batch, features].
 Value integer_lstm(const OpNode& node, const LstmInputs& at, Value x);  // integer_lstm.cc

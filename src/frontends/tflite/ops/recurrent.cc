@@ -92,7 +92,7 @@ Value run_lstm(const OpNode& node, int first, int state, const Direction& from) 
   if (!normalizes) terms = terms + joined_vectors(node, at.gates_from(at.biases()), at.gate_count());
   if (from.auxiliary) terms = terms + terms_of(from.auxiliary, from.auxiliary_weights);
   Values states = {state_in(node, state, from.x), state_in(node, state + 1, from.x)};
-  const Value outputs = scan(terms, states, from.backwards, LstmCell(node, at, normalizes));
+  const Value outputs = recur(terms, states, from.backwards, LstmCell(node, at, normalizes));
   for (const int i : {0, 1}) node.write_state(state + i, states[i]);
   return outputs;
 }
@@ -103,7 +103,7 @@ Value run_rnn(const OpNode& node, int first, const Direction& from) {
   if (from.auxiliary) terms = terms + project(node, from.auxiliary, from.auxiliary_weights);
   const Weights recurrent = weights_of(node, first + 1, {1, 0}, 0);
   Values states = {state_in(node, first + 3, from.x)};
-  const Value outputs = scan(terms, states, from.backwards, [&](Value x, const Values& before) -> Values {
+  const Value outputs = recur(terms, states, from.backwards, [&](Value x, const Values& before) -> Values {
     return {activate(node, x + project(node, before[0], recurrent))};
   });
   node.write_state(first + 3, states[0]);
@@ -165,7 +165,8 @@ Values lower_svdf(const OpNode& node) {
 constexpr OpEntry kRecurrentOps[] = {
     {"LSTM RNN", lower_one_step, lower_one_step},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN", lower_unidirectional, lower_unidirectional},
-    {"BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN", lower_bidirectional, lower_bidirectional},
+    {"BIDIRECTIONAL_SEQUENCE_LSTM", lower_bidirectional, lower_bidirectional},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", lower_bidirectional},
     {"SVDF", lower_svdf, lower_svdf},
 };
 

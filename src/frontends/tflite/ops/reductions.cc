@@ -55,6 +55,15 @@ Values lower_segments(const OpNode& node, const char* op) {
   return node.tensorflow(op, {node[0], node[1], reshape(node[2], indices({}))});
 }
 
+// TensorFlow's op only crops its input to the transform's lengths. LiteRT's pads it too.
+Values lower_fourier(const OpNode& node) {
+  const Value x = node[0];
+  const Value lacking = maximum(make_shape({node[1]}) - shape_of(x, -2, x.rank()), 0.0);
+  const Value after = make_shape({indices(Shape(x.rank() - 2)), lacking});
+  return node.tensorflow("RFFT2D",
+                         {pad(x, stack({zeros_like(after), after}, 1), scalar(x.dtype(), 0)), node[1]});
+}
+
 constexpr OpEntry kReductionOps[] = {
     {"SUM", lower_reduction<ReduceFn::Sum>, lower_quantized_total},
     {"MEAN", lower_reduction<ReduceFn::Mean>, lower_quantized_total},
@@ -70,7 +79,7 @@ constexpr OpEntry kReductionOps[] = {
     {"UNSORTED_SEGMENT_PROD", [](N n) { return lower_segments(n, "UnsortedSegmentProd"); }},
     {"UNSORTED_SEGMENT_MAX", [](N n) { return lower_segments(n, "UnsortedSegmentMax"); }},
     {"UNSORTED_SEGMENT_MIN", [](N n) { return lower_segments(n, "UnsortedSegmentMin"); }},
-    {"RFFT2D", "RFFT2D"},
+    {"RFFT2D", lower_fourier},
     {"AudioSpectrogram", "AudioSpectrogram"},
     {"Mfcc", "Mfcc"},
 };
