@@ -16,3 +16,6 @@ set_source_files_properties(simd/loops.cc simd/rows.cc
   PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-fopenmp-simd;-fno-math-errno;-fno-trapping-math"
   SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(simd/wide_gemm.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+# For map_interleaved(). On x86, GCC does not schedule instructions before it allocates registers unless asked.
+set_property(SOURCE simd/elementwise.cc simd/rows.cc
+  APPEND PROPERTY COMPILE_OPTIONS "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<BOOL:${THAW_LINT}>>>:-fschedule-insns>")

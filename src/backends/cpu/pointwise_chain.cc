@@ -1,7 +1,7 @@
 #include "backends/cpu/pointwise_chain.h"
 
 #include "backends/cpu/map_kernels.h"
-#include "backends/cpu/simd/maps.h"
+#include "backends/cpu/scalar_runs.h"
 
 namespace thaw::cpu {
 
@@ -30,18 +30,31 @@ PointwiseChain::PointwiseChain(std::span<const ir::Node* const> nodes)
   } else if (nodes.size() == 2 && gate_of(*nodes[1]) && nodes[1]->inputs[0].node == nodes[0]) {
     tape_.call(gate_kernel(), Slots{slot_for(nodes[0]->inputs[0]), slot_for(nodes[1]->inputs[1])}, DType::F32, 1);
   } else {
-    Slots results, operands;
-    for (const ir::Node* node : nodes) {
-      const bool computes = is_pointwise(node->kind());
-      operands.clear();
-      for (const ir::Value input : std::span(node->inputs).first(computes ? node->inputs.size() : 1)) {
-        const auto inside = std::ranges::find(nodes, input.node);
-        operands.push_back(inside == nodes.end() ? slot_for(input) : results[inside - nodes.begin()]);
-      }
-      results.push_back(computes ? tape_.map(*node, operands, 1) : operands[0]);
-    }
+    record(nodes);
   }
   tape_.place_in_scratch();
+}
+
+void PointwiseChain::record(std::span<const ir::Node* const> nodes) {
+  std::vector<Tape::Slot> results(nodes.size()), operands;
+  const auto slot_of = [&](ir::Value value) {
+    const auto inside = std::ranges::find(nodes, value.node);
+    return inside == nodes.end() ? slot_for(value) : results[inside - nodes.begin()];
+  };
+  const std::vector<ScalarRun> runs = find_scalar_runs(nodes);
+  for (size_t i = 0; i < nodes.size(); ++i, operands.clear()) {
+    const ir::Node* const node = nodes[i];
+    const auto run = std::ranges::find_if(runs, [&](const ScalarRun& one) { return std::ranges::count(one.nodes, node) > 0; });
+    if (!is_pointwise(node->kind())) {
+      results[i] = slot_of(node->inputs[0]);
+    } else if (run == runs.end()) {
+      for (const ir::Value input : node->inputs) operands.push_back(slot_of(input));
+      results[i] = tape_.map(*node, operands, 1);
+    } else if (node == run->nodes.back()) {
+      operands = {slot_of(run->x), slot_of(run->other ? run->other : run->x), tape_.parameters(std::as_bytes(std::span(&run->ops, 1)))};
+      results[i] = tape_.call(run->kernel, operands, DType::F32, 1);
+    }
+  }
 }
 
 Tape::Slot PointwiseChain::slot_for(ir::Value outside) {

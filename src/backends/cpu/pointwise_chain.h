@@ -12,7 +12,7 @@ namespace thaw::cpu {
 // Several pointwise nodes as one function of a block of elements.
 class PointwiseChain {
  public:
-  static constexpr int64_t kBlock = 512;
+  static constexpr int64_t kBlock = 1024;
   static constexpr size_t kMaxNodes = 24;
   static constexpr size_t kMaxInputs = 3 * kMaxNodes;
 
@@ -33,6 +33,7 @@ class PointwiseChain {
   }
 
  private:
+  void record(std::span<const ir::Node* const> nodes);
   Tape::Slot slot_for(ir::Value outside);
 
   ir::Values inputs_;

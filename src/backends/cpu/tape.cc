@@ -44,6 +44,11 @@ Tape::Slot Tape::constant(const Tensor& scalar, int64_t width) {
   return add({Place::Space::Constant, offset});
 }
 
+Tape::Slot Tape::parameters(std::span<const std::byte> bytes) {
+  std::ranges::copy(bytes, constants_.emplace_back().bytes);
+  return add({Place::Space::Constant, (constants_.size() - 1) * kCacheLine});
+}
+
 Tape::Slot Tape::call(MapKernel kernel, std::span<const Slot> operands, DType result, int64_t width) {
   return add({Operation::Kind::Kernel, width, padded(operands), kernel}, result, operands.size() == 1 ? 1 : 0.2);
 }

@@ -20,6 +20,7 @@ class Tape {
 
   Slot input(size_t position);
   Slot constant(const Tensor& scalar, int64_t width);
+  Slot parameters(std::span<const std::byte> bytes);  // For a kernel that takes them for an operand.
 
   // Any pointwise node on numbers. The last operation gives the tape's result.
   Slot map(const ir::Node& node, std::span<const Slot> operands, int64_t width);

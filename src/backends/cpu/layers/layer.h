@@ -66,6 +66,12 @@ struct Pixels {
   float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
 };
 
+// The plane of the input under one of an output plane's taps, or -1 in the padding. Both count through the batch.
+inline int64_t plane_under(const Geometry& g, int64_t plane, int64_t kz) {
+  const int64_t z = plane % g.output[0] * g.strides[0] - g.pad_before[0] + kz * g.dilations[0];
+  return z >= 0 && z < g.input[0] ? plane / g.output[0] * g.input[0] + z : -1;
+}
+
 // The input pixel under a tap of the window of a flat output's pixel, or null in the padding.
 inline const float* pixel_under(const Geometry& g, const Pixels& input, int64_t image, int64_t y, int64_t x,
                                 int64_t ky, int64_t kx) {

@@ -6,14 +6,14 @@
 
 namespace thaw::cpu {
 
-// Weights are packed as they are needed, so the rare case costs no memory. The convolution is flat.
+// Weights are packed as they are needed, so the rare case costs no memory.
 struct ScatteredConvolution {
   static constexpr int64_t kMostPixels = 96;
   static constexpr int64_t kDepth = 128;  // Of what is packed at a time.
   static constexpr int64_t kScratchFloats = (kMostPixels + kDepth) * kMaxPanelWidth;
 
   struct Pixel {
-    int64_t image, y, x;
+    int64_t plane, y, x;
   };
 
   // Returns [pixels, kMaxPanelWidth] sums, of up to one panel of filters from `first` on.

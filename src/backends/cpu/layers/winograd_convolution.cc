@@ -1,6 +1,8 @@
 // Winograd convolution. A task transforms a block of tiles, and then for each panel of output channels does
 // one matrix product per point and transforms the sums back, all within its core's cache. Outputs that
 // the transforms would round too coarsely, by the rule of runtime/winograd_rule.h, are summed directly.
+//
+// A volume is a batch of planes, in which the planes under the filter count as so many more channels.
 
 #include <fmt/core.h>
 
@@ -16,16 +18,25 @@ namespace {
 constexpr int64_t kLargestBlock = 144;  // Of tiles.
 constexpr int kMostOutputs = 16;
 
+Geometry as_planes(Geometry g) {
+  g.batch *= g.output[0];
+  g.input_channels *= g.kernel[0];
+  g.input[0] = g.output[0] = g.kernel[0] = 1;
+  g.pad_before[0] = 0;
+  return g;
+}
+
 class WinogradConvolution final : public Layer {
  public:
   WinogradConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue,
                       const WinogradChoice& choice)
       : Layer(g, std::move(epilogue)),
         kernels_(*choice.kernels),
-        tiles_(g, kernels_),
+        tiles_(as_planes(g), kernels_),
         points_(point_count(kernels_)),
-        layout_(g.output_channels, points_ * g.input_channels),
-        depth_stride_(round_up(g.input_channels, layout_.gemm.lanes)),
+        depth_(g.kernel[0] * g.input_channels),
+        layout_(g.output_channels, points_ * depth_),
+        depth_stride_(round_up(depth_, layout_.gemm.lanes)),
         zeros_(std::max(g.input_channels, kMaxPanelWidth)),
         filter_(filter) {
     tiling_ = choice.tiling;
@@ -35,7 +46,7 @@ class WinogradConvolution final : public Layer {
 
     // Otherwise the images are in some cache already, or else the transformed inputs need fetching more.
     fetches_images_ =
-        g.output_pixels() * g.output_channels * kFloat > 2 * context.threads.size() * context.cache_bytes &&
+        g.is_flat() &&        g.output_pixels() * g.output_channels * kFloat > 2 * context.threads.size() * context.cache_bytes &&
         points_ * input_stride_ * kFloat <= context.cache_bytes / 2;
     if (!filter.defined()) return;
     const std::string key =
@@ -51,14 +62,14 @@ class WinogradConvolution final : public Layer {
 
   // The panels, and then each input channel's gain.
   void pack(const ThreadBudget& threads, const float* filter, float* packed) const override {
-    const int64_t depth = geometry_.input_channels, columns = layout_.columns;
-    threads.parallel_for(ceil_div(depth, kPackingStrip), [&](int64_t strip, int) {
-      const int64_t first = strip * kPackingStrip, end = std::min(depth, first + kPackingStrip);
+    const int64_t taps = geometry_.kernel[1] * geometry_.kernel[2];
+    threads.parallel_for(ceil_div(depth_, kPackingStrip), [&](int64_t strip, int) {
+      const int64_t first = strip * kPackingStrip, end = std::min(depth_, first + kPackingStrip);
       for (int64_t panel = 0; panel < layout_.count; ++panel)
         transform_filters(filter, first, end, panel, packed);
       for (int64_t c = first; c < end; ++c) {
         packed[layout_.floats() + c] = winograd::gain(
-            energy_of(filter + c * columns, volume(geometry_.kernel), depth * columns, columns));
+            energy_of(first_tap(filter, c), taps, tap_stride(), layout_.columns));
       }
     });
   }
@@ -78,13 +89,13 @@ class WinogradConvolution final : public Layer {
     for (int64_t i = 0; i < count; ++i) {
       const Place place = tiles_.locate(tile.first_unit + i);
       verdicts[i] = kernels_.transform_and_judge(
-          tiles_.input_tile(images.input, place), geometry_.input_channels, inputs + i * depth_stride_,
+          geometry_.is_flat() ? tiles_.input_tile(images.input, place) : stacked_tile(images.input, place, inputs + point_floats()), depth_, inputs + i * depth_stride_,
           input_stride_, weights + layout_.floats(), tiles_.patch(place));
     }
     const WinogradTiles::Band outputs = tiles_.output_band(tile.first_unit, tile.end_unit);
     const Lookahead wanted[] = {
         outputs.of(images.output), outputs.of(images.gate.data ? images.gate : images.residual),
-        tiles_.input_band(tile.end_unit, std::min(tile.end_unit + count, tiles_.count)).of(images.input)};
+        fetches_images_ ? tiles_.input_band(tile.end_unit, std::min(tile.end_unit + count, tiles_.count)).of(images.input) : Lookahead{}};
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
       // What the store needs comes with the first panel, and the next task's input with the last.
       std::array<Lookahead, 3> ahead = {};
@@ -117,31 +128,54 @@ class WinogradConvolution final : public Layer {
 
   int64_t point_floats() const { return points_ * (input_stride_ + sum_stride_); }
   size_t work_bytes() const override {
-    return (point_floats() + ScatteredConvolution::kScratchFloats) * kFloat;
+    const int64_t stacked_floats = geometry_.is_flat() ? 0 : points_ * depth_stride_;
+    return (point_floats() + std::max(stacked_floats, ScatteredConvolution::kScratchFloats)) * kFloat;
+  }
+
+  int64_t tap_stride() const { return geometry_.input_channels * layout_.columns; }
+  const float* first_tap(const float* filter, int64_t row) const {
+    const auto [kz, channel] = std::div(row, geometry_.input_channels);
+    return filter + kz * geometry_.kernel[1] * geometry_.kernel[2] * tap_stride() + channel * layout_.columns;
   }
 
   void transform_filters(const float* filter, int64_t first_row, int64_t end_row, int64_t panel,
                          float* packed) const {
-    const int64_t depth = geometry_.input_channels;
-    const int64_t first = layout_.first_column(panel);
     const int64_t width = layout_.width_of(panel);
     for (int64_t c = first_row; c < end_row; ++c) {
-      kernels_.transform_filter(filter + c * layout_.columns + first, depth * layout_.columns,
-
+      kernels_.transform_filter(first_tap(filter, c) + layout_.first_column(panel), tap_stride(),
                                 layout_.columns_of(panel), packed + layout_.offset_of(panel) + c * width,
-                                depth * width);
+                                depth_ * width);
     }
   }
 
+  // A copy of the tile from each plane under the filter, one after another along the channels.
+  WinogradTile stacked_tile(const Pixels& input, Place place, float* copy) const {
+    const int64_t channels = geometry_.input_channels;
+    WinogradTile stacked = tiles_.input_tile(input, {0, place.row, place.column});
+    const int rows = stacked.end_row - stacked.first_row, columns = stacked.end_column - stacked.first_column;
+    for (int64_t kz = 0; kz < geometry_.kernel[0] && stacked.origin; ++kz) {
+      const int64_t plane = plane_under(geometry_, place.image, kz);
+      const float* const from = stacked.origin + std::max<int64_t>(plane, 0) * geometry_.input[1] * geometry_.input[2] * input.stride;
+      for (int y = 0; y < rows; ++y) {
+        copy_rows_(plane < 0 ? zeros_.data() : from + y * stacked.row_stride, plane < 0 ? 0 : stacked.pixel_stride, columns, channels,
+                   copy + y * columns * depth_stride_ + kz * channels, depth_stride_);
+      }
+    }
+    stacked.origin = copy;
+    stacked.pixel_stride = depth_stride_;
+    stacked.row_stride = columns * depth_stride_;
+    return stacked;
+  }
+
   Lookahead first_matrix(const float* weights, int64_t panel) const {
-    return {weights + layout_.offset_of(panel), geometry_.input_channels * layout_.width_of(panel) * kFloat};
+    return {weights + layout_.offset_of(panel), depth_ * layout_.width_of(panel) * kFloat};
   }
 
   void multiply(const float* inputs, int64_t count, const float* weights, int64_t panel, Lookahead then,
                 const std::array<Lookahead, 3>& ahead, float* sums) const {
-    const int64_t floats = geometry_.input_channels * layout_.width_of(panel);
+    const int64_t floats = depth_ * layout_.width_of(panel);
     Product product{.a_stride = depth_stride_,
-                    .depth = geometry_.input_channels,
+                    .depth = depth_,
                     .panel = weights + layout_.offset_of(panel),
                     .rows = count,
                     .columns = layout_.width_of(panel)};
@@ -176,11 +210,26 @@ class WinogradConvolution final : public Layer {
   void store_even_tile(const Target& target, Place place, const float* sums) const {
     const WinogradPatch patch = tiles_.patch(place);
     const Store corner = store_at(target.images, tiles_.corner(place), target.first_channel);
-    kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
-    for (int y = 0; y < patch.rows && epilogue_.activation; ++y) {
-      for (int x = 0; x < patch.columns; ++x)
-        activate(corner.from_row(y * patch.row_step + x * patch.column_step), 1, target.channels,
-                 target.scratch);
+    if (!epilogue_.activation) return kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
+
+    // The tile is activated in one piece, since each pixel alone would be too little work for a call.
+    alignas(kCacheLine) float outputs[kMostOutputs * kMaxPanelWidth];
+    if (corner.residual || corner.gate) {
+      kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
+      for (int y = 0; y < patch.rows; ++y) {
+        copy_rows_(corner.from_row(y * patch.row_step).out, patch.column_step * corner.out_stride, patch.columns,
+                   target.channels, outputs + y * patch.columns * target.channels, target.channels);
+      }
+    } else {
+      Store dense = corner;
+      dense.out = outputs;
+      dense.out_stride = target.channels;
+      kernels_.transform_output(sums, sum_stride_, target.channels, dense, {patch.rows, patch.columns, patch.columns, 1});
+    }
+    activate({outputs, target.channels}, int64_t{patch.rows} * patch.columns, target.channels, target.scratch);
+    for (int y = 0; y < patch.rows; ++y) {
+      copy_rows_(outputs + y * patch.columns * target.channels, target.channels, patch.columns, target.channels,
+                 corner.from_row(y * patch.row_step).out, patch.column_step * corner.out_stride);
     }
   }
 
@@ -218,7 +267,7 @@ class WinogradConvolution final : public Layer {
   }
 
   void store_pixel(const Target& target, Pixel pixel, const float* sums) const {
-    const int64_t number = (pixel.image * geometry_.output[1] + pixel.y) * geometry_.output[2] + pixel.x;
+    const int64_t number = (pixel.plane * geometry_.output[1] + pixel.y) * geometry_.output[2] + pixel.x;
     const Store store = store_at(target.images, number, target.first_channel);
     store_sums(sums, target.channels, store);
     activate(store, 1, target.channels, target.scratch);
@@ -227,11 +276,13 @@ class WinogradConvolution final : public Layer {
   const WinogradKernels& kernels_;
   WinogradTiles tiles_;
   int64_t points_;
+  int64_t depth_;
   PanelLayout layout_;
   int64_t depth_stride_;
   int64_t input_stride_;
   int64_t sum_stride_;
   bool fetches_images_;
+  decltype(RowKernels::copy) copy_rows_ = row_kernels().copy;
   std::vector<float> zeros_;
   Tensor filter_;
   std::shared_ptr<const float> weights_;
@@ -272,8 +323,9 @@ double estimate_cycles(const Context& context, const Geometry& g, int64_t points
 
 }  // namespace
 
-std::optional<WinogradChoice> choose_winograd(const Context& context, const Geometry& g) {
-  if (!g.is_flat() || volume(g.strides) != 1 || g.groups != 1) return {};
+std::optional<WinogradChoice> choose_winograd(const Context& context, const Geometry& geometry) {
+  const Geometry g = as_planes(geometry);
+  if (g.strides[1] != 1 || g.strides[2] != 1 || g.groups != 1) return {};
   std::optional<WinogradChoice> best;
   const int64_t threads = context.threads.size();
   const int64_t panels = PanelLayout(g.output_channels, 1).count;

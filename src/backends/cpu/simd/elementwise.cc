@@ -42,9 +42,7 @@ HWY_INLINE V compute(V a, V b) {
 
 template <UnaryFn kFn>
 void map(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
-  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
-    lanes.store(compute<kFn>(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(out) + i);
-  });
+  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out), [](V x) THAW_INLINE_LAMBDA { return compute<kFn>(x); });
 }
 
 template <BinaryFn kFn>
@@ -57,9 +55,26 @@ void map(const void* a, const void* b, const void* /*c*/, void* out, int64_t cou
 }
 
 void map_swish(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out), [](V x) THAW_INLINE_LAMBDA { return swish(x); });
+}
+
+template <BinaryFn kLast, BinaryFn... kWithB>
+void map_scalar_ops(const void* a, const void* b, const void* c, void* out, int64_t count) {
+  const auto& ops = *static_cast<const ScalarOps*>(c);
+  const V factor = splat(ops.factor), term = splat(ops.term), low = splat(ops.low), high = splat(ops.high);
+  const V last = splat(ops.last);
   for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
-    lanes.store(swish(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(out) + i);
+    V x = hn::Add(hn::Mul(lanes.load(static_cast<const float*>(a) + i), factor), term);
+    x = compute<kLast>(at_most(at_least(x, low), high), last);
+    ((x = compute<kWithB>(x, lanes.load(static_cast<const float*>(b) + i))), ...);
+    lanes.store(x, static_cast<float*>(out) + i);
   });
+}
+
+template <BinaryFn kLast>
+MapKernel find_scalar_ops(std::optional<BinaryFn> with_b) {
+  if (!with_b) return map_scalar_ops<kLast>;
+  return with_b == BinaryFn::Add ? map_scalar_ops<kLast, BinaryFn::Add> : map_scalar_ops<kLast, BinaryFn::Mul>;
 }
 
 void map_gate(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
@@ -102,6 +117,10 @@ MapKernel get_binary(BinaryFn fn) {
   }
 }
 
+MapKernel get_scalar_ops(bool divides, std::optional<BinaryFn> with_b) {
+  return divides ? find_scalar_ops<BinaryFn::Div>(with_b) : find_scalar_ops<BinaryFn::Mul>(with_b);
+}
+
 MapKernel get_gate() { return map_gate; }
 MapKernel get_swish() { return map_swish; }
 
@@ -113,6 +132,7 @@ namespace thaw::cpu {
 
 MapKernel float_kernel(ir::UnaryFn fn) { return THAW_DISPATCH(get_unary)(fn); }
 MapKernel float_kernel(ir::BinaryFn fn) { return THAW_DISPATCH(get_binary)(fn); }
+MapKernel scalar_ops_kernel(bool divides, std::optional<ir::BinaryFn> with_b) { return THAW_DISPATCH(get_scalar_ops)(divides, with_b); }
 MapKernel gate_kernel() { return THAW_DISPATCH(get_gate)(); }
 MapKernel swish_kernel() { return THAW_DISPATCH(get_swish)(); }
 

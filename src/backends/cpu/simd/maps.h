@@ -12,6 +12,12 @@ MapKernel float_kernel(ir::BinaryFn fn);
 MapKernel swish_kernel();  // x * sigmoid(x).
 MapKernel gate_kernel();   // a > 0 ? b : 0.
 
+// clamp(a * factor + term), times or over `last`, and then perhaps plus or times b. The kernel's c is these.
+struct ScalarOps {
+  float factor = 1, term = -0.0F, low = -kInfinity, high = kInfinity, last = 1;
+};
+MapKernel scalar_ops_kernel(bool divides, std::optional<ir::BinaryFn> with_b);
+
 // Highway's, for the other elementary functions.
 MapKernel library_kernel(ir::UnaryFn fn, DType dtype);
 MapKernel library_kernel(ir::BinaryFn fn, DType dtype);

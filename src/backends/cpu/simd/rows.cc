@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/scalars.h"
@@ -34,8 +35,7 @@ HWY_INLINE V fold_short_row(const float* x, int64_t count) {
     odd = combine_vectors<kFn>(odd, hn::LoadU(d, x + i + kLanes));
   }
   for (; i < count; i += kLanes) {
-    const Part lanes(count - i);
-    even = combine_vectors<kFn>(even, hn::IfThenElse(lanes.mask(), lanes.load(x + i), nothing));
+    even = combine_vectors<kFn>(even, Part(count - i).load_or(x + i, nothing));
   }
   return combine_vectors<kFn>(even, odd);
 }
@@ -175,6 +175,16 @@ struct Search {
   }
 };
 
+// Quicker than a maximum that looks for NaN, which a softmax finds in its sum anyway.
+HWY_INLINE float largest_number(const float* x, int64_t count) {
+  const V nothing = splat(-kInfinity);
+  V even = nothing, odd = nothing;
+  for_each_vector(count, [&](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+    even = std::exchange(odd, at_least(even, lanes.load_or(x + i, nothing)));
+  });
+  return hn::GetLane(hn::MaxOfLanes(d, hn::Max(even, odd)));
+}
+
 // Rows go through each stage together, since a stage of one row would mostly wait for the stage before.
 void softmax(const float* x, int64_t rows, int64_t stride, int64_t columns, bool logarithm, float* out) {
   constexpr int64_t kMostRows = 16, kFloatsInCache = 2048;
@@ -182,12 +192,10 @@ void softmax(const float* x, int64_t rows, int64_t stride, int64_t columns, bool
   for (; rows > 0; rows -= group, x += group * stride, out += group * stride) {
     const int64_t count = std::min(rows, group);
     float largest[kMostRows], sums[kMostRows];
-    for (int64_t row = 0; row < count; ++row) largest[row] = fold_floats<BinaryFn::Max>(x + row * stride, columns);
+    for (int64_t row = 0; row < count; ++row) largest[row] = largest_number(x + row * stride, columns);
     for (int64_t row = 0, at = 0; row < count; ++row, at += stride) {
       const V shift = splat(largest[row]);
-      for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
-        lanes.store(exp_of_negative(hn::Sub(lanes.load(x + at + i), shift)), out + at + i);
-      });
+      map_interleaved(x + at, columns, out + at, [=](V logit) THAW_INLINE_LAMBDA { return exp_of_negative(hn::Sub(logit, shift)); });
     }
     for (int64_t row = 0; row < count; ++row) sums[row] = fold_floats<BinaryFn::Add>(out + row * stride, columns);
     for (int64_t row = 0, at = 0; row < count; ++row, at += stride) {
@@ -201,11 +209,25 @@ void softmax(const float* x, int64_t rows, int64_t stride, int64_t columns, bool
   }
 }
 
-void interpolate(const float* a, const float* b, float weight, int64_t count, float* out) {
+HWY_INLINE void interpolate(const float* a, const float* b, float weight, int64_t count, float* out) {
   for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     const V from = lanes.load(a + i);
     lanes.store(hn::Add(from, hn::Mul(hn::Sub(lanes.load(b + i), from), splat(weight))), out + i);
   });
+}
+
+void interpolate_pixels(const float* x, int64_t stride, std::span<const reference::ResampleTap> places,
+                        int64_t channels, float* out) {
+  for (const reference::ResampleTap& place : places) {
+    interpolate(x + place.low * stride, x + place.high * stride, place.weight, channels, out);
+    out += channels;
+  }
+}
+
+void copy(const float* x, int64_t stride, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
+  for (; rows > 0; --rows, x += stride, out += out_stride) {
+    for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA { lanes.store(lanes.load(x + opaque(i)), out + i); });
+  }
 }
 
 void spread(const float* x, int64_t rows, int64_t columns, float* out) {
@@ -230,7 +252,7 @@ FoldKernels get_searches(bool largest, DType dtype) {
   });
 }
 
-RowKernels get_rows() { return {softmax, interpolate, spread}; }
+RowKernels get_rows() { return {softmax, interpolate, interpolate_pixels, spread, copy}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -3,6 +3,7 @@
 // The kernels that work along the rows or down the columns of a matrix. Strides count elements.
 
 #include "backends/cpu/simd/kernels.h"
+#include "reference/resample.h"
 
 namespace thaw::cpu {
 
@@ -27,8 +28,13 @@ struct RowKernels {
   void (*softmax)(const float* x, int64_t rows, int64_t stride, int64_t columns, bool logarithm, float* out);
   // out = a + (b - a) * weight.
   void (*interpolate)(const float* a, const float* b, float weight, int64_t count, float* out);
+  // The same for a row of pixels, each from the two at its `places`.
+  void (*interpolate_pixels)(const float* x, int64_t stride, std::span<const reference::ResampleTap> places,
+                             int64_t channels, float* out);
   // Repeats each of x[rows] along a row of out[rows, columns].
   void (*spread)(const float* x, int64_t rows, int64_t columns, float* out);
+  // For rows too short to repay a call of memcpy each.
+  void (*copy)(const float* x, int64_t stride, int64_t rows, int64_t columns, float* out, int64_t out_stride);
 };
 
 RowKernels row_kernels();

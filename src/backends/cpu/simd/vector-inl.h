@@ -44,6 +44,7 @@ HWY_INLINE T opaque(T value) {
 // All the lanes of a vector.
 struct Whole {
   HWY_INLINE V load(const float* from) const { return hn::LoadU(d, from); }
+  HWY_INLINE V load_or(const float* from, V /*absent*/) const { return load(from); }
   HWY_INLINE void store(V value, float* to) const { hn::StoreU(value, d, to); }
 };
 
@@ -53,6 +54,7 @@ class Part {
   HWY_INLINE explicit Part(int64_t count) : count_(std::min(count, kLanes)), mask_(hn::FirstN(d, count_)) {}
 
   HWY_INLINE hn::Mask<hn::ScalableTag<float>> mask() const { return mask_; }
+  HWY_INLINE V load_or(const float* from, V absent) const { return hn::IfThenElse(mask_, load(from), absent); }
 
 #if HWY_TARGET == HWY_AVX3
   HWY_INLINE V load(const float* from) const { return hn::MaskedLoad(mask_, d, from); }
@@ -95,6 +97,22 @@ HWY_INLINE void for_each_vector(int64_t count, Visitor visit) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) visit(Whole{}, i);
   if (i < count) visit(Part(count - i), i);
+}
+
+// For a function of many dependent instructions. The processor looks too short a way ahead to overlap enough of
+// them, so the compiler is given several vectors to interleave.
+template <class Function>
+HWY_INLINE void map_interleaved(const float* x, int64_t count, float* out, Function function) {
+  constexpr int kWays = kLanes > 1 ? kRegisters / 8 : 1;
+  for (; count >= kWays * kLanes; count -= kWays * kLanes, x += kWays * kLanes, out += kWays * kLanes) {
+    V values[kWays];
+    THAW_UNROLL for (int i = 0; i < kWays; ++i) values[i] = function(hn::LoadU(d, x + i * kLanes));
+    THAW_UNROLL for (int i = 0; i < kWays; ++i) hn::StoreU(values[i], d, out + i * kLanes);
+  }
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Part lanes(count - i);
+    lanes.store(function(lanes.load(x + i)), out + i);
+  }
 }
 
 // The larger or smaller of the two, and `x` if either is NaN. That is what x86's instructions do.

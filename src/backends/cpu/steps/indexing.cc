@@ -46,16 +46,23 @@ class Indices {
   template <class Index>
   void resolve(const Index* coordinates, int64_t rows, int64_t* numbers) const {
     const int64_t depth = std::ssize(limits_);
-    bool all_inside = true;
-    for (int64_t axis = 0; axis < depth; ++axis) {
-      const auto limit = static_cast<uint64_t>(limits_[axis]);
-      for (int64_t row = 0; row < rows; ++row) {
-        const auto at = static_cast<uint64_t>(static_cast<int64_t>(coordinates[row * depth + axis]));
-        all_inside &= at < limit;
-        numbers[row] = static_cast<int64_t>(axis == 0 ? at : numbers[row] * limit + at);
+    uint64_t signs = 0;  // The top bit is set by an index that is negative or too large.
+    const auto checked = [&](int64_t index, uint64_t limit) {
+      signs |= index | (limit - 1 - index);
+      return static_cast<uint64_t>(index);
+    };
+    const uint64_t first_limit = limits_[0];
+    if (depth == 1) {
+      for (int64_t row = 0; row < rows; ++row) numbers[row] = static_cast<int64_t>(checked(coordinates[row], first_limit));
+    } else {
+      std::fill_n(numbers, rows, 0);
+      for (int64_t axis = 0; axis < depth; ++axis) {
+        const uint64_t limit = limits_[axis];
+        for (int64_t row = 0; row < rows; ++row)
+          numbers[row] = static_cast<int64_t>(numbers[row] * limit + checked(coordinates[row * depth + axis], limit));
       }
     }
-    for (int64_t row = 0; !all_inside && row < rows; ++row) {
+    for (int64_t row = 0; signs >> 63 && row < rows; ++row) {
       const std::span place(coordinates + row * depth, depth);
       if (skips_negative_ && std::ranges::min(place) < 0) {
         numbers[row] = kSkipped;

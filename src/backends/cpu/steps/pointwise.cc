@@ -33,15 +33,19 @@ class PointwiseStep final : public Step {
     const int64_t elements = element_count(sizes_);
     columns_ = sizes_.back();
     rows_ = elements / columns_;
-    block_rows_ =
-        columns_ >= PointwiseChain::kBlock / 4 ? 1 : std::min(PointwiseChain::kBlock / columns_, rows_);
     pieces_ = ceil_div(columns_, PointwiseChain::kBlock);
+    block_rows_ = std::clamp<int64_t>(PointwiseChain::kBlock / columns_, 1, rows_);
+    // A long row is not worth copying to make a block longer.
+    const auto is_copied = [&](size_t i) { return classify(strides_[i], element_size(i)) == Mode::Staged && strides_[i].back() != 0; };
+    for (size_t i = 0; i < strides_.size() && columns_ >= 128; ++i) {
+      if (is_copied(i)) block_rows_ = 1;
+    }
     blocks_ = ceil_div(rows_, block_rows_) * pieces_;
     tasks_ = context.task_count(elements * (chain_.cycles_per_element() + 0.25), blocks_);
 
     scratch_bytes = chain_.scratch_bytes();
     for (size_t i = 0; i < strides_.size(); ++i) {
-      const size_t size = size_of((i < inputs.size() ? inputs[i] : outputs[0]).type->dtype);
+      const size_t size = element_size(i);
       arrays_.push_back({classify(strides_[i], size), size, scratch_bytes});
       if (arrays_.back().mode != Mode::Direct)
         scratch_bytes += round_up(PointwiseChain::kBlock * size, kCacheLine);
@@ -64,6 +68,8 @@ class PointwiseStep final : public Step {
   struct Region {
     int64_t row, rows, column, columns;
   };
+
+  size_t element_size(size_t array) const { return size_of((array < inputs.size() ? inputs[array] : outputs[0]).type->dtype); }
 
   Mode classify(const Shape& strides, size_t element_size) const {
     bool contiguous = true;
@@ -111,8 +117,8 @@ class PointwiseStep final : public Step {
       transfer(i, call.bytes(inputs[i]), scratch, {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
     }
     for (auto [block, end] = blocks; block < end; ++block) {
-      const int64_t row = block / pieces_ * block_rows_;
-      const int64_t column = block % pieces_ * PointwiseChain::kBlock;
+      const int64_t row = (pieces_ == 1 ? block : block / pieces_) * block_rows_;
+      const int64_t column = pieces_ == 1 ? 0 : block % pieces_ * PointwiseChain::kBlock;
       run_block(call, scratch,
                 {row, std::min(block_rows_, rows_ - row), column, std::min(PointwiseChain::kBlock, columns_ - column)});
     }

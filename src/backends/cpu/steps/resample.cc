@@ -1,7 +1,6 @@
 // Resizing images by the nearest pixel, or between the nearest four.
 
 #include "backends/cpu/steps/steps.h"
-#include "backends/cpu/steps/strided.h"
 #include "reference/resample.h"
 
 namespace thaw::cpu {
@@ -38,15 +37,15 @@ class ResampleStep final : public Step {
         const reference::ResampleTap& tap = rows_[line % rows_.size()];
         const int64_t top = line / std::ssize(rows_) * input_[1];
         const float* result = across(top + tap.low);
+        float* const out = call.floats(outputs[0]) + line * std::ssize(columns_) * outputs[0].stride;
+        const bool is_dense = outputs[0].stride == channels;
         if (linear_) {
-          kernels_.interpolate(result, across(top + tap.high), tap.weight, floats, scratch + 2 * floats);
-          result = scratch + 2 * floats;
+          float* const mixed = is_dense ? out : scratch + 2 * floats;
+          kernels_.interpolate(std::exchange(result, mixed), across(top + tap.high), tap.weight, floats, mixed);
         }
-        const int64_t stride = outputs[0].stride * kFloat;
-        const int64_t pixels = stride == channels * kFloat ? 1 : std::ssize(columns_);
-        copy_plane(reinterpret_cast<const std::byte*>(result), {channels * kFloat, kFloat},
-                   call.bytes(outputs[0]) + line * std::ssize(columns_) * stride, {stride, kFloat}, pixels,
-                   floats / pixels, kFloat);
+        if (result == out) continue;
+        const int64_t pixels = is_dense ? 1 : std::ssize(columns_);
+        kernels_.copy(result, channels, pixels, floats / pixels, out, outputs[0].stride);
       }
     });
   }
@@ -54,13 +53,9 @@ class ResampleStep final : public Step {
   void resample_row(const CallState& call, int64_t row, float* out) const {
     const int64_t stride = inputs[0].stride;
     const float* pixels = call.floats(inputs[0]) + row * input_[2] * stride;
+    if (linear_) return kernels_.interpolate_pixels(pixels, stride, columns_, input_[3], out);
     for (const reference::ResampleTap& tap : columns_) {
-      if (linear_) {
-        kernels_.interpolate(pixels + tap.low * stride, pixels + tap.high * stride, tap.weight, input_[3],
-                             out);
-      } else {
-        std::copy_n(pixels + tap.low * stride, input_[3], out);
-      }
+      kernels_.copy(pixels + tap.low * stride, 0, 1, input_[3], out, 0);
       out += input_[3];
     }
   }

@@ -17,10 +17,10 @@ void collapse(Shape& sizes, std::vector<Shape>& strides);
 // The offset of a position that counts through the axes before `end_axis` in row-major order.
 inline int64_t offset_at(int64_t position, const Shape& sizes, const Shape& strides, size_t end_axis) {
   int64_t offset = 0;
-  for (size_t axis = end_axis; position > 0 && axis-- > 0; position /= sizes[axis]) {
+  for (size_t axis = end_axis; position > 0 && axis-- > 1; position /= sizes[axis]) {
     offset += position % sizes[axis] * strides[axis];
   }
-  return offset;
+  return end_axis > 0 ? offset + position * strides[0] : 0;
 }
 
 // Copies a plane of [rows, columns] elements of any plain size. Strides are in bytes.
