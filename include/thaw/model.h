@@ -42,7 +42,8 @@ using NamedTensors = std::map<std::string, Tensor>;
 // signatures share its variables. Where a signature's key is empty, the one that it was loaded with is meant.
 class THAW_PUBLIC Model {
  public:
-  // `path` is a GraphDef, a SavedModel or a checkpoint, named by any of its files or by its folder.
+  // `path` is a GraphDef, a SavedModel or a checkpoint, named by any of its files or by its folder, or a
+  // model of Keras, TensorFlow Lite or TensorFlow.js.
   static Model load(const std::string& path, const LoadOptions& options = {});
 
   std::vector<Signature> signatures() const;

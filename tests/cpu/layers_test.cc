@@ -151,6 +151,18 @@ TEST_P(Parity, FewChannels) {
   EXPECT_TRUE(ran("planar") || gemm_kernels().lanes == 1);
 }
 
+TEST_P(Parity, LongFiltersOfOneChannel) {
+  for (int seed = 0; seed < 20; ++seed) {
+    Draw draw(seed);
+    const int64_t taps = draw.between(64, 130);
+    const Window window{{1, draw.between(1, 3)}, {1, 1}, seed % 2 == 0, {0, 3}, {0, 70}};
+    expect_parity({draw.floats({2, 1, draw.between(130, 300), 1})}, [&](const Values& v) {
+      return Values{random_epilogue(draw, apply(Conv{window}, {v[0], draw.weights({1, taps, 1, 1})}))};
+    });
+  }
+  EXPECT_TRUE(ran("signal filter"));
+}
+
 TEST_P(Parity, Depthwise) {
   for (int seed = 0; seed < 100; ++seed) {
     Draw draw(seed);

@@ -10,7 +10,8 @@ namespace thaw::cli {
 
 // MODEL and what it takes to load it; and the engine's device and --threads.
 struct ModelOptions {
-  void declare(Options& options, std::string path_help = "A GraphDef, a SavedModel or a checkpoint");
+  void declare(Options& options,
+               std::string path_help = "A model of TensorFlow, Keras, TFLite or TensorFlow.js");
   void declare_engine(Options& options);
   void declare_device(Options& options);  // The engine's options without --threads.
   void declare_timeout(Options& options);

@@ -51,6 +51,11 @@ std::optional<double> planar_convolution_cycles(const Context& context, const Ge
 std::unique_ptr<Layer> make_planar_convolution(Context& context, const Geometry& geometry,
                                                const Tensor& filter, Epilogue epilogue);
 
+// A long, constant filter from one channel to one.
+bool suits_signal_filter(const Geometry& geometry);
+std::unique_ptr<Layer> make_signal_filter(Context& context, const Geometry& geometry, const Tensor& filter,
+                                          Epilogue epilogue);
+
 // Depthwise convolution, pooling or dilation of flat images. `weights` is [height, width, channels], or empty
 // for a pool. With `zero_padded`, a pool's padding is zeros that count.
 std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,

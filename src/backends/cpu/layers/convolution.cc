@@ -18,6 +18,9 @@ std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geomet
     return make_window_layer(context, geometry, WindowFn::Dot, weights, std::move(epilogue));
   }
 
+  if (filter.defined() && suits_signal_filter(geometry))
+    return make_signal_filter(context, geometry, filter, std::move(epilogue));
+
   const double direct = gemm_convolution_cycles(context, geometry);
   std::optional<WinogradChoice> winograd = choose_winograd(context, geometry);
   if (winograd && filter.defined() &&

@@ -243,6 +243,22 @@ void convolve_row(const PlanarRow& row) {
 
 }  // namespace
 
+float sum_of_products(const float* a, const float* b, int64_t count) {
+  // At least 16 sums run side by side, however narrow the vectors are.
+  constexpr int kVectors = std::max<int>(16 / kLanes, 2);
+  V sums[kVectors];
+  THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
+  for (; count >= kVectors * kLanes; count -= kVectors * kLanes) {
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v, a += kLanes, b += kLanes)
+        sums[v] = hn::MulAdd(hn::LoadU(d, a), hn::LoadU(d, b), sums[v]);
+  }
+  for_each_vector(count, [&](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
+    sums[0] = hn::MulAdd(lanes.load(a + i), lanes.load(b + i), sums[0]);
+  });
+  THAW_UNROLL for (int v = 1; v < kVectors; ++v) sums[0] = hn::Add(sums[0], sums[v]);
+  return hn::GetLane(hn::SumOfLanes(d, sums[0]));
+}
+
 GemmKernels get_gemm() { return {kLanes, kMaxVectors * kLanes, multiply, add_scaled_rows}; }
 
 PlanarKernel get_planar(int64_t channels) {
@@ -258,6 +274,9 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 GemmKernels gemm_kernels() { return THAW_DISPATCH(get_gemm)(); }
+float dot_product(const float* a, const float* b, int64_t count) {
+  return THAW_DISPATCH(sum_of_products)(a, b, count);
+}
 PlanarKernel planar_kernel(int64_t channels) { return THAW_DISPATCH(get_planar)(channels); }
 
 }  // namespace thaw::cpu

@@ -207,6 +207,8 @@ PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
 WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
 
+float dot_product(const float* a, const float* b, int64_t count);
+
 // Of x[rows, columns], as runtime/winograd_rule.h defines it.
 float energy_of(const float* x, int64_t rows, int64_t stride, int64_t columns);
 
