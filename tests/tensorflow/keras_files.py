@@ -28,7 +28,11 @@ def padded(*shape):
 def randomize(model):
     random = np.random.default_rng(1)
     for weight in model.weights:
-        if "float" in str(getattr(weight, "dtype", "")) and None not in weight.shape and "idf" not in weight.name:
+        if (
+            "float" in str(getattr(weight, "dtype", ""))
+            and None not in weight.shape
+            and "idf" not in weight.name
+        ):
             low = 0.5 if "variance" in weight.name or "stddev" in weight.name else -0.5
             weight.assign(random.uniform(low, low + 1, weight.shape).astype(np.float32))
     for layer in model.layers:

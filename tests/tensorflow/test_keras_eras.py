@@ -8,7 +8,18 @@ import keras
 import numpy as np
 import pytest
 import tf_keras
-from keras_files import answers, assert_agrees, assert_close, both, floats, randomize, refusal, run, save, thaw
+from keras_files import (
+    answers,
+    assert_agrees,
+    assert_close,
+    both,
+    floats,
+    randomize,
+    refusal,
+    run,
+    save,
+    thaw,
+)
 from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
 
 layers = tf_keras.layers
@@ -116,7 +127,10 @@ def test_files_go_by_their_contents(tmp_path):
     assert_close(run([rezipped(archive, tmp_path / "compressed.zip")], feeds), expected)
     assert_close(run([hdf5.rename(tmp_path / "old.keras")], feeds), expected)
     text, *weights = save(model, tmp_path, "json")
-    for spelled in ("\ufeff" + json.dumps(json.loads(model.to_json()), indent=2), json.dumps(model.to_json())):
+    for spelled in (
+        "\ufeff" + json.dumps(json.loads(model.to_json()), indent=2),
+        json.dumps(model.to_json()),
+    ):
         text.write_text(spelled, newline="\r\n")
         assert_close(run([text, *weights], feeds), expected)
 
@@ -188,7 +202,11 @@ def test_hdf5_cannot_reach_another_file_or_loop(tmp_path, how):
             group.create_virtual_dataset("bias:0", layout)
         else:
             group["bias:0"] = group["again"] = file["model_weights"]
-    cause = {"link": "links to other files", "storage": "storage in other files", "virtual": "virtual datasets"}
+    cause = {
+        "link": "links to other files",
+        "storage": "storage in other files",
+        "virtual": "virtual datasets",
+    }
     assert cause.get(how, "is truncated or damaged") in refusal(path, "-i", "x=ramp")
 
 

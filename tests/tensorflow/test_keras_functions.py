@@ -12,7 +12,6 @@ from tf_keras import backend as K
 X, Y = floats(2, 4, 6), floats(2, 4, 6, seed=1)
 GAIN = 3.0
 
-# fmt: off
 OPERATORS = [
     lambda x: x / 127.5 - 1.0, lambda x: -x * 2 + x**2, lambda x: 1 / (abs(x) + 1) ** 0.5, lambda x: x // 0.5 + x % 0.7,
     lambda x: x[:, -1], lambda x: x[:, 1:3, ::2], lambda x: x[..., None, 2:], lambda x: x[:, ::-1], 
@@ -78,7 +77,6 @@ OPS = [
     lambda x: keras.activations.relu(x, 0.1, 1.0) + ops.stop_gradient(x), lambda x: ops.image.resize(x[..., None], (3, 9)),
     lambda x: x * np.array([1.0, 2, 3, 4, 5, 6], np.float32),
 ]
-# fmt: on
 
 
 def as_lambdas(k, functions):
@@ -95,7 +93,9 @@ def test_lambdas(k):
 
 @both
 def test_operations_as_layers(k):
-    recorded = [function for function in TENSORFLOW if "einsum" not in function.__code__.co_names]  # Keras 2 drops its operands.
+    recorded = [
+        function for function in TENSORFLOW if "einsum" not in function.__code__.co_names
+    ]  # Keras 2 drops its operands.
     functions = OPERATORS + (recorded + BACKEND[:16] if k is tf_keras else OPS)
     forms = ["h5"] if k is tf_keras else ["h5", "keras"]  # Keras 2 cannot put an ellipsis in an archive.
     assert_branches_agree(k, lambda x: [function(x) for function in functions], X, forms=forms)
@@ -127,7 +127,9 @@ def test_tensorflow_nodes_of_early_tf_keras():
 
 
 def test_noise_has_the_mean_and_deviation_asked_for(tmp_path):
-    noise = tf_keras.layers.Lambda(lambda x: K.random_normal(K.shape(x), 2.0, 3.0), input_shape=(100,), name="z")
+    noise = tf_keras.layers.Lambda(
+        lambda x: K.random_normal(K.shape(x), 2.0, 3.0), input_shape=(100,), name="z"
+    )
     drawn = run(save(tf_keras.Sequential([noise]), tmp_path, "h5"), {"z_input": floats(1000, 100)})["z"]
     assert abs(drawn.mean() - 2) < 0.1 and abs(drawn.std() - 3) < 0.1
 

@@ -198,7 +198,9 @@ def test_normalization(k):
 
 
 def test_batch_statistics_where_the_model_insists():
-    assert_branches_agree(tf_keras, lambda x: tf_keras.layers.BatchNormalization()(x, training=True), images(2))
+    assert_branches_agree(
+        tf_keras, lambda x: tf_keras.layers.BatchNormalization()(x, training=True), images(2)
+    )
 
 
 @both
@@ -321,11 +323,17 @@ def test_attention(k, masked):
         results = [
             layers.Attention()([fresh(query), fresh(value)]),
             layers.Attention(use_scale=True)([fresh(query), fresh(query)], use_causal_mask=True),
-            layers.Attention(True, score_mode="concat")([fresh(query), fresh(value), fresh(value)], return_attention_scores=True),
+            layers.Attention(True, score_mode="concat")(
+                [fresh(query), fresh(value), fresh(value)], return_attention_scores=True
+            ),
             layers.AdditiveAttention()([fresh(query), fresh(value)]),
             heads(2, 3)(fresh(query), fresh(value)),
-            heads(2, 3, 4, dropout=0.1, use_bias=False, output_shape=5)(fresh(query), fresh(value), fresh(value)),
-            heads(2, 3)(query=fresh(query), value=fresh(query), use_causal_mask=True, return_attention_scores=True),
+            heads(2, 3, 4, dropout=0.1, use_bias=False, output_shape=5)(
+                fresh(query), fresh(value), fresh(value)
+            ),
+            heads(2, 3)(
+                query=fresh(query), value=fresh(query), use_causal_mask=True, return_attention_scores=True
+            ),
             heads(1, 2)(fresh(query), fresh(value), attention_mask=allowed),
         ]
         if k is keras:
@@ -350,7 +358,9 @@ def test_attention_over_several_axes(k):
 @both
 def test_time_distributed(k):
     layers = k.layers
-    inner = k.Sequential([k.Input((6, 5, 2)), layers.Conv2D(2, 3), layers.BatchNormalization(), layers.Flatten()])
+    inner = k.Sequential(
+        [k.Input((6, 5, 2)), layers.Conv2D(2, 3), layers.BatchNormalization(), layers.Flatten()]
+    )
     branches = [layers.TimeDistributed(layer) for layer in (inner, layers.MaxPooling2D(), layers.Dense(2))]
     assert_branches_agree(k, branches, floats(2, 3, 6, 5, 2))
 
@@ -362,7 +372,11 @@ def test_pictures(k):
     methods += ("area", "gaussian", "mitchellcubic") if k is tf_keras else ()
     branches = [layers.Resizing(9, 4, method) for method in methods]
     branches += [layers.UpSampling2D((2, 3), interpolation=method) for method in methods]
-    branches += [layers.Resizing(3, 5, crop_to_aspect_ratio=True), layers.CenterCrop(4, 3), layers.CenterCrop(9, 5)]
+    branches += [
+        layers.Resizing(3, 5, crop_to_aspect_ratio=True),
+        layers.CenterCrop(4, 3),
+        layers.CenterCrop(9, 5),
+    ]
     branches += [layers.Rescaling(1 / 127.5, -1), layers.Rescaling([1.0, 2.0, 3.0])]
     if k is keras:
         branches += [layers.Resizing(3, 3, antialias=True), layers.AutoContrast((-1, 1))]
@@ -380,6 +394,7 @@ def test_categories(k):
             layers.CategoryEncoding(8, "one_hot")(one),
             [layers.Discretization([-0.5, 0.0, 1.0], output_mode=mode)(reals) for mode in ("int", "count")],
             [layers.Hashing(5)(ids), layers.Hashing(5, mask_value=0, salt=7)(ids)],
+            [layers.HashedCrossing(11, mode)((one, one * 3)) for mode in ("int", "one_hot")],
             layers.IntegerLookup(vocabulary=[7, 1, 3], num_oov_indices=2, mask_token=0)(ids),
             layers.IntegerLookup(vocabulary=[7, 1, 3], output_mode="multi_hot", mask_token=0)(ids),
             layers.IntegerLookup(vocabulary=[7, 1, 3], invert=True)(ids),
@@ -441,7 +456,7 @@ def test_inputs_and_outputs_in_dictionaries(k):
 @both
 def test_sequential_models(k):
     model = k.Sequential([k.layers.Dense(3, name="first"), k.layers.BatchNormalization(), k.layers.Dense(2)])
-    model.build((None, 4))
+    model.build((32, 4))  # As `fit` does. Other batches must work too.
     assert_agrees(model, floats(3, 4), forms=["h5", "keras", "json"])
 
 
@@ -450,3 +465,24 @@ def test_precisions(k):
     wide = [k.layers.Dense(3, dtype="float64"), k.layers.Dense(3)]
     assert_branches_agree(k, wide, floats(2, 4).astype(np.float64))
     assert_branches_agree(k, [k.layers.Dense(3, dtype="mixed_float16")], floats(2, 4), tolerance=2e-3)
+
+
+def test_mel_spectrograms():
+    layer = keras.layers.MelSpectrogram
+    branches = [
+        layer(64, 20, num_mel_bins=8),
+        layer(64, 32, 41, "hamming", num_mel_bins=5, mag_exp=1.0, power_to_db=False),
+    ]
+    assert_branches_agree(keras, branches, floats(2, 300))
+
+
+@both
+def test_the_applications_own_layers(k):
+    own = k.src.applications
+
+    def branches(x):
+        scaled = own.convnext.StochasticDepth(0.5)(own.convnext.LayerScale(0.1, 3)(x))
+        summed = own.inception_resnet_v2.CustomScaleLayer(0.2)([x, scaled])
+        return [summed, k.applications.vgg16.preprocess_input(x), k.applications.densenet.preprocess_input(x)]
+
+    assert_branches_agree(k, branches, images(2, 3), forms=["h5"] if k is tf_keras else ["h5", "keras"])

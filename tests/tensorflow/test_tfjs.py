@@ -52,7 +52,9 @@ def test_layers(tmp_path, quantized):
 
 
 def without_constants(function, *specs):
-    frozen = convert_variables_to_constants_v2(function.get_concrete_function(*specs), lower_control_flow=False)
+    frozen = convert_variables_to_constants_v2(
+        function.get_concrete_function(*specs), lower_control_flow=False
+    )
     graph, weights = frozen.graph.as_graph_def(), {}
     bodies = [("", graph.node), *((f.signature.name + "/", f.node_def) for f in graph.library.function)]
     for prefix, nodes in bodies:

@@ -51,7 +51,11 @@ std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const Lo
 frontend::DeclaredFunction declaration_of(StoredModel stored, const Substitutes* substitutes) {
   const Network& network = *stored.model->network;
   frontend::DeclaredFunction function{.inputs = network.inputs, .outputs = network.outputs};
-  for (TensorSpec& input : function.inputs) input.dtype = input.dtype.value_or(DType::F32);
+  for (TensorSpec& input : function.inputs) {
+    input.dtype = input.dtype.value_or(DType::F32);
+    // Keras records the size of the first batch that it saw, but only a stateful model insists on it.
+    if (input.shape && !input.shape->empty() && !stored.model->has_state) input.shape->front() = kUnknown;
+  }
   for (const Step& step : network.steps) function.nodes.push_back(node_for(step));
 
   function.lower = [stored = std::move(stored), substitutes, ops = std::make_shared<tf::SingleOps>()](

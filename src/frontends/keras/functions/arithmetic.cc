@@ -115,6 +115,12 @@ Object random_normal(A a) {
   return terms[0] * terms[1] + terms[2];
 }
 
+Object add_bias(A a) {
+  const Values pair = with_common_dtype({a[0], a[1]});
+  const bool is_first = a[2].equals("channels_first") || a[2].otherwise("").text().starts_with("NC");
+  return pair[0] + (is_first ? tf::align_left(pair[1], pair[0].rank() - 1) : pair[1]);
+}
+
 Object combine_all(A a, BinaryFn fn) {
   const Values terms = with_common_dtype(a[0].items());
   if (terms.empty()) fail("{} needs some tensors", a.name);
@@ -164,7 +170,7 @@ constexpr Function kArithmetic[] = {
     of_pair<"Maximum">("*.maximum"),
     of_pair<"Minimum">("*.minimum"),
     of_pair<"SquaredDifference">("*.squared_difference"),
-    
+
     of_pair<"Equal">("*.equal *.eq"),
     of_pair<"NotEqual">("*.not_equal *.ne"),
     of_pair<"Less">("*.less"),
@@ -173,7 +179,7 @@ constexpr Function kArithmetic[] = {
     of_pair<"GreaterEqual">("*.greater_equal"),
     {"*.divide *.truediv *.true_divide *.realdiv", "x|x1 y|x2", true_divide},
     {"*.atan2 *.arctan2", "y|x1 x|x2", [](A a) { return apply_to_pair(a, "Atan2"); }},
-{"*.pow *.power", "x|x1 y|x2|a", power},
+    {"*.pow *.power", "x|x1 y|x2|a", power},
     {"*.logical_and", "x|x1 y|x2",
      [](A a) -> Object { return truth_of(a.tensor(0)) & truth_of(a.tensor(1)); }},
     {"*.logical_or", "x|x1 y|x2",
@@ -187,6 +193,7 @@ constexpr Function kArithmetic[] = {
     {"*.round", "x decimals", round_to_even},
     {"*.clip *.clip_by_value", "x|t min_value|x_min|clip_value_min max_value|x_max|clip_value_max", clip},
     {"*.where K.switch", "condition x|x1|then_expression y|x2|else_expression", choose},
+    {"*.bias_add", "value|x bias data_format", add_bias},
     {"tf.add_n layers.add", "inputs", [](A a) { return combine_all(a, BinaryFn::Add); }},
     {"layers.multiply", "inputs", [](A a) { return combine_all(a, BinaryFn::Mul); }},
 

@@ -18,6 +18,8 @@ struct Writer {
   // From "2.2.4-tf" and the like.
   static Writer of_version(std::string_view version);
 
+  bool is_early_keras_3() const { return major == 3 && minor < 4; }
+
   bool at_least(int some_major, int some_minor = 0) const {
     return major > some_major || (major == some_major && minor >= some_minor);
   }

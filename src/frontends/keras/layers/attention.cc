@@ -62,8 +62,10 @@ Object attention(C call) {
   Value weights = softmax(allowed ? where(allowed, scores, kIgnoredScore) : scores);
   if (allowed && call.writer().at_least(3, 16)) weights = where(allowed, weights, 0);
   const Value result = matmul(weights, inputs[1]);
-  return with_scores_if_asked(
-      call, {query_mask ? where(expand_dims(query_mask, -1), result, 0) : result, query_mask}, weights);
+  return with_scores_if_asked(call,
+                              {query_mask ? where(expand_dims(query_mask, -1), result, 0) : result,
+                               call.writer().is_early_keras_3() ? Value() : query_mask},
+                              weights);
 }
 
 // Several heads

@@ -17,7 +17,8 @@ bool is_random_in_training(const Layer& layer) {
     return layer.config[key].is_number() && layer.config.real(key) > 0;
   };
   return layer.class_name.starts_with("Rand") ||
-         std::ranges::any_of(std::array{"rate", "stddev", "dropout", "recurrent_dropout"}, is_positive);
+         std::ranges::any_of(std::array{"rate", "drop_path_rate", "stddev", "dropout", "recurrent_dropout"},
+                             is_positive);
 }
 
 }  // namespace
@@ -101,9 +102,9 @@ const LayerType* find_layer_type(std::string_view class_name) {
   static const auto by_name = [] {
     std::map<std::string, const LayerType*, std::less<>> types;
     for (const auto table :
-         {attention_layers(), category_layers(), convolution_layers(), core_layers(), function_layers(),
-          merging_layers(), normalization_layers(), pooling_layers(), preprocessing_layers(),
-          recurrent_layers(), reshaping_layers(), wrapper_layers()}) {
+         {attention_layers(), audio_layers(), category_layers(), convolution_layers(), core_layers(),
+          function_layers(), merging_layers(), normalization_layers(), pooling_layers(),
+          preprocessing_layers(), recurrent_layers(), reshaping_layers(), wrapper_layers()}) {
       for (const LayerType& type : table) {
         for (std::string& name : split(type.names, ' ')) types.emplace(std::move(name), &type);
       }

@@ -71,6 +71,7 @@ struct LayerType {
 };
 
 std::span<const LayerType> attention_layers();
+std::span<const LayerType> audio_layers();
 std::span<const LayerType> category_layers();
 std::span<const LayerType> convolution_layers();
 std::span<const LayerType> core_layers();

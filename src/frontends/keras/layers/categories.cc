@@ -44,7 +44,8 @@ Object category_encoding(C call) {
   const Value ids = cast(call.input(), DType::I64);
   if (!call.writer().at_least(3))
     check((ids >= 0.0) & (ids < index(depth)), "each category must be below num_tokens, and not negative");
-  return encode(call, ids, depth, call.dtype());
+  const bool keeps_axes = call.writer().is_early_keras_3() && output_mode(call) == "one_hot";
+  return encode(call, keeps_axes ? expand_dims(ids, -1) : ids, depth, call.dtype());
 }
 
 Object discretization(C call) {
@@ -55,7 +56,7 @@ Object discretization(C call) {
   const Values pair = with_common_dtype({call.real_input(), given});
   const Value ids = reduce(ReduceFn::Sum, cast(~(expand_dims(pair[0], -1) < pair[1]), DType::I32), {-1});
   const Value result = encode(call, ids, pair[1].dim(0) + 1, call.dtype());
-  return call.writer().at_least(3) && output_mode(call) == "int" ? cast(result, DType::I32) : result;
+  return call.writer().at_least(3, 12) && output_mode(call) == "int" ? cast(result, DType::I32) : result;
 }
 
 Value hash_into(C call, Value x, int64_t bins, const Object& salt) {
@@ -77,6 +78,28 @@ Object hashing(C call) {
                         ? hash_into(call, x, bins, salt)
                         : where(is_token(x, mask), 0, hash_into(call, x, bins - 1, salt) + 1);
   return encode(call, ids, bins, call.dtype());
+}
+
+Object hashed_crossing(C call) {
+  const int64_t bins = call.config().integer("num_bins");
+  Values columns = call.inputs();
+  const Value first = columns[0];
+  tf::Attribute types;
+  for (Value& column : columns) {
+    column = reshape(column.dtype() == DType::String ? column : cast(column, DType::I64),
+                     make_shape({size_of(column, 0), index(1)}));
+    types.types.push_back(attribute::type(column.dtype()).types[0]);
+  }
+  constexpr int64_t kDefaultKey = 0xDECAFCAFFE;  // tf.sparse.cross_hashed's.
+  const Values crossed = call.context.ops.lower({.op = "SparseCross",
+                                                 .attributes = {{"N", attribute::integer(0)},
+                                                                {"dense_types", types},
+                                                                {"hashed_output", attribute::flag(true)},
+                                                                {"num_buckets", attribute::integer(bins)},
+                                                                {"hash_key", attribute::integer(kDefaultKey)},
+                                                                {"out_type", attribute::type(DType::I64)}}},
+                                                columns);
+  return encode(call, reshape(crossed[1], shape_of(first)), bins, call.dtype());
 }
 
 // Indices go to the mask token, if it has one, then to unknown tokens, then to the known ones.
@@ -256,6 +279,7 @@ void prepare_text_vectorization(Layer& layer, PartReader& reader) {
 constexpr LayerType kCategoryLayers[] = {
     {"CategoryEncoding", category_encoding},
     {"Discretization", discretization, Masks::Own, takes_extras},
+    {"HashedCrossing", hashed_crossing},
     {"Hashing", hashing},
     {"IntegerLookup StringLookup", lookup, Masks::Own, takes_extras},
     {"TextVectorization", text_vectorization, Masks::Own, prepare_text_vectorization},

@@ -76,19 +76,17 @@ Value Cell::gates(Value all, int first, int count) const {
   return ir::slice_axis(all, -1, ir::index(first * units_), ir::index(count * units_));
 }
 
-Value Cell::project(Value sequence) const {
-  const Value items = tf::merge_axes(tf::with_rank(sequence, spatial_rank_ + 3, "the sequence"), 0, 2);
-  Value product =
-      spatial_rank_ == 0
-          ? ir::matmul(items, kernel_)
-          : convolve(items, kernel_, window_for(call_, kernel_, call_.config().text("padding", "valid")));
-  if (bias_) product = product + bias_;
+Value Cell::inputs_of(Value sequence) const {
+  tf::with_rank(sequence, spatial_rank_ + 3, "the sequence");
+  if (spatial_rank_ == 0) return sequence;
+  const Value product = convolve(tf::merge_axes(sequence, 0, 2), kernel_,
+                                 window_for(call_, kernel_, call_.config().text("padding", "valid")));
   return ir::reshape(
       product, ir::make_shape({ir::shape_of(sequence, 0, 2), ir::shape_of(product, 1, product.rank())}));
 }
 
-Value Cell::blank_state(Value projected) const {
-  return ir::zeros(projected.dtype(), ir::make_shape({ir::shape_of(projected, 1, -1), ir::index(units_)}));
+Value Cell::blank_state(Value inputs) const {
+  return ir::zeros(inputs.dtype(), ir::make_shape({ir::shape_of(inputs, 1, -1), ir::index(units_)}));
 }
 
 Value Cell::recur(Value state, Value kernel) const {
@@ -97,7 +95,9 @@ Value Cell::recur(Value state, Value kernel) const {
   return convolve(state, kernel, window_for(call_, kernel, "same", ones, ones));
 }
 
-Values Cell::step(Value projected, const Values& state) const {
+Values Cell::step(Value input, const Values& state) const {
+  const Value product = spatial_rank_ == 0 ? ir::matmul(input, kernel_) : input;
+  const Value projected = bias_ ? product + bias_ : product;
   const auto squash = [&](Value x) { return call_.activate(x, "activation", "tanh"); };
   const auto open = [&](Value x) { return call_.activate(x, "recurrent_activation", "sigmoid"); };
   const Value before = state[0];

@@ -17,13 +17,14 @@ class Cell {
 
   size_t state_count() const { return kind_ == Kind::Lstm ? 2 : 1; }
 
-  // The inputs' share in the gates, for a whole sequence[time, n, ...] at once.
-  Value project(Value sequence) const;
+  // What the steps read of a sequence[time, n, ...]. A convolution is done now, for all of it. A product
+  // stays in the loop: a pass takes it out again, and the exporter knows a cell by it.
+  Value inputs_of(Value sequence) const;
 
-  // Zeros, for such a projection.
-  Value blank_state(Value projected) const;
+  // Zeros, for such inputs.
+  Value blank_state(Value inputs) const;
 
-  Values step(Value projected, const Values& state) const;
+  Values step(Value input, const Values& state) const;
 
  private:
   enum class Kind : uint8_t { Simple, Gru, Lstm };

@@ -98,6 +98,19 @@ Object softmax_layer(C call) {
   return call.writer().at_least(3, 10) ? where(mask, result, 0) : result;
 }
 
+// The three layers that Keras's applications define for themselves.
+
+Object scaled_sum(C call) {
+  const Values pair = call.inputs();
+  if (pair.size() != 2) fail("it takes two tensors");
+  return pair[0] + pair[1] * call.config().real("scale");
+}
+
+void prepare_layer_scale(Layer& layer, PartReader&) {
+  for (const char* setting : {"init_values", "projection_dim"}) layer.expect_built_in(setting);
+  layer.add_weight("gamma");
+}
+
 constexpr LayerType kCoreLayers[] = {
     {"Dense", dense, Masks::Pass, has_kernel_and_bias},
     {"TernaryDense", ternary_dense, Masks::Pass, has_kernel_and_bias},
@@ -114,6 +127,12 @@ constexpr LayerType kCoreLayers[] = {
      Masks::Pass},
     {"PReLU", parametric_relu, Masks::Pass, [](Layer& layer, PartReader&) { layer.add_weight("alpha"); }},
     {"Softmax", softmax_layer, Masks::Pass},
+    {"CustomScaleLayer", scaled_sum, Masks::Own,
+     [](Layer& layer, PartReader&) { layer.expect_built_in("scale"); }},
+    {"LayerScale", [](C call) -> Object { return call.real_input() * call.weight("gamma"); }, Masks::Own,
+     prepare_layer_scale},
+    {"StochasticDepth", [](C call) -> Object { return call.input(); }, Masks::Own,
+     [](Layer& layer, PartReader&) { layer.expect_built_in("drop_path_rate"); }},
     {"Identity",
      [](C call) -> Object {
        return call.inputs().size() == 1 ? Object(call.input()) : Object::of(call.inputs());

@@ -1,7 +1,7 @@
 // Layers that make one tensor of several.
 //
-// Until Keras 3.3, a step counts if it counts in every input. From 3.4 it counts if it does in any, and a
-// product, a maximum or a minimum leaves out the inputs in which it does not.
+// In Keras 2, a step counts if it counts in every input. Keras 3 at first lost the masks. From 3.4 it counts
+// if it does in any, and a product, a maximum or a minimum leaves out the inputs in which it does not.
 
 #include "frontends/keras/layers/call.h"
 
@@ -19,7 +19,8 @@ Values merged_tensors(C call) { return with_common_dtype(Object::of(call.inputs(
 Values masks_of(C call) {
   const Object& given = call.argument(0, "inputs");
   Values masks;
-  for (const Object& input : given.is<List>() ? given.items() : List(1, given)) masks.push_back(input.mask());
+  for (const Object& input : given.is<List>() ? given.items() : List(1, given))
+    masks.push_back(call.writer().is_early_keras_3() ? Value() : input.mask());
   return masks;
 }
 

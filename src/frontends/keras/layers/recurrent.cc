@@ -16,21 +16,21 @@ struct Direction {
 };
 
 struct Pass {
-  Value sequence;  // [time, n, ...], in the order of the input. Null unless it is wanted.
+  Value sequence;  // [time, n, ...]. Null unless it is wanted.
   Value last;
   Values state;
 };
 
 // `mask` is [time, n] or null.
-Pass run_cell(const Cell& cell, Value projected, Value mask, Values state, bool backwards, bool zeroes,
-              bool wants_sequence) {
+Pass run_cell(const Cell& cell, Value inputs, Value mask, Values state, bool zeroes, bool wants_sequence) {
   const size_t state_count = state.size();
-  const Value length = size_of(projected, 0), blank = cell.blank_state(projected);
+  const Value length = size_of(inputs, 0), blank = cell.blank_state(inputs),
+              items = apply(ListFrom{}, {inputs});
   if (mask) state.push_back(blank);  // The last output.
   const Scan result =
-      scan(length, length, backwards, state, wants_sequence ? Values{blank} : Values(),
+      scan(length, length, false, state, wants_sequence ? Values{blank} : Values(),
            [&](Value time, const Values& before) {
-             Values after = cell.step(item_at(projected, time), before);
+             Values after = cell.step(apply(ListGet{}, {items, time}), before);
              if (mask) {
                const Value counts = tf::align_left(item_at(mask, time), blank.rank());
                after.push_back(zeroes ? where(counts, after[0], 0) : select(counts, after[0], before.back()));
@@ -79,14 +79,15 @@ Values run_recurrent(C call, const List& given, Direction direction) {
   const bool is_first = config.is_channels_first(), is_time_major = config.flag("time_major");
   const bool backwards = config.flag("go_backwards"), is_stateful = config.flag("stateful");
   const auto swap_time = [&](Value x) { return is_time_major || !x ? x : move_axis(x, 1, 0); };
-  const Value x = cast(call.inputs()[0], call.dtype()), mask = swap_time(call.mask());
+  const auto in_order = [&](Value x) { return x && backwards ? reverse(swap_time(x), 0) : swap_time(x); };
+  const Value x = cast(call.inputs()[0], call.dtype()), mask = in_order(call.mask());
 
   const std::vector<Cell> cells = cells_of(call);
-  Pass pass{swap_time(is_first ? move_axis(x, 2, -1) : x)};
+  Pass pass{in_order(is_first ? move_axis(x, 2, -1) : x)};
   Values states;
   for (const Cell& cell : cells) {
-    const Value projected = cell.project(pass.sequence);
-    Values state(cell.state_count(), cell.blank_state(projected));
+    const Value inputs = cell.inputs_of(pass.sequence);
+    Values state(cell.state_count(), cell.blank_state(inputs));
     for (size_t i = 0, position = states.size(); i < state.size(); ++i, ++position) {
       if (is_stateful) state[i] = remembered(call.layer, position, state[i]);
       if (given.empty()) continue;
@@ -94,7 +95,7 @@ Values run_recurrent(C call, const List& given, Direction direction) {
       const Value value = cast(to_tensor(given[position]), x.dtype());
       state[i] = is_first ? move_axis(value, 1, -1) : value;
     }
-    pass = run_cell(cell, projected, mask, state, backwards, direction.zeroes_masked_steps,
+    pass = run_cell(cell, inputs, mask, state, direction.zeroes_masked_steps,
                     &cell != &cells.back() || config.flag("return_sequences"));
     states.insert(states.end(), pass.state.begin(), pass.state.end());
   }
@@ -103,8 +104,7 @@ Values run_recurrent(C call, const List& given, Direction direction) {
 
   Values results{pass.last};
   if (pass.sequence)
-    results[0] =
-        swap_time(backwards != direction.reverses_result ? reverse(pass.sequence, 0) : pass.sequence);
+    results[0] = swap_time(direction.reverses_result ? reverse(pass.sequence, 0) : pass.sequence);
   if (config.flag("return_state")) results.insert(results.end(), states.begin(), states.end());
   for (size_t i = 0; i < results.size() && is_first; ++i)
     results[i] = move_axis(results[i], -1, i == 0 && pass.sequence ? 2 : 1);

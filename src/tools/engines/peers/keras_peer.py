@@ -22,13 +22,17 @@ def attributes_of(path: str) -> dict[str, Any]:
     if not h5py.is_hdf5(path):
         return {}
     with h5py.File(path) as file:
-        return {key: value.decode() if isinstance(value, bytes) else value for key, value in file.attrs.items()}
+        return {
+            key: value.decode() if isinstance(value, bytes) else value for key, value in file.attrs.items()
+        }
 
 
 def read(job: Job) -> Any:
     attributes = attributes_of(job.checkpoint or str(job.path)) | attributes_of(str(job.path))
     if attributes.get("backend") == "theano":
-        raise ValueError("the model was trained on Theano, whose kernels today's Keras reads the wrong way round")
+        raise ValueError(
+            "the model was trained on Theano, whose kernels today's Keras reads the wrong way round"
+        )
     is_older = "layer_names" in attributes and "keras_version" not in attributes
     library: Any = tf_keras if is_older or not attributes.get("keras_version", "3").startswith("3") else keras
     # A Lambda's globals are not saved with it.
