@@ -98,6 +98,13 @@ TEST_F(KerasFiles, LayersThatFeedThemselvesAreRefused) {
                "\"inner\" depends on itself");
 }
 
+TEST_F(KerasFiles, ALayerInTheWrongPlaceIsRefused) {
+  const std::string model =
+      write("model.json", R"({"weightsManifest": [], "modelTopology": {"class_name": "Sequential",
+    "config": [{"class_name": "RNN", "config": {"cell": {"class_name": "InputLayer"}}}]}})");
+  EXPECT_ERROR(Model::load(model), "\"InputLayer\" cannot stand there");
+}
+
 TEST_F(KerasFiles, CallsThatDoubleWithEachLevelAreRefused) {
   std::string layer = R"({"class_name": "Dropout", "shared_object_id": 0, "config": {"name": "d"}})";
   for (int level = 1; level <= 30; ++level) {

@@ -1,5 +1,8 @@
 #include "frontends/keras/frontend.h"
 
+#include <algorithm>
+#include <set>
+
 #include "frontends/keras/files/model_files.h"
 #include "frontends/keras/files/weights.h"
 #include "frontends/keras/layers/wrappers.h"
@@ -7,14 +10,17 @@
 namespace thaw::keras {
 namespace {
 
-frontend::DeclaredNode node_for(const Step& step) {
+// A shared layer's weights count at its first call.
+frontend::DeclaredNode node_for(const Step& step, bool is_first_call) {
   const Layer& layer = *step.layer;
   frontend::DeclaredNode node{{step.name, layer.class_name, step.inputs}};
   for (const auto& output : step.outputs) node.outputs.push_back(output.second);
+  node.refusal = layer.refusal;
+  if (!is_first_call) return node;
   for_each_weight(layer, [&](const Layer&, const Weight& weight) {
     node.parameter_count += std::max<int64_t>(weight.value.size(), 0);
   });
-  node.refusal = layer.refusal;
+
   return node;
 }
 
@@ -56,7 +62,9 @@ frontend::DeclaredFunction declaration_of(StoredModel stored, const Substitutes*
     // Keras records the size of the first batch that it saw, but only a stateful model insists on it.
     if (input.shape && !input.shape->empty() && !stored.model->has_state) input.shape->front() = kUnknown;
   }
-  for (const Step& step : network.steps) function.nodes.push_back(node_for(step));
+  std::set<const Layer*> called;
+  for (const Step& step : network.steps)
+    function.nodes.push_back(node_for(step, called.insert(step.layer.get()).second));
 
   function.lower = [stored = std::move(stored), substitutes, ops = std::make_shared<tf::SingleOps>()](
                        const frontend::TensorValues& fed, const std::vector<size_t>& steps,

@@ -1,5 +1,7 @@
 #include "frontends/tfjs/graph.h"
 
+#include <algorithm>
+
 #include "base/convert.h"
 #include "base/error.h"
 #include "frontends/keras/files/node_json.h"
@@ -58,7 +60,7 @@ class NodeReader {
         std::ranges::find_if(node.inputs, [](const std::string& input) { return input.starts_with('^'); });
     if (steps.empty() || steps.back() != "Prelu" || controls == node.inputs.begin())
       return nodes_.push_back(std::move(node));
-    const std::string name = node.name, slopes = controls[-1];
+    const std::string name = node.name, slopes = std::move(controls[-1]);
     steps.pop_back();
     node.inputs.erase(controls - 1);
     node.name += "/product";

@@ -57,7 +57,6 @@ class DescriptionReader final : public PartReader {
     const Object& module = description["module"];
     if (description.entries().contains("module") && !(module.is<std::string>() && is_of_keras(module.text())))
       refuse_as_custom();
-    if (layer.class_name == "InputLayer") return;
 
     const bool is_network =
         layer.class_name == "Sequential" || layer.class_name == "Model" || layer.class_name == "Functional";

@@ -2,6 +2,8 @@
 
 #include "frontends/keras/files/hdf5.h"
 
+#include <cstring>
+
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/shape.h"

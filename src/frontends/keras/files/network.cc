@@ -1,5 +1,6 @@
 #include "frontends/keras/files/network.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/stop.h"
 #include "base/text.h"
 #include "frontends/keras/layers/call.h"
 
@@ -22,6 +23,7 @@ template <class... Args>
 template <class SomeLayer>
 std::vector<SomeLayer*> layers_in(SomeLayer& layer) {
   std::vector<SomeLayer*> found, pending{&layer};
+  poll_stop();
   std::set<const Layer*> seen;
   while (!pending.empty()) {
     SomeLayer* next = pending.back();

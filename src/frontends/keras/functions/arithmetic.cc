@@ -1,6 +1,9 @@
 // Functions of each element, constants and casts.
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/convert.h"
 #include "frontends/keras/functions/function.h"

@@ -33,6 +33,7 @@ struct Context {
   tf::SingleOps& ops;
   const Substitutes* substitutes = nullptr;
   int64_t layer_calls = 0;
+  int64_t function_values = 0;  // That they have taken and given.
 };
 
 }  // namespace thaw::keras

@@ -1,5 +1,7 @@
 #include "frontends/keras/functions/environment.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "frontends/keras/functions/function.h"

@@ -1,12 +1,18 @@
 #include "frontends/keras/functions/function.h"
 
+#include <algorithm>
+#include <functional>
 #include <unordered_map>
 
 #include "base/convert.h"
+#include "base/stop.h"
 #include "base/text.h"
 
 namespace thaw::keras {
 namespace {
+
+// A short Lambda could otherwise split and join tensors into a graph of any size.
+constexpr int64_t kMaxFunctionValues = 4'000'000;
 
 bool is_listed(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
@@ -26,14 +32,12 @@ std::string short_name(std::string_view name) {
       library = "np";
     } else if (is_listed(part, {"K", "backend"})) {
       library = "K";
-    } else if (is_listed(part, {"ops", "activations", "layers"})) {
-      library = part;
     } else if (part == "v1" && name.find(".image.") != std::string_view::npos) {
       library = "v1";
     } else if (!is_listed(part, {"keras", "tf_keras", "applications", "src", "compat", "v1", "v2", "math",
                                  "nn", "linalg", "image", "__operators__"}) &&
                !(part == "numpy" && library == "ops")) {
-      library = part;  // Such as "random" or "mobilenet_v2".
+      library = part;  // Such as "ops", "random" or "mobilenet_v2".
     }
   }
   return library + "." + parts.back();
@@ -109,7 +113,13 @@ Object call_function(Context& context, std::string_view name, const List& argume
   const std::string known_as = short_name(name);
   const Function* function = find_function(known_as);
   if (!function) unsupported("the function {} is not supported", quote(name));
-  return function->call({context, known_as, bind_arguments(*function, known_as, arguments, keywords)});
+  poll_stop();
+  const Arguments bound{context, known_as, bind_arguments(*function, known_as, arguments, keywords)};
+  const Object result = function->call(bound);
+  context.function_values += Object(bound.values).size() + result.size();
+  if (context.function_values > kMaxFunctionValues)
+    unsupported("the model's functions handle more than {} values", kMaxFunctionValues);
+  return result;
 }
 
 Value to_tensor(const Object& object) {

@@ -1,5 +1,8 @@
 // Resizing, colours, and the preprocessing of Keras's applications.
 
+#include <algorithm>
+#include <cctype>
+
 #include "frontends/keras/functions/function.h"
 
 namespace thaw::keras {

@@ -1,5 +1,9 @@
 // Shapes, and functions that only move elements.
 
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
 #include "base/convert.h"
 #include "frontends/keras/functions/function.h"
 

@@ -1,5 +1,8 @@
 // Reductions, sorting and products.
 
+#include <algorithm>
+#include <functional>
+
 #include "frontends/keras/functions/function.h"
 
 namespace thaw::keras {

@@ -1,5 +1,8 @@
 // Attention, with one head and with several.
 
+#include <algorithm>
+#include <cmath>
+
 #include "frontends/keras/layers/call.h"
 #include "ir/composites.h"
 
@@ -157,7 +160,7 @@ Object multi_head_attention(C call) {
   };
   const Value query = head_of("query", given_query);
   Value key = head_of("key", given_key), value = head_of("value", given_value);
-  if (call.config().has("num_query_heads") && key.dim(-2) > 0) {
+  if (call.config().has("num_query_heads") && std::min(key.dim(-2), value.dim(-2)) > 0) {
     for (Value* x : {&key, &value}) *x = repeat_elements(*x, query.dim(-2) / x->dim(-2), x->rank() - 2);
   }
 

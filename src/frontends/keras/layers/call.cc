@@ -1,5 +1,7 @@
 #include "frontends/keras/layers/call.h"
 
+#include <algorithm>
+
 #include "base/stop.h"
 #include "base/text.h"
 #include "frontends/tensorflow/ops/layers.h"

@@ -1,5 +1,8 @@
 // Layers that turn words, categories and ranges of numbers into indices, and those into vectors.
 
+#include <algorithm>
+#include <numeric>
+
 #include "frontends/keras/layers/call.h"
 #include "frontends/keras/python/json.h"
 #include "frontends/tensorflow/ops/host_op.h"

@@ -127,13 +127,14 @@ constexpr LayerType kCoreLayers[] = {
      Masks::Pass},
     {"PReLU", parametric_relu, Masks::Pass, [](Layer& layer, PartReader&) { layer.add_weight("alpha"); }},
     {"Softmax", softmax_layer, Masks::Pass},
-    {"CustomScaleLayer", scaled_sum, Masks::Own,
+    {"CustomScaleLayer Custom>CustomScaleLayer", scaled_sum, Masks::Own,
      [](Layer& layer, PartReader&) { layer.expect_built_in("scale"); }},
-    {"LayerScale", [](C call) -> Object { return call.real_input() * call.weight("gamma"); }, Masks::Own,
+    {"LayerScale Custom>LayerScale",
+     [](C call) -> Object { return call.real_input() * call.weight("gamma"); }, Masks::Own,
      prepare_layer_scale},
-    {"StochasticDepth", [](C call) -> Object { return call.input(); }, Masks::Own,
+    {"StochasticDepth Custom>StochasticDepth", [](C call) -> Object { return call.input(); }, Masks::Own,
      [](Layer& layer, PartReader&) { layer.expect_built_in("drop_path_rate"); }},
-    {"Identity",
+    {"Identity InputLayer",
      [](C call) -> Object {
        return call.inputs().size() == 1 ? Object(call.input()) : Object::of(call.inputs());
      },

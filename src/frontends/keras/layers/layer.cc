@@ -1,5 +1,8 @@
 #include "frontends/keras/layers/layer.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "base/error.h"
 
 namespace thaw::keras {

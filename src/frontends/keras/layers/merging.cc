@@ -3,6 +3,9 @@
 // In Keras 2, a step counts if it counts in every input. Keras 3 at first lost the masks. From 3.4 it counts
 // if it does in any, and a product, a maximum or a minimum leaves out the inputs in which it does not.
 
+#include <algorithm>
+#include <numeric>
+
 #include "frontends/keras/layers/call.h"
 
 namespace thaw::keras {
@@ -21,6 +24,7 @@ Values masks_of(C call) {
   Values masks;
   for (const Object& input : given.is<List>() ? given.items() : List(1, given))
     masks.push_back(call.writer().is_early_keras_3() ? Value() : input.mask());
+  masks.resize(call.inputs().size());
   return masks;
 }
 

@@ -1,5 +1,7 @@
 // Layers that normalise by statistics, stored or of the input.
 
+#include <algorithm>
+
 #include "frontends/keras/layers/call.h"
 
 namespace thaw::keras {

@@ -1,5 +1,7 @@
 // Layers that take cells through a sequence, in one direction or in both.
 
+#include <functional>
+
 #include "frontends/keras/layers/cells.h"
 #include "ir/scan.h"
 #include "ir/state.h"

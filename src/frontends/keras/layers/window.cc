@@ -1,5 +1,7 @@
 #include "frontends/keras/layers/window.h"
 
+#include <algorithm>
+
 namespace thaw::keras {
 
 Value as_images(const Call& call, Value x, int spatial_rank, FunctionRef<Value(Value)> function) {

@@ -2,6 +2,8 @@
 
 #include "frontends/keras/layers/wrappers.h"
 
+#include <algorithm>
+
 #include "frontends/common/declared.h"
 
 namespace thaw::keras {

@@ -3,6 +3,8 @@
 
 #include "frontends/keras/python/instructions.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace thaw::keras {

@@ -1,5 +1,7 @@
 #include "frontends/keras/python/interpreter.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "frontends/keras/python/json.h"
 

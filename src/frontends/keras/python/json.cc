@@ -1,5 +1,6 @@
 #include "frontends/keras/python/json.h"
 
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "frontends/keras/python/marshal.h"
 
-#include <bit>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/limits.h"

@@ -1,5 +1,6 @@
 #include "frontends/keras/python/object.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/convert.h"

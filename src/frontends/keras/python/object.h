@@ -82,6 +82,7 @@ class Object {
   bool is() const {
     return get_if<T>() != nullptr;
   }
+  int64_t size() const { return size_; }  // Itself and its parts, at any depth.
   bool is_none() const { return value_.index() == 0; }
   bool is_number() const { return is<bool>() || is<int64_t>() || is<double>(); }
   bool equals(std::string_view text) const { return is<std::string>() && *get_if<std::string>() == text; }
