@@ -356,6 +356,12 @@ def unsorted_segments(draw, op):
     )
 
 
+@cases()
+def resize_plain_bytes(draw):
+    x = fed(draw.integers(1, 5, 4, 3, dtype="uint8"))
+    return Op("RESIZE_BILINEAR", [x, ints(9, 7)], [result("uint8")], options("ResizeBilinear"))
+
+
 def scales_with_ties(draw, count):
     """Scales of operands, and then a result's. Their ratio is 3/4 in float32, but a little off in float64."""
     while True:

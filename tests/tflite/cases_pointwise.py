@@ -91,9 +91,10 @@ def softmax(draw, dtype, beta, span, classes):
     return Op("SOFTMAX", [x], [result(dtype, *grid)], options("Softmax", beta=beta))
 
 
-@cases()
-def log_softmax(draw):
-    return Op("LOG_SOFTMAX", [draw.tensor(FLOAT, 3, 11)], [result()])
+@cases(dtype=[FLOAT, *BYTES], span=[2, 60], classes=[3, 200])
+def log_softmax(draw, dtype, span, classes):
+    grid = () if dtype == FLOAT else (1 / 16, np.iinfo(dtype).max)
+    return Op("LOG_SOFTMAX", [draw.tensor(dtype, 300, classes, span=span)], [result(dtype, *grid)])
 
 
 @cases(dtype=[FLOAT, *BYTES], depth=[1, 70])
@@ -192,7 +193,7 @@ def division(draw, dtype, activation):
     divisor.fed[divisor.fed == 0] = 100
     if dtype in BYTES:
         # Under 8 steps, LiteRT may shift by more than 31 bits, which is undefined: it gives 160 for 1 / 129 * 22.
-        dividend.fed[abs(dividend.fed.astype(int) - dividend.zero) < 8] = dividend.zero
+        dividend.fed[abs(dividend.fed.astype(int) - dividend.zero) < 8] = dividend.zero + 8
     return Op(
         "DIV",
         [dividend, divisor],

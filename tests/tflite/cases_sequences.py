@@ -218,6 +218,38 @@ def growing_loop(draw, steps):
     return [Graph([loop]), condition, body]
 
 
+@cases(skip=[0, 1, 2])
+def list_in_a_loop(draw, skip):
+    """As the converter writes one, if the rows after the item start one further on. The others are no update."""
+
+    def arguments():
+        return [Tensor("int32"), Tensor(FLOAT, (6, 2))]
+
+    def vector(first, rest):
+        single, both = result("int32"), result("int32")
+        ops.append(Op("RESHAPE", [first, ints([1])], [single]))
+        ops.append(Op("CONCATENATION", [single, ints([rest])], [both], options("Concatenation")))
+        return both
+
+    before, now, after = arguments(), arguments(), arguments()
+    resume, head, tail, row = result("int32"), result(), result(), Tensor(FLOAT, (1, 2))
+    ops = [
+        Op("ADD", [now[0], ints(step)], [total], options("Add"))
+        for step, total in [(1, after[0]), (skip, resume)]
+    ]
+    size, start = vector(now[0], -1), vector(resume, 0)
+    ops += [
+        Op("SLICE", [now[1], ints(0, 0), size], [head]),
+        Op("SLICE", [now[1], start, ints(-1, -1)], [tail]),
+    ]
+    ops.append(Op("SUM", [now[1], ints([0])], [row], options("Reducer", keepDims=True)))
+    ops.append(Op("CONCATENATION", [head, row, tail], [after[1]], options("Concatenation")))
+    condition = Graph([Op("LESS", [before[0], ints(3)], [result("bool")])], before)
+    settings = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    loop = Op("WHILE", [fed(np.int32(0)), draw.tensor(FLOAT, 6, 2)], arguments(), settings)
+    return [Graph([loop]), condition, Graph(ops, now, after)]
+
+
 def variable():
     handle = Tensor("resource")
     return handle, Op("VAR_HANDLE", [], [handle], options("VarHandle", container="", sharedName="total"))

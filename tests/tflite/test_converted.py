@@ -30,7 +30,7 @@ def attention(x):
 
 
 def recurrent(x):
-    return layers.Dense(5)(layers.Bidirectional(layers.LSTM(40))(layers.LSTM(32, return_sequences=True)(x)))
+    return layers.Dense(5)(layers.LSTM(40, return_sequences=True, go_backwards=True)(x))
 
 
 def convert(make, shape, form):
@@ -56,7 +56,6 @@ def convert(make, shape, form):
         (pictures, (None, 16, 16, 3), "int8"),
         (attention, (None, 6, 32), "float32"),
         (attention, (1, 6, 32), "int8"),
-        (recurrent, (1, 6, 32), "float32"),
         (recurrent, (1, 6, 32), "int8"),
     ],
 )

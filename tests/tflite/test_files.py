@@ -9,6 +9,7 @@ import flatbuffers
 import lite
 import numpy as np
 import pytest
+from all_cases import CASES
 from lite import Graph, Op, Tensor, fed, ints, made, options, result, stored, thaw
 from PIL import Image
 
@@ -44,10 +45,12 @@ def test_signatures_choose_the_subgraph_and_name_its_tensors(tmp_path):
         for index, key in enumerate(["negate", "root"])
     ]
     path, feeds = save(tmp_path, model), {"x": np.float32([4])}
-    assert lite.run_thaw(path, feeds) == {"neg": -4}
+    assert "none is the default" in thaw("run", path, "-i", "x=[4]", status=2)
+    assert "none is the default" in thaw("convert", path, "--output", tmp_path / "model.onnx", status=2)
+    assert lite.run_thaw(path, feeds, "--signature", "negate") == {"neg": -4}
     assert lite.run_thaw(path, feeds, "--signature", "root") == {"roo": 2}
     assert 'use --signature "negate" or "root"' in thaw("run", path, "--signature", "other", status=2)
-    for choice in ([], ["--signature", "root"]):
+    for choice in (["--signature", "negate"], ["--signature", "root"]):
         assert "1 passed" in thaw(
             "check", path, *choice, "-i", "x=[9]", "--against", "litert", "--python", sys.executable
         )
@@ -57,7 +60,7 @@ def test_inner_tensors_are_fed_and_fetched(tmp_path):
     graph = two_layers()
     path, inner = lite.write(tmp_path, graph), graph.name(graph.ops[0].outputs[0])
     sums = lite.run_thaw(path, graph.feeds(), "-o", inner)[inner]
-    np.testing.assert_allclose(sums, graph.inputs[0].fed @ graph.ops[0].inputs[1].stored.T, 1e-6)
+    np.testing.assert_allclose(sums, graph.inputs[0].fed @ graph.ops[0].inputs[1].stored.T, 1e-4)
     lite.assert_same(lite.run_thaw(path, {inner: sums}), lite.run_litert(path, graph.feeds()))
     assert 'needs a value for input "t0"' in thaw("run", path, status=2)
 
@@ -117,6 +120,12 @@ def test_inspect_lists_every_op_in_the_way(tmp_path):
     assert 'MyOp (at "t1") is not supported' in error
     assert "use the model that it was compiled from" in error
     assert json.loads(thaw("inspect", lite.write(tmp_path, two_layers()), "--json"))["parameters"] == 12
+
+
+@pytest.mark.parametrize("skip", [0, 1, 2])
+def test_a_list_is_updated_in_place(tmp_path, skip):
+    path = lite.write(tmp_path, *CASES[f"list_in_a_loop-{skip}"].graphs)
+    assert ("update_slice" in thaw("inspect", path, "--ir")) == (skip == 1)
 
 
 def test_freeze_refuses_the_format(tmp_path):

@@ -12,9 +12,16 @@
 namespace thaw::frontend {
 namespace {
 
+void expect_no_choice(const std::vector<std::string>& keys) {
+  if (keys.size() > 1)
+    fail("the model has several signatures, and none is the default\nuse --signature {}",
+         quoted_list(keys, " or "));
+}
+
 class DeclaredEntryPoint final : public EntryPoint {
  public:
-  explicit DeclaredEntryPoint(const DeclaredGraph& graph) : graph_(graph) {}
+  DeclaredEntryPoint(const DeclaredGraph& graph, std::vector<std::string> candidates)
+      : graph_(graph), candidates_(std::move(candidates)) {}
 
   const std::vector<TensorSpec>& inputs() const override { return graph_.function.inputs; }
   const std::vector<std::string>& default_fetches() const override { return graph_.default_fetches; }
@@ -48,6 +55,7 @@ class DeclaredEntryPoint final : public EntryPoint {
   }
 
   Lowering lower(const Request& request) override {
+    expect_no_choice(candidates_);
     std::string resized;  // The complaint, if a batch is fed and turns out not to suit the model.
     for (const Feed& feed : request.feeds) {
       const TensorSpec spec = graph_.find_feed(feed.name);
@@ -90,6 +98,7 @@ class DeclaredEntryPoint final : public EntryPoint {
   }
 
   const DeclaredGraph& graph_;
+  const std::vector<std::string> candidates_;
   mutable std::once_flag outputs_once_;
   mutable std::vector<TensorSpec> outputs_;
 };
@@ -213,6 +222,16 @@ const DeclaredGraph& DeclaredModel::graph_for(const std::string& signature) cons
   fail("the model has no signature {}\nuse --signature {}", quote(signature), quoted_list(keys, " or "));
 }
 
+std::vector<std::string> DeclaredModel::candidates_for(const std::string& signature) const {
+  const DeclaredFunction& chosen = graph_for(signature).function;
+  std::vector<std::string> keys;
+  if (!signature.empty() || chosen.key == "serving_default") return keys;
+  for (const auto& graph : graphs_) {
+    if (graph->function.inputs.size() == chosen.inputs.size()) keys.push_back(graph->function.key);
+  }
+  return keys;
+}
+
 std::vector<Signature> DeclaredModel::signatures() const {
   std::vector<Signature> signatures;
   for (const auto& graph : graphs_) {
@@ -225,7 +244,7 @@ std::vector<Signature> DeclaredModel::signatures() const {
 }
 
 std::unique_ptr<EntryPoint> DeclaredModel::open(const std::string& signature) {
-  return std::make_unique<DeclaredEntryPoint>(graph_for(signature));
+  return std::make_unique<DeclaredEntryPoint>(graph_for(signature), candidates_for(signature));
 }
 
 CopyPlan DeclaredModel::copy_plan() const {
@@ -286,6 +305,7 @@ ir::GraphPtr DeclaredModel::preview(const std::string& signature, const std::vec
 }
 
 std::unique_ptr<Excerpt> DeclaredModel::excerpt(const Selection& selection, const NamedTensors& constants) {
+  expect_no_choice(candidates_for(selection.load.signature));
   return std::make_unique<DeclaredExcerpt>(*this, format_, graph_for(selection.load.signature), selection,
                                            constants);
 }

@@ -70,13 +70,16 @@ class DeclaredModel : public Frontend {
   void add_checkpoint(const std::string& path);   // Weights that the user has named.
   std::string add_part(const std::string& name);  // Which the model names. As OwnFiles::add_part.
 
-  // The default is "serving_default", or else the first.
+  // The default is "serving_default", or else the first, unless another takes as many inputs.
   void declare(DeclaredFunction function);
 
   std::string format_;  // For people: "TensorFlow Lite".
 
  private:
   const DeclaredGraph& graph_for(const std::string& signature) const;
+
+  // If none was named and there is no "serving_default", the signatures that could take the same feeds.
+  std::vector<std::string> candidates_for(const std::string& signature) const;
 
   Files files_;
   OwnFiles own_files_;

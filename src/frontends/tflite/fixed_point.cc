@@ -15,6 +15,8 @@ using Fixed32 = gemmlowp::FixedPoint<int32_t, IntegerBits>;
 template <int IntegerBits>
 using Fixed16 = gemmlowp::FixedPoint<int16_t, IntegerBits>;
 
+constexpr int32_t kFixedRootOfHalf = 1518500250;
+
 template <class T>
 T saturated_shift(int64_t x, int left) {
   return static_cast<T>(std::clamp<int64_t>(x * (int64_t{1} << left), std::numeric_limits<T>::min(),
@@ -55,8 +57,7 @@ FixedFactor inverse_square_root(int32_t x) {
   auto root = Fixed32<3>::One();
   for (int step = 0; step < 5; ++step)
     root = gemmlowp::Rescale<3>(three_halves * root - half_x * gemmlowp::Rescale<3>(root * root * root));
-  constexpr int32_t kRootOfHalf = 1518500250;
-  const int32_t mantissa = (root * Fixed32<0>::FromRaw(kRootOfHalf)).raw();
+  const int32_t mantissa = (root * Fixed32<0>::FromRaw(kFixedRootOfHalf)).raw();
   return {saturated_shift<int32_t>(mantissa, std::max(exponent, 0)), std::min(exponent, 0)};
 }
 
@@ -67,6 +68,26 @@ FixedFactor reciprocal(int32_t x) {
 }
 
 int32_t exp_of_negative(int32_t x) { return gemmlowp::exp_on_negative_values(Fixed32<5>::FromRaw(x)).raw(); }
+
+// x is r * 2^k, where k is an odd number of quarters and r is near c = 2^(-1/4). The logarithm of r / c is a
+// rational function of their difference.
+int32_t log_of_sum(int32_t x) {
+  const auto fraction = Fixed32<0>::FromRaw;
+  const auto centre = fraction(1805811301), log_of_2 = fraction(1488522236);
+  const int shift = std::countl_zero(static_cast<uint32_t>(x)) - 1;
+  const auto whole = fraction(x << shift), lowered = whole * fraction(kFixedRootOfHalf);
+  const bool is_low = lowered.raw() < 1 << 30;
+  const auto r = is_low ? lowered + lowered : whole;
+  const auto k = Fixed32<6>::FromRaw((4 * (12 - shift) - (is_low ? 3 : 1)) * (1 << 23));
+
+  const auto mean = gemmlowp::RoundingHalfSum(r, centre), q = (r - centre) + (r - centre), square = q * q;
+  const auto numerator = q * r + q * square * fraction(117049297);
+  const auto denominator_less_1 =
+      mean * (fraction(1057819769) + q + fraction(127690142) * square) + fraction(638450708) * q;
+  const auto rest =
+      gemmlowp::Rescale<6>(numerator) * gemmlowp::one_over_one_plus_x_for_x_in_0_1(denominator_less_1);
+  return std::max(gemmlowp::Rescale<5>(k * log_of_2 + rest).raw(), 0);
+}
 
 int16_t logistic_16(int16_t x) { return gemmlowp::logistic(Fixed16<3>::FromRaw(x)).raw(); }
 

@@ -23,6 +23,9 @@ FixedFactor reciprocal(int32_t x);
 // e^(x / 2^26) * 2^31, for x up to 0.
 int32_t exp_of_negative(int32_t x);
 
+// log(x / 2^19) * 2^26, for x of at least 2^19.
+int32_t log_of_sum(int32_t x);
+
 // From 16 bits, of which so many are before the point, to 15 after it. The logistic's input has 3.
 int16_t logistic_16(int16_t x);
 int16_t tanh_16(int16_t x, int integer_bits);

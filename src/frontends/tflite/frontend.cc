@@ -5,6 +5,7 @@
 #include "frontends/common/declared.h"
 #include "frontends/common/excerpt.h"
 #include "frontends/tflite/importer.h"
+#include "frontends/tflite/row_updates.h"
 
 namespace thaw::tflite {
 namespace {
@@ -58,7 +59,7 @@ frontend::DeclaredNode declared_node(const Operator& op, const Subgraph& graph, 
 class LiteModel final : public frontend::DeclaredModel {
  public:
   LiteModel(const std::string& path, const LoadOptions& options)
-      : DeclaredModel(path, options, "litert"), file_(read_model(path)), importer_(file_) {
+      : DeclaredModel(path, options, "litert"), file_(with_row_updates(read_model(path))), importer_(file_) {
     format_ = "TensorFlow Lite";
     for (const SignatureDef& signature : file_.signatures) declare(function_of(signature));
     if (file_.signatures.empty()) declare(function_of({}));

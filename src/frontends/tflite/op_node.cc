@@ -124,8 +124,9 @@ Values as_stored(const OpNode& node) { return find_op(node.op())->plain(node); }
 const OpEntry* find_op(std::string_view op) {
   static const auto entries = [] {
     std::map<std::string, const OpEntry*, std::less<>> all;
-    for (const OpTable table : {activation_ops(), arithmetic_ops(), control_flow_ops(), detection_ops(),
-                                image_ops(), layer_ops(), movement_ops(), recurrent_ops(), reduction_ops()}) {
+    for (const OpTable table :
+         {activation_ops(), arithmetic_ops(), control_flow_ops(), detection_ops(), image_ops(), layer_ops(),
+          movement_ops(), normalization_ops(), recurrent_ops(), reduction_ops()}) {
       for (const OpEntry& entry : table) {
         for (const std::string& name : split(entry.ops, ' ')) all[name] = &entry;
       }

@@ -119,6 +119,7 @@ OpTable detection_ops();
 OpTable image_ops();
 OpTable layer_ops();
 OpTable movement_ops();
+OpTable normalization_ops();
 OpTable recurrent_ops();
 OpTable reduction_ops();
 

@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "frontends/tflite/integers.h"
-#include "ir/composites.h"
 
 namespace thaw::tflite {
 namespace {
@@ -57,7 +56,8 @@ Values lower_quantized_leaky_relu(const OpNode& node) {
   return tabulate(node, [&](int32_t x) { return times(x, x >= 0 ? above : below); });
 }
 
-Values lower_prelu(const OpNode& node) { return {select(node[0] >= 0, node[0], node[0] * node[1])}; }
+// Choosing the factor first makes it one pass.
+Values lower_prelu(const OpNode& node) { return {node[0] * where(node[0] >= 0, 1, node[1])}; }
 
 Values lower_quantized_prelu(const OpNode& node) {
   const Grid out = node.result_grid();
@@ -124,56 +124,6 @@ Values lower_quantized_rsqrt(const OpNode& node) {
   });
 }
 
-Values lower_softmax(const OpNode& node) {
-  return {softmax(node.real("beta") == 1 ? node[0] : node[0] * node.real("beta"))};
-}
-
-// The exponents have 26 bits after the point, the powers 31, and their sum 19.
-Values lower_quantized_softmax(const OpNode& node) {
-  expect_bytes(node);
-  const double step = std::min(double{node.real("beta")} * node.grid(0).scale * 0x1p26, 0x1p31 - 1);
-  if (!(step >= 1)) unsupported("beta times the input's scale must be at least 2^-26");
-  FixedFactor factor = FixedFactor::nearest(step / 4);
-  factor.exponent += 2;
-  std::vector<int32_t> powers(256);  // By the distance from the row's largest element.
-  for (int64_t distance = 0; distance < std::ssize(powers) && distance << factor.exponent <= 31 << 26;
-       ++distance)
-    powers[distance] = exp_of_negative(times(-distance, factor));
-
-  const DType dtype = node.result_grid().dtype;
-  const int bits = 8 * static_cast<int>(size_of(dtype));
-  return {map_rows(
-      "quantized_softmax", node[0], dtype, [=, lowest = range_of(dtype).low](std::span<int32_t> row) {
-        const int32_t largest = std::ranges::max(row);
-        int64_t sum = 0;
-        for (int32_t& x : row) sum += rounded_shift(x = powers[largest - x], 12);
-        const FixedFactor share = reciprocal(static_cast<int32_t>(std::min<int64_t>(sum, INT32_MAX)));
-        for (int32_t& x : row)
-          x = times(x, {share.mantissa, share.exponent + bits - 12}) + static_cast<int32_t>(lowest);
-      })};
-}
-
-Values lower_l2_normalization(const OpNode& node) {
-  return {node[0] / maximum(sqrt(reduce(ReduceFn::Sum, node[0] * node[0], {-1}, true)), 1e-6)};
-}
-
-// The result's scale is always 1/128.
-Values lower_quantized_l2_normalization(const OpNode& node) {
-  expect_bytes(node);
-  const Grid in = node.grid(0);
-  return {map_rows("quantized_l2_normalization", node[0], in.dtype, [in](std::span<int32_t> row) {
-    int64_t squares = 0;
-    for (int32_t& x : row) {
-      x -= in.zero;
-      squares += int64_t{x} * x;
-    }
-    const FixedFactor root = inverse_square_root(static_cast<int32_t>(std::min<int64_t>(squares, INT32_MAX)));
-    for (int32_t& x : row)
-      x = in.dtype == DType::U8 ? 128 + times(int64_t{128} * x, root)
-                                : times(x, {root.mantissa, root.exponent + 7});
-  })};
-}
-
 // For an export, where the result is quantised afterwards, and for float16.
 Values lower_to_float(const OpNode& node) {
   const Value x = real_input(node, 0);
@@ -216,9 +166,6 @@ constexpr OpEntry kActivationOps[] = {
     {"IMAG", "Imag"},
     {"COMPLEX_ABS", "ComplexAbs"},
     {"BUCKETIZE", "Bucketize"},
-    {"SOFTMAX", lower_softmax, lower_quantized_softmax},
-    {"LOG_SOFTMAX", "LogSoftmax"},
-    {"L2_NORMALIZATION", lower_l2_normalization, lower_quantized_l2_normalization},
     {"CAST", [](N n) { return Values{cast(n[0], n.result_dtype())}; }, as_stored},
     {"BITCAST", [](N n) { return Values{bitcast(n[0], n.result_dtype())}; }, as_stored},
     {"QUANTIZE", lower_to_float, lower_quantize},

@@ -80,11 +80,16 @@ Values lower_quantized_bilinear(const OpNode& node) {
   return {cast(rounded_shift(interpolate(node, DType::I64, 1 << 10), 20), dtype)};
 }
 
+Values lower_bilinear(const OpNode& node) {
+  return is_integer(node[0].dtype()) ? lower_quantized_bilinear(node)
+                                     : node.tensorflow("ResizeBilinear", node.inputs());
+}
+
 constexpr OpEntry kImageOps[] = {
     {"MAX_POOL_2D", lower_max_pool, lower_quantized_max_pool},
     {"AVERAGE_POOL_2D", lower_average_pool, lower_quantized_average_pool},
     {"L2_POOL_2D", lower_l2_pool},
-    {"RESIZE_BILINEAR", "ResizeBilinear", lower_quantized_bilinear},
+    {"RESIZE_BILINEAR", lower_bilinear, lower_quantized_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", as_stored},
     {"LOCAL_RESPONSE_NORMALIZATION", "LRN"},
 };

@@ -3,6 +3,7 @@
 #include "frontends/tensorflow/ops/operands.h"
 #include "frontends/tensorflow/single_ops.h"
 #include "frontends/tflite/integers.h"
+#include "frontends/tflite/row_updates.h"
 
 namespace thaw::tflite {
 namespace {
@@ -84,6 +85,13 @@ Values lower_update_slice(const OpNode& node) {
   return {apply(UpdateSlice{Shape(node[0].rank(), 1)}, {node[0], node[1], starts})};
 }
 
+Values lower_update_row(const OpNode& node) {
+  const Value list = tf::with_rank_at_least(node[0], 1, "the list");
+  const Value row = reshape(node[1], make_shape({index(1), shape_of(list, 1, list.rank())}));
+  const Value starts = make_shape({tf::as_index(node[2]), indices(Shape(list.rank() - 1))});
+  return {apply(UpdateSlice{Shape(list.rank(), 1)}, {list, row, starts})};
+}
+
 Values lower_sparse_to_dense(const OpNode& node) {
   return node.tensorflow("SparseToDense", node.inputs(), {{"validate_indices", tf::attribute::flag(false)}});
 }
@@ -110,6 +118,7 @@ constexpr OpEntry kMovementOps[] = {
     {"SLICE", "Slice", as_stored},
     {"STRIDED_SLICE", lower_strided_slice, as_stored},
     {"DYNAMIC_UPDATE_SLICE", lower_update_slice, as_stored},
+    {kUpdateRow, lower_update_row},
     {"SPLIT", "Split", as_stored},
     {"SPLIT_V", "SplitV", as_stored},
     {"UNPACK", "Unpack", as_stored},
