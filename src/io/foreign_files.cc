@@ -37,7 +37,6 @@ constexpr Format kFormats[] = {
      "7zXZ",
      "", "an xz archive", kUnpack},
     {257, "ustar", "", "a tar archive", kUnpack},
-    {4, "TFL3", "", "a TensorFlow Lite model in a pipe or a folder", "name the file itself"},
     {0, "{", "weightsManifest", "a TensorFlow.js model", kUseTheSource},
     {0, "\x93NUMPY", "", "a NumPy array", "name the model first, and give this array with -i NAME=FILE"},
     {0, "\xFF\xFE", "", "UTF-16 text", kSaveAsUtf8},
@@ -68,6 +67,12 @@ void reject_stand_in(const std::string& path, std::string_view bytes) {
 
 void reject_as_model(const std::string& path, std::string_view bytes) {
   reject_stand_in(path, bytes);
+  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3") {
+    fail(
+        "{} is a TensorFlow Lite model, which cannot be trained, nor read from a pipe or a folder\nto run "
+        "it, name the file itself",
+        quote(path));
+  }
   for (const Format& format : kFormats) {
     if (bytes.size() > format.offset && bytes.substr(format.offset).starts_with(format.magic) &&
         bytes.find(format.also_holds) != std::string_view::npos) {

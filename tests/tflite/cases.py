@@ -1,4 +1,4 @@
-"""The table of cases. Each is a function from a source of random numbers to ops, graphs, or a list of graphs."""
+"""The table of cases. Each makes an op or a graph, or a list of either, from random numbers."""
 
 import functools
 import itertools

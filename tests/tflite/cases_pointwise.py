@@ -5,7 +5,8 @@ from cases import BYTES, cases
 from lite import Op, fed, like, options, result, stored
 
 FLOAT = "float32"
-UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN SQUARE TANH"
+UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1"
+UNARY += " ROUND SIGN SIN SQUARE TANH"
 COMPARISONS = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
 
 
@@ -192,7 +193,7 @@ def division(draw, dtype, activation):
     divisor.fed[divisor.fed == divisor.zero] += 1
     divisor.fed[divisor.fed == 0] = 100
     if dtype in BYTES:
-        # Under 8 steps, LiteRT may shift by more than 31 bits, which is undefined: it gives 160 for 1 / 129 * 22.
+        # Under 8 steps, LiteRT may shift by over 31 bits, and then gives 160 for 1 / 129 * 22.
         dividend.fed[abs(dividend.fed.astype(int) - dividend.zero) < 8] = dividend.zero + 8
     return Op(
         "DIV",

@@ -220,7 +220,7 @@ def growing_loop(draw, steps):
 
 @cases(skip=[0, 1, 2])
 def list_in_a_loop(draw, skip):
-    """As the converter writes one, if the rows after the item start one further on. The others are no update."""
+    """With a skip of 1, as the converter writes an item. The others only look like that."""
 
     def arguments():
         return [Tensor("int32"), Tensor(FLOAT, (6, 2))]

@@ -1,4 +1,4 @@
-"""What a .tflite file holds besides its ops, the tools on such files, and files that are damaged or hostile."""
+"""What a .tflite file holds besides its ops, the tools on such files, and damaged files."""
 
 import io
 import json

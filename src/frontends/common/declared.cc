@@ -208,7 +208,7 @@ std::string DeclaredModel::add_part(const std::string& name) {
 }
 
 void DeclaredModel::declare(DeclaredFunction function) {
-  graphs_.push_back(std::make_unique<DeclaredGraph>(std::move(function)));
+  graphs_.push_back(std::make_unique<DeclaredGraph>(std::move(function), lowering_mutex_));
 }
 
 const DeclaredGraph& DeclaredModel::graph_for(const std::string& signature) const {

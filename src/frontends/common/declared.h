@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 
 #include "frontends/common/frontend.h"
 #include "frontends/common/own_files.h"
@@ -83,6 +84,7 @@ class DeclaredModel : public Frontend {
 
   Files files_;
   OwnFiles own_files_;
+  std::mutex lowering_mutex_;
   std::vector<std::unique_ptr<const DeclaredGraph>> graphs_;
 };
 

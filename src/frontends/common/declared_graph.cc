@@ -60,8 +60,10 @@ ir::Type declared_type(const TensorSpec& input) {
   return {*input.dtype, *input.shape};
 }
 
-DeclaredGraph::DeclaredGraph(DeclaredFunction declared)
-    : function(std::move(declared)), default_fetches(names_of(function.outputs)) {
+DeclaredGraph::DeclaredGraph(DeclaredFunction declared, std::mutex& lowering_mutex)
+    : function(std::move(declared)),
+      default_fetches(names_of(function.outputs)),
+      lowering_mutex_(lowering_mutex) {
   for (size_t i = 0; i < function.nodes.size(); ++i) {
     for (const std::string& tensor : function.nodes[i].outputs) producers_[tensor] = i;
   }

@@ -19,7 +19,8 @@ class DeclaredGraph {
     std::set<std::string> read;  // The tensors that those and the fetches need.
   };
 
-  explicit DeclaredGraph(DeclaredFunction declared);
+  // A description may be asked for while a call is lowered, so all of a model's graphs lower under one mutex.
+  DeclaredGraph(DeclaredFunction declared, std::mutex& lowering_mutex);
 
   // A key or a tensor's name. One key may be an input's and an output's, so these differ in which is first.
   TensorSpec find_feed(const std::string& name) const;
@@ -53,7 +54,7 @@ class DeclaredGraph {
                   const std::vector<TensorSpec>& second) const;
 
   std::map<std::string, size_t> producers_;  // By tensor.
-  mutable std::mutex lowering_mutex_;        // A description may be asked for while a call is lowered.
+  std::mutex& lowering_mutex_;
 };
 
 // Throws unless it has a dtype and a rank.

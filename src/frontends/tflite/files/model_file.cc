@@ -63,11 +63,12 @@ class ModelReader {
   }
 
  private:
-  static std::vector<int> tensor_list(FlatTable table, int slot, const Subgraph& graph,
-                                      bool may_omit = false) {
+  std::vector<int> tensor_list(FlatTable table, int slot, const Subgraph& graph, bool may_omit = false) {
     std::vector<int> indices = table.numbers<int32_t>(slot);
     for (const int index : indices) {
-      if (!may_omit || index != kOmitted) checked_index(index, graph.tensors.size(), "tensor");
+      if (may_omit && index == kOmitted) continue;
+      // Each mention will be a copy of the name, and a few are usual.
+      buffer_.charge(graph.tensors[checked_index(index, graph.tensors.size(), "tensor")].name.size() / 8);
     }
     return indices;
   }
@@ -127,10 +128,16 @@ class ModelReader {
 // Follows the calls, to refuse those that would not end and to find the subgraphs that have effects.
 class CallSurvey {
  public:
-  explicit CallSurvey(ModelFile& model) : model_(model), extents_(model.subgraphs.size()) {
-    int64_t total = 0;  // Each signature is listed when the model is opened.
-    for (const SignatureDef& signature : model.signatures) add(total, visit(signature.subgraph, 0).ops);
-    for (size_t i = 0; i < model.subgraphs.size(); ++i) visit(i, 0);
+  explicit CallSurvey(ModelFile& model) : model_(model), extents_(model.subgraphs.size()) {}
+
+  void run() {
+    constexpr int kMostKeys = 16;  // Each signature has its own list of its subgraph's ops.
+    std::map<int, int> keys;
+    for (const SignatureDef& signature : model_.signatures) {
+      if (++keys[signature.subgraph] > kMostKeys)
+        unsupported("subgraph {} has more than {} signatures", signature.subgraph, kMostKeys);
+    }
+    for (size_t i = 0; i < model_.subgraphs.size(); ++i) visit(i, 0);
   }
 
  private:
@@ -179,7 +186,7 @@ ModelFile read_model(const std::string& path) {
     io::fail_as_damaged(path, error.what());
   }
   file.expect_unchanged();
-  const CallSurvey survey(model);
+  CallSurvey(model).run();
   return model;
 }
 

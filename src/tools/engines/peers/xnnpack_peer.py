@@ -1,4 +1,4 @@
-"""LiteRT as it runs by default, on XNNPACK. That is its fastest, but its integers differ from the reference's."""
+"""LiteRT on XNNPACK, its default and its fastest. Its integers differ from the reference's."""
 
 from ai_edge_litert.interpreter import OpResolverType
 from job import Job, Runner
