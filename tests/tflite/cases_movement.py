@@ -218,3 +218,18 @@ def multinomial(draw):
         [result("int64")],
         options("Random", seed=7, seed2=9),
     )
+
+
+@cases(op=["SPLIT", "SPLIT_V", "ONE_HOT", "CUMSUM", "EXPAND_DIMS"])
+def vector_for_a_scalar(draw, op):
+    x, one, value = draw.tensor(FLOAT, 3, 4), ints([1]), stored(np.float32([2]))
+    inputs, settings, count = {
+        "SPLIT": ([one, x], options("Split", numSplits=2), 2),
+        "SPLIT_V": ([x, ints(1, 3), one], options("SplitV", numSplits=2), 2),
+        "ONE_HOT": (
+            [fed(np.int32([0, 1])), one, value, stored(np.float32([0]))],
+            options("OneHot", axis=-1),
+            1,
+        ),
+    }.get(op, ([x, one], options("Cumsum") if op == "CUMSUM" else None, 1))
+    return Op(op, inputs, [result() for _ in range(count)], settings)

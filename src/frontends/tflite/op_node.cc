@@ -49,6 +49,8 @@ Value OpNode::operator[](int input) const {
   return inputs_[input];
 }
 
+Value OpNode::as_scalar(int input) const { return ir::reshape((*this)[input], ir::indices({})); }
+
 Values OpNode::inputs() const {
   for (int i = 0; i < std::ssize(inputs_); ++i) tensor_of(i);
   return inputs_;

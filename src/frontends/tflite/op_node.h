@@ -36,6 +36,7 @@ class OpNode {
 
   bool has(int input) const { return input < std::ssize(inputs_) && inputs_[input]; }
   Value operator[](int input) const;
+  Value as_scalar(int input) const;  // LiteRT takes any tensor of one element for one.
   Values inputs() const;
   int result_count() const { return static_cast<int>(op_.outputs.size()); }
 

@@ -20,14 +20,13 @@ Values suppress(const OpNode& node, const Values& operands) {
 }
 
 Values lower_suppression(const OpNode& node) {
-  const auto setting = [&](int input) { return reshape(node[input], indices({})); };
-  const Value sigma = node.has(5) ? setting(5) : float_scalar(0), overlap = setting(3);
+  const Value sigma = node.has(5) ? node.as_scalar(5) : float_scalar(0), overlap = node.as_scalar(3);
   // There TensorFlow's op ignores the threshold, and LiteRT's does not.
   check(equal(sigma, 0.0) | (overlap >= 1),
         "soft suppression is not supported with an overlap threshold below 1");
   // LiteRT drops a box at the threshold itself, and TensorFlow only above it.
-  const Values kept =
-      suppress(node, {node[0], node[1], setting(2), overlap * std::nextafter(1.0F, 0.0F), setting(4), sigma});
+  const Values kept = suppress(node, {node[0], node[1], node.as_scalar(2),
+                                      overlap * std::nextafter(1.0F, 0.0F), node.as_scalar(4), sigma});
   return node.has(5) ? kept : Values{kept[0], kept[2]};
 }
 

@@ -59,7 +59,7 @@ Values lower_quantized_concatenation(const OpNode& node) {
 }
 
 Values lower_pad(const OpNode& node) {
-  return {pad(node[0], node[1], node.has(2) ? reshape(node[2], indices({})) : zero_of(node))};
+  return {pad(node[0], node[1], node.has(2) ? node.as_scalar(2) : zero_of(node))};
 }
 
 Values lower_mirror_pad(const OpNode& node) {
@@ -92,6 +92,10 @@ Values lower_update_row(const OpNode& node) {
   return {apply(UpdateSlice{Shape(list.rank(), 1)}, {list, row, starts})};
 }
 
+Values lower_one_hot(const OpNode& node) {
+  return node.tensorflow("OneHot", {node[0], node.as_scalar(1), node.as_scalar(2), node.as_scalar(3)});
+}
+
 Values lower_sparse_to_dense(const OpNode& node) {
   return node.tensorflow("SparseToDense", node.inputs(), {{"validate_indices", tf::attribute::flag(false)}});
 }
@@ -107,7 +111,7 @@ constexpr OpEntry kMovementOps[] = {
     {"RANGE", "Range"},
     {"FILL", "Fill", as_stored},
     {"ZEROS_LIKE", "ZerosLike"},
-    {"ONE_HOT", "OneHot", as_stored},
+    {"ONE_HOT", lower_one_hot, as_stored},
     {"DENSIFY", [](N n) { return Values{n[0]}; }, as_stored},  // Reading the file has done that.
     {"RESHAPE", lower_reshape, as_stored},
     {"SQUEEZE", lower_squeeze, as_stored},

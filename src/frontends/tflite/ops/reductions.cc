@@ -50,9 +50,8 @@ Values lower_arg_reduction(const OpNode& node) {
   return {apply(ArgReduce{node.op() == "ARG_MAX", axes[0]}, {node[0]})};
 }
 
-// LiteRT takes a vector of one element for the number of segments.
 Values lower_segments(const OpNode& node, const char* op) {
-  return node.tensorflow(op, {node[0], node[1], reshape(node[2], indices({}))});
+  return node.tensorflow(op, {node[0], node[1], node.as_scalar(2)});
 }
 
 // TensorFlow's op only crops its input to the transform's lengths. LiteRT's pads it too.
@@ -71,8 +70,8 @@ constexpr OpEntry kReductionOps[] = {
     {"REDUCE_MAX REDUCE_ANY", lower_reduction<ReduceFn::Max>, as_stored},
     {"REDUCE_MIN REDUCE_ALL", lower_reduction<ReduceFn::Min>, as_stored},
     {"ARG_MAX ARG_MIN", lower_arg_reduction, as_stored},
-    {"TOPK_V2", [](N n) { return n.tensorflow("TopKV2", {n[0], reshape(n[1], indices({}))}); }, as_stored},
-    {"CUMSUM", "Cumsum"},
+    {"TOPK_V2", [](N n) { return n.tensorflow("TopKV2", {n[0], n.as_scalar(1)}); }, as_stored},
+    {"CUMSUM", [](N n) { return n.tensorflow("Cumsum", {n[0], n.as_scalar(1)}); }},
     {"UNIQUE", "Unique", as_stored},
     {"SEGMENT_SUM", "SegmentSum"},
     {"UNSORTED_SEGMENT_SUM", [](N n) { return lower_segments(n, "UnsortedSegmentSum"); }},
