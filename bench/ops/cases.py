@@ -86,5 +86,5 @@ def from_registry() -> Iterator[Case]:
         for dtype in dtypes_of(op):
             for axes in (2, 0) if single else ([2], [0], [0, 2]):
                 body = partial(lambda x, op, axes: call_raw(op, x, axes), op=op, axes=axes)
-                feeds = partial(operands, 1, (64, 64, 256), dtype, 0.55)
+                feeds = partial(operands, 1, (64, 64, 256), dtype, 0.25 if dtype.is_complex else 0.55)
                 yield Case("Reduction and search", f"{op.name} {dtype.name} over {axes}", body, feeds)

@@ -56,8 +56,12 @@ bool is_plain_array(nb::handle value) {
 
 // NumPy takes any byte but 0 for true, and Pillow's bitmaps hold 255.
 Tensor with_proper_booleans(const Tensor& borrowed) {
-  const std::span bytes(borrowed.bytes(), borrowed.size());
-  if (std::ranges::all_of(bytes, [](std::byte value) { return value <= std::byte{1}; })) return borrowed;
+  constexpr int64_t kStretch = 64;  // Of a known length, so that the loop is vectorised.
+  const std::byte *next = borrowed.bytes(), *const end = next + borrowed.size();
+  std::byte bits[kStretch] = {};
+  for (; end - next >= kStretch; next += kStretch) std::transform(bits, bits + kStretch, next, bits, std::bit_or());
+  std::transform(next, end, bits, bits, std::bit_or());
+  if (std::ranges::max(bits) <= std::byte{1}) return borrowed;
   return convert(Tensor(DType::U8, borrowed.shape(), borrowed.storage()), DType::Bool);
 }
 

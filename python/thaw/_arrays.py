@@ -14,7 +14,7 @@ MOST_AXES = 32 if np.__version__.startswith("1.") else 64
 
 def of_strings(items: list[bytes], shape: list[int] | tuple[int, ...]) -> Array:
     # Objects, because dtype S drops trailing zero bytes.
-    return np.array(items, dtype=object).reshape(shape)
+    return np.fromiter(items, object, len(items)).reshape(shape)
 
 
 def as_feed(name: str, value: ArrayLike, takes_strings: bool = False) -> Array:

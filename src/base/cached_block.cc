@@ -33,7 +33,7 @@ constexpr size_t kLoosestFit = 8;
 
 // Arenas come in a few sizes, so that slowly growing calls seldom need another. Untouched pages cost nothing.
 size_t size_for(size_t bytes, Use use) {
-  if (use == Use::Tensor) return round_up(bytes, kHugePage);
+  if (use == Use::Tensor) return round_up(bytes, kSmallestBlock);
   return round_up(std::max<size_t>(bytes, 1), std::max(kSmallestBlock, std::bit_floor(bytes) / 4));
 }
 

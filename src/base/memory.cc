@@ -15,8 +15,8 @@ namespace {
 // What a tensor takes besides its elements.
 constexpr double kBookkeeping = 128;
 
-// malloc would return blocks this large to the system at once.
-constexpr size_t kCachedBytes = size_t{32} << 20;
+// malloc would often return blocks this large to the system at once.
+constexpr size_t kCachedBytes = size_t{6} << 20;
 
 }  // namespace
 

@@ -2,9 +2,11 @@
 
 #include <tsl/robin_map.h>
 
+#include <cstring>
 #include <mutex>
 #include <shared_mutex>
 
+#include "base/word_hash.h"
 #include "host_ops/text_values.h"
 
 namespace thaw::host_ops {
@@ -42,6 +44,36 @@ struct BytesHash : std::hash<std::string_view> {
   using is_transparent = void;
 };
 
+// From a key's bytes to its row. Keys of eight bytes, such as ids, have a map that takes half the room.
+class RowIndex {
+ public:
+  static constexpr int64_t kAbsent = -1;
+
+  int64_t size() const { return std::ssize(by_word_) + std::ssize(by_bytes_); }
+
+  int64_t find(std::string_view key) const {
+    const auto find_in = [](const auto& map, const auto& wanted) {
+      const auto found = map.find(wanted);
+      return found == map.end() ? kAbsent : found->second;
+    };
+    return is_word(key) ? find_in(by_word_, word(key)) : find_in(by_bytes_, key);
+  }
+
+  void set(std::string_view key, int64_t row) { (is_word(key) ? by_word_[word(key)] : by_bytes_[std::string(key)]) = row; }
+  void erase(std::string_view key) { is_word(key) ? by_word_.erase(word(key)) : by_bytes_.erase(key); }
+
+ private:
+  static bool is_word(std::string_view key) { return key.size() == sizeof(uint64_t); }
+  static uint64_t word(std::string_view key) {
+    uint64_t bits;
+    std::memcpy(&bits, key.data(), sizeof bits);
+    return bits;
+  }
+
+  tsl::robin_map<uint64_t, int64_t, WordHash> by_word_;
+  tsl::robin_map<std::string, int64_t, BytesHash, std::equal_to<>> by_bytes_;
+};
+
 Shape joined(Shape leading, const Shape& trailing) {
   leading.insert(leading.end(), trailing.begin(), trailing.end());
   return leading;
@@ -76,7 +108,7 @@ std::string describe_key(const Tensor& keys, int64_t position) {
 // The keys and values lie densely in two tensors, so that one map serves every dtype.
 class Table::Entries {
  public:
-  static constexpr int64_t kAbsent = -1;
+  static constexpr int64_t kAbsent = RowIndex::kAbsent;
 
   explicit Entries(const Definition& definition)
       : keys(definition.key_dtype, joined({0}, definition.key_shape)),
@@ -84,37 +116,31 @@ class Table::Entries {
         key_width(element_count(definition.key_shape)),
         value_width(element_count(definition.value_shape)) {}
 
-  int64_t size() const { return std::ssize(rows_); }
+  int64_t size() const { return rows_.size(); }
+  int64_t row_of(std::string_view key) const { return rows_.find(key); }
 
-  int64_t row_of(std::string_view key) const {
-    const auto found = rows_.find(key);
-    return found == rows_.end() ? kAbsent : found->second;
-  }
-
+  // A new key is indexed last, so that the table stays whole if memory runs out.
   void set(Rows& new_keys, const Rows& new_values, int64_t position) {
+    const std::string_view key = new_keys.bytes(position);
+    if (const int64_t row = rows_.find(key); row != kAbsent) return new_values.copy(position, values, row);
     reserve_row(keys, size());
     reserve_row(values, size());
-    const auto [entry, is_new] = rows_.try_emplace(std::string(new_keys.bytes(position)), size());
-    try {
-      if (is_new) new_keys.copy(position, keys, entry->second);
-      new_values.copy(position, values, entry->second);
-    } catch (...) {
-      if (is_new) rows_.erase(entry);  // Memory ran out, and the table must stay whole.
-      throw;
-    }
+    new_keys.copy(position, keys, size());
+    new_values.copy(position, values, size());
+    rows_.set(key, size());
   }
 
   // The last entry fills the gap.
   void erase(std::string_view key) {
-    const auto found = rows_.find(key);
-    if (found == rows_.end()) return;
-    if (const int64_t gap = found->second, last = size() - 1; gap != last) {
+    const int64_t gap = rows_.find(key), last = size() - 1;
+    if (gap == kAbsent) return;
+    if (gap != last) {
       Rows stored_keys(keys, key_width);
       Rows(values, value_width).copy(last, values, gap);
       stored_keys.copy(last, keys, gap);
-      rows_.find(stored_keys.bytes(gap)).value() = gap;
+      rows_.set(stored_keys.bytes(gap), gap);
     }
-    rows_.erase(found);
+    rows_.erase(key);
   }
 
   Tensor keys;
@@ -123,7 +149,7 @@ class Table::Entries {
   int64_t value_width;
 
  private:
-  tsl::robin_map<std::string, int64_t, BytesHash, std::equal_to<>> rows_;
+  RowIndex rows_;
 };
 
 struct Table::State {

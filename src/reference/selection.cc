@@ -6,18 +6,11 @@
 #include <cstring>
 
 #include "base/convert.h"
+#include "base/word_hash.h"
 #include "reference/kernels.h"
 
 namespace thaw::reference {
 namespace {
-
-// The map takes a hash's low bits, and ids often differ only in their high ones.
-struct WordHash {
-  size_t operator()(uint64_t word) const {
-    const __uint128_t product = __uint128_t{word} * 0x9E3779B97F4A7C15;
-    return static_cast<size_t>(product ^ product >> 64);
-  }
-};
 
 // `key_of` gives nothing for a row that equals no other.
 template <class Key, class Hash, class KeyOf>

@@ -97,6 +97,24 @@ TEST_P(Parity, Winograd) {
   }
 }
 
+TEST_P(Parity, WinogradOfVolumes) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Draw draw(seed);
+    const Shape kernel = {draw.between(1, 3), 3, 3};
+    Window window = random_window(draw, kernel, /*dilate=*/seed % 3 == 0);
+    window.strides[1] = window.strides[2] = 1;
+    const int64_t in = draw.one_of({16, 21}), out = draw.one_of({32, 67});
+    Shape image = random_image(draw, kernel, window, in, 2);
+    for (int axis : {2, 3}) image[axis] += 6;
+    Tensor x = draw.floats(image);
+    if (seed % 2 == 0) x.data<float>()[draw.between(0, x.size() - 1)] = draw.one_of({NAN, INFINITY});
+    expect_parity({x}, [&](const Values& v) {
+      return Values{random_epilogue(draw, apply(Conv{window}, {v[0], draw.weights(with_channels(kernel, in, out), 0.05F)}))};
+    });
+  }
+  EXPECT_TRUE(ran("winograd"));
+}
+
 TEST_P(Parity, WinogradOfSmallImages) {
   for (const Shape& image : {Shape{1, 6, 6, 96}, Shape{1, 7, 7, 96}, Shape{1, 6, 8, 96}, Shape{1, 10, 12, 96},
                              Shape{1, 14, 14, 96}}) {

@@ -108,7 +108,7 @@ TEST_P(Parity, ComplexArithmetic) {
   Draw draw(0);
   expect_parity({draw.floats({3, 20, 30, 2}), draw.floats({30, 17, 2})}, [](const Values& v) {
     const Value a = bitcast(v[0], DType::C64), b = bitcast(v[1], DType::C64), c = reverse(a, 1);
-    Values results = {a * c - a, -a / (c + 3), exp(a), select(equal(a, c), a, c), matmul(a, b), matmul(b, a, {true, true}),
+    Values results = {a * c - a, -a / (c + 3), exp(a), log(a), sqrt(a), rsqrt(a), unary(UnaryFn::Sign, a), select(equal(a, c), a, c), matmul(a, b), matmul(b, a, {true, true}),
                       reduce(ReduceFn::Mean, a, {0, 2}), cumulative_sum(a, 1)};
     for (Value& result : results) result = bitcast(result, DType::F32);
     return results;

@@ -8,7 +8,7 @@ from payloads import binary
 ops = tf.raw_ops
 
 # Powers of two, small factors, and primes on either side of the switch to a convolution.
-LENGTHS = (1, 2, 8, 6, 15, 31, 37, 202, 400, 1009)
+LENGTHS = (1, 2, 8, 6, 15, 31, 37, 202, 400, 420, 512, 1009)
 
 
 def wav(d, channels, frames=50, width=2):
@@ -23,7 +23,7 @@ def wav(d, channels, frames=50, width=2):
 def test_fft(d):
     length, real = d.cycle(*LENGTHS), d.choice(tf.float32, tf.float64)
     complex_dtype = tf.complex64 if real == tf.float32 else tf.complex128
-    x = d.floats([2, length], complex_dtype)
+    x = d.floats([d.choice(2, 19), length], complex_dtype)
     yield ops.FFT(input=x), ops.IFFT(input=x)
     signal = d.floats([3, length + d.integer(0, 2)], real)
     yield ops.RFFT(input=signal, fft_length=d.input([length], tf.int32, fixed=[0]), Tcomplex=complex_dtype)

@@ -153,7 +153,7 @@ class Fuser {
     }
     for (size_t id = 0; id < groups.size(); ++id) {
       std::ranges::reverse(groups[id]);
-      if (!groups[id].empty()) steps_[id] = make_pointwise_step(groups[id]);
+      if (!groups[id].empty()) steps_[id] = make_pointwise_step(groups[id], uses_);
     }
   }
 

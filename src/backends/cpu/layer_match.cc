@@ -128,6 +128,13 @@ std::optional<BoundLayer> match_dilate(Context& context, const ir::Node& node, c
   });
 }
 
+bool is_rectified(ir::Value x) {
+  while (x.node->kind() == ir::Kind::Reshape) x = x.node->inputs[0];
+  const auto* binary = x.node->op.get_if<ir::Binary>();
+  const Tensor* floor = binary && binary->fn == ir::BinaryFn::Max ? x.node->inputs[1].constant() : nullptr;
+  return floor && floor->size() == 1 && floor->item<float>() == 0;
+}
+
 std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, const Tensor& weights,
                                        Uses& uses) {
   const auto& how = node.op.get<ir::MatMul>();
@@ -138,6 +145,8 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
       node, node.inputs[0],
       match_epilogue(uses, node.result(), {.regroups = !runtime::needs_exact_sums(weights.values<float>())}),
       uses, [&](Epilogue epilogue) {
+        if (!how.transpose_b && suits_vector_product(context, g, is_rectified(node.inputs[0])))
+          return make_vector_product(context, g, weights, std::move(epilogue));
         return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
       });
 }

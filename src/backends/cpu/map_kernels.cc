@@ -43,7 +43,8 @@ bool can_fail(const ir::Node& node) {
 
 bool depends_on_width(const ir::Node& node) {
   const auto* binary = node.op.get_if<ir::Binary>();
-  return binary && is_one_of(binary->fn, BinaryFn::ShiftLeft, BinaryFn::ShiftRight);
+  const auto* unary = node.op.get_if<ir::Unary>();
+  return (binary && is_one_of(binary->fn, BinaryFn::ShiftLeft, BinaryFn::ShiftRight)) || (unary && unary->fn == ir::UnaryFn::Popcount);
 }
 
 ir::Value gate_of(const ir::Node& node) {

@@ -19,8 +19,8 @@ std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& g
                                              Epilogue epilogue, bool transposed = false);
 double gemm_convolution_cycles(const Context& context, const Geometry& geometry);
 
-// One pixel times a matrix too large for the cache.
-bool suits_vector_product(const Context& context, const Geometry& geometry);
+// One pixel times a matrix too large for the cache, or a smaller one of which half the rows can be skipped.
+bool suits_vector_product(const Context& context, const Geometry& geometry, bool follows_relu = false);
 std::unique_ptr<Layer> make_vector_product(Context& context, const Geometry& geometry, const Tensor& matrix,
                                            Epilogue epilogue);
 

@@ -76,10 +76,10 @@ class VectorProduct final : public Layer {
 
 }  // namespace
 
-bool suits_vector_product(const Context& context, const Geometry& g) {
+bool suits_vector_product(const Context& context, const Geometry& g, bool follows_relu) {
   const int64_t threads = context.threads.size();
   return g.is_pointwise() && g.output_pixels() == 1 && g.groups == 1 && g.output_channels >= 128 * threads &&
-         g.input_channels * g.output_channels * kFloat > threads * context.cache_bytes / 4;
+         g.input_channels * g.output_channels * kFloat > threads * context.cache_bytes / (follows_relu ? 4 : 1);
 }
 
 std::unique_ptr<Layer> make_vector_product(Context& context, const Geometry& geometry, const Tensor& matrix,

@@ -1,4 +1,4 @@
-// The elementary functions that Highway has, in float32 and float64. Each is accurate over a stated range, and
+// The elementary functions that Highway has, in float32, float64 and complex64. Each is accurate over a stated range, and
 // the few elements outside it go to the interpreter's scalar function.
 
 #undef HWY_TARGET_INCLUDE
@@ -142,6 +142,59 @@ void map(const void* first, const void* second, const void* /*c*/, void* results
   }
 }
 
+// Of complex64, in doubles, where no square overflows.
+template <UnaryFn kFn>
+void map_complex(const void* a, const void* /*b*/, const void* /*c*/, void* results, int64_t count) {
+  constexpr hn::ScalableTag<double> tag;
+  constexpr int64_t kCount = hn::MaxLanes(tag);
+  const auto* in = static_cast<const float*>(a);
+  auto* out = static_cast<float*>(results);
+  for (; count > 0; count -= kCount, in += 2 * kCount, out += 2 * kCount) {
+    const int64_t used = std::min(count, kCount);
+    double given[2 * kCount] = {}, computed[2 * kCount];
+    used == kCount ? std::copy_n(in, 2 * kCount, given) : std::copy_n(in, 2 * used, given);
+    hn::Vec<decltype(tag)> x, y, real, imaginary;
+    hn::LoadInterleaved2(tag, given, x, y);
+    const auto square = hn::MulAdd(x, x, hn::Mul(y, y)), size = hn::Sqrt(square), half = hn::Set(tag, 0.5);
+    auto are_right = within(tag, square, 1e-100, 1e100);
+    if constexpr (kFn == UnaryFn::Exp) {
+      const auto power = hn::Exp(tag, x);
+      real = hn::Mul(power, hn::Cos(tag, y)), imaginary = hn::Mul(power, hn::Sin(tag, y));
+      are_right = within(tag, size, 0, 700);
+    } else if constexpr (kFn == UnaryFn::Log) {
+      const auto angle = compute<BinaryFn::Atan2>(tag, y, x);
+      real = hn::Mul(hn::Log(tag, square), half), imaginary = angle.values;
+      are_right = hn::And(are_right, angle.are_right);
+    } else if constexpr (kFn == UnaryFn::Sign) {
+      real = hn::Div(x, size), imaginary = hn::Div(y, size);
+    } else {
+      const auto larger = hn::Sqrt(hn::Mul(hn::Add(size, hn::Abs(x)), half));
+      const auto smaller = hn::Div(hn::Mul(hn::Abs(y), half), larger);
+      const auto is_left = hn::Lt(x, hn::Zero(tag));
+      real = hn::IfThenElse(is_left, smaller, larger), imaginary = hn::CopySign(hn::IfThenElse(is_left, larger, smaller), y);
+      if (kFn == UnaryFn::Rsqrt) real = hn::Div(real, size), imaginary = hn::Neg(hn::Div(imaginary, size));
+    }
+    hn::StoreInterleaved2(real, imaginary, tag, computed);
+    uint8_t bits[8];
+    hn::StoreMaskBits(tag, are_right, bits);
+    for (int64_t i = 0; i < used && !hn::AllTrue(tag, are_right); ++i) {
+      if ((bits[0] >> i & 1) == 0) reference::run_unary(kFn, DType::C64, 1, given + 2 * i, computed + 2 * i);
+    }
+    used == kCount ? std::copy_n(computed, 2 * kCount, out) : std::copy_n(computed, 2 * used, out);
+  }
+}
+
+MapKernel find_complex(UnaryFn fn) {
+  switch (fn) {
+    case UnaryFn::Exp: return map_complex<UnaryFn::Exp>;
+    case UnaryFn::Log: return map_complex<UnaryFn::Log>;
+    case UnaryFn::Sign: return map_complex<UnaryFn::Sign>;
+    case UnaryFn::Sqrt: return map_complex<UnaryFn::Sqrt>;
+    case UnaryFn::Rsqrt: return map_complex<UnaryFn::Rsqrt>;
+    default: return nullptr;
+  }
+}
+
 template <class T, UnaryFn... kFns>
 MapKernel find_map(UnaryFn fn) {
   MapKernel found = nullptr;
@@ -162,6 +215,7 @@ MapKernel find_unary(UnaryFn fn) {
 }  // namespace
 
 MapKernel get_library_unary(UnaryFn fn, DType dtype) {
+  if (dtype == DType::C64) return find_complex(fn);
   if (dtype == DType::F32) return find_unary<float>(fn);
   return dtype == DType::F64 ? find_unary<double>(fn) : nullptr;
 }

@@ -44,12 +44,14 @@ HWY_INLINE T apply(T x) {
   using enum UnaryFn;
   constexpr bool kIsFloat = std::is_floating_point_v<T>;
   if constexpr (kFn == Neg) return kIsFloat ? -x : combine<BinaryFn::Sub>(T{0}, x);
-  if constexpr (kFn == Abs) return kIsFloat ? std::abs(x) : x < 0 ? apply<Neg>(x) : x;
+  if constexpr (kFn == Abs && kIsFloat) return __builtin_fabs(x);
+  if constexpr (kFn == Abs && !kIsFloat) return x < 0 ? apply<Neg>(x) : x;
+  if constexpr (kFn == Popcount) return __builtin_popcountll(static_cast<std::make_unsigned_t<T>>(x));
   if constexpr (kFn == Sign) return x > 0 ? 1 : x < 0 ? -1 : x == 0 ? 0 : x;
   if constexpr (kFn == Not) return std::is_same_v<T, Flag> ? x == 0 : ~x;
   if constexpr (kFn == Floor) return __builtin_floor(x);
   if constexpr (kFn == Ceil) return __builtin_ceil(x);
-  if constexpr (kFn == Round) return __builtin_rint(x);
+  if constexpr (kFn == Round) return kIsFloat ? static_cast<T>(__builtin_rint(x)) : x;
   if constexpr (kFn == Sqrt) return __builtin_sqrt(x);
   if constexpr (kFn == Rsqrt) return 1 / __builtin_sqrt(x);
 }
@@ -71,7 +73,7 @@ HWY_INLINE T apply_two(T a, T b) {
     const T count = b < 0 ? 0 : b > kLastBit ? kLastBit : b;
     return kFn == ShiftRight ? a >> count : static_cast<T>(static_cast<std::make_unsigned_t<T>>(a) << count);
   } else if constexpr (std::is_floating_point_v<T> && (kFn == Div || kFn == FloorDiv)) {
-    return kFn == Div ? a / b : std::floor(a / b);
+    return kFn == Div ? a / b : static_cast<T>(__builtin_floor(a / b));
   } else if constexpr (ir::divides(kFn)) {
     // A double holds the quotient of 32-bit integers closely enough. The lowest integer over -1 wraps.
     const T divisor = b == -1 ? 1 : b;
@@ -145,6 +147,14 @@ template <CompareFn kFn, class T>
 HWY_INLINE Flag holds(T a, T b) {
   using enum CompareFn;
   return kFn == Equal ? a == b : kFn == NotEqual ? a != b : kFn == Less ? a < b : a <= b;
+}
+
+template <bool kEqual>
+void compare_complex(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
+  const auto *x = static_cast<const float*>(a), *y = static_cast<const float*>(b);
+  THAW_VECTORIZE for (int64_t i = 0; i < count; ++i) {
+    static_cast<Flag*>(out)[i] = ((x[2 * i] == y[2 * i]) & (x[2 * i + 1] == y[2 * i + 1])) == kEqual;
+  }
 }
 
 template <MapKernel kKernel>
@@ -249,8 +259,8 @@ MapKernel get_unary_loop(UnaryFn fn, DType dtype) {
   using enum UnaryFn;
   switch (dtype) {
     case DType::Bool: return find_unary<Flag, Not>(fn);
-    case DType::I32: return find_unary<int32_t, Neg, Abs, Sign, Not>(fn);
-    case DType::I64: return find_unary<int64_t, Neg, Abs, Sign, Not>(fn);
+    case DType::I32: return find_unary<int32_t, Neg, Abs, Sign, Not, Popcount, Round>(fn);
+    case DType::I64: return find_unary<int64_t, Neg, Abs, Sign, Not, Popcount, Round>(fn);
     case DType::F32: return find_unary<float, Sign, Ceil, Round>(fn);
     case DType::F64: return find_unary<double, Neg, Abs, Sign, Floor, Ceil, Round, Sqrt, Rsqrt>(fn);
     case DType::C64: return fn == Neg ? map_parts<map_one<float, apply<Neg, float>>> : nullptr;
@@ -278,6 +288,7 @@ MapKernel get_binary_loop(BinaryFn fn, DType dtype) {
 }
 
 MapKernel get_comparison(CompareFn fn, DType dtype) {
+  if (dtype == DType::C64) return fn == CompareFn::Equal ? compare_complex<true> : compare_complex<false>;
   if (dtype == DType::Bool || dtype == DType::U8) return find_comparison<uint8_t>(fn);
   return with_common_type(dtype, [&]<class T>(T) HWY_ATTR { return find_comparison<T>(fn); });
 }

@@ -56,20 +56,23 @@ HWY_INLINE float fold_floats(const float* x, int64_t count) {
 }
 
 // The lanes are an array, since the compiler may not reorder a loop's operations itself.
-template <class T, class Combine>
-HWY_INLINE T fold_in_lanes(const T* x, int64_t count, T first, Combine combine) {
-  constexpr int64_t kCount = 64 / sizeof(T);
-  int64_t i = 0;
-  T total = first;
-  if (count >= 2 * kCount) {
+template <BinaryFn kFn, class T>
+HWY_INLINE T fold_in_lanes(const T* x, int64_t count) {
+  constexpr int kCount = 64 / sizeof(T);
+  T total = x[0];
+  int64_t i = 1;
+  if (count >= kCount) {
     T lanes[kCount];
-    std::copy_n(x, kCount, lanes);
+    __builtin_memcpy(lanes, x, sizeof lanes);
     for (i = kCount; i + kCount <= count; i += kCount) {
-      THAW_VECTORIZE for (int64_t j = 0; j < kCount; ++j) lanes[j] = combine(lanes[j], x[i + j]);
+      THAW_VECTORIZE for (int j = 0; j < kCount; ++j) lanes[j] = combine<kFn>(lanes[j], x[i + j]);
     }
-    for (const T lane : lanes) total = combine(total, lane);
+    THAW_UNROLL for (int half = kCount / 2; half > 0; half /= 2) {
+      for (int j = 0; j < half; ++j) lanes[j] = combine<kFn>(lanes[j], lanes[j + half]);
+    }
+    total = lanes[0];
   }
-  for (; i < count; ++i) total = combine(total, x[i]);
+  for (; i < count; ++i) total = combine<kFn>(total, x[i]);
   return total;
 }
 
@@ -80,7 +83,7 @@ void fold_rows(const void* matrix, int64_t rows, int64_t stride, int64_t columns
     if constexpr (std::is_same_v<T, float> && kFn != BinaryFn::Mul) {
       result = fold_floats<kFn>(x, columns);
     } else {
-      result = fold_in_lanes(x + 1, columns - 1, x[0], [](T a, T b) THAW_INLINE_LAMBDA { return combine<kFn>(a, b); });
+      result = fold_in_lanes<kFn>(x, columns);
     }
     x += stride;
   }

@@ -21,8 +21,16 @@ template <ir::BinaryFn kFn, class T>
   if constexpr (kFn == Add) return static_cast<T>(x + y);
   if constexpr (kFn == Sub) return static_cast<T>(x - y);
   if constexpr (kFn == Mul) return static_cast<T>(x * y);
-  if constexpr (kFn == Min) return (b < a) | (b != b) ? b : a;
-  if constexpr (kFn == Max) return (b > a) | (b != b) ? b : a;
+  if constexpr (kFn == Min || kFn == Max) {
+    const T winner = (kFn == Min ? b < a : b > a) ? b : a;
+    if constexpr (std::is_integral_v<T>) {
+      return winner;
+    } else {
+      // By its bits, since GCC would branch.
+      using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+      return __builtin_bit_cast(T, __builtin_bit_cast(Bits, winner) | -static_cast<Bits>(b != b));
+    }
+  }
   if constexpr (kFn == And) return a & b;
   if constexpr (kFn == Or) return a | b;
   if constexpr (kFn == Xor) return a ^ b;

@@ -76,7 +76,11 @@ class DeferredStep final : public Step {
   DeferredStep(const ir::GraphPtr& graph, Context& context)
       : graph_(graph), program_(graph, context.device, reference::folding()) {
     for (const auto& inner : graph->nodes) {
-      has_layers_ |= is_heavy(inner->kind());
+      // What a gather reads from, or a scatter writes to, says nothing of the work.
+      const auto worked_on = std::span(inner->inputs).subspan(inner->family() == ir::Family::Indexing ? 1 : 0);
+      is_always_large_ |= is_heavy(inner->kind()) || std::ranges::any_of(worked_on, [](ir::Value x) {
+                            return x.type().is_static() && known_size(x.type()) >= kLeastElements;
+                          });
       for (const ir::Type& type : inner->types)
         widest_ = type.is_static() ? widest_ : std::max(widest_, known_size(type));
     }
@@ -88,7 +92,7 @@ class DeferredStep final : public Step {
 
   void run(CallState& call) const override {
     std::vector<Tensor> arguments = take_inputs(*this, call);
-    bool is_large = has_layers_;
+    bool is_large = is_always_large_;
     for (size_t i = 0; i < arguments.size(); ++i) {
       const ir::Type& type = graph_->params[i].type();
       is_large |= !type.is_static() && arguments[i].size() * widest_ >= kLeastElements * known_size(type);
@@ -98,7 +102,7 @@ class DeferredStep final : public Step {
 
   ir::GraphPtr graph_;
   runtime::Program program_;
-  bool has_layers_ = false;
+  bool is_always_large_ = false;
   double widest_ = 1;
 };
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/steps/strided.h"
+#include "backends/cpu/view.h"
 #include "base/memory.h"
 #include "base/parallel.h"
 
@@ -10,15 +11,30 @@ namespace {
 
 using Access = Operand::Access;
 
+// Whether the value is a slice that can be read in place, and that no other step needs.
+bool is_own_slice(ir::Value value, std::span<const ir::Node* const> nodes, const Uses& uses) {
+  const ir::Node& slice = *value.node;
+  const auto inside = std::ranges::count_if(uses.readers(value), [&](auto* reader) { return std::ranges::count(nodes, reader) > 0; });
+  return slice.kind() == ir::Kind::Slice && uses.is_free(slice) && inside == uses.count(value) && only_rearranges(slice) &&
+         View(element_count(slice.inputs[0].shape())).through(slice);
+}
+
 // The result is seen as rows. A block is a piece of one long row, or several short rows.
 class PointwiseStep final : public Step {
  public:
-  explicit PointwiseStep(std::span<const ir::Node* const> nodes) : chain_(nodes) {
+  PointwiseStep(std::span<const ir::Node* const> nodes, Uses& uses) : chain_(nodes) {
     node = nodes.back();
     algorithm = nodes.size() == 1 ? "pointwise" : "pointwise, " + std::to_string(nodes.size()) + " ops";
     const ir::Value result = node->result();
     outputs.emplace_back(result, Access::Rows);
     for (ir::Value input : chain_.inputs()) {
+      if (is_own_slice(input, nodes, uses)) {
+        uses.take(*input.node);
+        slices_.push_back(input.node);
+        inputs.emplace_back(input.node->inputs[0], Access::Rows);
+        continue;
+      }
+      slices_.push_back(nullptr);
       if (input.type() == result.type()) overwritable.push_back({static_cast<int>(inputs.size())});
       inputs.emplace_back(input, Access::Rows);
     }
@@ -26,7 +42,15 @@ class PointwiseStep final : public Step {
 
   void bind(const Context& context) override {
     sizes_ = node->types[0].shape;
-    for (const Operand& input : inputs) strides_.push_back(byte_strides(input, sizes_.size()));
+    starts_.resize(inputs.size() + 1);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Shape& strides = strides_.emplace_back(byte_strides(inputs[i], sizes_.size()));
+      for (int axis = 0, rank = slices_[i] ? slices_[i]->types[0].rank() : 0; axis < rank; ++axis) {
+        int64_t& stride = strides.end()[axis - rank];
+        starts_[i] += slices_[i]->inputs[1].constant()->data<int64_t>()[axis] * stride;
+        if (slices_[i]->types[0].shape[axis] == 1) stride = 0;
+      }
+    }
     strides_.push_back(byte_strides(outputs[0], sizes_.size()));
     collapse(sizes_, strides_);
 
@@ -84,7 +108,7 @@ class PointwiseStep final : public Step {
   }
 
   int64_t offset(size_t array, int64_t row, int64_t column) const {
-    return offset_at(row, sizes_, strides_[array], sizes_.size() - 1) + column * strides_[array].back();
+    return starts_[array] + offset_at(row, sizes_, strides_[array], sizes_.size() - 1) + column * strides_[array].back();
   }
 
   // Between an array and its staging, in the direction that the array's role implies.
@@ -140,7 +164,9 @@ class PointwiseStep final : public Step {
   }
 
   PointwiseChain chain_;
+  std::vector<const ir::Node*> slices_;  // By input, or null.
   Shape sizes_;
+  Shape starts_;
   std::vector<Shape> strides_;  // Of the inputs and then the output, as are the arrays.
   std::vector<Array> arrays_;
   int64_t rows_ = 0, columns_ = 0;
@@ -149,8 +175,8 @@ class PointwiseStep final : public Step {
 
 }  // namespace
 
-StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes) {
-  return std::make_unique<PointwiseStep>(nodes);
+StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes, Uses& uses) {
+  return std::make_unique<PointwiseStep>(nodes, uses);
 }
 
 }  // namespace thaw::cpu

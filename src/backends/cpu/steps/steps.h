@@ -68,8 +68,8 @@ StepPtr match_scatter(const Context& context, const ir::Node& node, Uses& uses);
 StepPtr make_filter_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 StepPtr make_pool_gradient_step(const Context& context, const ir::Node& node, const Geometry& geometry);
 
-// The nodes, of one shape, form one chain.
-StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes);
+// The nodes, of one shape, form one chain. Takes the slices that only they read.
+StepPtr make_pointwise_step(std::span<const ir::Node* const> nodes, Uses& uses);
 
 // registry.cc says which ops and types these take.
 StepPtr make_copy_step(Context& context, const ir::Node& node);

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "frontends/tensorflow/ops/operands.h"
+#include "frontends/tensorflow/ops/host_op.h"
 
 namespace thaw::tf {
 namespace {
@@ -148,8 +148,7 @@ Value magnitude(Value z) {
 }
 
 Values lower_complex(const OpNode& node) {
-  const Value parts = select(constant(Tensor::vector<bool>({true, false})), expand_dims(node[0], -1),
-                             expand_dims(node[1], -1));
+  const Value parts = stack(broadcast_together({node[0], node[1]}), -1);
   return {bitcast(parts, node[0].dtype() == DType::F32 ? DType::C64 : DType::C128)};
 }
 
