@@ -11,7 +11,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-sessions bench-training shipped install deb python wheel test-package
+.PHONY: bench-engines bench-ops bench-sessions bench-training shipped install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -62,12 +62,22 @@ test: with-tests
 test-tensorflow: thaw $(VENV)/installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow
 
-# For example: make bench BENCH="vgg16 resnet50_v2@16 --against openvino --folder /data/nets"
-publish-bench: thaw $(VENV)/installed
-	@$(VENV)/bin/python -m bench.publish $(BENCH)
+# ncnn's packages would bring OpenCV and PyTorch, which are not needed. pip has compiled the others' Python.
+BENCH_PYTHON = PYTHONPATH=build/python:build/ncnn $(VENV)/bin/python
+bench-engines: thaw python
+	@test -d build/ncnn || $(VENV)/bin/pip install --quiet --no-deps --target build/ncnn ncnn pnnx
+	@$(VENV)/bin/python -m compileall -q build/python
 
-bench: thaw $(VENV)/installed
-	@$(VENV)/bin/python -m bench.compare $(BENCH)
+publish-bench: bench-engines
+	@$(BENCH_PYTHON) -m bench.publish $(BENCH)
+
+# For example: make bench BENCH="vgg16 resnet50_v2@16 --against openvino --folder /data/nets"
+bench: bench-engines
+	@$(BENCH_PYTHON) -m bench.compare $(BENCH)
+
+# For example: make bench-ops BENCH='Reduction.*int32'
+bench-ops: python
+	@$(BENCH_PYTHON) -m bench.ops $(BENCH)
 
 # Release 5 of transformers has no TensorFlow models.
 bench-sessions: python

@@ -46,8 +46,12 @@ NETS: dict[str, Callable[[], Frozen]] = {
     "vit_tiny_160": partial(image_net, partial(vision_transformer, 160, 192, 12)),
     "vit_small_384": partial(image_net, partial(vision_transformer, 384, 384, 6)),
     "convnext_tiny": partial(convnext, 224, 96),
-    "mobilenet_v3_small": partial(application, "MobileNetV3Small", scale=127.5, offset=127.5, input_shape=(224, 224, 3)),
-    "mobilenet_v3_large": partial(application, "MobileNetV3Large", scale=127.5, offset=127.5, input_shape=(224, 224, 3)),
+    "mobilenet_v3_small": partial(
+        application, "MobileNetV3Small", scale=127.5, offset=127.5, input_shape=(224, 224, 3)
+    ),
+    "mobilenet_v3_large": partial(
+        application, "MobileNetV3Large", scale=127.5, offset=127.5, input_shape=(224, 224, 3)
+    ),
     "yolo_320": partial(yolo, 320, 16),
     "yolo_640": partial(yolo, 640, 24),
     "deeplab_320": partial(deeplab, 320),

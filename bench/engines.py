@@ -84,7 +84,7 @@ def load_peer(name: str, case: Case, threads: int) -> tuple[str, Run]:
     path = case.file("model.onnx") if name == "onnxruntime" else case.graph
     job = Job(path, "", "", [], {}, threads, case.feeds(), case.outputs(), fixed_shapes=True)
     run = adapter.load(job)
-    return adapter.VERSION, lambda job=job: run()  # type: ignore[misc]  # The feeds must outlive the call.
+    return adapter.VERSION, lambda job=job: run()  # The feeds must outlive the call.
 
 
 def load_litert(case: Case, threads: int) -> tuple[str, Run]:
@@ -136,8 +136,10 @@ LOADERS: dict[str, Callable[[Case, int], tuple[str, Run]]] = {
 
 
 def relative_error(results: Sequence[Any], expected: Sequence[Any]) -> float:
-    got, wanted = (np.concatenate([np.ravel(x) for x in side]).astype(complex) for side in (results, expected))
-    return float(np.linalg.norm(got - wanted) / max(np.linalg.norm(wanted), 1e-30))
+    got, wanted = (
+        np.concatenate([np.ravel(x) for x in side]).astype(complex) for side in (results, expected)
+    )
+    return float(np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) + 1e-30))
 
 
 def median_seconds(run: Run, seconds: float) -> float:

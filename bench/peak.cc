@@ -1,5 +1,5 @@
 // Prints the float32 GFLOP/s of independent FMAs on the given number of threads.
-// Build with -O2 -march=native.
+// Build with -O2 -march=native -mtune=generic -ffp-contract=fast.
 
 #include <chrono>
 #include <cstdio>

@@ -137,6 +137,41 @@ def burst(model: thaw.Model, work: Workload) -> Iterator[str]:
     yield f"{resident_megabytes() - before:+.0f}"
 
 
+def other_engines(path: Path, threads: int) -> dict[str, Callable[[Feeds], object]]:
+    """Each takes any shape, and runs Thaw's export."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import onnxruntime
+    import openvino
+
+    onnxruntime.disable_telemetry_events()
+    export = str(thaw.convert(path, path.with_suffix(".onnx")))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(export, options, ["CPUExecutionProvider"])
+    config = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": str(threads),
+        "ENABLE_HYPER_THREADING": "YES",
+    }
+    request = openvino.Core().compile_model(export, "CPU", config).create_infer_request()
+    return {"ONNX Runtime": lambda feeds: session.run(None, feeds), "OpenVINO": request.infer}
+
+
+def new_shapes_against_peers(path: Path, work: Workload, threads: int) -> dict[str, float]:
+    """Each peer's time over Thaw's, in turns of ten calls of new shapes. The first turn is not counted."""
+    engines = {"Thaw": thaw.load(path, threads=threads).run, **other_engines(path, threads)}
+    calls = [work.feeds(*size) for size in work.sizes(110)]
+    seconds = dict.fromkeys(engines, 0.0)
+    for first in range(0, len(calls), 10):
+        for name, run in engines.items():
+            time.sleep(0.1)  # For the last engine's threads to stop spinning.
+            start = time.perf_counter()
+            for feeds in calls[first : first + 10]:
+                run(feeds)
+            seconds[name] += (time.perf_counter() - start) * (first > 0)
+    return {name: total / seconds["Thaw"] for name, total in seconds.items() if name != "Thaw"}
+
+
 def threads_of_many_models(path: Path, work: Workload, threads: int) -> int:
     before = len(os.listdir("/proc/self/task"))
     models = [thaw.load(path, threads=threads) for _ in range(MODELS)]
@@ -169,6 +204,11 @@ def main() -> None:
             "|",
             flush=True,
         )
+    large = WORKLOADS[0]
+    for name, ratio in new_shapes_against_peers(
+        arguments.folder / large.name, large, arguments.threads
+    ).items():
+        print(f"\n{large.name} with a new shape in every call, {name}'s time over Thaw's: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Markdown tables of engines' times."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -62,31 +62,49 @@ def cell(one: Report | None, text: Callable[[Report], str]) -> str:
 
 def summary(ratios: Iterable[float]) -> str:
     ratios = list(ratios)
-    return f"The geometric mean of {len(ratios)} is {geometric_mean(ratios):.2f}, and the least {min(ratios):.2f}."
+    mean = geometric_mean(ratios)
+    return f"The geometric mean of {len(ratios)} is {mean:.2f}, and the least {min(ratios):.2f}."
 
 
 def latency_table(reports: dict[str, Report]) -> str:
     names, results = by_engine(reports)
+    header = ["Net", *(TITLES[name] for name in names), "Fastest peer / Thaw", "Thaw's error"]
+    has_shares = all("share_of_peak" in report for report in reports.values())
     rows, ratios = [], []
     for label, engines in results.items():
         times = [cell(engines.get(name), lambda one: figure(1e3 * one["p50_seconds"])) for name in names]
         fastest = fastest_peer(engines.values())
         ratios += [fastest["ratio"]["median"]] if fastest else []
         error = f"{engines['thaw']['relative_error']:.0e}"
-        rows.append([label, *times, ratio_text(fastest) if fastest else "", error])
-    table = markdown(["Net", *(TITLES[name] for name in names), "Fastest peer / Thaw", "Thaw's error"], rows)
+        share = [f"{reports[label]['share_of_peak']:.0%}"] if has_shares else []
+        rows.append([label, *times, ratio_text(fastest) if fastest else "", error, *share])
+    table = markdown(header + ["Of the peak"] * has_shares, rows)
     return f"{table}\n\n{summary(ratios)}" if ratios else table
 
 
-def footprint_table(reports: dict[str, Report]) -> str:
+def footprint_table(reports: dict[str, Report], shown: Iterable[str] = ()) -> str:
+    """Rows for the nets that are `shown`, or else for all, and a summary of all."""
+
     def footprint(one: Report) -> str:
         return f"{figure(one['cold_start_seconds'])} s, {one['peak_memory_bytes'] / 1e6:,.0f} MB"
 
     names, results = by_engine(reports)
+
+    def ratios(key: str) -> Iterator[float]:
+        for engines in results.values():
+            if peers := [one[key] for one in engines.values() if "ratio" in one]:
+                yield min(peers) / engines["thaw"][key]
+
     rows = [
-        [label, *(cell(engines.get(name), footprint) for name in names)] for label, engines in results.items()
+        [label, *(cell(results[label].get(name), footprint) for name in names)] for label in shown or results
     ]
-    return markdown(["Net", *(TITLES[name] for name in names)], rows)
+    table = markdown(["Net", *(TITLES[name] for name in names)], rows)
+    if not any(ratios("cold_start_seconds")):
+        return table
+    return (
+        f"{table}\n\n- The quickest peer's start over Thaw's. {summary(ratios('cold_start_seconds'))}\n"
+        f"- The smallest peer's memory over Thaw's. {summary(ratios('peak_memory_bytes'))}"
+    )
 
 
 def ops_tables(reports: list[Report]) -> str:

@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import tensorflow as tf
-import thaw
 
+import thaw
 from bench.engines import Case
 
 

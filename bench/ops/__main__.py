@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-import thaw
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+import thaw
 from bench.engines import aligned, median_seconds, relative_error
 from bench.ops.cases import Case, from_registry
 from bench.ops.families import by_family
@@ -53,7 +53,10 @@ def measure(case: Case, threads: int, folder: Path) -> Report | None:
     if any(np.asarray(x).dtype == object for x in expected):
         agrees = all(np.array_equal(a, b) for a, b in zip(results, expected, strict=True))
     else:
-        finite = ([np.nan_to_num(np.asarray(x).astype(complex), posinf=0) for x in side] for side in (results, expected))
+        finite = (
+            [np.nan_to_num(np.asarray(x).astype(complex), posinf=0) for x in side]
+            for side in (results, expected)
+        )
         # TensorFlow rounds each step of a half-precision sum, so it is no measure of those.
         agrees = values[0].itemsize == 2 or relative_error(*finite) <= MOST_ERROR
     return {
@@ -78,7 +81,10 @@ def main() -> None:
                 report := measure(case, arguments.threads, Path(folder))
             ):
                 verdict = "" if report["agrees"] else "  differs from TensorFlow"
-                print(f"{report['ratio']:6.2f} {1e3 * report['seconds']:8.3f} ms  {case.name}{verdict}", file=sys.stderr)
+                print(
+                    f"{report['ratio']:6.2f} {1e3 * report['seconds']:8.3f} ms  {case.name}{verdict}",
+                    file=sys.stderr,
+                )
                 reports.append(report)
     if arguments.json:
         arguments.json.write_text(json.dumps(reports))

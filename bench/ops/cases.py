@@ -1,4 +1,4 @@
-"""What the sweep times. Pointwise ops and reductions come from TensorFlow's registry, in each common dtype."""
+"""What the sweep times. Pointwise ops and reductions come from the registry, in each common dtype."""
 
 import inspect
 from collections.abc import Callable, Iterator

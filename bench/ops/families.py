@@ -48,7 +48,10 @@ def networks() -> Table:
     return table | {
         "BatchMatMulV2": (tf.matmul, of((256, 32, 48), (256, 48, 32))),
         "Einsum": (partial(tf.einsum, "bqhd,bkhd->bhqk"), of((4, 128, 8, 32), (4, 128, 8, 32))),
-        "Conv3D": (with_weights(partial(tf.nn.conv3d, strides=[1] * 5, padding="SAME"), 3, 3, 3, 16, 16), volumes),
+        "Conv3D": (
+            with_weights(partial(tf.nn.conv3d, strides=[1] * 5, padding="SAME"), 3, 3, 3, 16, 16),
+            volumes,
+        ),
         "DepthwiseConv2dNative": (with_weights(depthwise, 5, 5, 32, 1), of(IMAGES)),
         "AvgPool": (lambda x: tf.nn.avg_pool2d(x, 3, 1, "SAME"), of(IMAGES)),
         "MaxPool3D": (lambda x: tf.nn.max_pool3d(x, 2, 2, "VALID"), volumes),
@@ -94,7 +97,10 @@ def indexing() -> Table:
     return {
         "GatherV2 of rows": (tf.gather, rows(20000, 20000)),
         "GatherV2 of columns": (partial(tf.gather, axis=1), lambda: [drawn(*LARGE), ids(1024, 1024)]),
-        "GatherV2 by batch": (partial(tf.gather, batch_dims=1), lambda: [drawn(*LARGE), ids(1024, 1024, 512)]),
+        "GatherV2 by batch": (
+            partial(tf.gather, batch_dims=1),
+            lambda: [drawn(*LARGE), ids(1024, 1024, 512)],
+        ),
         "GatherNd": (tf.gather_nd, lambda: [drawn(*LARGE), ids(1024, 500000, 2)]),
         "ScatterNd": (lambda x, at: tf.scatter_nd(at[:, None], x, [20000, 64]), rows(50000, 20000)),
         "TensorScatterUpdate": (
@@ -104,8 +110,10 @@ def indexing() -> Table:
         "UnsortedSegmentSum": (partial(tf.math.unsorted_segment_sum, num_segments=5000), rows(50000, 5000)),
         "UnsortedSegmentMax": (partial(tf.math.unsorted_segment_max, num_segments=5000), rows(50000, 5000)),
         "SegmentMean": (tf.math.segment_mean, sorted_rows),
-        "DynamicPartition": (partial(tf.dynamic_partition, num_partitions=3), lambda: [
-            drawn(50000, 16), ids(3, 50000).astype(np.int32)]),
+        "DynamicPartition": (
+            partial(tf.dynamic_partition, num_partitions=3),
+            lambda: [drawn(50000, 16), ids(3, 50000).astype(np.int32)],
+        ),
         "Bincount": (tf.math.bincount, lambda: [ids(1000, 10**6).astype(np.int32)]),
     }
 
@@ -125,7 +133,10 @@ def movement() -> Table:
         "MirrorPad": (lambda x: tf.pad(x, margins, "REFLECT"), of(IMAGES)),
         "Tile": (lambda x: tf.tile(x, [4, 4]), of((256, 256))),
         "ReverseV2": (lambda x: tf.reverse(x, [1]), of(LARGE)),
-        "ReverseSequence": (partial(tf.reverse_sequence, seq_axis=1), lambda: [drawn(64, 256, 64), ids(256, 64)]),
+        "ReverseSequence": (
+            partial(tf.reverse_sequence, seq_axis=1),
+            lambda: [drawn(64, 256, 64), ids(256, 64)],
+        ),
         "Roll": (lambda x: tf.roll(x, [3, 3], [1, 2]), of(IMAGES)),
         "DepthToSpace": (lambda x: tf.nn.depth_to_space(x, 2), of(IMAGES)),
         "OneHot": (lambda x: tf.one_hot(x, 256), lambda: [ids(256, 8192)]),
@@ -162,7 +173,10 @@ def signals() -> Table:
         "IRFFT": (tf.signal.irfft, of((1024, 257), dtype=tf.complex64)),
         "FFT": (tf.signal.fft, of((256, 1024), dtype=tf.complex64)),
         "FFT2D": (tf.signal.fft2d, of((4, 256, 256), dtype=tf.complex64)),
-        "AudioSpectrogram": (lambda x: raw.AudioSpectrogram(input=x, window_size=480, stride=160), of((160000, 1))),
+        "AudioSpectrogram": (
+            lambda x: raw.AudioSpectrogram(input=x, window_size=480, stride=160),
+            of((160000, 1)),
+        ),
     }
 
 
@@ -230,7 +244,9 @@ def strings() -> Table:
 
 def tables() -> Table:
     def looked_up(keys: Array, x: tf.Tensor) -> tf.Tensor:
-        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1)[x]
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1)[
+            x
+        ]
 
     def examples() -> list[Array]:
         example = tf.train.Example()
@@ -242,7 +258,10 @@ def tables() -> Table:
     features = {f"number{i}": tf.io.FixedLenFeature([4], tf.float32) for i in range(10)}
     features |= {f"id{i}": tf.io.FixedLenFeature([], tf.int64) for i in range(10)}
     return {
-        "LookupTableFindV2 int64": (partial(looked_up, 7 * np.arange(500000)), lambda: [ids(3500000, 500000)]),
+        "LookupTableFindV2 int64": (
+            partial(looked_up, 7 * np.arange(500000)),
+            lambda: [ids(3500000, 500000)],
+        ),
         "LookupTableFindV2 string": (partial(looked_up, np.unique(words(20000))), lambda: [words(50000)]),
         "ParseExampleV2": (lambda x: tf.io.parse_example(x, features), examples),
     }
@@ -281,7 +300,7 @@ def quantisation() -> Table:
 
 def random_numbers() -> Table:
     return {
-        f"Stateless{name}": (lambda seed, draw=draw: draw(LARGE, seed), lambda: [ids(100, 2)])  # type: ignore[misc]
+        f"Stateless{name}": (lambda seed, draw=draw: draw(LARGE, seed), lambda: [ids(100, 2)])
         for name, draw in (("Uniform", tf.random.stateless_uniform), ("Normal", tf.random.stateless_normal))
     }
 

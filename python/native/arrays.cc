@@ -59,7 +59,8 @@ Tensor with_proper_booleans(const Tensor& borrowed) {
   constexpr int64_t kStretch = 64;  // Of a known length, so that the loop is vectorised.
   const std::byte *next = borrowed.bytes(), *const end = next + borrowed.size();
   std::byte bits[kStretch] = {};
-  for (; end - next >= kStretch; next += kStretch) std::transform(bits, bits + kStretch, next, bits, std::bit_or());
+  for (; end - next >= kStretch; next += kStretch)
+    std::transform(bits, bits + kStretch, next, bits, std::bit_or());
   std::transform(next, end, bits, bits, std::bit_or());
   if (std::ranges::max(bits) <= std::byte{1}) return borrowed;
   return convert(Tensor(DType::U8, borrowed.shape(), borrowed.storage()), DType::Bool);
@@ -76,7 +77,8 @@ Tensor copy_strings(nb::handle array, const TensorSpec& input) {
            nb::cast<std::string>(item.type().attr("__name__")));
     }
     Py_ssize_t size = is_text ? 0 : PyBytes_Size(item.ptr());
-    const char* const bytes = is_text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : PyBytes_AsString(item.ptr());
+    const char* const bytes =
+        is_text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : PyBytes_AsString(item.ptr());
     if (!bytes) throw nb::python_error();
     next++->assign(bytes, size);
   }
@@ -108,9 +110,11 @@ Tensor Lender::lend(nb::handle value, const TensorSpec& input) {
   if (!takes_strings && is_plain_array(value)) {
     if (Tensor tensor = borrow(value); tensor.defined()) return tensor;
   }
-  if (input.dtype == DType::BF16 && is_plain_array(value) && nb::cast<std::string>(value.attr("dtype").attr("name")) == "bfloat16") {
+  if (input.dtype == DType::BF16 && is_plain_array(value) &&
+      nb::cast<std::string>(value.attr("dtype").attr("name")) == "bfloat16") {
     // The buffer protocol has no format for it.
-    if (const Tensor bits = borrow(value.attr("view")("uint16")); bits.defined()) return {DType::BF16, bits.shape(), bits.storage()};
+    if (const Tensor bits = borrow(value.attr("view")("uint16")); bits.defined())
+      return {DType::BF16, bits.shape(), bits.storage()};
   }
   const nb::object array = helper("as_feed")(input.name, value, takes_strings);
   Tensor tensor = borrow(array);

@@ -59,8 +59,8 @@ void with_plain_type(DType dtype, Visitor visit) {
 void convert_elements(DType from, const void* in, DType to, void* out, int64_t count) {
   with_plain_type(from, [&]<class From>(std::type_identity<From>) {
     with_plain_type(to, [&]<class To>(std::type_identity<To>) {
-      std::transform(static_cast<const From*>(in), static_cast<const From*>(in) + count, static_cast<To*>(out),
-                     [](From value) { return convert_one<To>(value); });
+      std::transform(static_cast<const From*>(in), static_cast<const From*>(in) + count,
+                     static_cast<To*>(out), [](From value) { return convert_one<To>(value); });
     });
   });
 }

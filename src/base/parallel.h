@@ -1,7 +1,7 @@
 #pragma once
 
-// Parallel loops for code that knows nothing of threads, such as the host ops. They use those of the call that
-// is in progress, and outside any call run on the caller alone.
+// Parallel loops for code that knows nothing of threads, such as the host ops. They use those of the call
+// that is in progress, and outside any call run on the caller alone.
 
 #include <atomic>
 #include <cstdint>
@@ -14,7 +14,8 @@ namespace thaw {
 
 // Visits ranges that together make up [0, count). If visits throw, the error is that of the first such range,
 // as it would be on one thread.
-void for_each_range(int64_t count, double cycles_per_item, FunctionRef<void(int64_t first, int64_t end)> visit);
+void for_each_range(int64_t count, double cycles_per_item,
+                    FunctionRef<void(int64_t first, int64_t end)> visit);
 
 // While it lives, this thread's for_each_range() shares out its work.
 class ThreadLoan {

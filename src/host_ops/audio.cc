@@ -160,11 +160,11 @@ Tensor spectrogram(const Tensor& audio, int64_t window, int64_t stride, bool squ
   for (int64_t i = 0; i < window; ++i) hann[i] = 0.5 - 0.5 * std::cos(2 * M_PI * i / window);
   Tensor frames = Tensor::zeros(DType::F64, {channels * count, 2 * (bins - 1)});
   for_each_range(channels * count, 2.0 * window, [&](int64_t row, int64_t end) {
-  for (; row < end; ++row) {
-    const float* first = audio.data<float>() + row % count * stride * channels + row / count;
-    double* frame = frames.data<double>() + row * frames.dim(1);
-    for (int64_t i = 0; i < window; ++i) frame[i] = first[i * channels] * hann[i];
-  }
+    for (; row < end; ++row) {
+      const float* first = audio.data<float>() + row % count * stride * channels + row / count;
+      double* frame = frames.data<double>() + row * frames.dim(1);
+      for (int64_t i = 0; i < window; ++i) frame[i] = first[i * channels] * hann[i];
+    }
   });
   const Tensor terms = real_fourier(frames);
   const auto* part = reinterpret_cast<const double*>(terms.bytes());

@@ -40,7 +40,9 @@ int64_t length_of(const Feature* feature) { return feature ? feature->size : 0; 
 
 void store(const Feature* feature, Tensor& values, int64_t position) {
   if (feature == nullptr) return;
-  const auto copy = [&](const auto& pool, auto* out) { std::copy_n(pool.begin() + feature->first, feature->size, out + position); };
+  const auto copy = [&](const auto& pool, auto* out) {
+    std::copy_n(pool.begin() + feature->first, feature->size, out + position);
+  };
   if (feature->kind == Feature::Kind::Bytes) return copy(feature->values->bytes, values.data<std::string>());
   if (feature->kind == Feature::Kind::Float) return copy(feature->values->floats, values.data<float>());
   copy(feature->values->integers, values.data<int64_t>());
@@ -231,14 +233,16 @@ std::vector<Tensors> parse(const Tensor& serialized, std::span<const FeatureRequ
     };
     for (; i < end; ++i) {
       const std::string& example = claimed(serialized.data<std::string>()[i]);
-      lists ? io::for_each_feature(example, read_feature, read_list) : io::for_each_feature(example, read_feature);
+      lists ? io::for_each_feature(example, read_feature, read_list)
+            : io::for_each_feature(example, read_feature);
     }
   });
 
   std::vector<Tensors> results(context.size());
   for_each_range(std::ssize(context), 30.0 * count, [&](int64_t i, int64_t end) {
     for (Column column; i < end; ++i, column.clear()) {
-      for (const Feature& feature : features[context[i]]) column.push_back(checked(feature, context[i], std::ssize(column)));
+      for (const Feature& feature : features[context[i]])
+        column.push_back(checked(feature, context[i], std::ssize(column)));
       results[i] = feature_tensors(serialized, column, context[i]);
     }
   });
@@ -253,7 +257,8 @@ std::vector<Tensors> parse_examples(const Tensor& serialized, std::span<const Fe
   return parse(serialized, features, std::nullopt);
 }
 
-std::vector<Tensors> parse_sequence_examples(const Tensor& serialized, std::span<const FeatureRequest> context,
+std::vector<Tensors> parse_sequence_examples(const Tensor& serialized,
+                                             std::span<const FeatureRequest> context,
                                              std::span<const FeatureRequest> lists) {
   return parse(serialized, context, lists);
 }

@@ -89,16 +89,19 @@ Tensor with_length(const Tensor& tensor, int64_t length, DType dtype) {
 }
 
 // Each row is widened to float64 on its own, so that it stays in the cache. `out` has a row for each of `in`.
-void for_each_row(const Tensor& in, int64_t length, Tensor& out, FunctionRef<void(Transform&, const double*, double*)> apply) {
+void for_each_row(const Tensor& in, int64_t length, Tensor& out,
+                  FunctionRef<void(Transform&, const double*, double*)> apply) {
   const auto parts_of = [](const Tensor& rows) { return rows.dim(-1) * (is_complex(rows.dtype()) ? 2 : 1); };
   const DType part = is_double(in) ? DType::F64 : DType::F32;
   for_each_range(out.size() / out.dim(-1), 40.0 * length, [&](int64_t row, int64_t end) {
     Transform transform(length);
     std::vector<double> from(parts_of(in)), to(parts_of(out));
     for (; row < end; ++row) {
-      convert_elements(part, in.bytes() + row * from.size() * size_of(part), DType::F64, from.data(), std::ssize(from));
+      convert_elements(part, in.bytes() + row * from.size() * size_of(part), DType::F64, from.data(),
+                       std::ssize(from));
       apply(transform, from.data(), to.data());
-      convert_elements(DType::F64, to.data(), part, out.bytes() + row * to.size() * size_of(part), std::ssize(to));
+      convert_elements(DType::F64, to.data(), part, out.bytes() + row * to.size() * size_of(part),
+                       std::ssize(to));
     }
   });
 }
@@ -126,7 +129,9 @@ Tensor real_fourier(const Tensor& real) {
       with_length(real, length == 0 ? 0 : length / 2 + 1, is_double(real) ? DType::C128 : DType::C64);
   if (terms.size() == 0) return terms;
   for_each_row(convert(real, is_double(real) ? DType::F64 : DType::F32), length, terms,
-               [&](Transform& transform, const double* in, double* out) { transform.real(in, reinterpret_cast<Complex*>(out)); });
+               [&](Transform& transform, const double* in, double* out) {
+                 transform.real(in, reinterpret_cast<Complex*>(out));
+               });
   return terms;
 }
 

@@ -67,19 +67,21 @@ Tensor resample(const Tensor& tensor, const Tensor& size, TapRule rule) {
     claim_memory(static_cast<double>(sizeof(std::vector<Tap>) + taps.size() * sizeof(Tap)));
   }
   const int64_t channels = images.channels;
-  for_each_range(images.count * height, 4.0 * (images.width + result.dim(2)) * channels, [&](int64_t line, int64_t end) {
-    std::vector<float> row(images.width * channels);
-    for (float* pixel = result.data<float>() + line * result.dim(2) * channels; line < end; ++line) {
-      const auto [image, y] = std::div(line, result.dim(1));
-      std::fill(row.begin(), row.end(), 0.0f);
-      for (const Tap& tap : rule(0, y, images.height, result.dim(1)))
-        add_weighted(images.at(image, tap.source, 0), tap.weight, std::ssize(row), row.data());
-      for (const Taps& taps : columns) {
-        for (const Tap& tap : taps) add_weighted(&row[tap.source * channels], tap.weight, channels, pixel);
-        pixel += channels;
-      }
-    }
-  });
+  for_each_range(
+      images.count * height, 4.0 * (images.width + result.dim(2)) * channels, [&](int64_t line, int64_t end) {
+        std::vector<float> row(images.width * channels);
+        for (float* pixel = result.data<float>() + line * result.dim(2) * channels; line < end; ++line) {
+          const auto [image, y] = std::div(line, result.dim(1));
+          std::fill(row.begin(), row.end(), 0.0f);
+          for (const Tap& tap : rule(0, y, images.height, result.dim(1)))
+            add_weighted(images.at(image, tap.source, 0), tap.weight, std::ssize(row), row.data());
+          for (const Taps& taps : columns) {
+            for (const Tap& tap : taps)
+              add_weighted(&row[tap.source * channels], tap.weight, channels, pixel);
+            pixel += channels;
+          }
+        }
+      });
   return result;
 }
 
@@ -288,7 +290,8 @@ Tensor crop_and_resize(const Tensor& tensor, const Tensor& boxes, const Tensor& 
   const int64_t floats = crops.size() / crops.dim(0);
   const auto crop = [&](int64_t image, const float* box, float* pixel) {
     if (image < 0 || image >= images.count) fail("a box lies in image {} of {}", image, images.count);
-    const std::vector<Sample> columns = crop_samples(box[1], box[3], images.width, crops.dim(2), interpolation);
+    const std::vector<Sample> columns =
+        crop_samples(box[1], box[3], images.width, crops.dim(2), interpolation);
     for (const Sample& y : crop_samples(box[0], box[2], images.height, crops.dim(1), interpolation)) {
       for (const Sample& x : columns) {
         const float* corners[] = {images.at(image, y.low, x.low), images.at(image, y.low, x.high),

@@ -42,9 +42,10 @@ class Batch {
   // Empty matrices are not counted: they need no work.
   int64_t count() const { return values_.size() == 0 ? 0 : values_.size() / (rows() * columns()); }
   void for_each(FunctionRef<void(int64_t position)> visit) const {
-    for_each_range(count(), 1e3 + 1.0 * rows() * columns() * std::min(rows(), columns()), [&](int64_t i, int64_t end) {
-      for (; i < end; ++i) visit(i);
-    });
+    for_each_range(count(), 1e3 + 1.0 * rows() * columns() * std::min(rows(), columns()),
+                   [&](int64_t i, int64_t end) {
+                     for (; i < end; ++i) visit(i);
+                   });
   }
 
   int64_t block() const { return is_complex(dtype_) ? 2 : 1; }

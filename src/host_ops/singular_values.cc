@@ -12,7 +12,9 @@ Svd decompose(const Eigen::MatrixXd& matrix, Factors factors) {
   const Eigen::BDCSVD<Matrix> svd(matrix, options);
   if (svd.info() != Eigen::Success) {
     const Eigen::Index count = std::min(matrix.rows(), matrix.cols());
-    const auto vectors = [&](Eigen::Index rows) { return Matrix::Constant(rows, factors == Factors::Full ? rows : count, NAN); };
+    const auto vectors = [&](Eigen::Index rows) {
+      return Matrix::Constant(rows, factors == Factors::Full ? rows : count, NAN);
+    };
     return {Matrix::Constant(count, 1, NAN), vectors(matrix.rows()), vectors(matrix.cols())};
   }
   if (factors == Factors::None) return {svd.singularValues()};

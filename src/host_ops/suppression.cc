@@ -144,9 +144,12 @@ Tensors suppress_by_class(const Tensor& boxes, const Tensor& scores, const Suppr
     };
     std::vector<std::vector<Candidate>> by_class(count > 0 ? classes : 0);
     for_each_range(std::ssize(by_class), 20.0 * count, [&](int64_t label, int64_t end) {
-      const auto overlap = [&](int64_t a, int64_t b) { return intersection_over_union(box(a, label), box(b, label)); };
+      const auto overlap = [&](int64_t a, int64_t b) {
+        return intersection_over_union(box(a, label), box(b, label));
+      };
       for (; label < end; ++label) {
-        by_class[label] = suppress(scores.data<float>() + image * count * classes + label, count, classes, overlap, how);
+        by_class[label] =
+            suppress(scores.data<float>() + image * count * classes + label, count, classes, overlap, how);
         for (Candidate& kept : by_class[label]) kept.label = static_cast<int32_t>(label);
       }
     });

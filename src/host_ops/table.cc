@@ -59,7 +59,9 @@ class RowIndex {
     return is_word(key) ? find_in(by_word_, word(key)) : find_in(by_bytes_, key);
   }
 
-  void set(std::string_view key, int64_t row) { (is_word(key) ? by_word_[word(key)] : by_bytes_[std::string(key)]) = row; }
+  void set(std::string_view key, int64_t row) {
+    (is_word(key) ? by_word_[word(key)] : by_bytes_[std::string(key)]) = row;
+  }
   void erase(std::string_view key) { is_word(key) ? by_word_.erase(word(key)) : by_bytes_.erase(key); }
 
  private:

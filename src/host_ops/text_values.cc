@@ -41,7 +41,8 @@ Tensor print_each(const Tensor& values, const std::string& conversion) {
   Tensor text(DType::String, values.shape());
   for_each_range(text.size(), 3 * kCyclesPerString, [&](int64_t first, int64_t end) {
     const PlainLocale locale;
-    for (int64_t i = first; i < end; ++i) text.data<std::string>()[i] = printed(conversion, numbers.data<T>()[i]);
+    for (int64_t i = first; i < end; ++i)
+      text.data<std::string>()[i] = printed(conversion, numbers.data<T>()[i]);
   });
   return text;
 }

@@ -26,7 +26,9 @@ void for_each_entry(std::string_view message, int number, FeatureVisitor visit) 
 // Fields 1 to 3 are in the order of the kinds, and each holds its values in field 1.
 Feature::Feature(std::string_view message, FeatureValues& pool) : values(&pool) {
   const auto end = [&] {
-    return kind == Kind::Bytes ? std::ssize(pool.bytes) : kind == Kind::Float ? std::ssize(pool.floats) : std::ssize(pool.integers);
+    return kind == Kind::Bytes   ? std::ssize(pool.bytes)
+           : kind == Kind::Float ? std::ssize(pool.floats)
+                                 : std::ssize(pool.integers);
   };
   for (Fields list(message); list.next();) {
     if (list.number() > 3) continue;

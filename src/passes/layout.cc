@@ -74,8 +74,8 @@ Value sink_through_reduce(Sweep& sweep, Reduce op, Value x, const Permutation& o
 // Whether it is a scalar, or spans just the last axes of `whole` that make up so many channels.
 bool is_per_channel(const Shape& shape, const Shape& whole, int64_t channels) {
   const auto first = std::ranges::find_if(shape, [](int64_t size) { return size != 1; });
-  return first == shape.end() ||
-         (element_count(shape) == channels && std::equal(first, shape.end(), whole.end() - (shape.end() - first)));
+  return first == shape.end() || (element_count(shape) == channels &&
+                                  std::equal(first, shape.end(), whole.end() - (shape.end() - first)));
 }
 
 // If so, the old node's types are those of its copy.
@@ -160,7 +160,9 @@ Value sink_reshapes(Sweep& sweep, const Node& old, const Values& inputs) {
   if (!source) return {};
   Values operands;
   for (Value input : inputs) {
-    if (!input.type().is_static() || (input.shape() != shape && !is_per_channel(input.shape(), shape, source->back()))) return {};
+    if (!input.type().is_static() ||
+        (input.shape() != shape && !is_per_channel(input.shape(), shape, source->back())))
+      return {};
     const Shape wanted =
         input.shape() == shape ? *source : Shape(input.rank() > 0, element_count(input.shape()));
     operands.push_back(reshape(input, indices(wanted)));

@@ -84,26 +84,27 @@ void for_each_window(const Shape& input, const Shape& kernel, const ir::Window& 
   }
   const Shape strides = strides_of(outputs);
   const auto visit_range = [&](int64_t pixel, int64_t end) {
-  for (Taps taps, coarser; pixel < end; ++pixel) {
-    poll_stop();
-    taps.assign(1, {0, pixel / strides[0]});
-    for (int axis = 0; axis < axes; ++axis) {
-      const int64_t size = input[axis + 1], dilation = window.dilations[axis];
-      const int64_t origin =
-          pixel / strides[axis + 1] % outputs[axis + 1] * window.strides[axis] - pads[axis];
-      const int64_t first = origin < 0 ? ceil_div(-origin, dilation) : 0;
-      std::swap(taps, coarser);
-      taps.clear();
-      for (const Tap& tap : coarser) {
-        for (int64_t k = first; k < kernel[axis] && origin + k * dilation < size; ++k) {
-          // Only filters read the position, and theirs fits. A pool's window may be of any size.
-          const auto position = static_cast<int64_t>(static_cast<uint64_t>(tap.position) * kernel[axis] + k);
-          taps.push_back({position, tap.pixel * size + origin + k * dilation});
+    for (Taps taps, coarser; pixel < end; ++pixel) {
+      poll_stop();
+      taps.assign(1, {0, pixel / strides[0]});
+      for (int axis = 0; axis < axes; ++axis) {
+        const int64_t size = input[axis + 1], dilation = window.dilations[axis];
+        const int64_t origin =
+            pixel / strides[axis + 1] % outputs[axis + 1] * window.strides[axis] - pads[axis];
+        const int64_t first = origin < 0 ? ceil_div(-origin, dilation) : 0;
+        std::swap(taps, coarser);
+        taps.clear();
+        for (const Tap& tap : coarser) {
+          for (int64_t k = first; k < kernel[axis] && origin + k * dilation < size; ++k) {
+            // Only filters read the position, and theirs fits. A pool's window may be of any size.
+            const auto position =
+                static_cast<int64_t>(static_cast<uint64_t>(tap.position) * kernel[axis] + k);
+            taps.push_back({position, tap.pixel * size + origin + k * dilation});
+          }
         }
       }
+      visit(pixel, taps);
     }
-    visit(pixel, taps);
-  }
   };
   if (order == Order::Ascending) return visit_range(0, element_count(outputs));
   for_each_range(element_count(outputs), 100 + 8.0 * input.back(), visit_range);

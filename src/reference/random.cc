@@ -83,7 +83,8 @@ void fill_normal(std::span<double> samples, Stream stream, DType dtype, double l
 int64_t group_size(DType dtype) { return size_of(dtype) == 8 ? 2 : 4; }
 
 // `first` starts a group.
-void fill(Distribution distribution, DType dtype, PhiloxState state, int64_t first, std::span<double> samples) {
+void fill(Distribution distribution, DType dtype, PhiloxState state, int64_t first,
+          std::span<double> samples) {
   const int64_t group = group_size(dtype);
   Stream stream({state.key, state.lane, state.block + first / group});
   if (distribution == Distribution::Normal) return fill_normal(samples, stream, dtype, INFINITY);
@@ -94,7 +95,8 @@ void fill(Distribution distribution, DType dtype, PhiloxState state, int64_t fir
   // Each group of samples starts at a place of its own, however many its neighbours reject.
   for (int64_t i = 0; i < std::ssize(samples); i += group) {
     fill_normal(samples.subspan(i, std::min(group, std::ssize(samples) - i)),
-                Stream({state.key, state.lane, state.block + (first + i) * kReserve / kWordsPerBlock}), dtype, 2);
+                Stream({state.key, state.lane, state.block + (first + i) * kReserve / kWordsPerBlock}), dtype,
+                2);
   }
 }
 

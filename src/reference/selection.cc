@@ -1,4 +1,5 @@
-// The ops that pick out elements. No plan knows their results' sizes, so these are the only kernels they have.
+// The ops that pick out elements. No plan knows their results' sizes, so these are the only kernels they
+// have.
 
 #include <tsl/robin_map.h>
 
@@ -21,7 +22,8 @@ std::vector<Tensor> number_rows(int64_t rows, KeyOf key_of) {
   int64_t* const place = places.data<int64_t>();
   for (int64_t row = 0; row < rows; ++row) {
     place[row] = std::ssize(firsts);
-    if (const std::optional<Key> key = key_of(row)) place[row] = seen.try_emplace(*key, place[row]).first->second;
+    if (const std::optional<Key> key = key_of(row))
+      place[row] = seen.try_emplace(*key, place[row]).first->second;
     if (place[row] == std::ssize(firsts)) firsts.push_back(row);
   }
   return {Tensor::vector(firsts), places};
@@ -30,12 +32,13 @@ std::vector<Tensor> number_rows(int64_t rows, KeyOf key_of) {
 std::vector<Tensor> unique_strings(const Tensor& x, int64_t width) {
   const std::string* const items = x.data<std::string>();
   std::vector<std::string> joined(width == 1 ? 0 : x.dim(0));
-  return number_rows<std::string_view, std::hash<std::string_view>>(x.dim(0), [&](int64_t row) -> std::string_view {
-    if (width == 1) return items[row];
-    for (const std::string& item : std::span(items + row * width, width))
-      joined[row].append(std::to_string(item.size())).append(1, ':').append(item);
-    return joined[row];
-  });
+  return number_rows<std::string_view, std::hash<std::string_view>>(
+      x.dim(0), [&](int64_t row) -> std::string_view {
+        if (width == 1) return items[row];
+        for (const std::string& item : std::span(items + row * width, width))
+          joined[row].append(std::to_string(item.size())).append(1, ':').append(item);
+        return joined[row];
+      });
 }
 
 }  // namespace

@@ -109,7 +109,8 @@ TEST_P(Parity, WinogradOfVolumes) {
     Tensor x = draw.floats(image);
     if (seed % 2 == 0) x.data<float>()[draw.between(0, x.size() - 1)] = draw.one_of({NAN, INFINITY});
     expect_parity({x}, [&](const Values& v) {
-      return Values{random_epilogue(draw, apply(Conv{window}, {v[0], draw.weights(with_channels(kernel, in, out), 0.05F)}))};
+      return Values{random_epilogue(
+          draw, apply(Conv{window}, {v[0], draw.weights(with_channels(kernel, in, out), 0.05F)}))};
     });
   }
   EXPECT_TRUE(ran("winograd"));

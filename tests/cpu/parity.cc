@@ -36,8 +36,7 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, const 
     if (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i])) continue;
     const double allowed = tolerance.relative * __builtin_fabs(b[i]) + tolerance.of_largest * largest +
                            (each ? each[i] : 0) + 1e-37;
-    if (is_float(got.dtype()) && __builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed)
-      continue;
+    if (is_float(got.dtype()) && __builtin_isfinite(b[i]) && __builtin_fabs(a[i] - b[i]) <= allowed) continue;
     return testing::AssertionFailure()
            << "element " << i << " of " << to_string(got.shape()) << " is " << a[i] << ", not " << b[i];
   }

@@ -63,12 +63,15 @@ TEST_P(Parity, ArithmeticReadsSlicesInPlace) {
   for (int seed = 0; seed < 30; ++seed) {
     Draw draw(seed);
     const int64_t rows = draw.one_of({2, 40}), width = draw.one_of({3, 32, 200, 1100});
-    expect_parity({draw.floats({2, rows + 1, 2 * width})}, [&](const Values& v) {
-      const auto part = [&](int64_t row, int64_t column, int64_t height) {
-        return slice(v[0], indices({0, row, column}), indices({2, height, width}));
-      };
-      return Values{part(0, 0, rows) * part(1, width, rows) - part(draw.between(0, rows), 1, 1)};
-    }, {0, 0});
+    expect_parity(
+        {draw.floats({2, rows + 1, 2 * width})},
+        [&](const Values& v) {
+          const auto part = [&](int64_t row, int64_t column, int64_t height) {
+            return slice(v[0], indices({0, row, column}), indices({2, height, width}));
+          };
+          return Values{part(0, 0, rows) * part(1, width, rows) - part(draw.between(0, rows), 1, 1)};
+        },
+        {0, 0});
   }
   EXPECT_FALSE(ran("copy"));
 }
@@ -79,17 +82,22 @@ TEST_P(Parity, RunsOfScalarOpsRoundAsEachWouldAlone) {
     Draw draw(seed);
     Tensor x = draw.floats({70}, 8);
     std::ranges::copy(std::array{NAN, INFINITY, -INFINITY, 0.0F, 3e38F}, x.data<float>());
-    expect_parity({x, draw.floats({70})}, [&](const Values& v) {
-      using enum BinaryFn;
-      Value y = v[0];
-      for (int64_t ops = draw.between(2, 7); ops > 0; --ops) {
-        const Value number = scalar(DType::F32, draw.one_of({-3.0, 0.0, 0.1, 0.7, 6.0}));
-        const Value other = draw.chance(75) ? number : draw.one_of({v[0], v[1], y});
-        const BinaryFn fn = draw.one_of({Add, Sub, Mul, Mul, Min, Max});
-        y = draw.chance(15) ? -y : draw.chance(15) ? y / 6 : draw.chance(70) ? binary(fn, y, other) : binary(fn, other, y);
-      }
-      return Values{y};
-    }, {0, 0});
+    expect_parity({x, draw.floats({70})},
+                  [&](const Values& v) {
+                    using enum BinaryFn;
+                    Value y = v[0];
+                    for (int64_t ops = draw.between(2, 7); ops > 0; --ops) {
+                      const Value number = scalar(DType::F32, draw.one_of({-3.0, 0.0, 0.1, 0.7, 6.0}));
+                      const Value other = draw.chance(75) ? number : draw.one_of({v[0], v[1], y});
+                      const BinaryFn fn = draw.one_of({Add, Sub, Mul, Mul, Min, Max});
+                      y = draw.chance(15)   ? -y
+                          : draw.chance(15) ? y / 6
+                          : draw.chance(70) ? binary(fn, y, other)
+                                            : binary(fn, other, y);
+                    }
+                    return Values{y};
+                  },
+                  {0, 0});
   }
 }
 

@@ -117,7 +117,9 @@ TEST(Example, ListsArePackedOrNotAndTheLastOfANameCounts) {
   };
   io::FeatureValues pool;
   std::map<std::string, io::Feature> features;
-  const auto keep = [&](std::string_view name, std::string_view message) { features[std::string(name)] = {message, pool}; };
+  const auto keep = [&](std::string_view name, std::string_view message) {
+    features[std::string(name)] = {message, pool};
+  };
   io::for_each_feature(example('a', "\x0A\x03\x0A\x01x") + example('b', "\x1A\x06\x0A\x02\x01\x02\x08\x03") +
                            example('a', "\x12\x05\x0D\0\0\x80\x3F"s),
                        keep);

@@ -40,14 +40,16 @@ std::optional<View::Matrices> at_softmax(std::optional<View> view, std::span<con
 }
 
 bool match_adjustments(ir::Value scores, std::span<const ir::Node* const> path, Attention& attention) {
-  const auto last = std::find_if(path.rbegin(), path.rend(), [](auto* node) { return is_pointwise(node->kind()); });
+  const auto last =
+      std::find_if(path.rbegin(), path.rend(), [](auto* node) { return is_pointwise(node->kind()); });
   if (last == path.rend()) return true;
   for (const ir::Value input : attention.adjust.emplace(std::span(path.begin(), last.base())).inputs()) {
     ViewedMatrices& adjustment = attention.adjustments.emplace_back();
     for (size_t i = 0; input != scores && i < path.size(); ++i) {
       if (std::ranges::count(path[i]->inputs, input) == 0) continue;
       const View dense(element_count(input.shape()));
-      const auto matrices = at_softmax(dense.broadcast(input.shape(), path[i]->types[0].shape), path.subspan(i));
+      const auto matrices =
+          at_softmax(dense.broadcast(input.shape(), path[i]->types[0].shape), path.subspan(i));
       // A second use might see it transposed.
       if (!matrices || adjustment.value) return false;
       adjustment = {input, *matrices};
@@ -97,7 +99,8 @@ std::optional<Attention> match_attention(const ir::Node& node, Uses& uses) {
   attention.values = view_operand(uses, *second, 1);
   attention.output = view_result(uses, second->result());
   nodes.insert(nodes.end(), {&node, second});
-  for (const ViewedMatrices* part : {&attention.queries, &attention.keys, &attention.values, &attention.output})
+  for (const ViewedMatrices* part :
+       {&attention.queries, &attention.keys, &attention.values, &attention.output})
     nodes.insert(nodes.end(), part->nodes.begin(), part->nodes.end());
   for (const ir::Node* taken : nodes) uses.take(*taken);
   return attention;

@@ -19,7 +19,8 @@ using Operands = std::vector<Operand>;
 std::optional<int64_t> view_offset(const ir::Node& node) {
   if (node.kind() == ir::Kind::Bitcast && suits_kernels(node)) {
     const DType from = node.inputs[0].dtype(), to = node.types[0].dtype;
-    const bool is_aligned = size_of(to) / (is_complex(to) ? 2 : 1) <= size_of(from) / (is_complex(from) ? 2 : 1);
+    const bool is_aligned =
+        size_of(to) / (is_complex(to) ? 2 : 1) <= size_of(from) / (is_complex(from) ? 2 : 1);
     return is_aligned ? std::optional(0) : std::nullopt;
   }
   if (node.kind() == ir::Kind::Reduce && suits_kernels(node) &&

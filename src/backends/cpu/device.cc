@@ -43,7 +43,9 @@ double append_profile(const Block& block, StepTimes& times, double now, Profile&
 class Executable {
  public:
   Executable(Context& context, ir::GraphPtr graph, size_t state_count)
-      : context_(context), graph_(legalize(context, std::move(graph))), schedule_(compile(context, *graph_, state_count)) {
+      : context_(context),
+        graph_(legalize(context, std::move(graph))),
+        schedule_(compile(context, *graph_, state_count)) {
     if (memory_bytes() > static_cast<size_t>(max_tensor_bytes())) {
       fail("the run needs {} bytes at once, which is more than this machine's memory\ntry a smaller batch",
            memory_bytes());
@@ -79,7 +81,8 @@ class Executable {
     const FlushSubnormals flush;
     const auto share_out = [&](int64_t count, double cycles, ThreadLoan::Task task) {
       const int64_t tasks = context_.task_count(cycles, count);
-      context_.threads.parallel_for(tasks, [&](int64_t number, int) { std::apply(task, share(count, tasks, number)); });
+      context_.threads.parallel_for(
+          tasks, [&](int64_t number, int) { std::apply(task, share(count, tasks, number)); });
     };
     const ThreadLoan::Loop loop = share_out;
     const ThreadLoan loan(loop);

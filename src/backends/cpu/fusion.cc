@@ -19,17 +19,20 @@ bool is_layer(const ir::Node& node) {
 // Worth planning for each shape, and sure to be static once its inputs are.
 bool starts_deferral(const ir::Node& node) {
   using enum ir::Kind;
-  const bool has_kernel = is_layer(node) || is_pointwise(node.kind()) || is_composite(node, ir::CompositeFn::Softmax) ||
-                          is_one_of(node.kind(), Reduce, ArgReduce, Cumulative, Gather, GatherNd, Scatter, Transpose);
-  return has_kernel && !is_static(node) && all_types(node, [](const ir::Type& type) { return is_plain(type.dtype); });
+  const bool has_kernel =
+      is_layer(node) || is_pointwise(node.kind()) || is_composite(node, ir::CompositeFn::Softmax) ||
+      is_one_of(node.kind(), Reduce, ArgReduce, Cumulative, Gather, GatherNd, Scatter, Transpose);
+  return has_kernel && !is_static(node) &&
+         all_types(node, [](const ir::Type& type) { return is_plain(type.dtype); });
 }
 
-// A stretch without layers may run on the interpreter, so it takes no work that is known to be large. Nor does
-// it take an update, which the interpreter does in place.
+// A stretch without layers may run on the interpreter, so it takes no work that is known to be large. Nor
+// does it take an update, which the interpreter does in place.
 bool is_light(const ir::Node& node) {
   constexpr int64_t kSmall = 64;
   if (!is_static(node)) return !is_heavy(node.kind()) && node.kind() != ir::Kind::UpdateSlice;
-  return node.kind() == ir::Kind::Const || all_types(node, [](const ir::Type& type) { return element_count(type.shape) <= kSmall; });
+  return node.kind() == ir::Kind::Const ||
+         all_types(node, [](const ir::Type& type) { return element_count(type.shape) <= kSmall; });
 }
 
 bool continues_deferral(const ir::Node& node) {
@@ -55,7 +58,8 @@ class Fuser {
     }
     match_each([&](const ir::Node& node) -> StepPtr {
       std::optional<Attention> attention = match_attention(node, uses_);
-      return attention ? make_attention_step(context_, std::move(*attention)) : match_scatter(context_, node, uses_);
+      return attention ? make_attention_step(context_, std::move(*attention))
+                       : match_scatter(context_, node, uses_);
     });
     chain(match_layers());
     group_pointwise();
@@ -73,7 +77,8 @@ class Fuser {
   void defer_from(size_t id) {
     Nodes stretch;
     const bool has_layers = is_layer(*nodes_[id]);
-    for (; id < nodes_.size() && continues_deferral(*nodes_[id]) && (has_layers || is_light(*nodes_[id])); ++id) {
+    for (; id < nodes_.size() && continues_deferral(*nodes_[id]) && (has_layers || is_light(*nodes_[id]));
+         ++id) {
       if (nodes_[id]->kind() != ir::Kind::Const) stretch.push_back(nodes_[id].get());
     }
     while (is_static(*stretch.back())) stretch.pop_back();

@@ -29,7 +29,9 @@ bool is_softmax(const Node& node) {
 DType wider_type(const Node& node) {
   const DType dtype = node.inputs[0].dtype();
   if (const auto* pool = node.op.get_if<Pool>())
-    return is_half(dtype) || (pool->fn == ReduceFn::Max && is_integer(dtype) && size_of(dtype) < 4) ? DType::F32 : dtype;
+    return is_half(dtype) || (pool->fn == ReduceFn::Max && is_integer(dtype) && size_of(dtype) < 4)
+               ? DType::F32
+               : dtype;
   const auto* scatter = node.op.get_if<Scatter>();
   if (!is_one_of(node.family(), Family::Reduction, Family::Product) && !is_softmax(node) &&
       !(scatter && scatter->combine)) {
@@ -38,13 +40,16 @@ DType wider_type(const Node& node) {
   if (is_half(dtype)) return DType::F32;
   if (!is_integer(dtype) || dtype == DType::U64) return dtype;
   const auto* reduce = node.op.get_if<Reduce>();
-  return dtype == DType::U32 || size_of(dtype) == 8 || (reduce && reduce->fn == ReduceFn::Mean) ? DType::I64 : DType::I32;
+  return dtype == DType::U32 || size_of(dtype) == 8 || (reduce && reduce->fn == ReduceFn::Mean) ? DType::I64
+                                                                                                : DType::I32;
 }
 
 // Where the last run of neighbouring axes starts.
 size_t last_run(const Shape& shape, const std::vector<int>& axes) {
   size_t first = axes.empty() ? 0 : axes.size() - 1;
-  const auto between = [&](int low, int high) { return element_count(std::span(shape).subspan(low + 1, high - low - 1)); };
+  const auto between = [&](int low, int high) {
+    return element_count(std::span(shape).subspan(low + 1, high - low - 1));
+  };
   while (first > 0 && between(axes[first - 1], axes[first]) == 1) --first;
   return first;
 }
@@ -59,13 +64,15 @@ Shape with_last(Shape shape, int64_t size) {
 // One slice of the padded image for each tap of the filter.
 Values taps_of(const Node& convolution) {
   const Value x = convolution.inputs[0];
-  const Shape &filter = convolution.inputs[1].shape(), sizes = with_last(convolution.types[0].shape, x.dim(-1));
+  const Shape &filter = convolution.inputs[1].shape(),
+              sizes = with_last(convolution.types[0].shape, x.dim(-1));
   const Window& window = convolution.op.get<Conv>().window;
   const int axes = x.rank() - 2;
   Shape margins(2 * x.shape().size()), steps(x.rank(), 1);
   for (int axis = 0; axis < axes; ++axis) {
     const int64_t before = window.extent(axis, x.dim(axis + 1), filter[axis]).pad_before;
-    const int64_t reach = (sizes[axis + 1] - 1) * window.strides[axis] + (filter[axis] - 1) * window.dilations[axis] + 1;
+    const int64_t reach =
+        (sizes[axis + 1] - 1) * window.strides[axis] + (filter[axis] - 1) * window.dilations[axis] + 1;
     margins[2 * axis + 2] = before;
     margins[2 * axis + 3] = std::max<int64_t>(reach - before - x.dim(axis + 1), 0);
     steps[axis + 1] = window.strides[axis];
@@ -89,9 +96,11 @@ bool suits_taps(const Node& node) {
   }
   const Value filter = node.inputs[1];
   const int64_t taps = element_count(filter.shape()) / filter.dim(-1) / filter.dim(-2);
-  const int64_t pixels = element_count(node.types[0].shape) / filter.dim(-1), channels = node.inputs[0].dim(-1);
+  const int64_t pixels = element_count(node.types[0].shape) / filter.dim(-1),
+                channels = node.inputs[0].dim(-1);
   const bool is_depthwise = conv->groups == channels && conv->groups == filter.dim(-1);
-  return (conv->groups == 1 || is_depthwise) && taps <= kMostTaps && taps * channels <= kMostWindowElements / pixels;
+  return (conv->groups == 1 || is_depthwise) && taps <= kMostTaps &&
+         taps * channels <= kMostWindowElements / pixels;
 }
 
 // Each rewrite is given a node of the graph being built. What it adds is rewritten in turn.
@@ -102,8 +111,10 @@ class Legalizer {
   explicit Legalizer(Context& context) : context_(context) {}
 
   static Rewrite rewrite_for(const Node& node) {
-    if (is_one_of(node.family(), Family::Source, Family::Pointwise, Family::Movement) || !suits_kernels(node) ||
-        std::ranges::none_of(node.inputs, [](Value x) { return element_count(x.shape()) >= kLeastElements; })) {
+    if (is_one_of(node.family(), Family::Source, Family::Pointwise, Family::Movement) ||
+        !suits_kernels(node) || std::ranges::none_of(node.inputs, [](Value x) {
+          return element_count(x.shape()) >= kLeastElements;
+        })) {
       return nullptr;
     }
     const Value x = node.inputs[0];
@@ -112,10 +123,13 @@ class Legalizer {
     const auto* scan = node.op.get_if<Cumulative>();
     if (is_complex(x.dtype())) {
       if (node.kind() == Kind::MatMul) return &Legalizer::multiply_parts;
-      return (reduce && reduce->fn != ReduceFn::Prod) || (scan && scan->fn == ReduceFn::Sum) ? &Legalizer::sum_parts : nullptr;
+      return (reduce && reduce->fn != ReduceFn::Prod) || (scan && scan->fn == ReduceFn::Sum)
+                 ? &Legalizer::sum_parts
+                 : nullptr;
     }
     if (reduce && last_run(x.shape(), reduce->axes) > 0) return &Legalizer::reduce_in_turn;
-    if (node.kind() == Kind::Pool && x.rank() == 5 && x.dtype() == DType::F32) return &Legalizer::pool_in_turn;
+    if (node.kind() == Kind::Pool && x.rank() == 5 && x.dtype() == DType::F32)
+      return &Legalizer::pool_in_turn;
     if (suits_taps(node)) return &Legalizer::convolve_by_taps;
     return is_softmax(node) && x.dtype() != DType::F32 ? &Legalizer::expand : nullptr;
   }
@@ -137,9 +151,9 @@ class Legalizer {
   Value widened(Value x, DType dtype) const {
     const Tensor* weights = x.constant();
     if (!weights || dtype != DType::F32) return cast(x, dtype);
-    const auto floats = context_.weights.get<float>(*weights, "float32 " + to_string(x.type()), weights->size(), [&](float* out) {
-      convert_elements(x.dtype(), weights->bytes(), dtype, out, weights->size());
-    });
+    const auto floats = context_.weights.get<float>(
+        *weights, "float32 " + to_string(x.type()), weights->size(),
+        [&](float* out) { convert_elements(x.dtype(), weights->bytes(), dtype, out, weights->size()); });
     return constant(Tensor(dtype, x.shape(), std::const_pointer_cast<float>(floats)));
   }
 
@@ -153,8 +167,10 @@ class Legalizer {
     Values results = legal(!is_softmax(node) ? emit(node.op, operands)
                                              : Values{(is_logarithm ? log_softmax : softmax)(operands[0])});
     // A window's maximum starts from its own type's lowest number.
-    if (const auto* pool = node.op.get_if<Pool>(); pool && pool->fn == ReduceFn::Max && dtype != DType::BF16) {
-      const double lowest_integer = is_signed_integer(dtype) ? -std::ldexp(0.5, 8 * static_cast<int>(size_of(dtype))) : 0;
+    if (const auto* pool = node.op.get_if<Pool>();
+        pool && pool->fn == ReduceFn::Max && dtype != DType::BF16) {
+      const double lowest_integer =
+          is_signed_integer(dtype) ? -std::ldexp(0.5, 8 * static_cast<int>(size_of(dtype))) : 0;
       results[0] = maximum(results[0], dtype == DType::F16 ? -65504 : lowest_integer);
     }
     results[0] = cast(results[0], node.types[0].dtype);
@@ -202,7 +218,8 @@ class Legalizer {
     const auto flat_pool = [&](Value x, const Shape& shape, auto pick) {
       const Window& window = pool.window;
       const Window flat{pick(window.strides, 1), pick(window.dilations, 1), window.same,
-                        window.same ? Shape() : pick(window.pad_before, 0), window.same ? Shape() : pick(window.pad_after, 0)};
+                        window.same ? Shape() : pick(window.pad_before, 0),
+                        window.same ? Shape() : pick(window.pad_after, 0)};
       return apply(Pool{pool.fn, pick(pool.size, 1), flat}, {reshape(x, indices(shape))});
     };
     const Shape &from = node.inputs[0].shape(), &to = node.types[0].shape;

@@ -32,7 +32,8 @@ MapKernel map_kernel(const ir::Node& node, DType operands) {
   if (const auto* compare = node.op.get_if<ir::Compare>()) return loop_kernel(compare->fn, operands);
   if (node.kind() == ir::Kind::Select) return select_kernel(size_of(operands));
   const BinaryFn fn = node.op.get<ir::Binary>().fn;
-  const MapKernel power = fn == BinaryFn::Pow && operands == DType::F32 ? constant_power(node.inputs[1]) : nullptr;
+  const MapKernel power =
+      fn == BinaryFn::Pow && operands == DType::F32 ? constant_power(node.inputs[1]) : nullptr;
   return power ? power : best_kernel(fn, operands);
 }
 
@@ -44,7 +45,8 @@ bool can_fail(const ir::Node& node) {
 bool depends_on_width(const ir::Node& node) {
   const auto* binary = node.op.get_if<ir::Binary>();
   const auto* unary = node.op.get_if<ir::Unary>();
-  return (binary && is_one_of(binary->fn, BinaryFn::ShiftLeft, BinaryFn::ShiftRight)) || (unary && unary->fn == ir::UnaryFn::Popcount);
+  return (binary && is_one_of(binary->fn, BinaryFn::ShiftLeft, BinaryFn::ShiftRight)) ||
+         (unary && unary->fn == ir::UnaryFn::Popcount);
 }
 
 ir::Value gate_of(const ir::Node& node) {

@@ -72,8 +72,8 @@ class Placer {
 
   void note(Operand& operand) {
     Buffer& buffer = buffers_[operand.buffer];
-    operand.whole = !fits_arena(*operand.type) ||
-                    (operand.type->dtype == buffer.type->dtype && byte_size(*operand.type) == byte_size(*buffer.type));
+    operand.whole = !fits_arena(*operand.type) || (operand.type->dtype == buffer.type->dtype &&
+                                                   byte_size(*operand.type) == byte_size(*buffer.type));
     buffer.held |= operand.access == Access::Tensor && operand.whole;
     facts_[operand.buffer].rows_only &= operand.access == Access::Rows && operand.whole &&
                                         row_length(*operand.type) == row_length(*buffer.type);

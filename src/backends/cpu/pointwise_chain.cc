@@ -28,7 +28,8 @@ PointwiseChain::PointwiseChain(std::span<const ir::Node* const> nodes)
   if (is_swish(nodes)) {
     tape_.call(swish_kernel(), Slots{slot_for(nodes[0]->inputs[0])}, DType::F32, 1);
   } else if (nodes.size() == 2 && gate_of(*nodes[1]) && nodes[1]->inputs[0].node == nodes[0]) {
-    tape_.call(gate_kernel(), Slots{slot_for(nodes[0]->inputs[0]), slot_for(nodes[1]->inputs[1])}, DType::F32, 1);
+    tape_.call(gate_kernel(), Slots{slot_for(nodes[0]->inputs[0]), slot_for(nodes[1]->inputs[1])}, DType::F32,
+               1);
   } else {
     record(nodes);
   }
@@ -44,21 +45,24 @@ void PointwiseChain::record(std::span<const ir::Node* const> nodes) {
   const std::vector<ScalarRun> runs = find_scalar_runs(nodes);
   for (size_t i = 0; i < nodes.size(); ++i, operands.clear()) {
     const ir::Node* const node = nodes[i];
-    const auto run = std::ranges::find_if(runs, [&](const ScalarRun& one) { return std::ranges::count(one.nodes, node) > 0; });
+    const auto run = std::ranges::find_if(
+        runs, [&](const ScalarRun& one) { return std::ranges::count(one.nodes, node) > 0; });
     if (!is_pointwise(node->kind())) {
       results[i] = slot_of(node->inputs[0]);
     } else if (run == runs.end()) {
       for (const ir::Value input : node->inputs) operands.push_back(slot_of(input));
       results[i] = tape_.map(*node, operands, 1);
     } else if (node == run->nodes.back()) {
-      operands = {slot_of(run->x), slot_of(run->other ? run->other : run->x), tape_.parameters(std::as_bytes(std::span(&run->ops, 1)))};
+      operands = {slot_of(run->x), slot_of(run->other ? run->other : run->x),
+                  tape_.parameters(std::as_bytes(std::span(&run->ops, 1)))};
       results[i] = tape_.call(run->kernel, operands, DType::F32, 1);
     }
   }
 }
 
 Tape::Slot PointwiseChain::slot_for(ir::Value outside) {
-  if (const Tensor* scalar = outside.constant(); scalar && scalar->size() == 1) return tape_.constant(*scalar, 1);
+  if (const Tensor* scalar = outside.constant(); scalar && scalar->size() == 1)
+    return tape_.constant(*scalar, 1);
   const size_t position = std::ranges::find(inputs_, outside) - inputs_.begin();
   if (position == inputs_.size()) inputs_.push_back(outside);
   return tape_.input(position);

@@ -18,7 +18,8 @@ struct OpKey {
   constexpr OpKey(ir::HostFn fn) : kind(Host), host(fn) {}
 
   bool matches(const ir::Node& node) const {
-    return node.kind() == kind && (!composite || is_composite(node, *composite)) && (!host || is_host(node, *host));
+    return node.kind() == kind && (!composite || is_composite(node, *composite)) &&
+           (!host || is_host(node, *host));
   }
 
   ir::Kind kind;

@@ -35,8 +35,10 @@ class Matcher {
   void grow_forwards() {
     size_t closed = 1;
     int open_uses = uses_.count(nodes_[0]->result());
-    for (const ir::Node* next = uses_.next_reader(nodes_); next && fits(*next); next = uses_.next_reader(nodes_)) {
-      open_uses -= static_cast<int>(std::ranges::count_if(next->inputs, [&](ir::Value x) { return holds(*x.node); }));
+    for (const ir::Node* next = uses_.next_reader(nodes_); next && fits(*next);
+         next = uses_.next_reader(nodes_)) {
+      open_uses -=
+          static_cast<int>(std::ranges::count_if(next->inputs, [&](ir::Value x) { return holds(*x.node); }));
       nodes_.push_back(next);
       if (open_uses == 0 && next->kind() != ir::Kind::Reshape) closed = nodes_.size();
       open_uses += uses_.count(next->result());

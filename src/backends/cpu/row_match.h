@@ -1,7 +1,7 @@
 #pragma once
 
-// Finding the nodes that work on each row of a matrix by itself: reductions of the last axes, and the pointwise
-// ops around them. That is what a layer norm and its relatives come to, however they were written.
+// Finding the nodes that work on each row of a matrix by itself: reductions of the last axes, and the
+// pointwise ops around them. That is what a layer norm and its relatives come to, however they were written.
 
 #include <optional>
 

@@ -41,18 +41,21 @@ class Builder {
     const ir::Value other = node.inputs[on_left ? 1 : 0];
     const std::optional<float> number = number_in(other);
     if (!number) {
-      if (run_.nodes.empty() || !is_one_of(binary->fn, BinaryFn::Add, BinaryFn::Mul) || !reach(kOther)) return false;
+      if (run_.nodes.empty() || !is_one_of(binary->fn, BinaryFn::Add, BinaryFn::Mul) || !reach(kOther))
+        return false;
       run_.other = other;
       last_ = binary->fn;
       return true;
     }
     switch (binary->fn) {
-      case BinaryFn::Mul: return set(kFactor, ops.factor, ops.factor * *number) || set(kLastFactor, ops.last, *number);
+      case BinaryFn::Mul:
+        return set(kFactor, ops.factor, ops.factor * *number) || set(kLastFactor, ops.last, *number);
       case BinaryFn::Div:
         if (!on_left || !set(kLastFactor, ops.last, *number)) return false;
         return divides_ = true;
       case BinaryFn::Add: return set(kTerm, ops.term, *number);
-      case BinaryFn::Sub: return on_left ? set(kTerm, ops.term, -*number) : negate() && set(kTerm, ops.term, *number);
+      case BinaryFn::Sub:
+        return on_left ? set(kTerm, ops.term, -*number) : negate() && set(kTerm, ops.term, *number);
       case BinaryFn::Max: return *number <= ops.high && bound(ops.low, std::max(ops.low, *number));
       case BinaryFn::Min: return bound(ops.high, std::min(ops.high, *number));
       default: return false;
@@ -105,13 +108,16 @@ const ir::Node* sole_reader(std::span<const ir::Node* const> chain, ir::Value x)
 std::vector<ScalarRun> find_scalar_runs(std::span<const ir::Node* const> chain) {
   std::vector<ScalarRun> runs;
   const auto is_free = [&](const ir::Node* node) {
-    return node && std::ranges::none_of(runs, [&](const ScalarRun& run) { return std::ranges::count(run.nodes, node) > 0; });
+    return node && std::ranges::none_of(
+                       runs, [&](const ScalarRun& run) { return std::ranges::count(run.nodes, node) > 0; });
   };
   for (const ir::Node* first : chain) {
-    if (!is_one_of(first->kind(), ir::Kind::Unary, ir::Kind::Binary) || first->types[0].dtype != DType::F32) continue;
+    if (!is_one_of(first->kind(), ir::Kind::Unary, ir::Kind::Binary) || first->types[0].dtype != DType::F32)
+      continue;
     ir::Value x = number_in(first->inputs[0]) ? first->inputs.back() : first->inputs[0];
     Builder builder(x);
-    for (const ir::Node* node = first; is_free(node) && builder.absorb(*node, x); node = sole_reader(chain, x))
+    for (const ir::Node* node = first; is_free(node) && builder.absorb(*node, x);
+         node = sole_reader(chain, x))
       x = node->result();
     if (ScalarRun run = std::move(builder).finish(); run.nodes.size() > 1) runs.push_back(std::move(run));
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Ops with constant scalars take longer to load and store than to compute, and activations are full of them. So
-// one kernel does a run of them, each rounded as it would be alone.
+// Ops with constant scalars take longer to load and store than to compute, and activations are full of them.
+// So one kernel does a run of them, each rounded as it would be alone.
 
 #include <span>
 #include <vector>

@@ -36,11 +36,13 @@ Tape::Slot Tape::add(Operation operation, DType result, double cycles_per_elemen
 Tape::Slot Tape::input(size_t position) { return add({Place::Space::Input, position}); }
 
 Tape::Slot Tape::constant(const Tensor& scalar, int64_t width) {
-  const size_t offset = constants_.size() * kCacheLine, size = scalar.byte_size(), bytes = most_rows_ * width * size;
+  const size_t offset = constants_.size() * kCacheLine, size = scalar.byte_size(),
+               bytes = most_rows_ * width * size;
   constants_.resize(ceil_div(offset + bytes, kCacheLine));
   std::byte* const block = reinterpret_cast<std::byte*>(constants_.data()) + offset;
   std::copy_n(scalar.bytes(), size, block);
-  for (size_t done = size; done < bytes; done *= 2) std::copy_n(block, std::min(done, bytes - done), block + done);
+  for (size_t done = size; done < bytes; done *= 2)
+    std::copy_n(block, std::min(done, bytes - done), block + done);
   return add({Place::Space::Constant, offset});
 }
 
@@ -50,7 +52,8 @@ Tape::Slot Tape::parameters(std::span<const std::byte> bytes) {
 }
 
 Tape::Slot Tape::call(MapKernel kernel, std::span<const Slot> operands, DType result, int64_t width) {
-  return add({Operation::Kind::Kernel, width, padded(operands), kernel}, result, operands.size() == 1 ? 1 : 0.2);
+  return add({Operation::Kind::Kernel, width, padded(operands), kernel}, result,
+             operands.size() == 1 ? 1 : 0.2);
 }
 
 Tape::Slot Tape::cast(Slot x, DType from, DType to, int64_t width) {
@@ -59,8 +62,9 @@ Tape::Slot Tape::cast(Slot x, DType from, DType to, int64_t width) {
   // Half-precision numbers are converted by way of float32 in any case.
   if ((is_half(from) || is_half(to)) && from != DType::F32 && to != DType::F32)
     return cast(cast(x, from, DType::F32, width), DType::F32, to, width);
-  return add({.kind = Operation::Kind::Convert, .width = width, .operands = {x, x, x}, .from = from, .to = to},
-             to, 2);
+  return add(
+      {.kind = Operation::Kind::Convert, .width = width, .operands = {x, x, x}, .from = from, .to = to}, to,
+      2);
 }
 
 // An op without a kernel for its type works in a wider one, as it does in the interpreter.
@@ -89,8 +93,8 @@ Tape::Slot Tape::map(const ir::Node& node, std::span<const Slot> operands, int64
 }
 
 Tape::Slot Tape::fold(ir::ReduceFn fn, Slot x, int64_t width) {
-  const Slot folded =
-      add({Operation::Kind::Fold, width, {x, x, x}, nullptr, fold_kernels(fn, DType::F32).rows}, DType::F32, 0.2);
+  const Slot folded = add(
+      {Operation::Kind::Fold, width, {x, x, x}, nullptr, fold_kernels(fn, DType::F32).rows}, DType::F32, 0.2);
   if (fn != ir::ReduceFn::Mean) return folded;
   const Slot operands[] = {folded, constant(Tensor::scalar(static_cast<float>(width)), 1)};
   return call(float_kernel(ir::BinaryFn::Div), operands, DType::F32, 1);
@@ -132,7 +136,8 @@ void Tape::run(const std::byte* const* inputs, std::byte* out, int64_t rows, std
   };
   for (const Operation& operation : operations_) {
     const auto& [a, b, c] = operation.operands;
-    std::byte* const result = &operation == &operations_.back() ? out : scratch + places_[operation.result].position;
+    std::byte* const result =
+        &operation == &operations_.back() ? out : scratch + places_[operation.result].position;
     try {
       if (operation.kernel) {
         operation.kernel(address(a), address(b), address(c), result, rows * operation.width);
@@ -145,7 +150,8 @@ void Tape::run(const std::byte* const* inputs, std::byte* out, int64_t rows, std
   }
 }
 
-void Tape::run_other(const Operation& operation, const void* a, const void* b, void* out, int64_t rows) const {
+void Tape::run_other(const Operation& operation, const void* a, const void* b, void* out,
+                     int64_t rows) const {
   const int64_t width = operation.width, count = rows * width;
   if (operation.kind == Operation::Kind::Fold) return operation.fold(a, rows, width, width, out);
   if (operation.kind == Operation::Kind::Spread)
@@ -154,7 +160,8 @@ void Tape::run_other(const Operation& operation, const void* a, const void* b, v
     return convert_elements(operation.from, a, operation.to, out, count);
   const ir::Op& op = operation.node->op;
   const reference::BinaryRun run{operation.node->inputs[0].dtype(), count, a, 1, b, 1, out};
-  if (const auto* unary = op.get_if<ir::Unary>()) return reference::run_unary(unary->fn, run.dtype, count, a, out);
+  if (const auto* unary = op.get_if<ir::Unary>())
+    return reference::run_unary(unary->fn, run.dtype, count, a, out);
   if (const auto* binary = op.get_if<ir::Binary>()) return reference::run_binary(binary->fn, run);
   reference::run_comparison(op.get<ir::Compare>().fn, run);
 }

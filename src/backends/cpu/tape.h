@@ -1,7 +1,7 @@
 #pragma once
 
-// Kernels that run one after another on a block of rows that stays in the level-1 cache, so that memory is read
-// and written once, with no code generated. A value has `width` elements in each row.
+// Kernels that run one after another on a block of rows that stays in the level-1 cache, so that memory is
+// read and written once, with no code generated. A value has `width` elements in each row.
 
 #include <span>
 #include <vector>

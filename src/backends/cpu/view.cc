@@ -90,7 +90,8 @@ std::optional<View> View::sliced(const ir::Node& slice) const {
 
 std::optional<View> View::through(const ir::Node& node) const {
   const Shape& shape = node.inputs[0].shape();
-  if (const auto* transpose = node.op.get_if<ir::Transpose>()) return transposed(shape, transpose->permutation);
+  if (const auto* transpose = node.op.get_if<ir::Transpose>())
+    return transposed(shape, transpose->permutation);
   if (node.kind() == ir::Kind::Broadcast) return broadcast(shape, node.types[0].shape);
   return node.kind() == ir::Kind::Slice ? sliced(node) : *this;
 }
@@ -126,7 +127,8 @@ ViewedMatrices view_operand(const Uses& uses, const ir::Node& product, int posit
     std::optional<View> view = View(element_count(source.shape()));
     for (auto node = nodes.rbegin(); view && node != nodes.rend(); ++node) view = view->through(**node);
     const auto matrices = view ? as_operand(*view, product, position) : std::nullopt;
-    if (matrices && (matrices->row_stride == 1 || matrices->column_stride == 1)) return {source, *matrices, nodes};
+    if (matrices && (matrices->row_stride == 1 || matrices->column_stride == 1))
+      return {source, *matrices, nodes};
   }
 }
 

@@ -66,7 +66,8 @@ struct Pixels {
   float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
 };
 
-// The plane of the input under one of an output plane's taps, or -1 in the padding. Both count through the batch.
+// The plane of the input under one of an output plane's taps, or -1 in the padding. Both count through the
+// batch.
 inline int64_t plane_under(const Geometry& g, int64_t plane, int64_t kz) {
   const int64_t z = plane % g.output[0] * g.strides[0] - g.pad_before[0] + kz * g.dilations[0];
   return z >= 0 && z < g.input[0] ? plane / g.output[0] * g.input[0] + z : -1;

@@ -17,10 +17,12 @@ const float* ScatteredConvolution::sum(std::span<const Pixel> pixels, int64_t fi
                   .columns = count,
                   .store = {.out = sums, .out_stride = kMaxPanelWidth, .in_cache = true}};
   for (int64_t tap = 0; tap < volume(g.kernel); ++tap) {
-    const int64_t kz = tap / g.kernel[2] / g.kernel[1], ky = tap / g.kernel[2] % g.kernel[1], kx = tap % g.kernel[2];
+    const int64_t kz = tap / g.kernel[2] / g.kernel[1], ky = tap / g.kernel[2] % g.kernel[1],
+                  kx = tap % g.kernel[2];
     for (size_t i = 0; i < pixels.size(); ++i) {
       const int64_t plane = plane_under(g, pixels[i].plane, kz);
-      const float* source = plane < 0 ? nullptr : pixel_under(g, input, plane, pixels[i].y, pixels[i].x, ky, kx);
+      const float* source =
+          plane < 0 ? nullptr : pixel_under(g, input, plane, pixels[i].y, pixels[i].x, ky, kx);
       sources[i] = source ? source : zeros;
     }
     for (int64_t c = 0; c < g.input_channels; c += kDepth) {

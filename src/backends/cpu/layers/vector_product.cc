@@ -79,7 +79,8 @@ class VectorProduct final : public Layer {
 bool suits_vector_product(const Context& context, const Geometry& g, bool follows_relu) {
   const int64_t threads = context.threads.size();
   return g.is_pointwise() && g.output_pixels() == 1 && g.groups == 1 && g.output_channels >= 128 * threads &&
-         g.input_channels * g.output_channels * kFloat > threads * context.cache_bytes / (follows_relu ? 4 : 1);
+         g.input_channels * g.output_channels * kFloat >
+             threads * context.cache_bytes / (follows_relu ? 4 : 1);
 }
 
 std::unique_ptr<Layer> make_vector_product(Context& context, const Geometry& geometry, const Tensor& matrix,

@@ -46,7 +46,8 @@ class WinogradConvolution final : public Layer {
 
     // Otherwise the images are in some cache already, or else the transformed inputs need fetching more.
     fetches_images_ =
-        g.is_flat() &&        g.output_pixels() * g.output_channels * kFloat > 2 * context.threads.size() * context.cache_bytes &&
+        g.is_flat() &&
+        g.output_pixels() * g.output_channels * kFloat > 2 * context.threads.size() * context.cache_bytes &&
         points_ * input_stride_ * kFloat <= context.cache_bytes / 2;
     if (!filter.defined()) return;
     const std::string key =
@@ -68,8 +69,8 @@ class WinogradConvolution final : public Layer {
       for (int64_t panel = 0; panel < layout_.count; ++panel)
         transform_filters(filter, first, end, panel, packed);
       for (int64_t c = first; c < end; ++c) {
-        packed[layout_.floats() + c] = winograd::gain(
-            energy_of(first_tap(filter, c), taps, tap_stride(), layout_.columns));
+        packed[layout_.floats() + c] =
+            winograd::gain(energy_of(first_tap(filter, c), taps, tap_stride(), layout_.columns));
       }
     });
   }
@@ -89,13 +90,16 @@ class WinogradConvolution final : public Layer {
     for (int64_t i = 0; i < count; ++i) {
       const Place place = tiles_.locate(tile.first_unit + i);
       verdicts[i] = kernels_.transform_and_judge(
-          geometry_.is_flat() ? tiles_.input_tile(images.input, place) : stacked_tile(images.input, place, inputs + point_floats()), depth_, inputs + i * depth_stride_,
-          input_stride_, weights + layout_.floats(), tiles_.patch(place));
+          geometry_.is_flat() ? tiles_.input_tile(images.input, place)
+                              : stacked_tile(images.input, place, inputs + point_floats()),
+          depth_, inputs + i * depth_stride_, input_stride_, weights + layout_.floats(), tiles_.patch(place));
     }
     const WinogradTiles::Band outputs = tiles_.output_band(tile.first_unit, tile.end_unit);
     const Lookahead wanted[] = {
         outputs.of(images.output), outputs.of(images.gate.data ? images.gate : images.residual),
-        fetches_images_ ? tiles_.input_band(tile.end_unit, std::min(tile.end_unit + count, tiles_.count)).of(images.input) : Lookahead{}};
+        fetches_images_
+            ? tiles_.input_band(tile.end_unit, std::min(tile.end_unit + count, tiles_.count)).of(images.input)
+            : Lookahead{}};
     for (int64_t panel = tile.first_part; panel < tile.end_part; ++panel) {
       // What the store needs comes with the first panel, and the next task's input with the last.
       std::array<Lookahead, 3> ahead = {};
@@ -155,9 +159,11 @@ class WinogradConvolution final : public Layer {
     const int rows = stacked.end_row - stacked.first_row, columns = stacked.end_column - stacked.first_column;
     for (int64_t kz = 0; kz < geometry_.kernel[0] && stacked.origin; ++kz) {
       const int64_t plane = plane_under(geometry_, place.image, kz);
-      const float* const from = stacked.origin + std::max<int64_t>(plane, 0) * geometry_.input[1] * geometry_.input[2] * input.stride;
+      const float* const from = stacked.origin + std::max<int64_t>(plane, 0) * geometry_.input[1] *
+                                                     geometry_.input[2] * input.stride;
       for (int y = 0; y < rows; ++y) {
-        copy_rows_(plane < 0 ? zeros_.data() : from + y * stacked.row_stride, plane < 0 ? 0 : stacked.pixel_stride, columns, channels,
+        copy_rows_(plane < 0 ? zeros_.data() : from + y * stacked.row_stride,
+                   plane < 0 ? 0 : stacked.pixel_stride, columns, channels,
                    copy + y * columns * depth_stride_ + kz * channels, depth_stride_);
       }
     }
@@ -210,26 +216,31 @@ class WinogradConvolution final : public Layer {
   void store_even_tile(const Target& target, Place place, const float* sums) const {
     const WinogradPatch patch = tiles_.patch(place);
     const Store corner = store_at(target.images, tiles_.corner(place), target.first_channel);
-    if (!epilogue_.activation) return kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
+    if (!epilogue_.activation)
+      return kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
 
     // The tile is activated in one piece, since each pixel alone would be too little work for a call.
     alignas(kCacheLine) float outputs[kMostOutputs * kMaxPanelWidth];
     if (corner.residual || corner.gate) {
       kernels_.transform_output(sums, sum_stride_, target.channels, corner, patch);
       for (int y = 0; y < patch.rows; ++y) {
-        copy_rows_(corner.from_row(y * patch.row_step).out, patch.column_step * corner.out_stride, patch.columns,
-                   target.channels, outputs + y * patch.columns * target.channels, target.channels);
+        copy_rows_(corner.from_row(y * patch.row_step).out, patch.column_step * corner.out_stride,
+                   patch.columns, target.channels, outputs + y * patch.columns * target.channels,
+                   target.channels);
       }
     } else {
       Store dense = corner;
       dense.out = outputs;
       dense.out_stride = target.channels;
-      kernels_.transform_output(sums, sum_stride_, target.channels, dense, {patch.rows, patch.columns, patch.columns, 1});
+      kernels_.transform_output(sums, sum_stride_, target.channels, dense,
+                                {patch.rows, patch.columns, patch.columns, 1});
     }
-    activate({outputs, target.channels}, int64_t{patch.rows} * patch.columns, target.channels, target.scratch);
+    activate({outputs, target.channels}, int64_t{patch.rows} * patch.columns, target.channels,
+             target.scratch);
     for (int y = 0; y < patch.rows; ++y) {
-      copy_rows_(outputs + y * patch.columns * target.channels, target.channels, patch.columns, target.channels,
-                 corner.from_row(y * patch.row_step).out, patch.column_step * corner.out_stride);
+      copy_rows_(outputs + y * patch.columns * target.channels, target.channels, patch.columns,
+                 target.channels, corner.from_row(y * patch.row_step).out,
+                 patch.column_step * corner.out_stride);
     }
   }
 

@@ -42,7 +42,8 @@ HWY_INLINE V compute(V a, V b) {
 
 template <UnaryFn kFn>
 void map(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
-  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out), [](V x) THAW_INLINE_LAMBDA { return compute<kFn>(x); });
+  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out),
+                  [](V x) THAW_INLINE_LAMBDA { return compute<kFn>(x); });
 }
 
 template <BinaryFn kFn>
@@ -55,7 +56,8 @@ void map(const void* a, const void* b, const void* /*c*/, void* out, int64_t cou
 }
 
 void map_swish(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
-  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out), [](V x) THAW_INLINE_LAMBDA { return swish(x); });
+  map_interleaved(static_cast<const float*>(a), count, static_cast<float*>(out),
+                  [](V x) THAW_INLINE_LAMBDA { return swish(x); });
 }
 
 template <BinaryFn kLast, BinaryFn... kWithB>
@@ -74,7 +76,8 @@ void map_scalar_ops(const void* a, const void* b, const void* c, void* out, int6
 template <BinaryFn kLast>
 MapKernel find_scalar_ops(std::optional<BinaryFn> with_b) {
   if (!with_b) return map_scalar_ops<kLast>;
-  return with_b == BinaryFn::Add ? map_scalar_ops<kLast, BinaryFn::Add> : map_scalar_ops<kLast, BinaryFn::Mul>;
+  return with_b == BinaryFn::Add ? map_scalar_ops<kLast, BinaryFn::Add>
+                                 : map_scalar_ops<kLast, BinaryFn::Mul>;
 }
 
 void map_gate(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
@@ -132,7 +135,9 @@ namespace thaw::cpu {
 
 MapKernel float_kernel(ir::UnaryFn fn) { return THAW_DISPATCH(get_unary)(fn); }
 MapKernel float_kernel(ir::BinaryFn fn) { return THAW_DISPATCH(get_binary)(fn); }
-MapKernel scalar_ops_kernel(bool divides, std::optional<ir::BinaryFn> with_b) { return THAW_DISPATCH(get_scalar_ops)(divides, with_b); }
+MapKernel scalar_ops_kernel(bool divides, std::optional<ir::BinaryFn> with_b) {
+  return THAW_DISPATCH(get_scalar_ops)(divides, with_b);
+}
 MapKernel gate_kernel() { return THAW_DISPATCH(get_gate)(); }
 MapKernel swish_kernel() { return THAW_DISPATCH(get_swish)(); }
 

@@ -1,5 +1,5 @@
-// Fourier transforms of many signals at once, one in each lane, so that no vector is ever shuffled. Stockham's
-// form of the algorithm passes between two buffers and leaves the terms in order.
+// Fourier transforms of many signals at once, one in each lane, so that no vector is ever shuffled.
+// Stockham's form of the algorithm passes between two buffers and leaves the terms in order.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/fourier.cc"
@@ -21,7 +21,9 @@ struct Term {
     const V c = splat(root.re), s = splat(root.im);
     return {hn::NegMulAdd(im, s, hn::Mul(re, c)), hn::MulAdd(im, c, hn::Mul(re, s))};
   }
-  HWY_INLINE Term operator*(float factor) const { return {hn::Mul(re, splat(factor)), hn::Mul(im, splat(factor))}; }
+  HWY_INLINE Term operator*(float factor) const {
+    return {hn::Mul(re, splat(factor)), hn::Mul(im, splat(factor))};
+  }
   HWY_INLINE Term times_minus_i() const { return {im, hn::Neg(re)}; }
   HWY_INLINE Term conjugate() const { return {re, hn::Neg(im)}; }
 
@@ -96,8 +98,8 @@ float* transform(float* terms, int64_t length, const Root* roots, float* spare) 
   return terms;
 }
 
-// The even samples were the real parts and the odd ones the imaginary parts. The same step also undoes itself,
-// between conjugates.
+// The even samples were the real parts and the odd ones the imaginary parts. The same step also undoes
+// itself, between conjugates.
 void untangle(const float* from, int64_t half, const Root* roots, float* to) {
   for (int64_t k = 0; k <= half; ++k) {
     const Term a = load(from, k), b = load(from, half - k).conjugate();

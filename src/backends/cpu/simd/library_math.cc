@@ -1,5 +1,5 @@
-// The elementary functions that Highway has, in float32, float64 and complex64. Each is accurate over a stated range, and
-// the few elements outside it go to the interpreter's scalar function.
+// The elementary functions that Highway has, in float32, float64 and complex64. Each is accurate over a
+// stated range, and the few elements outside it go to the interpreter's scalar function.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/library_math.cc"
@@ -171,7 +171,8 @@ void map_complex(const void* a, const void* /*b*/, const void* /*c*/, void* resu
       const auto larger = hn::Sqrt(hn::Mul(hn::Add(size, hn::Abs(x)), half));
       const auto smaller = hn::Div(hn::Mul(hn::Abs(y), half), larger);
       const auto is_left = hn::Lt(x, hn::Zero(tag));
-      real = hn::IfThenElse(is_left, smaller, larger), imaginary = hn::CopySign(hn::IfThenElse(is_left, larger, smaller), y);
+      real = hn::IfThenElse(is_left, smaller, larger),
+      imaginary = hn::CopySign(hn::IfThenElse(is_left, larger, smaller), y);
       if (kFn == UnaryFn::Rsqrt) real = hn::Div(real, size), imaginary = hn::Neg(hn::Div(imaginary, size));
     }
     hn::StoreInterleaved2(real, imaginary, tag, computed);

@@ -202,7 +202,8 @@ HWY_INLINE float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint
 
 HWY_INLINE uint16_t to_bfloat16(float x) {
   const auto bits = std::bit_cast<uint32_t>(x);
-  const uint32_t nearest_even = bits + 0x7FFF + (bits >> 16 & 1), quiet_nan = (bits & 0x80000000) | 0x7FC00000;
+  const uint32_t nearest_even = bits + 0x7FFF + (bits >> 16 & 1),
+                 quiet_nan = (bits & 0x80000000) | 0x7FC00000;
   return (x == x ? nearest_even : quiet_nan) >> 16;
 }
 
@@ -237,7 +238,8 @@ MapKernel cast_between(bool to_common) {
 template <class Common>
 MapKernel find_cast(DType other, bool to_common) {
   switch (other) {
-    case DType::Bool: return to_common ? map_one<Flag, cast<Common, Flag>> : map_one<Common, cast<bool, Common>>;
+    case DType::Bool:
+      return to_common ? map_one<Flag, cast<Common, Flag>> : map_one<Common, cast<bool, Common>>;
     case DType::U8: return cast_between<Common, uint8_t>(to_common);
     case DType::I8: return cast_between<Common, int8_t>(to_common);
     case DType::I16: return cast_between<Common, int16_t>(to_common);

@@ -88,8 +88,8 @@ HWY_INLINE V log(V x) {
 HWY_INLINE V softplus(V x) {
   const V t = exp_of_negative(hn::Neg(hn::Abs(x)));
   const V s = hn::Div(t, hn::MulAdd(t, splat(0.5F), splat(1)));
-  const V series = polynomial(hn::Mul(s, s), 1.0F, 1.0F / 12, 1.0F / 80, 1.0F / 448, 1.0F / 2304, 1.0F / 11264,
-                              1.0F / 53248);
+  const V series = polynomial(hn::Mul(s, s), 1.0F, 1.0F / 12, 1.0F / 80, 1.0F / 448, 1.0F / 2304,
+                              1.0F / 11264, 1.0F / 53248);
   return hn::MulAdd(s, series, at_least(x, hn::Zero(d)));
 }
 

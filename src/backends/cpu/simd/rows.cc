@@ -49,7 +49,8 @@ V fold_long_row(const float* x, int64_t count) {
 
 template <BinaryFn kFn>
 HWY_INLINE float fold_floats(const float* x, int64_t count) {
-  const V lanes = count <= kLongestChain * kLanes ? fold_short_row<kFn>(x, count) : fold_long_row<kFn>(x, count);
+  const V lanes =
+      count <= kLongestChain * kLanes ? fold_short_row<kFn>(x, count) : fold_long_row<kFn>(x, count);
   if (kFn == BinaryFn::Add || !hn::AllTrue(d, hn::Eq(lanes, lanes)))
     return hn::GetLane(hn::SumOfLanes(d, lanes));
   return hn::GetLane(kFn == BinaryFn::Max ? hn::MaxOfLanes(d, lanes) : hn::MinOfLanes(d, lanes));
@@ -138,10 +139,12 @@ struct Search {
       std::fill_n(bests, kStretch, kWorst);
       const int64_t whole = columns / kStretch * kStretch;
       for (int64_t i = 0; i < whole; i += kStretch) {
-        THAW_VECTORIZE for (int64_t j = 0; j < kStretch; ++j) bests[j] = beats(x[i + j], bests[j]) ? x[i + j] : bests[j];
+        THAW_VECTORIZE for (int64_t j = 0; j < kStretch; ++j) bests[j] =
+            beats(x[i + j], bests[j]) ? x[i + j] : bests[j];
       }
       THAW_UNROLL for (int half = kStretch / 2; half > 0; half /= 2) {
-        for (int j = 0; j < half; ++j) bests[j] = beats(bests[j + half], bests[j]) ? bests[j + half] : bests[j];
+        for (int j = 0; j < half; ++j)
+          bests[j] = beats(bests[j + half], bests[j]) ? bests[j + half] : bests[j];
       }
       T best = bests[0];
       for (int64_t i = whole; i < columns; ++i) best = beats(x[i], best) ? x[i] : best;
@@ -198,9 +201,11 @@ void softmax(const float* x, int64_t rows, int64_t stride, int64_t columns, bool
     for (int64_t row = 0; row < count; ++row) largest[row] = largest_number(x + row * stride, columns);
     for (int64_t row = 0, at = 0; row < count; ++row, at += stride) {
       const V shift = splat(largest[row]);
-      map_interleaved(x + at, columns, out + at, [=](V logit) THAW_INLINE_LAMBDA { return exp_of_negative(hn::Sub(logit, shift)); });
+      map_interleaved(x + at, columns, out + at,
+                      [=](V logit) THAW_INLINE_LAMBDA { return exp_of_negative(hn::Sub(logit, shift)); });
     }
-    for (int64_t row = 0; row < count; ++row) sums[row] = fold_floats<BinaryFn::Add>(out + row * stride, columns);
+    for (int64_t row = 0; row < count; ++row)
+      sums[row] = fold_floats<BinaryFn::Add>(out + row * stride, columns);
     for (int64_t row = 0, at = 0; row < count; ++row, at += stride) {
       const V shift = splat(largest[row]), norm = splat(logarithm ? std::log(sums[row]) : 1 / sums[row]);
       for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
@@ -229,7 +234,8 @@ void interpolate_pixels(const float* x, int64_t stride, std::span<const referenc
 
 void copy(const float* x, int64_t stride, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
   for (; rows > 0; --rows, x += stride, out += out_stride) {
-    for_each_vector(columns, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA { lanes.store(lanes.load(x + opaque(i)), out + i); });
+    for_each_vector(columns, [=](auto lanes, int64_t i)
+                                 THAW_INLINE_LAMBDA { lanes.store(lanes.load(x + opaque(i)), out + i); });
   }
 }
 

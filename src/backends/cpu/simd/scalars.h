@@ -16,7 +16,8 @@ namespace thaw::cpu {
 template <ir::BinaryFn kFn, class T>
 [[gnu::always_inline]] inline T combine(T a, T b) {
   using enum ir::BinaryFn;
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  using Wrapping =
+      std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
   const auto x = static_cast<Wrapping>(a), y = static_cast<Wrapping>(b);
   if constexpr (kFn == Add) return static_cast<T>(x + y);
   if constexpr (kFn == Sub) return static_cast<T>(x - y);

@@ -54,7 +54,9 @@ class Part {
   HWY_INLINE explicit Part(int64_t count) : count_(std::min(count, kLanes)), mask_(hn::FirstN(d, count_)) {}
 
   HWY_INLINE hn::Mask<hn::ScalableTag<float>> mask() const { return mask_; }
-  HWY_INLINE V load_or(const float* from, V absent) const { return hn::IfThenElse(mask_, load(from), absent); }
+  HWY_INLINE V load_or(const float* from, V absent) const {
+    return hn::IfThenElse(mask_, load(from), absent);
+  }
 
 #if HWY_TARGET == HWY_AVX3
   HWY_INLINE V load(const float* from) const { return hn::MaskedLoad(mask_, d, from); }
@@ -99,8 +101,8 @@ HWY_INLINE void for_each_vector(int64_t count, Visitor visit) {
   if (i < count) visit(Part(count - i), i);
 }
 
-// For a function of many dependent instructions. The processor looks too short a way ahead to overlap enough of
-// them, so the compiler is given several vectors to interleave.
+// For a function of many dependent instructions. The processor looks too short a way ahead to overlap enough
+// of them, so the compiler is given several vectors to interleave.
 template <class Function>
 HWY_INLINE void map_interleaved(const float* x, int64_t count, float* out, Function function) {
   constexpr int kWays = kLanes > 1 ? kRegisters / 8 : 1;

@@ -1,4 +1,5 @@
-// The register tile for float64 and the integers, which have no epilogue and whose weights are not kept packed.
+// The register tile for float64 and the integers, which have no epilogue and whose weights are not kept
+// packed.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/wide_gemm.cc"
@@ -23,7 +24,9 @@ struct Tile {
   static void multiply(const WideProduct& product) {
     for (int64_t top = 0; top < product.rows; top += kRows) {
       const T* a[kRows];
-      THAW_UNROLL for (int r = 0; r < kRows; ++r) a[r] = static_cast<const T*>(product.a) + std::min<int64_t>(top + r, product.rows - 1) * product.a_row_stride;
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) a[r] =
+          static_cast<const T*>(product.a) +
+          std::min<int64_t>(top + r, product.rows - 1) * product.a_row_stride;
       Vector sums[kRows][kVectors] = {};
       const auto* b = static_cast<const Vector*>(product.panel);
       for (int64_t k = 0, at = 0; k < product.depth; ++k, at += product.a_column_stride, b += kVectors) {
@@ -35,7 +38,8 @@ struct Tile {
         Vector row[kVectors];
         THAW_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = sums[r][v];
         if (top + r < product.rows)
-          __builtin_memcpy(static_cast<T*>(product.out) + (top + r) * product.out_stride, row, product.columns * sizeof(T));
+          __builtin_memcpy(static_cast<T*>(product.out) + (top + r) * product.out_stride, row,
+                           product.columns * sizeof(T));
       }
     }
   }

@@ -28,7 +28,9 @@ class AttentionStep final : public Step {
     }
     outputs.emplace_back(at_.output.value, Operand::Access::Dense);
 
-    const auto reserve = [&](int64_t bytes) { return std::exchange(scratch_bytes, scratch_bytes + round_up(bytes, kCacheLine)); };
+    const auto reserve = [&](int64_t bytes) {
+      return std::exchange(scratch_bytes, scratch_bytes + round_up(bytes, kCacheLine));
+    };
     reserve(keys_.floats() * kFloat);
     packed_values_ = reserve(values_.floats() * kFloat);
     scores_ = reserve(kBlockRows * score_stride_ * kFloat);
@@ -88,7 +90,8 @@ class AttentionStep final : public Step {
           queries = {floats(copied_queries_), at_.depth, 1};
         }
         float* const scores = floats(scores_);
-        multiply(queries, rows, keys_, floats(0), {.out = scores, .out_stride = score_stride_, .in_cache = true});
+        multiply(queries, rows, keys_, floats(0),
+                 {.out = scores, .out_stride = score_stride_, .in_cache = true});
         if (at_.adjust) adjust(call, head, top, rows, scratch);
         kernels_.softmax(scores, rows, score_stride_, at_.key_count, false, scores);
         const View::Matrices& output = at_.output.matrices;
@@ -123,7 +126,8 @@ class AttentionStep final : public Step {
           blocks[i] = data + row * plane.row_stride + column * plane.column_stride;
           if (plane.column_stride == size) continue;
           std::byte* const staged = scratch + staging_ + i * kStagingBytes;
-          copy_plane(std::exchange(blocks[i], staged), plane, staged, {0, static_cast<int64_t>(size)}, 1, count, size);
+          copy_plane(std::exchange(blocks[i], staged), plane, staged, {0, static_cast<int64_t>(size)}, 1,
+                     count, size);
         }
         at_.adjust->run(blocks, scratch + scores_ + (row * score_stride_ + column) * kFloat, count,
                         scratch + chain_scratch_);
@@ -134,7 +138,7 @@ class AttentionStep final : public Step {
   Attention at_;
   PanelLayout keys_, values_;
   RowKernels kernels_ = row_kernels();
-  int64_t score_stride_;  // An odd number of cache lines.
+  int64_t score_stride_;                                                      // An odd number of cache lines.
   size_t packed_values_, scores_, copied_queries_, staging_, chain_scratch_;  // After the packed keys.
   int64_t blocks_, tasks_;
 };

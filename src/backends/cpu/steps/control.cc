@@ -77,7 +77,8 @@ class DeferredStep final : public Step {
       : graph_(graph), program_(graph, context.device, reference::folding()) {
     for (const auto& inner : graph->nodes) {
       // What a gather reads from, or a scatter writes to, says nothing of the work.
-      const auto worked_on = std::span(inner->inputs).subspan(inner->family() == ir::Family::Indexing ? 1 : 0);
+      const auto worked_on =
+          std::span(inner->inputs).subspan(inner->family() == ir::Family::Indexing ? 1 : 0);
       is_always_large_ |= is_heavy(inner->kind()) || std::ranges::any_of(worked_on, [](ir::Value x) {
                             return x.type().is_static() && known_size(x.type()) >= kLeastElements;
                           });
@@ -97,7 +98,8 @@ class DeferredStep final : public Step {
       const ir::Type& type = graph_->params[i].type();
       is_large |= !type.is_static() && arguments[i].size() * widest_ >= kLeastElements * known_size(type);
     }
-    hold_outputs(*this, call, is_large ? program_.run(arguments) : reference::run(*graph_, std::move(arguments)));
+    hold_outputs(*this, call,
+                 is_large ? program_.run(arguments) : reference::run(*graph_, std::move(arguments)));
   }
 
   ir::GraphPtr graph_;

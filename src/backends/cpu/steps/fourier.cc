@@ -73,7 +73,8 @@ class FourierStep final : public Step {
       std::swap(terms, spare);
     }
     if (kernels_.transform(terms, length_, roots_.data(), spare) == spare) std::swap(terms, spare);
-    if (const float factor = 1 / static_cast<float>(length_); is_inverse) kernels_.scale(terms, length_, factor, -factor);
+    if (const float factor = 1 / static_cast<float>(length_); is_inverse)
+      kernels_.scale(terms, length_, factor, -factor);
     if (fn_ != HostFn::RealFourier) return terms;
     std::copy_n(terms, term_floats(), terms + length_ * term_floats());
     kernels_.untangle(terms, length_, real_roots_.data(), spare);

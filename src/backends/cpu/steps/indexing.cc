@@ -33,7 +33,8 @@ class Indices {
   void resolve(const std::byte* indices, int64_t first, int64_t rows, int64_t* numbers) const {
     try {
       if (node_.inputs[1].dtype() == DType::I32)
-        return resolve(reinterpret_cast<const int32_t*>(indices) + first * std::ssize(limits_), rows, numbers);
+        return resolve(reinterpret_cast<const int32_t*>(indices) + first * std::ssize(limits_), rows,
+                       numbers);
       resolve(reinterpret_cast<const int64_t*>(indices) + first * std::ssize(limits_), rows, numbers);
     } catch (const Error& error) {
       fail_at(node_, error);
@@ -53,13 +54,15 @@ class Indices {
     };
     const uint64_t first_limit = limits_[0];
     if (depth == 1) {
-      for (int64_t row = 0; row < rows; ++row) numbers[row] = static_cast<int64_t>(checked(coordinates[row], first_limit));
+      for (int64_t row = 0; row < rows; ++row)
+        numbers[row] = static_cast<int64_t>(checked(coordinates[row], first_limit));
     } else {
       std::fill_n(numbers, rows, 0);
       for (int64_t axis = 0; axis < depth; ++axis) {
         const uint64_t limit = limits_[axis];
         for (int64_t row = 0; row < rows; ++row)
-          numbers[row] = static_cast<int64_t>(numbers[row] * limit + checked(coordinates[row * depth + axis], limit));
+          numbers[row] =
+              static_cast<int64_t>(numbers[row] * limit + checked(coordinates[row * depth + axis], limit));
       }
     }
     for (int64_t row = 0; signs >> 63 && row < rows; ++row) {
@@ -83,14 +86,16 @@ Indices indices_of_gather(const ir::Node& node) {
 }
 
 void prefetch(const std::byte* slice, int64_t bytes) {
-  for (int64_t at = 0; at < std::min<int64_t>(bytes, 8 * kCacheLine); at += kCacheLine) __builtin_prefetch(slice + at);
+  for (int64_t at = 0; at < std::min<int64_t>(bytes, 8 * kCacheLine); at += kCacheLine)
+    __builtin_prefetch(slice + at);
 }
 
 template <int64_t kBytes>
 void copy_slices(const std::byte* from, std::span<const int64_t> numbers, int64_t bytes, std::byte* to) {
   if (kBytes > 0) bytes = kBytes;
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (kBytes == 0 && i + kSlicesAhead < numbers.size()) prefetch(from + numbers[i + kSlicesAhead] * bytes, bytes);
+    if (kBytes == 0 && i + kSlicesAhead < numbers.size())
+      prefetch(from + numbers[i + kSlicesAhead] * bytes, bytes);
     std::memcpy(to + i * bytes, from + numbers[i] * bytes, bytes);
   }
 }
@@ -106,7 +111,10 @@ class GatherStep final : public Step {
     outer_ = gather ? element_count(shape.first(gather->axis)) / batch : 1;
     count_ = indices_.count / batch;
     const int64_t bytes = indices_.slice_bytes;
-    copy_ = bytes == 1 ? copy_slices<1> : bytes == 4 ? copy_slices<4> : bytes == 8 ? copy_slices<8> : copy_slices<0>;
+    copy_ = bytes == 1   ? copy_slices<1>
+            : bytes == 4 ? copy_slices<4>
+            : bytes == 8 ? copy_slices<8>
+                         : copy_slices<0>;
   }
 
  private:
@@ -131,13 +139,15 @@ class GatherStep final : public Step {
   decltype(&copy_slices<0>) copy_;
 };
 
-// Each thread reads all the indices and applies the updates to its own slices, so their order is kept. Updates
-// that a gather would copy are read where they lie, and a variable is updated where it lies.
+// Each thread reads all the indices and applies the updates to its own slices, so their order is kept.
+// Updates that a gather would copy are read where they lie, and a variable is updated where it lies.
 class ScatterStep final : public Step {
  public:
   ScatterStep(const Context& context, const ir::Node& source, const ir::Node* gather,
               std::shared_ptr<ir::Variable> variable)
-      : variable_(std::move(variable)), how_(source.op.get<ir::Scatter>()), targets_(source, 0, source.inputs[1].dim(-1), how_.skip_negative) {
+      : variable_(std::move(variable)),
+        how_(source.op.get<ir::Scatter>()),
+        targets_(source, 0, source.inputs[1].dim(-1), how_.skip_negative) {
     node = &source;
     algorithm = gather ? "gather and scatter" : variable_ ? "scatter in place" : "scatter";
     inputs.emplace_back(source.inputs[1], Operand::Access::Dense);
@@ -155,7 +165,9 @@ class ScatterStep final : public Step {
     if (how_.combine == ir::BinaryFn::Add && slice_elements_ == 1)
       add_scalars_ = with_common_type(dtype, []<class T>(T) { return &add_scalars<T>; });
     const double cycles = static_cast<double>(targets_.count) * targets_.slice_bytes / 4;
-    parts_ = targets_.slice_bytes < 32 ? 1 : context.task_count(cycles, std::min<int64_t>(context.threads.size(), targets_.slices));
+    parts_ = targets_.slice_bytes < 32
+                 ? 1
+                 : context.task_count(cycles, std::min<int64_t>(context.threads.size(), targets_.slices));
   }
 
  private:
@@ -243,8 +255,10 @@ class ScatterStep final : public Step {
   int64_t slice_elements_, parts_;
 };
 
-// A gather of whole rows that the scatter alone reads, perhaps through reshapes. Adds it and those to `nodes`.
-const ir::Node* gather_of_updates(const ir::Node& scatter, const Uses& uses, std::vector<const ir::Node*>& nodes) {
+// A gather of whole rows that the scatter alone reads, perhaps through reshapes. Adds it and those to
+// `nodes`.
+const ir::Node* gather_of_updates(const ir::Node& scatter, const Uses& uses,
+                                  std::vector<const ir::Node*>& nodes) {
   for (ir::Value x = scatter.inputs[2]; uses.count(x) == 1 && uses.is_free(*x.node) && suits_kernels(*x.node);
        x = x.node->inputs[0]) {
     nodes.push_back(x.node);
@@ -262,31 +276,38 @@ const ir::Node* gather_of_updates(const ir::Node& scatter, const Uses& uses, std
 // value, and no effect comes between.
 const ir::Node* write_back(const ir::Node& scatter, const Uses& uses) {
   const ir::Node &read = *scatter.inputs[0].node, *const write = uses.sole_reader(scatter.result());
-  if (read.kind() != ir::Kind::ReadVar || uses.count(read.result()) != 1 || !write || write->kind() != ir::Kind::WriteVar)
+  if (read.kind() != ir::Kind::ReadVar || uses.count(read.result()) != 1 || !write ||
+      write->kind() != ir::Kind::WriteVar)
     return nullptr;
   const auto& variable = read.op.get<ir::ReadVar>().variable;
   const auto between = std::span(scatter.graph->nodes).subspan(read.id + 1, write->id - read.id - 1);
   const bool is_undisturbed = std::ranges::all_of(between, [&](const auto& node) {
     return node->is_pure() || (node->kind() == ir::Kind::Check && node->id < scatter.id);
   });
-  return is_undisturbed && variable == write->op.get<ir::WriteVar>().variable && variable->type().is_static() ? write : nullptr;
+  return is_undisturbed && variable == write->op.get<ir::WriteVar>().variable && variable->type().is_static()
+             ? write
+             : nullptr;
 }
 
 }  // namespace
 
-StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) { return std::make_unique<GatherStep>(node); }
+StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) {
+  return std::make_unique<GatherStep>(node);
+}
 
 StepPtr match_scatter(const Context& context, const ir::Node& node, Uses& uses) {
   if (node.kind() != ir::Kind::Scatter || !suits_kernels(node)) return nullptr;
   const std::optional<ir::BinaryFn> combine = node.op.get<ir::Scatter>().combine;
-  if (combine && (can_fail_on_integers(*combine) || !binary_kernel(*combine, node.types[0].dtype))) return nullptr;
+  if (combine && (can_fail_on_integers(*combine) || !binary_kernel(*combine, node.types[0].dtype)))
+    return nullptr;
   std::vector<const ir::Node*> nodes;
   const ir::Node* const gather = gather_of_updates(node, uses, nodes);
   const ir::Node* const write = write_back(node, uses);
   if (write) nodes.insert(nodes.end(), {node.inputs[0].node, write});
   uses.take(node);
   for (const ir::Node* absorbed : nodes) uses.take(*absorbed);
-  return std::make_unique<ScatterStep>(context, node, gather, write ? write->op.get<ir::WriteVar>().variable : nullptr);
+  return std::make_unique<ScatterStep>(context, node, gather,
+                                       write ? write->op.get<ir::WriteVar>().variable : nullptr);
 }
 
 }  // namespace thaw::cpu

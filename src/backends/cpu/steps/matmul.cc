@@ -49,8 +49,7 @@ class MatMulStep final : public Step {
     Store store = store_for(epilogue_, operands_.images(*this, call), 0, 0);
     store.out_stride = store.gate_stride = shape_.columns;
     const auto matrices = [&](int64_t index) {
-      return Matrices{matrix(call, 0, index), matrix(call, 1, index),
-                      store.from_row(index * shape_.rows)};
+      return Matrices{matrix(call, 0, index), matrix(call, 1, index), store.from_row(index * shape_.rows)};
     };
     if (!sparse_ || !sparse_->run(call.workspace(), matrices(0))) dense_.run(call.workspace(), matrices);
   }

@@ -14,9 +14,10 @@ using Access = Operand::Access;
 // Whether the value is a slice that can be read in place, and that no other step needs.
 bool is_own_slice(ir::Value value, std::span<const ir::Node* const> nodes, const Uses& uses) {
   const ir::Node& slice = *value.node;
-  const auto inside = std::ranges::count_if(uses.readers(value), [&](auto* reader) { return std::ranges::count(nodes, reader) > 0; });
-  return slice.kind() == ir::Kind::Slice && uses.is_free(slice) && inside == uses.count(value) && only_rearranges(slice) &&
-         View(element_count(slice.inputs[0].shape())).through(slice);
+  const auto inside = std::ranges::count_if(
+      uses.readers(value), [&](auto* reader) { return std::ranges::count(nodes, reader) > 0; });
+  return slice.kind() == ir::Kind::Slice && uses.is_free(slice) && inside == uses.count(value) &&
+         only_rearranges(slice) && View(element_count(slice.inputs[0].shape())).through(slice);
 }
 
 // The result is seen as rows. A block is a piece of one long row, or several short rows.
@@ -60,7 +61,9 @@ class PointwiseStep final : public Step {
     pieces_ = ceil_div(columns_, PointwiseChain::kBlock);
     block_rows_ = std::clamp<int64_t>(PointwiseChain::kBlock / columns_, 1, rows_);
     // A long row is not worth copying to make a block longer.
-    const auto is_copied = [&](size_t i) { return classify(strides_[i], element_size(i)) == Mode::Staged && strides_[i].back() != 0; };
+    const auto is_copied = [&](size_t i) {
+      return classify(strides_[i], element_size(i)) == Mode::Staged && strides_[i].back() != 0;
+    };
     for (size_t i = 0; i < strides_.size() && columns_ >= 128; ++i) {
       if (is_copied(i)) block_rows_ = 1;
     }
@@ -93,7 +96,9 @@ class PointwiseStep final : public Step {
     int64_t row, rows, column, columns;
   };
 
-  size_t element_size(size_t array) const { return size_of((array < inputs.size() ? inputs[array] : outputs[0]).type->dtype); }
+  size_t element_size(size_t array) const {
+    return size_of((array < inputs.size() ? inputs[array] : outputs[0]).type->dtype);
+  }
 
   Mode classify(const Shape& strides, size_t element_size) const {
     bool contiguous = true;
@@ -108,7 +113,8 @@ class PointwiseStep final : public Step {
   }
 
   int64_t offset(size_t array, int64_t row, int64_t column) const {
-    return starts_[array] + offset_at(row, sizes_, strides_[array], sizes_.size() - 1) + column * strides_[array].back();
+    return starts_[array] + offset_at(row, sizes_, strides_[array], sizes_.size() - 1) +
+           column * strides_[array].back();
   }
 
   // Between an array and its staging, in the direction that the array's role implies.
@@ -138,13 +144,15 @@ class PointwiseStep final : public Step {
   void run_blocks(const CallState& call, std::byte* scratch, std::pair<int64_t, int64_t> blocks) const {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (arrays_[i].mode != Mode::Invariant) continue;
-      transfer(i, call.bytes(inputs[i]), scratch, {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
+      transfer(i, call.bytes(inputs[i]), scratch,
+               {0, block_rows_, 0, std::min(columns_, PointwiseChain::kBlock)});
     }
     for (auto [block, end] = blocks; block < end; ++block) {
       const int64_t row = (pieces_ == 1 ? block : block / pieces_) * block_rows_;
       const int64_t column = pieces_ == 1 ? 0 : block % pieces_ * PointwiseChain::kBlock;
       run_block(call, scratch,
-                {row, std::min(block_rows_, rows_ - row), column, std::min(PointwiseChain::kBlock, columns_ - column)});
+                {row, std::min(block_rows_, rows_ - row), column,
+                 std::min(PointwiseChain::kBlock, columns_ - column)});
     }
   }
 

@@ -20,7 +20,8 @@ struct Strips {
         outer(element_count(std::span(type.shape).first(first_axis))),
         inner(element_count(std::span(type.shape).subspan(last_axis + 1))),
         length(element_count(type.shape) / outer / inner),
-        width(std::min(kMaxFoldedColumns, round_up(ceil_div(inner, ceil_div(context.threads.size(), outer)), 16))),
+        width(std::min(kMaxFoldedColumns,
+                       round_up(ceil_div(inner, ceil_div(context.threads.size(), outer)), 16))),
         count(outer * ceil_div(inner, width)),
         cycles(static_cast<double>(element_count(type.shape)) * (0.125 + size / 32.0)) {}
 
@@ -108,7 +109,8 @@ void scan_row(const std::byte* row, int64_t count, int64_t step, std::byte* tota
   const auto* x = reinterpret_cast<const T*>(row);
   auto* out = reinterpret_cast<T*>(totals);
   Total total = *out = *x;
-  for (int64_t i = 1; i < count; ++i) out[i * step] = static_cast<T>(total = combine<kFn, Total>(total, x[i * step]));
+  for (int64_t i = 1; i < count; ++i)
+    out[i * step] = static_cast<T>(total = combine<kFn, Total>(total, x[i * step]));
 }
 
 // Running sums and products.

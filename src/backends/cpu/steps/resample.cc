@@ -1,7 +1,7 @@
 // Resizing images by the nearest pixel, or between the nearest four.
 
-#include "backends/cpu/steps/steps.h"
 #include "reference/resample.h"
+#include "backends/cpu/steps/steps.h"
 
 namespace thaw::cpu {
 namespace {
@@ -41,7 +41,8 @@ class ResampleStep final : public Step {
         const bool is_dense = outputs[0].stride == channels;
         if (linear_) {
           float* const mixed = is_dense ? out : scratch + 2 * floats;
-          kernels_.interpolate(std::exchange(result, mixed), across(top + tap.high), tap.weight, floats, mixed);
+          kernels_.interpolate(std::exchange(result, mixed), across(top + tap.high), tap.weight, floats,
+                               mixed);
         }
         if (result == out) continue;
         const int64_t pixels = is_dense ? 1 : std::ssize(columns_);

@@ -28,18 +28,20 @@ class RowStep final : public Step {
     for (const ir::Node* member : group.nodes) {
       const int64_t width = group.width_of(member->result());
       std::vector<Tape::Slot> operands;
-      for (const ir::Value x : std::span(member->inputs).first(is_pointwise(member->kind()) ? member->inputs.size() : 1)) {
+      for (const ir::Value x :
+           std::span(member->inputs).first(is_pointwise(member->kind()) ? member->inputs.size() : 1)) {
         const RowGroup::Role role = *group.role_of(*member, x);
         if (role == Scalar || role == OnePerColumn) {
           operands.push_back(role == Scalar ? tape_.constant(*x.constant(), width) : add_input(x, true));
           continue;
         }
         if (!slots.contains(x.id())) slots[x.id()] = add_input(x, false);
-        if (role == OnePerRow && !spread.contains(x.id())) spread[x.id()] = tape_.spread(slots[x.id()], width);
+        if (role == OnePerRow && !spread.contains(x.id()))
+          spread[x.id()] = tape_.spread(slots[x.id()], width);
         operands.push_back(role == OnePerRow ? spread[x.id()] : slots[x.id()]);
       }
       const auto* reduce = member->op.get_if<ir::Reduce>();
-      slots[member->result().id()] = reduce                         ? tape_.fold(reduce->fn, operands[0], group.columns)
+      slots[member->result().id()] = reduce ? tape_.fold(reduce->fn, operands[0], group.columns)
                                      : is_pointwise(member->kind()) ? tape_.map(*member, operands, width)
                                                                     : operands[0];
     }
@@ -58,7 +60,8 @@ class RowStep final : public Step {
     const int64_t row_bytes = byte_size(value.type()) / (is_one_row ? 1 : rows_);
     Source& source = sources_.emplace_back(Source{row_bytes});
     if (is_one_row) {
-      source.repeated = std::exchange(scratch_bytes, scratch_bytes + round_up(block_ * row_bytes, kCacheLine));
+      source.repeated =
+          std::exchange(scratch_bytes, scratch_bytes + round_up(block_ * row_bytes, kCacheLine));
     } else if (value.dtype() == node->types[0].dtype && row_bytes == output_row_bytes_) {
       overwritable.push_back({static_cast<int>(inputs.size())});
     }

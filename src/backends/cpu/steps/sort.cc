@@ -1,5 +1,5 @@
-// Sorting, and the first k of a sort. Elements become unsigned keys in the wanted order, so that one sort serves
-// every type. A few out of many are found by passing over whatever cannot beat the k-th so far.
+// Sorting, and the first k of a sort. Elements become unsigned keys in the wanted order, so that one sort
+// serves every type. A few out of many are found by passing over whatever cannot beat the k-th so far.
 
 #include <bit>
 #include <numeric>

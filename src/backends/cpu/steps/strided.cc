@@ -81,7 +81,8 @@ void copy_plane(const std::byte* from, Plane source, std::byte* to, Plane target
       std::memcpy(to + row * target.row_stride, from + row * source.row_stride, bytes);
     return;
   }
-  if (element_size == kFloat && source.row_stride == kFloat && target.column_stride == kFloat && std::min(rows, columns) >= 8) {
+  if (element_size == kFloat && source.row_stride == kFloat && target.column_stride == kFloat &&
+      std::min(rows, columns) >= 8) {
     return transpose(reinterpret_cast<const float*>(from), source.column_stride / kFloat, columns, rows,
                      reinterpret_cast<float*>(to), target.row_stride / kFloat);
   }

@@ -24,7 +24,8 @@ class WideMatMulStep final : public Step {
     // A block of rows stays in the cache for all the panels.
     const int64_t batch = element_count(source.types[0].shape) / rows_ / columns_;
     const int64_t block_rows = std::max<int64_t>(context.cache_bytes / 2 / (depth_ * size_), 60);
-    row_blocks_ = std::min(rows_, std::max(ceil_div(rows_, block_rows), ceil_div(context.threads.size(), batch * panels_)));
+    row_blocks_ = std::min(
+        rows_, std::max(ceil_div(rows_, block_rows), ceil_div(context.threads.size(), batch * panels_)));
     items_ = batch * row_blocks_ * panels_;
     tasks_ = context.task_count(flops / 8, items_);
   }
@@ -39,17 +40,18 @@ class WideMatMulStep final : public Step {
         const auto [top, bottom] = share(rows_, row_blocks_, item / panels_ % row_blocks_);
         if (columns < kernel_.width) std::fill_n(panel, scratch_bytes, std::byte{0});
         copy_plane(call.bytes(inputs[1]) + (b_.offset_of(matrix) + column * b_.column_stride) * size_,
-                   {b_.row_stride * size_, b_.column_stride * size_}, panel, {kernel_.width * size_, size_}, depth_,
-                   columns, size_);
-        kernel_.multiply({.a = call.bytes(inputs[0]) + (a_.offset_of(matrix) + top * a_.row_stride) * size_,
-                          .a_row_stride = a_.row_stride,
-                          .a_column_stride = a_.column_stride,
-                          .panel = panel,
-                          .rows = bottom - top,
-                          .depth = depth_,
-                          .columns = columns,
-                          .out = call.bytes(outputs[0]) + ((matrix * rows_ + top) * columns_ + column) * size_,
-                          .out_stride = columns_});
+                   {b_.row_stride * size_, b_.column_stride * size_}, panel, {kernel_.width * size_, size_},
+                   depth_, columns, size_);
+        kernel_.multiply(
+            {.a = call.bytes(inputs[0]) + (a_.offset_of(matrix) + top * a_.row_stride) * size_,
+             .a_row_stride = a_.row_stride,
+             .a_column_stride = a_.column_stride,
+             .panel = panel,
+             .rows = bottom - top,
+             .depth = depth_,
+             .columns = columns,
+             .out = call.bytes(outputs[0]) + ((matrix * rows_ + top) * columns_ + column) * size_,
+             .out_stride = columns_});
       }
     });
   }
