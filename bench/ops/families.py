@@ -300,7 +300,7 @@ def quantisation() -> Table:
 
 def random_numbers() -> Table:
     return {
-        f"Stateless{name}": (lambda seed, draw=draw: draw(LARGE, seed), lambda: [ids(100, 2)])  # type: ignore[misc]
+        f"Stateless{name}": (lambda seed, draw=draw: draw(LARGE, seed), lambda: [ids(100, 2)])
         for name, draw in (("Uniform", tf.random.stateless_uniform), ("Normal", tf.random.stateless_normal))
     }
 

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 
 #include "frontends/common/frontend.h"
 #include "frontends/common/own_files.h"
@@ -70,7 +71,7 @@ class DeclaredModel : public Frontend {
   void add_checkpoint(const std::string& path);   // Weights that the user has named.
   std::string add_part(const std::string& name);  // Which the model names. As OwnFiles::add_part.
 
-  // The default is "serving_default", or else the first.
+  // The default is "serving_default", or else the first, unless another takes as many inputs.
   void declare(DeclaredFunction function);
 
   std::string format_;  // For people: "TensorFlow Lite".
@@ -78,8 +79,12 @@ class DeclaredModel : public Frontend {
  private:
   const DeclaredGraph& graph_for(const std::string& signature) const;
 
+  // If none was named and there is no "serving_default", the signatures that could take the same feeds.
+  std::vector<std::string> candidates_for(const std::string& signature) const;
+
   Files files_;
   OwnFiles own_files_;
+  std::mutex lowering_mutex_;
   std::vector<std::unique_ptr<const DeclaredGraph>> graphs_;
 };
 

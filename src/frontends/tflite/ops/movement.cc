@@ -3,6 +3,7 @@
 #include "frontends/tensorflow/ops/operands.h"
 #include "frontends/tensorflow/single_ops.h"
 #include "frontends/tflite/integers.h"
+#include "frontends/tflite/row_updates.h"
 
 namespace thaw::tflite {
 namespace {
@@ -58,7 +59,7 @@ Values lower_quantized_concatenation(const OpNode& node) {
 }
 
 Values lower_pad(const OpNode& node) {
-  return {pad(node[0], node[1], node.has(2) ? reshape(node[2], indices({})) : zero_of(node))};
+  return {pad(node[0], node[1], node.has(2) ? node.as_scalar(2) : zero_of(node))};
 }
 
 Values lower_mirror_pad(const OpNode& node) {
@@ -84,6 +85,17 @@ Values lower_update_slice(const OpNode& node) {
   return {apply(UpdateSlice{Shape(node[0].rank(), 1)}, {node[0], node[1], starts})};
 }
 
+Values lower_update_row(const OpNode& node) {
+  const Value list = tf::with_rank_at_least(node[0], 1, "the list");
+  const Value row = reshape(node[1], make_shape({index(1), shape_of(list, 1, list.rank())}));
+  const Value starts = make_shape({tf::as_index(node[2]), indices(Shape(list.rank() - 1))});
+  return {apply(UpdateSlice{Shape(list.rank(), 1)}, {list, row, starts})};
+}
+
+Values lower_one_hot(const OpNode& node) {
+  return node.tensorflow("OneHot", {node[0], node.as_scalar(1), node.as_scalar(2), node.as_scalar(3)});
+}
+
 Values lower_sparse_to_dense(const OpNode& node) {
   return node.tensorflow("SparseToDense", node.inputs(), {{"validate_indices", tf::attribute::flag(false)}});
 }
@@ -99,7 +111,7 @@ constexpr OpEntry kMovementOps[] = {
     {"RANGE", "Range"},
     {"FILL", "Fill", as_stored},
     {"ZEROS_LIKE", "ZerosLike"},
-    {"ONE_HOT", "OneHot", as_stored},
+    {"ONE_HOT", lower_one_hot, as_stored},
     {"DENSIFY", [](N n) { return Values{n[0]}; }, as_stored},  // Reading the file has done that.
     {"RESHAPE", lower_reshape, as_stored},
     {"SQUEEZE", lower_squeeze, as_stored},
@@ -110,6 +122,7 @@ constexpr OpEntry kMovementOps[] = {
     {"SLICE", "Slice", as_stored},
     {"STRIDED_SLICE", lower_strided_slice, as_stored},
     {"DYNAMIC_UPDATE_SLICE", lower_update_slice, as_stored},
+    {kUpdateRow, lower_update_row},
     {"SPLIT", "Split", as_stored},
     {"SPLIT_V", "SplitV", as_stored},
     {"UNPACK", "Unpack", as_stored},
