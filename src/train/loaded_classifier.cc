@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "frontends/keras/frontend.h"
 #include "frontends/tfjs/frontend.h"
-#include "frontends/tflite/frontend.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 #include "session/pixel_range.h"
@@ -32,9 +31,9 @@ std::vector<StoredWeight> filtered(std::vector<StoredWeight> weights,
 
 std::unique_ptr<Tunable> open_tunable(const FineTuning& what, const Shape& example) {
   if (keras::is_model(what.path)) return open_keras_model(what, example);
-  if (tfjs::is_model(what.path) || tflite::is_model(what.path))
+  if (tfjs::is_model(what.path))
     unsupported(
-        "a model of TensorFlow.js or TensorFlow Lite cannot be fine-tuned\nuse the one that it was converted "
+        "a model of TensorFlow.js cannot be fine-tuned\nuse the one that it was converted "
         "from");
   return open_tensorflow_model(what, example);
 }

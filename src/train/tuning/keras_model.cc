@@ -19,7 +19,7 @@ class TunableKerasModel final : public Tunable {
  public:
   TunableKerasModel(const FineTuning& what, const Shape& example)
       : files_(what.path, what.load.checkpoint),
-        graph_(keras::declaration_of(files_.model(), &substitutes_)) {
+        graph_(keras::declaration_of(files_.model(), &substitutes_), lowering_mutex_) {
     choose_call(what);
     std::set<const keras::Layer*> seen;
     for (const size_t i : path_.nodes) {
@@ -115,6 +115,7 @@ class TunableKerasModel final : public Tunable {
 
   keras::ResavableModel files_;
   keras::Substitutes substitutes_;
+  std::mutex lowering_mutex_;
   frontend::DeclaredGraph graph_;
   frontend::DeclaredGraph::Path path_;
   TensorSpec input_, output_;
