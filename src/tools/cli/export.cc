@@ -32,8 +32,8 @@ class Exporter : public Command {
     options.push_back({"--inputs", "A,B[1,28]",
                        "Where to start, each perhaps with a shape; by default the placeholders", &inputs_});
     options.push_back({"-o,--outputs", "A,B", "Where to end; by default the model's outputs", &outputs_});
-    options.push_back({"--graphdef,--input,--saved-model,--keras,--tfjs,--tflite", "MODEL", "The model, as tf2onnx takes it",
-                       &flagged_path_});
+    options.push_back({"--graphdef,--input,--saved-model,--keras,--tfjs,--tflite", "MODEL",
+                       "The model, as tf2onnx takes it", &flagged_path_});
     options.push_back({"--signature_def", "KEY", "The same as --signature", &model_.signature});
   }
 
