@@ -249,8 +249,8 @@ float sum_of_products(const float* a, const float* b, int64_t count) {
   V sums[kVectors];
   THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
   for (; count >= kVectors * kLanes; count -= kVectors * kLanes) {
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v, a += kLanes, b += kLanes)
-        sums[v] = hn::MulAdd(hn::LoadU(d, a), hn::LoadU(d, b), sums[v]);
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v, a += kLanes, b += kLanes) sums[v] =
+        hn::MulAdd(hn::LoadU(d, a), hn::LoadU(d, b), sums[v]);
   }
   for_each_vector(count, [&](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
     sums[0] = hn::MulAdd(lanes.load(a + i), lanes.load(b + i), sums[0]);
