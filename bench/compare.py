@@ -25,15 +25,25 @@ HOPELESS = 3  # An engine this many times slower than another peer is timed only
 class Engine:
     """A process of bench.engines."""
 
-    def __init__(self, name: str, case: str, threads: int, stack: contextlib.ExitStack) -> None:
-        command = [sys.executable, "-m", "bench.engines", name, case, str(threads)]
+    def __init__(
+        self, name: str, case: str, arguments: argparse.Namespace, stack: contextlib.ExitStack
+    ) -> None:
+        command = [
+            sys.executable,
+            "-m",
+            "bench.engines",
+            name,
+            case,
+            str(arguments.threads),
+            arguments.precision,
+        ]
         pipe, quiet = subprocess.PIPE, None if name == "thaw" else subprocess.DEVNULL
         self.process = stack.enter_context(
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=quiet, text=True)
         )
         self.turns: list[float] = []
         self.report: Report = {"engine": name, **json.loads(self.reply() or '{"problem": "it failed"}')}
-        if not self.report.get("relative_error", 0) <= MOST_ERROR:
+        if arguments.precision == "fp32" and not self.report.get("relative_error", 0) <= MOST_ERROR:
             self.report["problem"] = "its results are wrong"
 
     def reply(self) -> str:
@@ -54,7 +64,7 @@ def ratio_of(peer: list[float], thaw: list[float]) -> Report:
 def time_in_turns(case: str, arguments: argparse.Namespace) -> Report:
     with contextlib.ExitStack() as stack:
         names = ["thaw", *filter(None, arguments.against.split(","))]
-        engines = [Engine(name, case, arguments.threads, stack) for name in names]
+        engines = [Engine(name, case, arguments, stack) for name in names]
         thaw, *peers = engines
         if "problem" in thaw.report:
             sys.exit(f"Thaw on {case}: {thaw.report['problem']}")
@@ -105,6 +115,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", default="tensorflow,onnxruntime,openvino,litert,ncnn", help=f"of {', '.join(LOADERS)}"
     )
+    parser.add_argument("--precision", default="fp32", help="bf16 is for openvino, and int8 for onnxruntime")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
 

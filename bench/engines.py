@@ -1,6 +1,6 @@
 """Each engine as its users call it from Python, in a process that imports no other.
 
-python -m bench.engines ENGINE CASE[@BATCH] THREADS
+python -m bench.engines ENGINE CASE[@BATCH] THREADS [PRECISION]
 
 It loads the net and reports on its first result. Then each line that it reads is a number of seconds to time
 calls for.
@@ -42,6 +42,7 @@ def aligned(x: NDArray[Any]) -> NDArray[Any]:
 class Case:
     folder: Path
     batch: int
+    precision: Any = "fp32"
 
     @classmethod
     def named(cls, text: str) -> "Case":
@@ -71,7 +72,11 @@ class Case:
 def load_thaw(case: Case, threads: int) -> tuple[str, Run]:
     import thaw
 
-    model, feeds, outputs = thaw.load(case.graph, threads=threads), case.feeds(), case.outputs()
+    model, feeds, outputs = (
+        thaw.load(case.graph, threads=threads, precision=case.precision),
+        case.feeds(),
+        case.outputs(),
+    )
     return thaw.__version__, lambda: list(model.run(feeds, outputs).values())
 
 
@@ -81,8 +86,23 @@ def load_peer(name: str, case: Case, threads: int) -> tuple[str, Run]:
     from job import Job
 
     adapter = importlib.import_module(f"{name}_peer")
-    path = case.file("model.onnx") if name == "onnxruntime" else case.graph
-    job = Job(path, "", "", [], {}, threads, case.feeds(), case.outputs(), fixed_shapes=True)
+    path = (
+        case.file("int8.onnx" if case.precision == "int8" else "model.onnx")
+        if name == "onnxruntime"
+        else case.graph
+    )
+    job = Job(
+        path,
+        "",
+        "",
+        [],
+        {},
+        threads,
+        case.feeds(),
+        case.outputs(),
+        fixed_shapes=True,
+        precision=case.precision,
+    )
     run = adapter.load(job)
     return adapter.VERSION, lambda job=job: run()  # The feeds must outlive the call.
 
@@ -155,6 +175,7 @@ def median_seconds(run: Run, seconds: float) -> float:
 
 def main() -> None:
     engine, case, threads = sys.argv[1], Case.named(sys.argv[2]), int(sys.argv[3])
+    case.precision = sys.argv[4] if sys.argv[4:] else "fp32"
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -14,7 +14,7 @@ from unittest import mock
 
 from bench.chart import Bar, chart
 from bench.compare import add_options, measure_all
-from bench.suites import SAMPLE, SUITES
+from bench.suites import NARROW, SAMPLE, SUITES
 from bench.tables import TITLES, Report, fastest_peer, footprint_table, latency_table, ops_tables, rewrite
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -109,6 +109,8 @@ def main() -> None:
         "ops": swept_ops(arguments),
         "one thread": variant("one-thread", threads=1, against="onnxruntime,openvino,litert,ncnn"),
     }
+    for precision, (peer, names) in NARROW.items():
+        sections[precision] = variant(precision, names.split(), precision=precision, against=peer)
     with mock.patch.dict(os.environ, HELD_TO_AVX2):
         against = "openvino" if "avx512f" in PROCESSOR.read_text() else arguments.against
         sections["avx2"] = variant("avx2", against=against)

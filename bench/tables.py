@@ -68,16 +68,18 @@ def summary(ratios: Iterable[float]) -> str:
 
 def latency_table(reports: dict[str, Report]) -> str:
     names, results = by_engine(reports)
-    header = ["Net", *(TITLES[name] for name in names), "Fastest peer / Thaw", "Thaw's error"]
+    header = ["Net", *(TITLES[name] for name in names), "Fastest peer / Thaw"]
+    with_errors = names if len(names) == 2 else ["thaw"]
+    header += [f"{TITLES[name]}'s error" for name in with_errors]
     has_shares = all("share_of_peak" in report for report in reports.values())
     rows, ratios = [], []
     for label, engines in results.items():
         times = [cell(engines.get(name), lambda one: figure(1e3 * one["p50_seconds"])) for name in names]
         fastest = fastest_peer(engines.values())
         ratios += [fastest["ratio"]["median"]] if fastest else []
-        error = f"{engines['thaw']['relative_error']:.0e}"
+        errors = [cell(engines[name], lambda one: f"{one['relative_error']:.1e}") for name in with_errors]
         share = [f"{reports[label]['share_of_peak']:.0%}"] if has_shares else []
-        rows.append([label, *times, ratio_text(fastest) if fastest else "", error, *share])
+        rows.append([label, *times, ratio_text(fastest) if fastest else "", *errors, *share])
     table = markdown(header + ["Of the peak"] * has_shares, rows)
     return f"{table}\n\n{summary(ratios)}" if ratios else table
 

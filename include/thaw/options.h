@@ -17,8 +17,9 @@ struct StopCondition {
   std::function<bool()> cancelled;  // Asked on the calling thread, every few milliseconds of a long call.
 };
 
-// The arithmetic of a GPU's convolutions and matrix products.
-enum class Precision { Float32, TensorFloat32, Float16 };
+// The arithmetic of convolutions and matrix products. The second and third are a GPU's, and the rest the
+// CPU's.
+enum class Precision { Float32, TensorFloat32, Float16, BFloat16, Int8 };
 
 struct DeviceOptions {
   std::string name = "cpu";  // Or "cuda", "cuda:1", "fpga"; "reference" is the plain interpreter.

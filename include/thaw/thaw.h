@@ -110,7 +110,7 @@ typedef struct {
   const char* checkpoint;   // Weights for a graph that has none.
 
   const char* device;         // "cpu" by default, or "cuda", "cuda:1", "fpga", "reference".
-  const char* precision;      // Of a GPU's convolutions and products: "fp32" by default, "tf32" or "fp16".
+  const char* precision;      // "fp32" by default; "bf16" or "int8" on the CPU; "tf32" or "fp16" on a GPU.
   const char* const* boards;  // Each FPGA's "HOST:PORT".
   int threads;                // By default as many as the process may use.
   bool strict;                // Makes it an error that a node has to leave the device for the CPU.

@@ -248,7 +248,7 @@ def load(
     threads: int | None = None,
     *,
     checkpoint: StrPath | None = None,
-    precision: Literal["fp32", "tf32", "fp16"] = "fp32",
+    precision: Literal["fp32", "bf16", "int8", "tf32", "fp16"] = "fp32",
     boards: Names = (),
     strict: bool = False,
     report: Callable[[str], object] | None = None,
@@ -266,7 +266,7 @@ def load(
         device: "cpu", "cuda", "cuda:1", "fpga", or "reference" for the plain interpreter.
         threads: By default as many as the process may use.
         checkpoint: Weights for a graph that has none.
-        precision: Of a GPU's convolutions and matrix products.
+        precision: Of convolutions and matrix products: bf16 and int8 on the CPU, tf32 and fp16 on a GPU.
         boards: Each FPGA's "HOST:PORT".
         strict: Makes it an error that a node has to leave the device for the CPU.
         report: Is told of such nodes, in place of standard error.

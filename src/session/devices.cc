@@ -15,7 +15,7 @@
 namespace thaw {
 namespace {
 
-constexpr std::string_view kPrecisions[] = {"fp32", "tf32", "fp16"};
+constexpr std::string_view kPrecisions[] = {"fp32", "tf32", "fp16", "bf16", "int8"};
 
 const cuda::Module& cuda_module() {
   const ModuleEntry entry = load_module(cuda::kModuleFile, cuda::kModuleSymbol);
@@ -89,7 +89,8 @@ std::vector<DeviceInfo> list_devices(const std::vector<std::string>& boards) {
 
 Precision parse_precision(std::string_view name) {
   const auto* found = std::ranges::find(kPrecisions, name);
-  if (found == std::end(kPrecisions)) fail("there is no precision {}\nuse fp32, tf32 or fp16", quote(name));
+  if (found == std::end(kPrecisions))
+    fail("there is no precision {}\nuse fp32, bf16 or int8, or on a GPU tf32 or fp16", quote(name));
   return static_cast<Precision>(found - kPrecisions);
 }
 
@@ -101,14 +102,17 @@ std::shared_ptr<runtime::Device> session::make_device(const DeviceOptions& optio
   if (!gpu && name != "cpu" && name != "fpga" && name != "reference")
     fail("there is no device {}\nsee `thaw devices`", quote(name));
   if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
-  if (!gpu && options.precision != Precision::Float32)
-    fail("only a GPU computes in {}\nadd --device cuda, or leave --precision out",
-         name_of(options.precision));
+  const Precision precision = options.precision;
+  if (!gpu && (precision == Precision::TensorFloat32 || precision == Precision::Float16))
+    fail("only a GPU computes in {}\nadd --device cuda, or leave --precision out", name_of(precision));
+  if (name != "cpu" && (precision == Precision::BFloat16 || precision == Precision::Int8))
+    fail("only the CPU computes in {}\nleave --device or --precision out", name_of(precision));
   if (name != "fpga" && !options.boards.empty())
     fail("the device {} has no use for boards\nadd --device fpga, or leave --board out", name);
 
   if (name == "reference") return runtime::make_reference_device();
-  std::shared_ptr<runtime::Device> cpu = cpu::make_device(options.threads);
+  std::shared_ptr<runtime::Device> cpu =
+      cpu::make_device(options.threads, gpu ? Precision::Float32 : precision);
   if (name == "cpu") return cpu;
   DeviceOptions reporting = options;
   if (!reporting.report) reporting.report = report_on_standard_error;

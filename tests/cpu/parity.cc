@@ -68,7 +68,7 @@ void Parity::expect_parity(const ir::GraphPtr& graph, const std::vector<Tensor>&
                            const Tolerance& tolerance) {
   const std::vector<Tensor> expected = reference::run(*graph, arguments);
   for (int threads : thread_counts_) {
-    const auto device = make_device(threads);
+    const auto device = make_device(threads, precision_);
     const auto plan = device->compile(graph);
     Profile profile;
     const std::vector<Tensor> first = plan->run(arguments, &profile);

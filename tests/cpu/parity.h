@@ -9,6 +9,7 @@
 
 #include "backends/cpu/simd/instruction_set.h"
 #include "ir/build.h"
+#include "thaw/options.h"
 
 namespace thaw::cpu {
 
@@ -57,6 +58,7 @@ class Parity : public testing::TestWithParam<InstructionSet> {
   void TearDown() override;
 
   std::vector<int> thread_counts_ = {1, 3};
+  Precision precision_ = Precision::Float32;
 
  private:
   std::set<std::string> algorithms_;

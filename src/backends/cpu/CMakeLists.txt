@@ -9,7 +9,7 @@ target_compile_definitions(thaw_cpu PRIVATE
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
 set_source_files_properties(
-  layers/filter_gradient.cc layers/gemm_convolution.cc layers/panels.cc layers/planar_convolution.cc
+  layers/filter_gradient.cc layers/gemm_convolution.cc layers/narrow_panels.cc layers/panels.cc layers/planar_convolution.cc
   layers/vector_product.cc steps/gradients.cc steps/indexing.cc steps/sort.cc steps/strided.cc
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 set_source_files_properties(simd/loops.cc simd/rows.cc

@@ -41,7 +41,8 @@ std::shared_ptr<void> WeightCache::reserve(size_t bytes) {
   return {slab, static_cast<std::byte*>(slab.get()) + std::exchange(slab_used_, slab_used_ + bytes)};
 }
 
-Context::Context(runtime::Device& device, int thread_count) : device(device), threads(thread_count) {
+Context::Context(runtime::Device& device, int thread_count, Precision precision)
+    : device(device), threads(thread_count), precision(precision) {
   const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   cache_bytes = reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 1 << 20;
 }

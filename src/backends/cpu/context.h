@@ -9,6 +9,7 @@
 #include "base/function_ref.h"
 #include "runtime/device.h"
 #include "runtime/thread_pool.h"
+#include "thaw/options.h"
 
 namespace thaw::cpu {
 
@@ -40,13 +41,14 @@ class WeightCache {
 
 // What all the plans of one model share.
 struct Context {
-  Context(runtime::Device& device, int thread_count);
+  Context(runtime::Device& device, int thread_count, Precision precision);
 
   // Into how many tasks to cut work of about so many cycles. Several for each thread even out their speeds.
   int64_t task_count(double cycles, int64_t most) const;
 
   runtime::Device& device;
   const ThreadBudget threads;
+  const Precision precision;  // Of the products whose weights are constant.
   WeightCache weights;
   int64_t cache_bytes;  // Of one core's own level-2 cache.
 };

@@ -181,7 +181,7 @@ class StatefulPlan final : public runtime::StatefulPlan {
 
 class Device final : public runtime::Device {
  public:
-  explicit Device(int threads) : context_(*this, threads) {}
+  Device(int threads, Precision precision) : context_(*this, threads, precision) {}
 
   std::unique_ptr<runtime::Plan> compile(ir::GraphPtr graph) override {
     return std::make_unique<Plan>(context_, std::move(graph));
@@ -198,6 +198,8 @@ class Device final : public runtime::Device {
 
 }  // namespace
 
-std::shared_ptr<runtime::Device> make_device(int threads) { return std::make_shared<Device>(threads); }
+std::shared_ptr<runtime::Device> make_device(int threads, Precision precision) {
+  return std::make_shared<Device>(threads, precision);
+}
 
 }  // namespace thaw::cpu

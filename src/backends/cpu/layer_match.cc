@@ -1,5 +1,7 @@
 #include "backends/cpu/layer_match.h"
 
+#include <bit>
+
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/registry.h"
@@ -128,6 +130,22 @@ std::optional<BoundLayer> match_dilate(Context& context, const ir::Node& node, c
   });
 }
 
+// A model that is itself in bfloat16 loses nothing by those kernels.
+Arithmetic arithmetic_of(const Context& context, const ir::Node& node, const Geometry& g,
+                         const Tensor& weights) {
+  const ir::Node& before = *node.inputs[0].node;
+  const auto is_narrow = [](float weight) { return (std::bit_cast<uint32_t>(weight) & 0xFFFF) == 0; };
+  Arithmetic wanted = Arithmetic::Float32;
+  if (context.precision == Precision::Int8 && node.kind() == ir::Kind::MatMul) {
+    wanted = Arithmetic::Int8;
+  } else if (context.precision == Precision::BFloat16 ||
+             (before.kind() == ir::Kind::Cast && before.inputs[0].dtype() == DType::BF16 &&
+              std::ranges::all_of(weights.values<float>(), is_narrow))) {
+    wanted = Arithmetic::BFloat16;
+  }
+  return arithmetic_for(wanted, g, weights);
+}
+
 bool is_rectified(ir::Value x) {
   while (x.node->kind() == ir::Kind::Reshape) x = x.node->inputs[0];
   const auto* binary = x.node->op.get_if<ir::Binary>();
@@ -145,9 +163,11 @@ std::optional<BoundLayer> match_matmul(Context& context, const ir::Node& node, c
       node, node.inputs[0],
       match_epilogue(uses, node.result(), {.regroups = !runtime::needs_exact_sums(weights.values<float>())}),
       uses, [&](Epilogue epilogue) {
-        if (!how.transpose_b && suits_vector_product(context, g, is_rectified(node.inputs[0])))
+        const Arithmetic arithmetic = arithmetic_of(context, node, g, weights);
+        if (!how.transpose_b && arithmetic == Arithmetic::Float32 &&
+            suits_vector_product(context, g, is_rectified(node.inputs[0])))
           return make_vector_product(context, g, weights, std::move(epilogue));
-        return make_gemm_convolution(context, g, weights, std::move(epilogue), how.transpose_b);
+        return make_gemm_convolution(context, g, weights, std::move(epilogue), arithmetic, how.transpose_b);
       });
 }
 
@@ -184,11 +204,15 @@ std::optional<BoundLayer> match_layer(Context& context, const ir::Node& node, Us
 
   const std::optional<Geometry> g = is_convolution(node) ? convolution_geometry(node) : std::nullopt;
   if (!g) return {};
-  auto* const make = node.kind() == ir::Kind::Conv ? make_convolution : make_transposed_convolution;
   return bind(
       node, node.inputs[0],
       match_epilogue(uses, node.result(), {.regroups = !runtime::needs_exact_sums(weights->values<float>())}),
-      uses, [&](Epilogue epilogue) { return make(context, *g, *weights, std::move(epilogue)); });
+      uses, [&](Epilogue epilogue) {
+        if (node.kind() == ir::Kind::ConvTranspose)
+          return make_transposed_convolution(context, *g, *weights, std::move(epilogue));
+        return make_convolution(context, *g, *weights, std::move(epilogue),
+                                arithmetic_of(context, node, *g, *weights));
+      });
 }
 
 std::optional<BoundLayer> match_affine(Context& context, const ir::Node& node, Uses& uses) {

@@ -70,7 +70,8 @@ void ModelOptions::declare(Options& options, std::string path_help) {
 
 void ModelOptions::declare_device(Options& options) {
   options.push_back({"--device", "NAME", "Where Thaw runs: cpu (default), cuda, cuda:N or fpga", &device});
-  options.push_back({"--precision", "NAME", "A GPU's arithmetic: fp32 (default), tf32 or fp16", &precision});
+  options.push_back({"--precision", "NAME",
+                     "Of products: fp32 (default), bf16 or int8; on a GPU, tf32 or fp16", &precision});
   options.push_back({"--strict-device", "", "Fail instead of leaving nodes to the CPU", &strict_device});
   options.push_back({"--board", "HOST:PORT", "An FPGA board; give one for each", &boards});
 }

@@ -9,15 +9,20 @@ namespace thaw::cpu {
 // Skipping the padding is the same as multiplying it only if every weight is finite.
 bool may_skip_padding(std::span<const float> weights);
 
-// Picks the fastest of the algorithms below.
+// The narrow arithmetic that is wanted, if the processor has it and it suits the layer, and otherwise
+// float32.
+Arithmetic arithmetic_for(Arithmetic wanted, const Geometry& geometry, const Tensor& weights);
+
+// Picks the fastest of the algorithms below, which may be one in float32.
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
-                                        Epilogue epilogue);
+                                        Epilogue epilogue, Arithmetic arithmetic = Arithmetic::Float32);
 
 // Any convolution, as a matrix product whose left operand is read in place through a table of pointers.
 // With `transposed`, a pointwise filter is [output channels, input channels].
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
-                                             Epilogue epilogue, bool transposed = false);
-double gemm_convolution_cycles(const Context& context, const Geometry& geometry);
+                                             Epilogue epilogue, Arithmetic arithmetic = Arithmetic::Float32,
+                                             bool transposed = false);
+double gemm_convolution_cycles(const Context& context, const Geometry& geometry, Arithmetic arithmetic);
 
 // One pixel times a matrix too large for the cache, or a smaller one of which half the rows can be skipped.
 bool suits_vector_product(const Context& context, const Geometry& geometry, bool follows_relu = false);

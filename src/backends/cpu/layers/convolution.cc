@@ -1,6 +1,7 @@
 // The choice of algorithm.
 
 #include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/simd/narrowing.h"
 #include "backends/cpu/simd/training.h"
 #include "runtime/filters.h"
 
@@ -10,15 +11,29 @@ bool may_skip_padding(std::span<const float> weights) {
   return all_finite(weights.data(), std::ssize(weights));
 }
 
+Arithmetic arithmetic_for(Arithmetic wanted, const Geometry& g, const Tensor& weights) {
+  // Below these, narrowing the input takes longer than it saves. Beyond the last, sums of bytes could
+  // overflow.
+  constexpr int64_t kLeastDepth = 24, kLeastColumns = 24, kMostBytes = 1 << 16;
+  const int64_t depth = volume(g.kernel) * g.input_channels;
+  if (!narrowing_kernel(wanted) || g.groups != 1 || depth < kLeastDepth ||
+      g.output_channels < kLeastColumns || runtime::needs_exact_sums(weights.values<float>())) {
+    return Arithmetic::Float32;
+  }
+  const bool fits_bytes =
+      g.is_pointwise() && depth <= kMostBytes && may_skip_padding(weights.values<float>());
+  return wanted == Arithmetic::Int8 && !fits_bytes ? Arithmetic::Float32 : wanted;
+}
+
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
-                                        Epilogue epilogue) {
+                                        Epilogue epilogue, Arithmetic arithmetic) {
   const std::span<const float> weights = filter.defined() ? filter.values<float>() : std::span<const float>();
 
   if (geometry.is_depthwise() && geometry.is_flat() && may_skip_padding(weights)) {
     return make_window_layer(context, geometry, WindowFn::Dot, weights, std::move(epilogue));
   }
 
-  const double direct = gemm_convolution_cycles(context, geometry);
+  const double direct = gemm_convolution_cycles(context, geometry, arithmetic);
   std::optional<WinogradChoice> winograd = choose_winograd(context, geometry);
   if (winograd && filter.defined() &&
       !runtime::suits_winograd({weights, geometry.input_channels, geometry.output_channels})) {
@@ -30,7 +45,7 @@ std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geomet
   }
   if (best < direct)
     return make_winograd_convolution(context, geometry, filter, std::move(epilogue), *winograd);
-  return make_gemm_convolution(context, geometry, filter, std::move(epilogue));
+  return make_gemm_convolution(context, geometry, filter, std::move(epilogue), arithmetic);
 }
 
 }  // namespace thaw::cpu

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/panels.h"
+#include "backends/cpu/simd/narrowing.h"
 
 namespace thaw::cpu {
 namespace {
@@ -102,16 +103,20 @@ Tiling tile_product(const Context& context, int64_t pixels, int64_t panels, doub
 class GemmConvolution final : public Layer {
  public:
   GemmConvolution(Context& context, const Geometry& g, const Tensor& filter, Epilogue epilogue,
-                  bool transposed)
+                  Arithmetic arithmetic, bool transposed)
       : Layer(g, std::move(epilogue)),
+        arithmetic_(arithmetic),
+        narrow_(narrowing_kernel(arithmetic)),
         joins_columns_(g.kernel[2] > 1 && g.dilations[2] == 1 && g.groups == 1 && g.input_channels < 16),
         runs_(volume(g.kernel) / (joins_columns_ ? g.kernel[2] : 1)),
         run_depth_(g.input_channels / g.groups * (joins_columns_ ? g.kernel[2] : 1)),
         matrix_(context, filter, source(transposed)),
-        block_(block_pixels(context, matrix_.bytes(),
-                            g.input_channels * std::min(volume(g.strides), volume(g.kernel)))),
+        narrow_stride_(((ceil_div(matrix_.words_per_row(), 16) + 1) | 1) * 16),
+        block_(block_pixels(
+            context, matrix_.bytes(),
+            narrow_ ? 2 * narrow_stride_ : g.input_channels * std::min(volume(g.strides), volume(g.kernel)))),
         zeros_(run_depth_ * g.groups) {
-    const double cycles = gemm_convolution_cycles(context, g) * context.threads.size();
+    const double cycles = gemm_convolution_cycles(context, g, arithmetic) * context.threads.size();
     tiling_ = tile_product(context, g.output_pixels(), matrix_.panel_count(), cycles, matrix_.bytes(),
                            g.input_channels, block_);
     block_ = std::min(block_, g.output_pixels());
@@ -142,6 +147,7 @@ class GemmConvolution final : public Layer {
         rows.table = build_table(images.input, first, rows.count, scratch);
         rows.stride = rows.count;
       }
+      if (narrow_) narrow(rows, scratch + table_bytes());
       matrix_.multiply(images.computed.packed, {&rows, 1}, tile.first_part, tile.end_part,
                        block + 1 == blocks ? tile.next_weights : Lookahead{});
       activate(rows.store.from_channel(first_channel), rows.count,
@@ -150,11 +156,27 @@ class GemmConvolution final : public Layer {
   }
 
  private:
-  std::string algorithm() const override { return geometry_.is_pointwise() ? "gemm" : "indirect gemm"; }
+  std::string algorithm() const override {
+    const std::string name = geometry_.is_pointwise() ? "gemm" : "indirect gemm";
+    return !narrow_ ? name : name + (arithmetic_ == Arithmetic::Int8 ? " in int8" : " in bf16");
+  }
+
+  size_t table_bytes() const {
+    if (geometry_.is_pointwise()) return 0;
+    return round_up(runs_ * block_ * (sizeof(float*) + (joins_columns_ ? run_depth_ * kFloat : 0)),
+                    kCacheLine);
+  }
 
   size_t work_bytes() const override {
-    if (geometry_.is_pointwise()) return 0;
-    return runs_ * block_ * (sizeof(float*) + (joins_columns_ ? run_depth_ * kFloat : 0));
+    return table_bytes() + (narrow_ ? block_ * (narrow_stride_ * kFloat + sizeof(RowScale)) : 0);
+  }
+
+  void narrow(LeftRows& rows, std::byte* scratch) const {
+    auto* const words = reinterpret_cast<float*>(scratch);
+    auto* const scales = reinterpret_cast<RowScale*>(words + block_ * narrow_stride_);
+    narrow_({rows.a, rows.table, rows.stride, rows.count, runs_, run_depth_},
+            {words, narrow_stride_, scales});
+    rows = {words, nullptr, narrow_stride_, rows.count, rows.store, rows.next, scales};
   }
 
   PackedMatrix::Source source(bool transposed) const {
@@ -167,7 +189,8 @@ class GemmConvolution final : public Layer {
             .groups = geometry_.groups,
             .row_stride = transposed ? 1 : channels,
             .column_stride = transposed ? run_depth_ : 1,
-            .group_stride = channels / geometry_.groups};
+            .group_stride = channels / geometry_.groups,
+            .arithmetic = arithmetic_};
   }
 
   const float* const* build_table(const Pixels& input, int64_t first, int64_t count,
@@ -214,10 +237,13 @@ class GemmConvolution final : public Layer {
     return spare;
   }
 
-  bool joins_columns_;  // With few channels, a run is a whole row of the window and not one pixel.
+  Arithmetic arithmetic_;
+  NarrowingKernel narrow_;  // Null for float32.
+  bool joins_columns_;      // With few channels, a run is a whole row of the window and not one pixel.
   int64_t runs_;
   int64_t run_depth_;
   PackedMatrix matrix_;
+  int64_t narrow_stride_;  // An odd number of cache lines, with one to spare.
   int64_t block_;
   std::vector<float> zeros_;
 };
@@ -340,20 +366,24 @@ class TransposedConvolution final : public Layer {
 
 }  // namespace
 
-double gemm_convolution_cycles(const Context& context, const Geometry& g) {
-  const int64_t depth = volume(g.kernel) * g.input_channels / g.groups;
+double gemm_convolution_cycles(const Context& context, const Geometry& g, Arithmetic type) {
+  const int64_t numbers = volume(g.kernel) * g.input_channels / g.groups,
+                depth = ceil_div(numbers, numbers_per_word(type));
+  const double narrowing = type == Arithmetic::Float32 ? 0 : 0.15 * g.output_pixels() * numbers;
   const double arithmetic =
       arithmetic_cycles(g.output_pixels(), depth, g.output_channels / g.groups, g.groups);
   const double memory = static_cast<double>(depth) * g.output_channels * kFloat / kMemoryBytesPerCycle;
-  return 1.1 * std::max(arithmetic, memory) / context.threads.size();
+  return 1.1 * std::max(arithmetic + narrowing, memory) / context.threads.size();
 }
 
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
-                                             Epilogue epilogue, bool transposed) {
-  if (!transposed && filter.defined() && suits_vector_product(context, geometry)) {
+                                             Epilogue epilogue, Arithmetic arithmetic, bool transposed) {
+  if (!transposed && arithmetic == Arithmetic::Float32 && filter.defined() &&
+      suits_vector_product(context, geometry)) {
     return make_vector_product(context, geometry, filter, std::move(epilogue));
   }
-  return std::make_unique<GemmConvolution>(context, geometry, filter, std::move(epilogue), transposed);
+  return std::make_unique<GemmConvolution>(context, geometry, filter, std::move(epilogue), arithmetic,
+                                           transposed);
 }
 
 std::unique_ptr<Layer> make_transposed_convolution(Context& context, const Geometry& geometry,

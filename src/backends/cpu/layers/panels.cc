@@ -2,14 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "backends/cpu/layers/narrow_panels.h"
 #include "backends/cpu/simd/training.h"
 
 namespace thaw::cpu {
 
-PanelLayout::PanelLayout(int64_t columns, int64_t depth)
-    : gemm(gemm_kernels()),
+PanelLayout::PanelLayout(int64_t columns, int64_t depth, Arithmetic arithmetic)
+    : gemm(gemm_kernels(arithmetic)),
       columns(columns),
-      depth(depth),
+      depth(ceil_div(depth, numbers_per_word(arithmetic))),
       vectors(ceil_div(columns, gemm.lanes)),
       count(ceil_div(columns, gemm.max_panel_width)) {
   // An even count is easier to share between threads, and a tile of three quarters of the width is as fast.
@@ -32,20 +33,42 @@ void pack_rows(MatrixView source, int64_t rows, int64_t columns, int64_t width, 
 
 PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source)
     : source_(std::move(source)),
-      layout_(source_.columns, std::ssize(source_.run_offsets) * source_.depth),
-      runs_(std::ssize(source_.run_offsets)),
-      depth_(source_.depth),
+      layout_(source_.columns, std::ssize(source_.run_offsets) * source_.depth, source_.arithmetic),
+      runs_(source_.arithmetic == Arithmetic::Float32 ? std::ssize(source_.run_offsets) : 1),
+      depth_(source_.arithmetic == Arithmetic::Float32 ? source_.depth : layout_.depth),
       groups_(source_.groups),
       packing_tasks_(
           context.task_count(static_cast<double>(bytes()), runs_ * ceil_div(depth_, kPackingStrip))) {
   cut_into_chunks(context.cache_bytes);
   if (!tensor.defined()) return;
 
-  std::string key = fmt::format("panels {} {} {} {} {} {} {}:", layout_.gemm.lanes, depth_, source_.columns,
-                                groups_, source_.row_stride, source_.column_stride, source_.group_stride);
+  std::string key = fmt::format("panels {} {} {} {} {} {} {} {}:", numbers_per_word(source_.arithmetic),
+                                layout_.gemm.lanes, source_.depth, source_.columns, groups_,
+                                source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
-  data_ = context.weights.get<float>(tensor, key, groups_ * layout_.floats(), [&](float* packed) {
-    pack(context.threads, tensor.data<float>(), packed);
+  const int64_t scale_floats =
+      source_.arithmetic == Arithmetic::Int8 ? 2 * layout_.vectors * layout_.gemm.lanes : 0;
+  data_ =
+      context.weights.get<float>(tensor, key, groups_ * layout_.floats() + scale_floats, [&](float* packed) {
+        if (source_.arithmetic != Arithmetic::Float32)
+          return pack_narrow(context.threads, tensor.data<float>(), packed);
+        pack(context.threads, tensor.data<float>(), packed);
+      });
+}
+
+// They follow the panels.
+template <class Float>
+ColumnScales<Float> PackedMatrix::column_scales(Float* packed) const {
+  if (source_.arithmetic != Arithmetic::Int8) return {};
+  return {packed + layout_.floats(), packed + layout_.floats() + layout_.vectors * layout_.gemm.lanes};
+}
+
+void PackedMatrix::pack_narrow(const ThreadBudget& threads, const float* values, float* packed) const {
+  threads.parallel_for(layout_.count, [&](int64_t panel, int) {
+    const int64_t first = layout_.first_column(panel);
+    pack_narrow_panel(source_.arithmetic, values, source_, first, layout_.columns_of(panel),
+                      layout_.width_of(panel), packed + layout_.offset_of(panel),
+                      column_scales(packed).from(first));
   });
 }
 
@@ -69,7 +92,9 @@ void PackedMatrix::pack(const ThreadBudget& threads, const float* values, float*
 
 void PackedMatrix::cut_into_chunks(int64_t cache_bytes) {
   // The cache also holds the next chunk, as it arrives, and the left operand.
-  const int64_t most_rows = cache_bytes / 8 / (layout_.width * kFloat);
+  // Sums of bytes are scaled as they are stored, so they are made in one pass.
+  const int64_t most_rows =
+      source_.arithmetic == Arithmetic::Int8 ? depth_ : cache_bytes / 8 / (layout_.width * kFloat);
   if (depth_ <= most_rows) {
     const int64_t count = std::max<int64_t>(ceil_div(runs_, most_rows / depth_), 1);
     for (int64_t i = 0; i < count; ++i) {
@@ -120,7 +145,9 @@ void PackedMatrix::multiply(const float* packed, std::span<const LeftRows> left,
                         .panel = weights,
                         .rows = rows.count,
                         .columns = layout_.columns_of(panel),
-                        .store = rows.store.from_channel(channel)};
+                        .store = rows.store.from_channel(channel),
+                        .row_scales = rows.scales,
+                        .column_scales = column_scales(packed).from(channel)};
         if (rows.table) {
           product.a_table = rows.table + chunk.first_run * rows.stride;
           product.a_offset = column;

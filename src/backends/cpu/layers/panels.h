@@ -9,7 +9,7 @@ namespace thaw::cpu {
 
 // How the columns of a product's right operand are cut into panels of the register tile's width.
 struct PanelLayout {
-  PanelLayout(int64_t columns, int64_t depth);
+  PanelLayout(int64_t columns, int64_t depth, Arithmetic arithmetic = Arithmetic::Float32);
 
   int64_t first_column(int64_t panel) const { return vectors * panel / count * gemm.lanes; }
   int64_t width_of(int64_t panel) const { return first_column(panel + 1) - first_column(panel); }
@@ -50,6 +50,7 @@ struct LeftRows {
   int64_t count = 0;
   Store store;
   Lookahead next;  // The left operand that the caller will multiply next.
+  const RowScale* scales = nullptr;
 };
 
 // A layer's right operand: for each group, a matrix of [runs * depth, columns].
@@ -63,6 +64,8 @@ class PackedMatrix {
     int64_t row_stride;
     int64_t column_stride;
     int64_t group_stride;
+    // Another needs one group and known values. The left operand is then one run of words.
+    Arithmetic arithmetic = Arithmetic::Float32;
   };
 
   // If the tensor is not defined(), the caller packs the values of each call.
@@ -72,6 +75,7 @@ class PackedMatrix {
 
   int64_t panel_count() const { return groups_ * layout_.count; }
   int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }
+  int64_t words_per_row() const { return layout_.depth; }
   int64_t first_channel(int64_t panel) const;
 
   // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
@@ -89,6 +93,9 @@ class PackedMatrix {
     int64_t first_row, rows;
   };
 
+  void pack_narrow(const ThreadBudget& threads, const float* values, float* packed) const;
+  template <class Float>
+  ColumnScales<Float> column_scales(Float* packed) const;
   void cut_into_chunks(int64_t cache_bytes);
   int64_t panel_offset(int64_t panel) const;
 

@@ -46,8 +46,20 @@ struct Prefetchers {
 
 // With nearly all registers in use, a sum has to stay in its own. GCC would pick forms of the instruction
 // that overwrite a factor, move the sums around, and end by spilling some.
-template <int kVectors>
+template <Arithmetic kType, int kVectors>
 HWY_INLINE void add_product(V& sum, V a, V b) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kType != Arithmetic::Float32) {
+    auto total = sum.raw;
+    if constexpr (kType == Arithmetic::BFloat16) {
+      asm volatile("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+    } else {
+      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+    }
+    sum = V{total};
+    return;
+  }
+#endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   // With one vector, AVX-512 has registers to spare, and does better to broadcast as it multiplies.
   if constexpr (kVectors > 1 || HWY_TARGET == HWY_AVX2) {
@@ -60,13 +72,13 @@ HWY_INLINE void add_product(V& sum, V a, V b) {
   sum = hn::MulAdd(a, b, sum);
 }
 
-template <int kRows, int kVectors>
+template <Arithmetic kType, int kRows, int kVectors>
 HWY_INLINE void accumulate(V (&sums)[kRows][kVectors], const float* const* a, int64_t k, const float* b) {
   V weights[kVectors];
   THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
   THAW_UNROLL for (int r = 0; r < kRows; ++r) {
     const V x = splat(a[r][k]);
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product<kVectors>(sums[r][v], x, weights[v]);
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product<kType, kVectors>(sums[r][v], x, weights[v]);
   }
 }
 
@@ -80,7 +92,23 @@ HWY_INLINE void for_each_sum(V (&sums)[kRows][kVectors], int64_t stride, const P
   }
 }
 
+// From the sums of the bytes' products to those of the numbers that they stand for.
 template <int kRows, int kVectors>
+HWY_INLINE void dequantize(V (&sums)[kRows][kVectors], const RowScale* rows,
+                           ColumnScales<const float> columns) {
+  THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const V scale = hn::LoadU(d, columns.scales + v * kLanes),
+            total = hn::LoadU(d, columns.sums + v * kLanes);
+    THAW_UNROLL for (int r = 0; r < kRows; ++r) {
+      const V products =
+          hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<hn::ScalableTag<float>>(), sums[r][v]));
+      sums[r][v] =
+          hn::Mul(hn::MulAdd(products, splat(rows[r].step), hn::Mul(total, splat(rows[r].low))), scale);
+    }
+  }
+}
+
+template <Arithmetic kType, int kRows, int kVectors>
 void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefetchers) {
   const Store& store = product.store;
   const Part last(product.columns - (kVectors - 1) * kLanes);
@@ -116,14 +144,17 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
       for (; k <= -kUnroll; k += kUnroll) {
         ahead.b.advance();
         ahead.a.advance();
-        THAW_UNROLL for (int i = 0; i < kUnroll; ++i, b += kVectors * kLanes) accumulate(sums, a, k + i, b);
+        THAW_UNROLL for (int i = 0; i < kUnroll; ++i, b += kVectors * kLanes)
+            accumulate<kType>(sums, a, k + i, b);
       }
     }
-    for (; k < 0; ++k, b += kVectors * kLanes) accumulate(sums, a, k, b);
+    for (; k < 0; ++k, b += kVectors * kLanes) accumulate<kType>(sums, a, k, b);
   }
   prefetchers.a.at = ahead.a.at;
   prefetchers.b.at = ahead.b.at;
 
+  if constexpr (kType == Arithmetic::Int8)
+    dequantize(sums, product.row_scales + first_row, product.column_scales);
   if (store.scale || store.bias) {
     THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
       const auto load = [&](const float* from, float absent) THAW_INLINE_LAMBDA {
@@ -164,15 +195,16 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
 
 using Tile = void (*)(const Product&, int64_t, Prefetchers&);
 
-template <int... kIndex>
+template <Arithmetic kType, int... kIndex>
 constexpr auto make_tiles(std::integer_sequence<int, kIndex...>) {
   constexpr auto vectors = [](int index) { return index / kMaxRows + 1; };
   return std::array<Tile, sizeof...(kIndex)>{
-      &multiply_tile<std::min(kIndex % kMaxRows + 1, rows_for(vectors(kIndex))), vectors(kIndex)>...};
+      &multiply_tile<kType, std::min(kIndex % kMaxRows + 1, rows_for(vectors(kIndex))), vectors(kIndex)>...};
 }
 
+template <Arithmetic kType>
 void multiply(const Product& product) {
-  static constexpr auto kTiles = make_tiles(std::make_integer_sequence<int, kMaxRows * kMaxVectors>());
+  static constexpr auto kTiles = make_tiles<kType>(std::make_integer_sequence<int, kMaxRows * kMaxVectors>());
   const int vectors = static_cast<int>((product.columns + kLanes - 1) / kLanes);
   const int64_t tiles = (product.rows + rows_for(vectors) - 1) / rows_for(vectors);
   if (tiles == 0) return;
@@ -243,7 +275,14 @@ void convolve_row(const PlanarRow& row) {
 
 }  // namespace
 
-GemmKernels get_gemm() { return {kLanes, kMaxVectors * kLanes, multiply, add_scaled_rows}; }
+GemmKernels get_gemm([[maybe_unused]] Arithmetic arithmetic) {
+  GemmKernels kernels{kLanes, kMaxVectors * kLanes, multiply<Arithmetic::Float32>, add_scaled_rows};
+#if HWY_TARGET == HWY_AVX3
+  if (arithmetic == Arithmetic::BFloat16) kernels.multiply = multiply<Arithmetic::BFloat16>;
+  if (arithmetic == Arithmetic::Int8) kernels.multiply = multiply<Arithmetic::Int8>;
+#endif
+  return kernels;
+}
 
 PlanarKernel get_planar(int64_t channels) {
   constexpr PlanarKernel kKernels[kMaxPlanarChannels] = {convolve_row<1>, convolve_row<2>, convolve_row<3>,
@@ -257,7 +296,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::cpu {
 
-GemmKernels gemm_kernels() { return THAW_DISPATCH(get_gemm)(); }
+GemmKernels gemm_kernels(Arithmetic arithmetic) { return THAW_DISPATCH(get_gemm)(arithmetic); }
 PlanarKernel planar_kernel(int64_t channels) { return THAW_DISPATCH(get_planar)(channels); }
 
 }  // namespace thaw::cpu

@@ -68,6 +68,28 @@ struct Lookahead {
   }
 };
 
+// What a product's operands are. Narrow ones come several to a word of 32 bits, in the order of the depth,
+// and the kernels take each word for one float. So only the innermost instruction differs.
+enum class Arithmetic : uint8_t { Float32, BFloat16, Int8 };
+
+constexpr int64_t numbers_per_word(Arithmetic arithmetic) {
+  return int64_t{1} << static_cast<int>(arithmetic);
+}
+
+// In int8, a left element is low + step * its unsigned byte, and a right one its column's scale * its byte.
+struct RowScale {
+  float step, low;
+};
+template <class Float>
+struct ColumnScales {
+  ColumnScales from(int64_t column) const {
+    return scales ? ColumnScales{scales + column, sums + column} : *this;
+  }
+
+  Float* scales = nullptr;
+  Float* sums = nullptr;  // Of the bytes.
+};
+
 // A[rows, runs * depth] times one packed panel of B. Each row of A is `runs` stretches of `depth` floats.
 struct Product {
   const float* a = nullptr;  // One run, with rows `a_stride` apart...
@@ -82,6 +104,8 @@ struct Product {
   Store store;
   Lookahead next_b;
   Lookahead next_a;
+  const RowScale* row_scales = nullptr;  // For int8, as are the next.
+  ColumnScales<const float> column_scales = {};
 };
 
 inline constexpr int64_t kMaxPanelWidth = 64;
@@ -201,7 +225,7 @@ using PlanarKernel = void (*)(const PlanarRow& row);
 // out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
 using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
-GemmKernels gemm_kernels();
+GemmKernels gemm_kernels(Arithmetic arithmetic = Arithmetic::Float32);  // Others need a narrowing_kernel().
 WideGemmKernel wide_gemm_kernel(DType dtype);
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();

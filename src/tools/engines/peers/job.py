@@ -19,6 +19,7 @@ class Job:
     feeds: Arrays
     outputs: list[str]
     fixed_shapes: bool
+    precision: str = "fp32"
 
     @classmethod
     def of(cls, request: Message) -> "Job":
@@ -34,6 +35,7 @@ class Job:
             feeds=request.tensors,
             outputs=fields["outputs"],
             fixed_shapes=bool(fields["fixed_shapes"]),
+            precision=fields["precision"],
         )
 
     @property

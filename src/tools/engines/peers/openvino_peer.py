@@ -1,4 +1,4 @@
-"""OpenVINO, reading TensorFlow's files itself, with static shapes and held to float32."""
+"""OpenVINO, reading TensorFlow's files itself, with static shapes and held to float32 or bfloat16."""
 
 from typing import Any
 
@@ -44,7 +44,8 @@ def load(job: Job) -> Runner:
         }
     )
     # Left alone, it computes in bfloat16 where the processor can, and leaves second hardware threads unused.
-    config = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    precision = "bf16" if job.precision == "bf16" else "f32"
+    config = {"INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
     if job.threads:
         config |= {"INFERENCE_NUM_THREADS": str(job.threads), "ENABLE_HYPER_THREADING": "YES"}
     compiled = core.compile_model(model, "CPU", config)
