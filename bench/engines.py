@@ -86,11 +86,7 @@ def load_peer(name: str, case: Case, threads: int) -> tuple[str, Run]:
     from job import Job
 
     adapter = importlib.import_module(f"{name}_peer")
-    path = (
-        case.file("int8.onnx" if case.precision == "int8" else "model.onnx")
-        if name == "onnxruntime"
-        else case.graph
-    )
+    path = case.file("model.onnx") if name == "onnxruntime" else case.graph
     job = Job(
         path,
         "",

@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import tensorflow as tf
-from onnxruntime.quantization import quantize_dynamic
 
 import thaw
 from bench.engines import Case
@@ -37,11 +36,6 @@ def to_onnx(case: Case, target: Path, channels_first: bool = False) -> None:
     thaw.convert(case.graph, target, inputs=shaped, outputs=case.outputs(), inputs_as_nchw=images)
 
 
-def to_onnx_runtime(case: Case) -> None:
-    to_onnx(case, case.file("model.onnx"))
-    quantize_dynamic(case.file("model.onnx"), case.file("int8.onnx"), ["MatMul", "Gemm"], per_channel=True)
-
-
 def to_ncnn(case: Case) -> None:
     """By ncnn's own converter, which is a program inside its Python package."""
     package = find_spec("pnnx")
@@ -59,7 +53,7 @@ def main() -> None:
     for case in map(Case.named, sys.argv[1:]):
         print(f"translating {case.folder.name}", file=sys.stderr)
         case.file("").mkdir(exist_ok=True)
-        for translate in (to_litert, to_ncnn, to_onnx_runtime):
+        for translate in (to_litert, to_ncnn, lambda case: to_onnx(case, case.file("model.onnx"))):
             # The engine then has no file to load, and is reported as having failed.
             with contextlib.suppress(Exception):
                 translate(case)

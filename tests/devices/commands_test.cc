@@ -54,7 +54,8 @@ TEST_F(Commands, DevicesSaysWhyNot) {
   const std::string listing = thaw("devices");
   EXPECT_HOLDS(listing, "cpu        usable");
   EXPECT_HOLDS(listing, "fpga       unusable  no board is named");
-  EXPECT_HOLDS(thaw("run graph.pbtxt --precision fp8"), "use fp32, tf32 or fp16");
+  EXPECT_HOLDS(thaw("run graph.pbtxt --precision fp8"), "use fp32, bf16 or int8");
+  EXPECT_HOLDS(thaw("run graph.pbtxt --precision bf16 --device reference"), "only the CPU computes in bf16");
   EXPECT_HOLDS(thaw("bench graph.pbtxt -i words=[4,3,2,1] -o echo --precision tf32"),
                "only a GPU computes in tf32");
 }

@@ -56,6 +56,14 @@ class Commands : public Scratch {
   }
 };
 
+TEST_F(Commands, CheckAtALowerPrecisionCountsTheTopClasses) {
+  io::write_npz(path("case/feeds.npz"), {{"x:0", Tensor::of<float>({3, 2}, {1, 2, 2, 1, 1, 3})}});
+  io::write_npz(path("case/expected.npz"), {{"y:0", Tensor::of<float>({3, 2}, {4, 8, 8, 9, 4, 12})}});
+  const std::string report = thaw("check case --precision bf16", 1);
+  EXPECT_HOLDS(report, "\"y:0\": the top class is the same in 2 of 3 rows");
+  EXPECT_HOLDS(report, "give --atol");
+}
+
 TEST_F(Commands, CheckGivesEachEntryItsStatus) {
   io::write_npz(path("wrong.npz"), {{"y", row(4, 9)}});
   write("m.yaml", R"(

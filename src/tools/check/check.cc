@@ -162,7 +162,16 @@ void Checker::run(const Case& source, CheckResult& result) {
   const NamedTensors expected = read_stored(source.expected);
   const Job job = prepare_job(source, expected, result.notes);
   const NamedTensors got = run_engine(backend_, job, result);
-  if (!expected.empty()) result.verdicts.push_back({kExpected, "", compare(got, expected, source.tolerance)});
+  const bool is_narrow = job.model.options.device.precision != Precision::Float32;
+  const auto judge = [&](const NamedTensors& reference) {
+    if (is_narrow && result.verdicts.size() == 1)
+      std::ranges::move(top_class_agreements(got, reference), std::back_inserter(result.notes));
+    result.verdicts.back().comparison = compare(got, reference, source.tolerance);
+  };
+  if (!expected.empty()) {
+    result.verdicts.push_back({kExpected});
+    judge(expected);
+  }
 
   const auto is_generated = [](const DescribedInput& input) { return !input.generator.empty(); };
   const bool made_up =
@@ -174,7 +183,7 @@ void Checker::run(const Case& source, CheckResult& result) {
     }
     Verdict& verdict = result.verdicts.emplace_back(Verdict{peer.name()});
     try {
-      verdict.comparison = compare(got, run_engine(peer, job, result), source.tolerance);
+      judge(run_engine(peer, job, result));
       if (got.empty())
         verdict.problem = "the fetched nodes have no values; fetch a tensor with -o";
       else if (made_up && verdict.comparison.is_vacuous())
@@ -186,6 +195,8 @@ void Checker::run(const Case& source, CheckResult& result) {
   result.waived = !peers_.empty() && result.verdicts.empty();
   conclude(result);
   if (result.status != Status::Failed || backend_.name() != kThaw) return;
+  // The first wrong node would only be the first product.
+  if (is_narrow) return result.notes.push_back("if that error is acceptable at this precision, give --atol");
   try {
     trace(source, job, result);
   } catch (const Error& error) {

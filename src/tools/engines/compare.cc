@@ -210,4 +210,25 @@ Comparison compare(const NamedTensors& got, const NamedTensors& expected, const 
   return all;
 }
 
+std::vector<std::string> top_class_agreements(const NamedTensors& got, const NamedTensors& expected) {
+  std::vector<std::string> lines;
+  for (const auto& [name, wanted] : expected) {
+    const auto found = got.find(name);
+    if (found == got.end() || found->second.shape() != wanted.shape() || !is_float(found->second.dtype()) ||
+        !is_plain(wanted.dtype()) || wanted.rank() == 0 || wanted.dim(-1) < 2 || wanted.size() == 0) {
+      continue;
+    }
+    const int64_t classes = wanted.dim(-1), rows = wanted.size() / classes;
+    const auto top_of = [&](const Tensor& scores, int64_t row) {
+      const Tensor piece = widened(scores, row * classes, classes);
+      const std::span all(numbers(piece), classes);
+      return std::ranges::max_element(all, {}, [](Number score) { return score.real(); }) - all.begin();
+    };
+    int64_t same = 0;
+    for (int64_t row = 0; row < rows; ++row) same += top_of(found->second, row) == top_of(wanted, row);
+    lines.push_back(fmt::format("{}: the top class is the same in {} of {} rows", quote(name), same, rows));
+  }
+  return lines;
+}
+
 }  // namespace thaw::tools

@@ -39,6 +39,9 @@ Comparison compare(const Tensor& got, const Tensor& expected, const Tolerance& t
 // Every expected tensor with its namesake.
 Comparison compare(const NamedTensors& got, const NamedTensors& expected, const Tolerance& tolerance);
 
+// For each float output with a last axis of classes: `"logits": the top class is the same in 9 of 10 rows`.
+std::vector<std::string> top_class_agreements(const NamedTensors& got, const NamedTensors& expected);
+
 // "float32[1,1000]".
 std::string type_text(const Tensor& tensor);
 

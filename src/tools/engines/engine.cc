@@ -58,6 +58,8 @@ Engine::Engine(std::string name, EngineOptions options)
 
 Engine::Loaded Engine::load(const Job& job) {
   Message request = load_request(job);
+  // A peer is timed at Thaw's precision, but judges at full precision.
+  if (name_ != kThaw && options_.cores == 0) request.fields["precision"] = text("fp32");
   if (name_ != kThaw && name_ != kOnnxRuntime) locate_files(name_, job.model, request);
   if (name_ == kOnnxRuntime && !job.is_onnx) {
     export_ = nullptr;

@@ -26,7 +26,7 @@ struct Peer {
 constexpr Peer kPeers[] = {
     {kTensorFlow, Work::Inference, "tensorflow"},
     {"xla", Work::Inference, "tensorflow"},
-    {kOnnxRuntime, Work::Inference, "onnxruntime"},
+    {kOnnxRuntime, Work::Inference, "onnxruntime onnx"},
     {kTf2Onnx, Work::Inference, "onnxruntime tf2onnx tensorflow"},
     {"openvino", Work::Inference, "openvino"},
     {"litert", Work::Inference, "ai-edge-litert"},
