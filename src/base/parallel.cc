@@ -13,8 +13,12 @@ void for_each_range(int64_t count, double cycles_per_item, FunctionRef<void(int6
   if (count <= 0) return;
   if (!t_loop) return visit(0, count);
   FirstFailure failure;
-  (*t_loop)(count, static_cast<double>(count) * cycles_per_item,
-            [&](int64_t first, int64_t end) { failure.guard(first, [&] { visit(first, end); }); });
+  (*t_loop)(count, static_cast<double>(count) * cycles_per_item, [&](int64_t first, int64_t end) {
+    // How an inner loop is cut, and so its rounding, must not depend on the thread that takes this range.
+    const ThreadLoan::Loop* const loop = std::exchange(t_loop, end - first == count ? t_loop : nullptr);
+    failure.guard(first, [&] { visit(first, end); });
+    t_loop = loop;
+  });
   failure.rethrow();
 }
 
@@ -24,7 +28,7 @@ ThreadLoan::~ThreadLoan() { t_loop = previous_; }
 void FirstFailure::guard(int64_t number, FunctionRef<void()> task) {
   if (number > number_.load(std::memory_order_relaxed)) return;
   try {
-    task();
+    stop_.run(task);
   } catch (...) {
     const std::lock_guard lock(mutex_);
     if (number > number_) return;

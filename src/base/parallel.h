@@ -9,11 +9,12 @@
 #include <mutex>
 
 #include "base/function_ref.h"
+#include "base/stop_relay.h"
 
 namespace thaw {
 
 // Visits ranges that together make up [0, count). If visits throw, the error is that of the first such range,
-// as it would be on one thread.
+// as it would be on one thread. A loop inside one of several ranges is not cut up again.
 void for_each_range(int64_t count, double cycles_per_item,
                     FunctionRef<void(int64_t first, int64_t end)> visit);
 
@@ -32,7 +33,7 @@ class ThreadLoan {
   const Loop* previous_;
 };
 
-// Carries an exception out of the tasks of a parallel loop, which must not throw.
+// Carries an exception out of the tasks of a parallel loop, which must not throw. So they may poll_stop().
 class FirstFailure {
  public:
   // Does nothing if a task with a lower number has failed.
@@ -40,6 +41,7 @@ class FirstFailure {
   void rethrow() const;
 
  private:
+  StopRelay stop_;
   std::atomic<int64_t> number_ = INT64_MAX;
   std::mutex mutex_;
   std::exception_ptr exception_;

@@ -16,21 +16,29 @@ bool is_layer(const ir::Node& node) {
   return is_one_of(node.kind(), ir::Kind::Conv, ir::Kind::MatMul, ir::Kind::Pool);
 }
 
+// The interpreter changes a tensor of unknown size where it lies, and a plan would copy all of it in each
+// turn of a loop. That matters little if the tensor has only just been filled.
+bool updates_in_place(const ir::Node& node) {
+  if (node.kind() != ir::Kind::Scatter) return node.kind() == ir::Kind::UpdateSlice;
+  const ir::Value target = node.inputs[0];
+  const bool is_fresh = target.node->kind() == ir::Kind::Broadcast || is_pointwise(target.node->kind());
+  return !target.type().is_static() && !is_fresh;
+}
+
 // Worth planning for each shape, and sure to be static once its inputs are.
 bool starts_deferral(const ir::Node& node) {
   using enum ir::Kind;
   const bool has_kernel =
       is_layer(node) || is_pointwise(node.kind()) || is_composite(node, ir::CompositeFn::Softmax) ||
       is_one_of(node.kind(), Reduce, ArgReduce, Cumulative, Gather, GatherNd, Scatter, Transpose);
-  return has_kernel && !is_static(node) &&
+  return has_kernel && !is_static(node) && !updates_in_place(node) &&
          all_types(node, [](const ir::Type& type) { return is_plain(type.dtype); });
 }
 
-// A stretch without layers may run on the interpreter, so it takes no work that is known to be large. Nor
-// does it take an update, which the interpreter does in place.
+// A stretch without layers may run on the interpreter, so it takes no work that is known to be large.
 bool is_light(const ir::Node& node) {
   constexpr int64_t kSmall = 64;
-  if (!is_static(node)) return !is_heavy(node.kind()) && node.kind() != ir::Kind::UpdateSlice;
+  if (!is_static(node)) return !is_heavy(node.kind()) && !updates_in_place(node);
   return node.kind() == ir::Kind::Const ||
          all_types(node, [](const ir::Type& type) { return element_count(type.shape) <= kSmall; });
 }

@@ -5,6 +5,8 @@
 #include "backends/cpu/layers/panels.h"
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/steps/strided.h"
+#include "base/parallel.h"
+#include "base/stop.h"
 
 namespace thaw::cpu {
 namespace {
@@ -73,32 +75,38 @@ class AttentionStep final : public Step {
   }
 
   void run(CallState& call) const override {
+    FirstFailure failure;
     call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
-      std::byte* const scratch = call.scratch(worker);
-      const auto floats = [&](size_t offset) { return reinterpret_cast<float*>(scratch + offset); };
-      const auto [first, end] = share(at_.batch * blocks_, tasks_, task);
-      for (int64_t item = first; item < end; ++item) {
-        const auto [head, block] = std::div(item, blocks_);
-        if (item == first || block == 0) {
-          pack(matrix(call, 1, at_.keys, head), keys_, floats(0));
-          pack(matrix(call, 2, at_.values, head), values_, floats(packed_values_));
-        }
-        const int64_t top = block * kBlockRows, rows = std::min(kBlockRows, at_.query_count - top);
-        MatrixView queries = matrix(call, 0, at_.queries, head).from(top, 0);
-        if (queries.column_stride != 1) {
-          pack_rows(queries, rows, at_.depth, at_.depth, floats(copied_queries_));
-          queries = {floats(copied_queries_), at_.depth, 1};
-        }
-        float* const scores = floats(scores_);
-        multiply(queries, rows, keys_, floats(0),
-                 {.out = scores, .out_stride = score_stride_, .in_cache = true});
-        if (at_.adjust) adjust(call, head, top, rows, scratch);
-        kernels_.softmax(scores, rows, score_stride_, at_.key_count, false, scores);
-        const View::Matrices& output = at_.output.matrices;
-        const Store store{call.floats(outputs[0]) + output.offset_of(head), output.row_stride};
-        multiply({scores, score_stride_, 1}, rows, values_, floats(packed_values_), store.from_row(top));
-      }
+      failure.guard(task,
+                    [&] { attend(call, share(at_.batch * blocks_, tasks_, task), call.scratch(worker)); });
     });
+    failure.rethrow();
+  }
+
+  void attend(const CallState& call, std::pair<int64_t, int64_t> items, std::byte* scratch) const {
+    const auto floats = [&](size_t offset) { return reinterpret_cast<float*>(scratch + offset); };
+    for (int64_t item = items.first; item < items.second; ++item) {
+      poll_stop();  // No limit on memory bounds the time that a long sequence takes.
+      const auto [head, block] = std::div(item, blocks_);
+      if (item == items.first || block == 0) {
+        pack(matrix(call, 1, at_.keys, head), keys_, floats(0));
+        pack(matrix(call, 2, at_.values, head), values_, floats(packed_values_));
+      }
+      const int64_t top = block * kBlockRows, rows = std::min(kBlockRows, at_.query_count - top);
+      MatrixView queries = matrix(call, 0, at_.queries, head).from(top, 0);
+      if (queries.column_stride != 1) {
+        pack_rows(queries, rows, at_.depth, at_.depth, floats(copied_queries_));
+        queries = {floats(copied_queries_), at_.depth, 1};
+      }
+      float* const scores = floats(scores_);
+      multiply(queries, rows, keys_, floats(0),
+               {.out = scores, .out_stride = score_stride_, .in_cache = true});
+      if (at_.adjust) adjust(call, head, top, rows, scratch);
+      kernels_.softmax(scores, rows, score_stride_, at_.key_count, false, scores);
+      const View::Matrices& output = at_.output.matrices;
+      const Store store{call.floats(outputs[0]) + output.offset_of(head), output.row_stride};
+      multiply({scores, score_stride_, 1}, rows, values_, floats(packed_values_), store.from_row(top));
+    }
   }
 
   void adjust(const CallState& call, int64_t head, int64_t top, int64_t rows, std::byte* scratch) const {
