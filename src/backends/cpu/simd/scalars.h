@@ -29,7 +29,8 @@ template <ir::BinaryFn kFn, class T>
     } else {
       // By its bits, since GCC would branch.
       using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-      return __builtin_bit_cast(T, __builtin_bit_cast(Bits, winner) | -static_cast<Bits>(b != b));
+      return __builtin_bit_cast(
+          T, __builtin_bit_cast(Bits, winner) | -static_cast<Bits>(__builtin_isnan(b) != 0));
     }
   }
   if constexpr (kFn == And) return a & b;

@@ -2,6 +2,7 @@
 // serves every type. A few out of many are found by passing over whatever cannot beat the k-th so far.
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "backends/cpu/simd/scalars.h"
@@ -39,7 +40,9 @@ class SortStep final : public Step {
   Key key_of(T x) const {
     constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
     Key key = std::bit_cast<Key>(static_cast<T>(x + 0));
-    key = x != x ? ~Key{0} : std::is_floating_point_v<T> && key >= kSign ? ~key : key ^ kSign;
+    const bool is_negative_float = std::is_floating_point_v<T> && key >= kSign;
+    key = is_negative_float ? ~key : key ^ kSign;
+    if (std::is_floating_point_v<T> && std::isnan(x)) key = ~Key{0};
     return descending_ ? ~key : key;
   }
 

@@ -3,6 +3,8 @@
 #include "backends/cpu/steps/steps.h"
 #include "backends/cpu/steps/strided.h"
 #include "backends/cpu/view.h"
+#include "base/parallel.h"
+#include "base/stop.h"
 
 namespace thaw::cpu {
 namespace {
@@ -32,28 +34,33 @@ class WideMatMulStep final : public Step {
 
  private:
   void run(CallState& call) const override {
+    FirstFailure failure;
     call.threads->parallel_for(tasks_, [&](int64_t task, int worker) {
-      std::byte* const panel = call.scratch(worker);
-      for (auto [item, end] = share(items_, tasks_, task); item < end; ++item) {
-        const int64_t matrix = item / panels_ / row_blocks_, column = item % panels_ * kernel_.width;
-        const int64_t columns = std::min(kernel_.width, columns_ - column);
-        const auto [top, bottom] = share(rows_, row_blocks_, item / panels_ % row_blocks_);
-        if (columns < kernel_.width) std::fill_n(panel, scratch_bytes, std::byte{0});
-        copy_plane(call.bytes(inputs[1]) + (b_.offset_of(matrix) + column * b_.column_stride) * size_,
-                   {b_.row_stride * size_, b_.column_stride * size_}, panel, {kernel_.width * size_, size_},
-                   depth_, columns, size_);
-        kernel_.multiply(
-            {.a = call.bytes(inputs[0]) + (a_.offset_of(matrix) + top * a_.row_stride) * size_,
-             .a_row_stride = a_.row_stride,
-             .a_column_stride = a_.column_stride,
-             .panel = panel,
-             .rows = bottom - top,
-             .depth = depth_,
-             .columns = columns,
-             .out = call.bytes(outputs[0]) + ((matrix * rows_ + top) * columns_ + column) * size_,
-             .out_stride = columns_});
-      }
+      failure.guard(task, [&] { multiply(call, share(items_, tasks_, task), call.scratch(worker)); });
     });
+    failure.rethrow();
+  }
+
+  void multiply(const CallState& call, std::pair<int64_t, int64_t> items, std::byte* panel) const {
+    for (auto [item, end] = items; item < end; ++item) {
+      poll_stop();
+      const int64_t matrix = item / panels_ / row_blocks_, column = item % panels_ * kernel_.width;
+      const int64_t columns = std::min(kernel_.width, columns_ - column);
+      const auto [top, bottom] = share(rows_, row_blocks_, item / panels_ % row_blocks_);
+      if (columns < kernel_.width) std::fill_n(panel, scratch_bytes, std::byte{0});
+      copy_plane(call.bytes(inputs[1]) + (b_.offset_of(matrix) + column * b_.column_stride) * size_,
+                 {b_.row_stride * size_, b_.column_stride * size_}, panel, {kernel_.width * size_, size_},
+                 depth_, columns, size_);
+      kernel_.multiply({.a = call.bytes(inputs[0]) + (a_.offset_of(matrix) + top * a_.row_stride) * size_,
+                        .a_row_stride = a_.row_stride,
+                        .a_column_stride = a_.column_stride,
+                        .panel = panel,
+                        .rows = bottom - top,
+                        .depth = depth_,
+                        .columns = columns,
+                        .out = call.bytes(outputs[0]) + ((matrix * rows_ + top) * columns_ + column) * size_,
+                        .out_stride = columns_});
+    }
   }
 
   WideGemmKernel kernel_;
