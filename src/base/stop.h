@@ -15,7 +15,7 @@ namespace thaw {
 void run_stoppably(const StopCondition& condition, FunctionRef<void()> work);
 
 // For anything that a model can make long or endless. It reads a coarse clock, so a loop whose turns take
-// less than a microsecond should count them. Not for the tasks of a parallel loop, which must not throw.
+// less than a microsecond should count them. A parallel loop's task needs FirstFailure to call it.
 void poll_stop();
 
 // Polls while it waits, since the holder may never finish.
