@@ -68,9 +68,9 @@ class LoadedModel {
   Names argument_order() const { return session().entry_point("").argument_order(); }
 
   nb::tuple files() const {
-    const auto [paths, checkpoint] = session().frontend().files();
-    return nb::make_tuple(std::vector<Path>(paths.begin(), paths.end()),
-                          checkpoint.empty() ? std::nullopt : std::optional<Path>(checkpoint));
+    const frontend::Files files = session().frontend().files();
+    return nb::make_tuple(std::vector<Path>(files.paths.begin(), files.paths.end()),
+                          files.checkpoint.empty() ? std::nullopt : std::optional<Path>(files.checkpoint));
   }
 
   void expect_unchanged_files() const { session().frontend().expect_unchanged_files(); }

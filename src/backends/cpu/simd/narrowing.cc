@@ -6,6 +6,10 @@
 #include "backends/cpu/simd/instruction_set.h"
 
 #if defined(__x86_64__)
+// GCC 12 warns of the undefined vectors that its own intrinsics start from.
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
 
 #include <algorithm>
