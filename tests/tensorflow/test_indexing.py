@@ -55,6 +55,7 @@ def test_scans(d):
     yield [op(x=x, **how) for op in (raw.Cumsum, raw.Cumprod) for x in (d.awkward(shape), d.integers(shape))]
     yield raw.CumulativeLogsumexp(x=d.floats(shape, low=-200, high=200), **how)
     yield raw.CumulativeLogsumexp(x=d.floats(shape), **how)
+    yield raw.CumulativeLogsumexp(x=d.awkward(shape), **how)
 
 
 @agrees(rounds=8)

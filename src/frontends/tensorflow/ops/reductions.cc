@@ -3,6 +3,7 @@
 #include "frontends/tensorflow/ops/reductions.h"
 
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <utility>
 
@@ -80,11 +81,15 @@ Values lower_cumulative_logsumexp(const OpNode& node) {
     return where(align_left(equal(source, nearest), x.rank() - scan.axis), gather(x, nearest, scan.axis),
                  -kInfinity);
   };
-  const Value x = widen(node[0]);
+  const Value x = scan.exclusive ? earlier(widen(node[0]), index(1)) : widen(node[0]);
+  // TensorFlow takes a NaN for a copy of the sum so far, which is thus doubled.
+  const Value is_nan = not_equal(x, x);
+  const Cumulative count{ReduceFn::Sum, scan.axis, false, scan.reverse};
+  const Value doublings = apply(count, {cast(is_nan, x.dtype())}) * std::numbers::ln2;
   const Values sums = while_loop(
-      {scan.exclusive ? earlier(x, index(1)) : x, index(1)}, [&](const Values& v) { return v[1] < size; },
+      {where(is_nan, -kInfinity, x - doublings), index(1)}, [&](const Values& v) { return v[1] < size; },
       [&](const Values& v) { return Values{log_add_exp(v[0], earlier(v[0], v[1])), v[1] * 2}; });
-  return {cast(sums[0], node[0].dtype())};
+  return {cast(sums[0] + doublings, node[0].dtype())};
 }
 
 Values first_sorted(Value x, Value count, bool descending) {
