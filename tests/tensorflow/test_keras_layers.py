@@ -295,6 +295,35 @@ def test_masks(k):
 
 
 @both
+def test_masks_beside_initial_states(k):
+    layers = k.layers
+
+    def branches(given, state, counts):
+        x = layers.Masking()(given)
+        sequences = [
+            layers.LSTM(3, return_sequences=True)(x, initial_state=[state, state]),
+            layers.Bidirectional(layers.GRU(3, return_sequences=True))(x, initial_state=[state, state]),
+            layers.GRU(3, return_sequences=True)(x, initial_state=state, mask=counts),
+        ]
+        return [[y, layers.GlobalAveragePooling1D()(y)] for y in sequences]
+
+    assert_branches_agree(k, branches, padded(5, 3), floats(3, 3), floats(3, 5) > -0.5)
+
+
+@both
+def test_a_lambda_keeps_the_mask_of_what_it_leaves_untouched(k):
+    layers = k.layers
+
+    def branches(given):
+        x = layers.Masking()(given)
+        results = [layers.Lambda(function)(x) for function in (lambda t: t, lambda t: t * 1.0)]
+        results += [layers.Lambda(lambda pair: pair[1])([given, x])]
+        return [layers.GlobalAveragePooling1D()(y) for y in results]
+
+    assert_branches_agree(k, branches, padded(5, 3))
+
+
+@both
 def test_embeddings(k):
     layers = k.layers
 

@@ -48,8 +48,11 @@ void prepare_lambda(Layer& layer, PartReader&) {
 Object lambda(C call) {
   Dict keywords = call.config()["arguments"].otherwise(Dict()).entries();
   const Object input = call.argument(0, "inputs").replacing([&](const Object& part) -> std::optional<Object> {
-    if (!part.is<Masked>() || !is_float(part.tensor().dtype())) return {};
-    return Object(ir::cast(part.tensor(), call.dtype()));
+    if (!part.is<Masked>()) return {};
+    const Value x = part.tensor();
+    // A tensor that is returned untouched still has its mask, except in Keras on its own.
+    return Object(is_float(x.dtype()) ? ir::cast(x, call.dtype()) : x,
+                  call.writer().is_multi_backend ? Value() : part.mask());
   });
   const std::optional<PythonFunction>& function = call.layer.function;
   if (!function) return call_function(call.context, function_name(call.layer), {input}, keywords);
@@ -62,7 +65,7 @@ Object lambda(C call) {
         .replacing([](const Object& part) -> std::optional<Object> {
           if (const Symbol* symbol = part.get_if<Symbol>())
             unsupported("its result is {}, which the file does not hold", quote(symbol->name));
-          return part.is<Masked>() ? std::optional<Object>(part.tensor()) : std::nullopt;
+          return {};
         });
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::Unsupported || error.has_advice()) throw;

@@ -64,6 +64,12 @@ List given_states(C call) {
   return {states.begin() + (states.empty() ? 0 : 1), states.end()};
 }
 
+// Keras 3 hands a layer its input's mask only if the call has no other tensor.
+Value steps_that_count(C call, bool is_given_states) {
+  const bool is_ignored = is_given_states && call.writer().at_least(3) && call.keyword("mask").is_none();
+  return is_ignored ? Value() : call.mask();
+}
+
 // A stateful layer starts where its last call ended.
 Value remembered(const Layer& layer, size_t position, Value blank) {
   if (!blank.type().is_static()) needs_static("a stateful layer's batch size must be known");
@@ -82,7 +88,8 @@ Values run_recurrent(C call, const List& given, Direction direction) {
   const bool backwards = config.flag("go_backwards"), is_stateful = config.flag("stateful");
   const auto swap_time = [&](Value x) { return is_time_major || !x ? x : move_axis(x, 1, 0); };
   const auto in_order = [&](Value x) { return x && backwards ? reverse(swap_time(x), 0) : swap_time(x); };
-  const Value x = cast(call.inputs()[0], call.dtype()), mask = in_order(call.mask());
+  const Value x = cast(call.inputs()[0], call.dtype());
+  const Value mask = in_order(steps_that_count(call, !given.empty()));
 
   const std::vector<Cell> cells = cells_of(call);
   Pass pass{in_order(is_first ? move_axis(x, 2, -1) : x)};
