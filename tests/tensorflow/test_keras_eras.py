@@ -99,6 +99,33 @@ def test_hard_sigmoid_is_that_of_the_keras_that_wrote_it(tmp_path):
 
 
 @both
+@pytest.mark.parametrize("renamed", [False, True])
+def test_frozen_wrappers_in_a_nested_model(k, renamed):
+    both_ways = k.layers.Bidirectional(k.layers.LSTM(2, return_sequences=True))
+    cells = k.layers.RNN(k.layers.LSTMCell(4), return_sequences=True)
+    base = k.Sequential([k.Input((5, 4)), both_ways, cells, k.layers.LSTM(4)])
+    both_ways.trainable = cells.trainable = False
+    if renamed:
+        cells._name = "other"
+    assert_agrees(k.Sequential([k.Input((5, 4)), base]), floats(2, 5, 4), forms=["h5"])
+
+
+@both
+def test_a_layer_that_is_thawed_in_a_frozen_model(k):
+    base = k.Sequential([k.Input((4,)), k.layers.Dense(4), k.layers.Dense(4)])
+    middle = k.Sequential([k.Input((4,)), k.layers.Dense(4), base, k.layers.Dense(4)])
+    base.trainable, base.layers[-1].trainable = False, True
+    assert_agrees(k.Sequential([k.Input((4,)), middle]), floats(2, 4), forms=["h5"])
+
+
+def test_one_frozen_direction():
+    both_ways = layers.Bidirectional(layers.LSTM(2))
+    model = tf_keras.Sequential([tf_keras.Input((5, 4)), both_ways])
+    both_ways.forward_layer.trainable = False
+    assert_agrees(model, floats(2, 5, 4), forms=["h5"])
+
+
+@both
 def test_a_stateful_layer_starts_from_zeros(k):
     x = k.Input(batch_shape=(2, 3, 2))
     assert_agrees(k.Model(x, k.layers.LSTM(2, stateful=True)(x)), floats(2, 3, 2))

@@ -76,13 +76,50 @@ const Entry& member_of(const Entry& group, const std::string& name) {
 std::vector<Weight*> weights_in_order(Layer& layer, const Writer& writer) {
   std::vector<Weight*> trained, others;
   const bool is_all_frozen = writer.at_least(3) && !layer.config.flag("trainable", true);
+  std::set<const Layer*> in_frozen_wrappers;
   for (Layer* owner : layers_in(layer)) {
-    const bool is_trained = owner->config.flag("trainable", true) && !is_all_frozen;
+    const bool is_trained =
+        owner->config.flag("trainable", true) && !is_all_frozen && !in_frozen_wrappers.contains(owner);
+    if (!is_trained && (!owner->network || in_frozen_wrappers.contains(owner))) {
+      for (const Layer::Part& part : owner->parts) in_frozen_wrappers.insert(part.layer.get());
+    }
     for (Weight& weight : owner->weights)
       (is_trained && weight.is_learned ? trained : others).push_back(&weight);
   }
   trained.insert(trained.end(), others.begin(), others.end());
   return trained;
+}
+
+// Keras 2 does not record all that is frozen in a nested model, so the order can mislead. The names settle
+// it, if each is that of one of the model's own weights.
+std::vector<Weight*> in_order_of_names(Layer& layer, const std::vector<Weight*>& weights,
+                                       const std::vector<std::string>& names) {
+  std::map<const Weight*, std::string> scopes;
+  for (const Layer* model : layers_in(layer)) {
+    for (const Layer::Part& member : model->parts) {
+      const bool is_direction = model->class_name == "Bidirectional";
+      if (!is_direction && (!model->network || member.layer->network)) continue;
+      const std::string scope = is_direction
+                                    ? fmt::format("/{}/{}_", model->name, split(member.attribute, '_')[0])
+                                    : fmt::format("/{}/", member.layer->name);
+      for_each_weight(*member.layer, [&](const Layer&, const Weight& weight) { scopes[&weight] = scope; });
+    }
+  }
+  std::vector<Weight*> ordered(names.size());
+  for (Weight* weight : weights) {
+    poll_stop();
+    const auto scope = scopes.find(weight);
+    if (scope == scopes.end()) return weights;
+    const auto is_its_place = [&](size_t i) {
+      return !ordered[i] && role_of(names[i]) == role_of(weight->name) &&
+             ("/" + names[i]).find(scope->second) != std::string::npos;
+    };
+    size_t place = 0;
+    while (place < names.size() && !is_its_place(place)) ++place;
+    if (place == names.size()) return weights;
+    ordered[place] = weight;
+  }
+  return ordered;
 }
 
 // If other layers were frozen when the weights were saved, the order is another, and the shapes may not tell.
@@ -265,7 +302,7 @@ void read_weights_in_order(Layer& model, Hdf5File& file, const Entry& group, con
   std::set<const Layer*> seen;
   for (const auto& [attribute, layer] : model.parts) {
     if (!layer->refusal.empty() || !seen.insert(layer.get()).second) continue;
-    const std::vector<Weight*> weights = weights_in_order(*layer, writer);
+    std::vector<Weight*> weights = weights_in_order(*layer, writer);
     if (weights.empty()) continue;
     if (goes_by_name) next = places.contains(layer->name) ? places[layer->name] : stored.size();
     if (next == stored.size()) fail_to_match("it has no weights for layer {}", quote(layer->name));
@@ -273,6 +310,7 @@ void read_weights_in_order(Layer& model, Hdf5File& file, const Entry& group, con
     if (names.size() != weights.size())
       fail_to_match("layer {} has {} weights, but {} holds {}", quote(layer->name), weights.size(),
                     quote(group_name), names.size());
+    if (!writer.at_least(3)) weights = in_order_of_names(*layer, weights, names);
     for (size_t i = 0; i < names.size(); ++i) {
       expect_same_role(*layer, *weights[i], names[i]);
       assign(*weights[i], file, member_of(member_of(group, group_name), names[i]));
