@@ -98,6 +98,12 @@ def test_hard_sigmoid_is_that_of_the_keras_that_wrote_it(tmp_path):
         assert_close(run(model, {"y_input": np.float32([[1.5]])}), {"y": np.float32([[expected]])})
 
 
+def test_random_crop_of_keras_3_7_starts_at_the_middle_square(tmp_path):
+    x, config = floats(1, 6, 10, 1), {"height": 3, "width": 3, "trainable": True}
+    model = write_old(tmp_path / "old.h5", "3.7.0", x.shape[1:], "RandomCrop", config, [])
+    assert_close(run(model, {"y_input": x}), {"y": x[:, :3, 2:5]})
+
+
 @both
 @pytest.mark.parametrize("renamed", [False, True])
 def test_frozen_wrappers_in_a_nested_model(k, renamed):

@@ -13,6 +13,10 @@ def images(rank, channels=4):
     return floats(2, *(7, 6, 5)[:rank], channels)
 
 
+def pixels():
+    return np.random.default_rng(0).integers(0, 256, (2, 7, 6, 3), np.uint8)
+
+
 def of_rank(k, name, rank):
     return getattr(k.layers, name.format(f"{rank}D"))
 
@@ -69,7 +73,8 @@ def test_dense_layers(k):
 
 
 @both
-def test_layers_that_act_only_in_training(k):
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_layers_that_act_only_in_training(k, dtype):
     layers = k.layers
     arguments = {
         "RandomCrop": (5, 4),
@@ -85,6 +90,8 @@ def test_layers_that_act_only_in_training(k):
     branches = [getattr(layers, name)(*arguments.get(name, (0.2,))) for name in names]
     if k is keras:
         branches += [layers.AugMix(), layers.CutMix(), layers.MixUp(), layers.Mosaic(), layers.Solarization()]
+    if dtype is np.uint8:
+        return assert_branches_agree(k, branches, pixels(), forms=["keras"])
     branches += [getattr(layers, name)(0.5) for name in ("Dropout", "AlphaDropout", "GaussianDropout")]
     branches += [layers.GaussianNoise(0.5), layers.SpatialDropout2D(0.5), layers.ActivityRegularization(0.1)]
     assert_branches_agree(k, branches, images(2, 3), forms=["keras"])
@@ -411,6 +418,20 @@ def test_pictures(k):
         branches += [layers.Resizing(3, 3, antialias=True), layers.AutoContrast((-1, 1))]
         branches += [layers.Pipeline([layers.Rescaling(2.0), layers.CenterCrop(2, 2), layers.RandomFlip()])]
     assert_branches_agree(k, branches, images(2, 3))
+
+
+@both
+def test_pictures_of_integers(k):
+    layers = k.layers
+
+    def branches(x):
+        methods = ("nearest", "bilinear", "bicubic")
+        results = [layers.Resizing(14, 3, method)(x) for method in methods]
+        results += [layers.UpSampling2D(interpolation=method)(x) for method in methods]
+        results += [layers.CenterCrop(4, 3)(x), layers.CenterCrop(9, 5)(x)]
+        return results + ([keras.ops.image.resize(x, (14, 3))] if k is keras else [])
+
+    assert_branches_agree(k, branches, pixels())
 
 
 @both

@@ -83,6 +83,9 @@ Value repeat_elements(Value x, int64_t times, int axis);
 Value resize_images(Context& context, Value images, Value size, std::string_view method,
                     bool antialias = false);
 
+// Keras 3 gives resized images their type again. From 3.6, integers are rounded and kept within their range.
+Value cast_resized(const Writer& writer, Value resized, DType dtype);
+
 // The largest part in the middle that has the proportions of `size`.
 Value crop_to_proportions(Value images, const Shape& size);
 

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "frontends/keras/functions/function.h"
+#include "ir/quantization.h"
 
 namespace thaw::keras {
 namespace {
@@ -45,7 +46,9 @@ Object resize_in_keras(A a) {
   const bool is_first = a[8].equals("channels_first");
   Value x = batch_of_images(is_first ? move_axis(a.tensor(0), 1, -1) : a.tensor(0));
   if (a.flag(4)) x = crop_to_proportions(x, a[1].integers());
-  x = resize_images(a.context, x, to_shape(a[1]), a[2].otherwise("bilinear").text(), a.flag(3));
+  const Value resized =
+      resize_images(a.context, x, to_shape(a[1]), a[2].otherwise("bilinear").text(), a.flag(3));
+  x = cast_resized(a.context.writer, resized, x.dtype());
   return is_first ? move_axis(x, -1, 1) : x;
 }
 
@@ -105,6 +108,12 @@ Value resize_images(Context& context, Value images, Value size, std::string_view
   return context.ops.apply(
       "ScaleAndTranslate", {images, cast(size, DType::I32), scale, zeros_like(scale)},
       {{"kernel_type", attribute::text(kernel)}, {"antialias", attribute::flag(antialias)}});
+}
+
+Value cast_resized(const Writer& writer, Value resized, DType dtype) {
+  if (!is_integer(dtype) || resized.dtype() == dtype || !writer.at_least(3, 6)) return cast(resized, dtype);
+  const Value rounded = unary(UnaryFn::Round, resized);
+  return cast(size_of(dtype) < 4 ? clamp(rounded, range_of(dtype)) : rounded, dtype);
 }
 
 Value crop_to_proportions(Value images, const Shape& size) {

@@ -19,29 +19,29 @@ Shape target_size(C call) {
 }
 
 // These layers also take one picture.
-Object on_pictures(C call, FunctionRef<Value(Value)> function) {
-  const Value x = call.real_input();
+Object on_pictures(C call, Value x, FunctionRef<Value(Value)> function) {
   return x.rank() == 3 ? squeeze(as_images(call, expand_dims(x, 0), 2, function), 0)
                        : as_images(call, x, 2, function);
 }
 
 Value resized(C call, Value images, bool keeps_proportions) {
   const Shape size = target_size(call);
-  return cast(resize_images(call.context, keeps_proportions ? crop_to_proportions(images, size) : images,
-                            indices(size), call.config().text("interpolation", "bilinear"),
-                            call.config().flag("antialias")),
-              images.dtype());
+  const Value result = resize_images(
+      call.context, keeps_proportions ? crop_to_proportions(images, size) : images, indices(size),
+      call.config().text("interpolation", "bilinear"), call.config().flag("antialias"));
+  return cast_resized(call.writer(), result, images.dtype());
 }
 
 Object resizing(C call) {
   if (call.config().flag("pad_to_aspect_ratio")) unsupported("pad_to_aspect_ratio is not supported");
-  return on_pictures(
-      call, [&](Value images) { return resized(call, images, call.config().flag("crop_to_aspect_ratio")); });
+  return on_pictures(call, call.writer().at_least(3) ? call.input() : call.real_input(), [&](Value images) {
+    return resized(call, images, call.config().flag("crop_to_aspect_ratio"));
+  });
 }
 
 // A picture that is too small is enlarged.
 Object center_crop(C call) {
-  return on_pictures(call, [&](Value images) {
+  return on_pictures(call, call.real_input(), [&](Value images) {
     const Value size = indices(target_size(call)), spare = shape_of(images, 1, 3) - size;
     const auto crop = [&] {
       return Values{slice(images, make_shape({index(0), spare / 2, index(0)}),
@@ -52,9 +52,20 @@ Object center_crop(C call) {
   });
 }
 
+// Keras 3.6 and 3.7 start where a crop to the target's proportions would, but take no more than the target.
+Value corner_crop(C call, Value images) {
+  const Value size = indices(target_size(call)), whole = shape_of(images, 1, 3);
+  const Value start = (whole - shape_of(crop_to_proportions(images, target_size(call)), 1, 3)) / 2;
+  return slice(images, make_shape({index(0), start, index(0)}),
+               make_shape({size_of(images, 0), minimum(size, whole - start), size_of(images, 3)}));
+}
+
 Object random_crop(C call) {
-  if (call.writer().at_least(3, 8)) return call.real_input();
-  return on_pictures(call, [&](Value images) { return resized(call, images, true); });
+  if (call.writer().at_least(3, 8)) return call.input();
+  return on_pictures(call, call.real_input(), [&](Value images) {
+    return call.writer().at_least(3, 6) ? resized(call, corner_crop(call, images), false)
+                                        : resized(call, images, true);
+  });
 }
 
 Object auto_contrast(C call) {
@@ -67,21 +78,23 @@ Object auto_contrast(C call) {
   return select(span > 0, (x - low) / span * (most - least) + least, x);
 }
 
+void allow_random_state(Layer& layer, PartReader&) { layer.takes_extras = true; }
+
 constexpr LayerType kPreprocessings[] = {
     {"Rescaling", rescaling, Masks::PassInKeras3},
     {"Resizing", resizing},
     {"CenterCrop", center_crop},
     {"RandomCrop", random_crop},
     {"AutoContrast", auto_contrast},
-    {"AugMix CutMix MixUp Mosaic RandAugment RandomBrightness RandomColorDegeneration RandomColorJitter "
-     "RandomContrast "
-     "RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale RandomHeight "
-     "RandomHue "
-     "RandomInvert RandomPerspective RandomPosterization RandomRotation RandomSaturation RandomSharpness "
-     "RandomShear "
-     "RandomTranslation RandomWidth RandomZoom Solarization",
-     [](C call) -> Object { return call.real_input(); }, Masks::Own,
-     [](Layer& layer, PartReader&) { layer.takes_extras = true; }},  // The state of a random stream.
+    {"AugMix CutMix Mosaic RandAugment RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur "
+     "RandomPerspective RandomRotation RandomSharpness RandomShear RandomTranslation RandomZoom Solarization",
+     [](C call) -> Object { return call.real_input(); }, Masks::Own, allow_random_state},
+    {"MixUp RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast RandomGrayscale "
+     "RandomHue RandomInvert RandomPosterization RandomSaturation",
+     [](C call) -> Object { return call.writer().at_least(3, 6) ? call.input() : call.real_input(); },
+     Masks::Own, allow_random_state},
+    {"RandomHeight RandomWidth", [](C call) -> Object { return call.input(); }, Masks::Own,
+     allow_random_state},
 };
 
 }  // namespace

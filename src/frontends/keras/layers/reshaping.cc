@@ -83,7 +83,9 @@ Object up_sampling(C call) {
       if (call.writer().is_theano) unsupported("Theano's bilinear interpolation is not supported");
       return call.context.ops.apply("ResizeBilinear", {images, size});
     }
-    return cast(resize_images(call.context, images, size, method), images.dtype());
+    const Value resized = resize_images(call.context, images, size, method);
+    const bool stays_real = !call.writer().at_least(3) && !is_float(images.dtype());
+    return stays_real ? resized : cast_resized(call.writer(), resized, images.dtype());
   });
 }
 
