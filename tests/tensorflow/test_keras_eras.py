@@ -14,6 +14,7 @@ from keras_files import (
     assert_close,
     both,
     floats,
+    padded,
     randomize,
     refusal,
     run,
@@ -166,6 +167,24 @@ def test_files_go_by_their_contents(tmp_path):
     ):
         text.write_text(spelled, newline="\r\n")
         assert_close(run([text, *weights], feeds), expected)
+
+
+@pytest.mark.parametrize("kind", ["sequence", "merge", "attention", "last step"])
+def test_json_of_keras_3_needs_a_release_where_masks_differ(tmp_path, kind):
+    x, feeds = keras.Input((5, 3), name="x"), {"x": padded(5, 3)}
+    masked, pool = keras.layers.Masking(1.0)(x + 1), keras.layers.GlobalAveragePooling1D()
+    y = {
+        "sequence": lambda: pool(keras.layers.GRU(2, return_sequences=True)(masked)),
+        "merge": lambda: pool(keras.layers.Add()([masked, masked])),
+        "attention": lambda: pool(keras.layers.MultiHeadAttention(2, 2)(masked, masked)),
+        "last step": lambda: keras.layers.GRU(2)(masked),
+    }[kind]()
+    model = keras.Model(x, y)
+    text, *weights = save(model, tmp_path, "json")
+    if kind != "last step":
+        assert "depends on the release of Keras 3" in refusal(text, *weights, "-i", "x=ramp")
+        text.write_text(json.dumps(json.loads(model.to_json()) | {"keras_version": keras.__version__}))
+    assert_close(run([text, *weights], feeds), answers(model, feeds.values()))
 
 
 def test_the_newer_structures_of_hdf5(tmp_path):

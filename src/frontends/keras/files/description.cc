@@ -130,7 +130,9 @@ Writer evident_writer(const Object& description) {
     if (!part["input_dtype"].is_none() || !part["init"].is_none()) version = "1.0";
     return {};
   });
-  return Writer::of_version(version);
+  Writer writer = Writer::of_version(version);
+  writer.is_guessed = true;
+  return writer;
 }
 
 }  // namespace thaw::keras

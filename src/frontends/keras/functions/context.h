@@ -14,6 +14,7 @@ struct Writer {
   int minor = 0;
   bool is_multi_backend = false;  // Keras 1 to 2.3, as opposed to TensorFlow's own.
   bool is_theano = false;
+  bool is_guessed = false;  // The file names no release, so only `major` is sure.
 
   // From "2.2.4-tf" and the like.
   static Writer of_version(std::string_view version);

@@ -23,6 +23,31 @@ bool is_random_in_training(const Layer& layer) {
                              is_positive);
 }
 
+bool is_given_a_mask(const Call& call) {
+  const auto has_mask = [](const Object& x) { return bool(x.mask()); };
+  const auto is_tensor = [](const Object& x) { return x.is<Masked>(); };
+  return std::ranges::any_of(Object(call.arguments).leaves(), has_mask) ||
+         std::ranges::any_of(call.keywords, [&](const auto& entry) {
+           return std::ranges::any_of(entry.second.leaves(),
+                                      entry.first.ends_with("mask") ? +is_tensor : +has_mask);
+         });
+}
+
+// The calls for which the layers ask which release of Keras 3 it was.
+bool differs_within_keras_3(const Call& call) {
+  const std::string& name = call.layer.class_name;
+  if (name == "RandomCrop") return true;
+  if (name == "CategoryEncoding") return call.config()["output_mode"].equals("one_hot");
+  if (name == "Resizing" || name == "UpSampling2D")
+    return is_integer(call.input().dtype()) && !call.config()["interpolation"].equals("nearest");
+  const bool is_merge =
+      std::ranges::any_of(merging_layers(), [&](const LayerType& type) { return &type == call.layer.type; });
+  const Layer* forward = call.layer.part("forward_layer");
+  return is_given_a_mask(call) &&
+         (is_merge || name.ends_with("Attention") || name == "TimeDistributed" || name == "Softmax" ||
+          (forward ? *forward : call.layer).config.flag("return_sequences"));
+}
+
 }  // namespace
 
 const Object& Call::keyword(std::string_view name) const { return argument(SIZE_MAX, name); }
@@ -94,6 +119,11 @@ Object Call::run() const {
   if (is_training && is_random_in_training(layer))
     unsupported(
         "it is called with training=True, which makes its results random\nsave the model without that");
+  if (writer().is_guessed && writer().at_least(3) && differs_within_keras_3(*this))
+    unsupported(
+        "its result depends on the release of Keras 3, which the JSON does not name\n"
+        "use the .keras file, or add the release to the JSON's top level, as in \"keras_version\": "
+        "\"3.10.0\"");
   const Object result = layer.type->lower(*this);
   const Masks masks = layer.type->masks;
   const bool passes = masks == Masks::Pass || (masks == Masks::PassInKeras3 && writer().at_least(3));
