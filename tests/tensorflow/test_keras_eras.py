@@ -14,6 +14,7 @@ from keras_files import (
     assert_close,
     both,
     floats,
+    padded,
     randomize,
     refusal,
     run,
@@ -98,6 +99,39 @@ def test_hard_sigmoid_is_that_of_the_keras_that_wrote_it(tmp_path):
         assert_close(run(model, {"y_input": np.float32([[1.5]])}), {"y": np.float32([[expected]])})
 
 
+def test_random_crop_of_keras_3_7_starts_at_the_middle_square(tmp_path):
+    x, config = floats(1, 6, 10, 1), {"height": 3, "width": 3, "trainable": True}
+    model = write_old(tmp_path / "old.h5", "3.7.0", x.shape[1:], "RandomCrop", config, [])
+    assert_close(run(model, {"y_input": x}), {"y": x[:, :3, 2:5]})
+
+
+@both
+@pytest.mark.parametrize("renamed", [False, True])
+def test_frozen_wrappers_in_a_nested_model(k, renamed):
+    both_ways = k.layers.Bidirectional(k.layers.LSTM(2, return_sequences=True))
+    cells = k.layers.RNN(k.layers.LSTMCell(4), return_sequences=True)
+    base = k.Sequential([k.Input((5, 4)), both_ways, cells, k.layers.LSTM(4)])
+    both_ways.trainable = cells.trainable = False
+    if renamed:
+        cells._name = "other"
+    assert_agrees(k.Sequential([k.Input((5, 4)), base]), floats(2, 5, 4), forms=["h5"])
+
+
+@both
+def test_a_layer_that_is_thawed_in_a_frozen_model(k):
+    base = k.Sequential([k.Input((4,)), k.layers.Dense(4), k.layers.Dense(4)])
+    middle = k.Sequential([k.Input((4,)), k.layers.Dense(4), base, k.layers.Dense(4)])
+    base.trainable, base.layers[-1].trainable = False, True
+    assert_agrees(k.Sequential([k.Input((4,)), middle]), floats(2, 4), forms=["h5"])
+
+
+def test_one_frozen_direction():
+    both_ways = layers.Bidirectional(layers.LSTM(2))
+    model = tf_keras.Sequential([tf_keras.Input((5, 4)), both_ways])
+    both_ways.forward_layer.trainable = False
+    assert_agrees(model, floats(2, 5, 4), forms=["h5"])
+
+
 @both
 def test_a_stateful_layer_starts_from_zeros(k):
     x = k.Input(batch_shape=(2, 3, 2))
@@ -133,6 +167,24 @@ def test_files_go_by_their_contents(tmp_path):
     ):
         text.write_text(spelled, newline="\r\n")
         assert_close(run([text, *weights], feeds), expected)
+
+
+@pytest.mark.parametrize("kind", ["sequence", "merge", "attention", "last step"])
+def test_json_of_keras_3_needs_a_release_where_masks_differ(tmp_path, kind):
+    x, feeds = keras.Input((5, 3), name="x"), {"x": padded(5, 3)}
+    masked, pool = keras.layers.Masking(1.0)(x + 1), keras.layers.GlobalAveragePooling1D()
+    y = {
+        "sequence": lambda: pool(keras.layers.GRU(2, return_sequences=True)(masked)),
+        "merge": lambda: pool(keras.layers.Add()([masked, masked])),
+        "attention": lambda: pool(keras.layers.MultiHeadAttention(2, 2)(masked, masked)),
+        "last step": lambda: keras.layers.GRU(2)(masked),
+    }[kind]()
+    model = keras.Model(x, y)
+    text, *weights = save(model, tmp_path, "json")
+    if kind != "last step":
+        assert "depends on the release of Keras 3" in refusal(text, *weights, "-i", "x=ramp")
+        text.write_text(json.dumps(json.loads(model.to_json()) | {"keras_version": keras.__version__}))
+    assert_close(run([text, *weights], feeds), answers(model, feeds.values()))
 
 
 def test_the_newer_structures_of_hdf5(tmp_path):
