@@ -91,19 +91,21 @@ def measure(net: str, arguments: argparse.Namespace) -> Report:
     return dict(json.loads(path.read_text()))
 
 
-def prepare(nets: list[str], folder: Path) -> None:
+def prepare(nets: list[str], folder: Path, precision: str) -> None:
     """In other processes, so that TensorFlow's memory is free again before anything is timed."""
     names = dict.fromkeys(net.partition("@")[0] for net in nets)
     if lacking := [name for name in names if not (folder / name / "case.json").exists()]:
         build = [sys.executable, "-m", "bench.build_nets", "--folder", str(folder), *lacking]
         subprocess.run(build, stdout=sys.stderr, check=True)
     cases = [str(folder / net) for net in nets]
-    if lacking := [case for case in cases if not Case.named(case).file("complete").exists()]:
-        subprocess.run([sys.executable, "-m", "bench.translate", *lacking], stdout=sys.stderr, check=True)
+    result, flags = ("quantized.tflite", ["--quantized"]) if precision == "quantized" else ("complete", [])
+    if lacking := [case for case in cases if not Case.named(case).file(result).exists()]:
+        translate = [sys.executable, "-m", "bench.translate", *flags, *lacking]
+        subprocess.run(translate, stdout=sys.stderr, check=True)
 
 
 def measure_all(nets: list[str], arguments: argparse.Namespace) -> dict[str, Report]:
-    prepare(nets, arguments.folder)
+    prepare(nets, arguments.folder, arguments.precision)
     arguments.reports.mkdir(parents=True, exist_ok=True)
     return {net.replace("@", ", batch "): measure(net, arguments) for net in nets}
 
@@ -115,7 +117,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", default="tensorflow,onnxruntime,openvino,litert,ncnn", help=f"of {', '.join(LOADERS)}"
     )
-    parser.add_argument("--precision", default="fp32", help="bf16 is for openvino, and int8 for onnxruntime")
+    parser.add_argument("--precision", default="fp32", help="bf16 is for openvino, int8 for onnxruntime, and quantized for litert and openvino")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
 

@@ -50,8 +50,13 @@ class Case:
         return cls(Path(folder), int(batch or 1))
 
     @property
+    def is_quantized(self) -> bool:
+        """Every engine then reads one int8 TFLite file, whose tensors the converter has renamed."""
+        return bool(self.precision == "quantized")
+
+    @property
     def graph(self) -> Path:
-        return self.folder / "model.pb"
+        return self.file("quantized.tflite") if self.is_quantized else self.folder / "model.pb"
 
     def file(self, name: str) -> Path:
         """Of the net in another engine's format."""
@@ -62,21 +67,19 @@ class Case:
             return {key: aligned(np.concatenate([x] * self.batch)) for key, x in stored.items()}
 
     def feeds(self) -> dict[str, NDArray[Any]]:
-        return self.arrays("feeds")
+        feeds = self.arrays("feeds")
+        return {f"in{i}": x for i, x in enumerate(feeds.values())} if self.is_quantized else feeds
 
     def outputs(self) -> list[str]:
         with np.load(self.folder / "expected.npz") as stored:
-            return list(stored)
+            return [f"import/{name.removesuffix(':0')}" if self.is_quantized else name for name in stored]
 
 
 def load_thaw(case: Case, threads: int) -> tuple[str, Run]:
     import thaw
 
-    model, feeds, outputs = (
-        thaw.load(case.graph, threads=threads, precision=case.precision),
-        case.feeds(),
-        case.outputs(),
-    )
+    model = thaw.load(case.graph, threads=threads, precision="fp32" if case.is_quantized else case.precision)
+    feeds, outputs = case.feeds(), case.outputs()
     return thaw.__version__, lambda: list(model.run(feeds, outputs).values())
 
 
@@ -107,7 +110,8 @@ def load_litert(case: Case, threads: int) -> tuple[str, Run]:
     import ai_edge_litert
     from ai_edge_litert.interpreter import Interpreter
 
-    interpreter = Interpreter(str(case.file("model.tflite")), num_threads=threads)
+    path = case.graph if case.is_quantized else case.file("model.tflite")
+    interpreter = Interpreter(str(path), num_threads=threads)
     interpreter.allocate_tensors()
     feeds = list(zip(interpreter.get_input_details(), case.feeds().values(), strict=True))
     outputs = interpreter.get_output_details()

@@ -109,8 +109,8 @@ def main() -> None:
         "ops": swept_ops(arguments),
         "one thread": variant("one-thread", threads=1, against="onnxruntime,openvino,litert,ncnn"),
     }
-    for precision, (peer, names) in NARROW.items():
-        sections[precision] = variant(precision, names.split(), precision=precision, against=peer)
+    for precision, (peers, names) in NARROW.items():
+        sections[precision] = variant(precision, names.split(), precision=precision, against=peers)
     with mock.patch.dict(os.environ, HELD_TO_AVX2):
         against = "openvino" if "avx512f" in PROCESSOR.read_text() else arguments.against
         sections["avx2"] = variant("avx2", against=against)

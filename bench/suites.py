@@ -18,11 +18,12 @@ SUITES = {
 # For the settings that are timed on fewer nets.
 SAMPLE = ["vgg16", "resnet50_v2", "mobilenet_v1", "mobilenet_v2_1.4", "bert_base"]
 
-# By precision, with the peer that has it.
+# By precision, with the peers that have it.
 NARROW = {
     "bf16": (
         "openvino",
         "vgg16 resnet50_v2 inception_v3 mobilenet_v2_1.4 yolo_640 encoder_16 bert_base encoder_512",
     ),
     "int8": ("onnxruntime", "encoder_16 bert_base decoder_256 encoder_512"),
+    "quantized": ("litert,openvino", "mobilenet_v1 mobilenet_v2_1.4 resnet50_v2 inception_v3"),
 }

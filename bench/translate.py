@@ -1,8 +1,9 @@
 """Writes nets in the formats of the engines that cannot read TensorFlow's, for the shapes of their feeds.
 
-python -m bench.translate CASE[@BATCH] ...
+python -m bench.translate [--quantized] CASE[@BATCH] ...
 """
 
+import argparse
 import contextlib
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ import thaw
 from bench.engines import Case
 
 
-def to_litert(case: Case) -> None:
+def to_litert(case: Case, quantized: bool = False) -> None:
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = {
             name: tf.compat.v1.placeholder(x.dtype, x.shape, f"in{i}")
@@ -26,7 +27,10 @@ def to_litert(case: Case) -> None:
         graph_def = tf.compat.v1.GraphDef.FromString(case.graph.read_bytes())
         outputs = tf.import_graph_def(graph_def, inputs, case.outputs())
         converter = tf.compat.v1.lite.TFLiteConverter.from_session(session, list(inputs.values()), outputs)
-        case.file("model.tflite").write_bytes(converter.convert())
+        if quantized:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: [list(case.feeds().values())]
+        case.file("quantized.tflite" if quantized else "model.tflite").write_bytes(converter.convert())
 
 
 def to_onnx(case: Case, target: Path, channels_first: bool = False) -> None:
@@ -50,9 +54,16 @@ def to_ncnn(case: Case) -> None:
 
 
 def main() -> None:
-    for case in map(Case.named, sys.argv[1:]):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", type=Case.named)
+    parser.add_argument("--quantized", action="store_true", help="write only an int8 TFLite file")
+    arguments = parser.parse_args()
+    for case in arguments.cases:
         print(f"translating {case.folder.name}", file=sys.stderr)
         case.file("").mkdir(exist_ok=True)
+        if arguments.quantized:
+            to_litert(case, quantized=True)
+            continue
         for translate in (to_litert, to_ncnn, lambda case: to_onnx(case, case.file("model.onnx"))):
             # The engine then has no file to load, and is reported as having failed.
             with contextlib.suppress(Exception):

@@ -91,7 +91,7 @@ enum class ReduceFn : uint8_t { Sum, Prod, Min, Max, Mean };
 
 // The composites. The function that builds each says what its operands are.
 enum class CompositeFn : uint8_t {
-  Quantize, Dequantize, IntegerProduct, Requantize,
+  Quantize, Dequantize, IntegerProduct, Requantize, QuantizedLayer, QuantizedSum, QuantizedPool,
   Softmax, LogSoftmax, SpaceToBatch, BatchToSpace, Lstm, LstmGradient, Dropout, Adam, StopGradient,
 };
 

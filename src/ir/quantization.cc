@@ -60,6 +60,59 @@ Value exact_sums(FunctionRef<Value(Value)> sums_of, Value x, double reach, doubl
   return exact_sums(sums_of, high, reach / base + 1, weight) * base + sums_of(x - high * base);
 }
 
+// `weight` is as above, or is worked out from the weights if it is absent.
+Value exact_product(const Product& product, const Values& in, std::optional<double> weight) {
+  const DType wide = size_of(in[0].dtype()) == 1 ? DType::I32 : DType::I64;
+  const auto centred = [&](int first, DType dtype) {
+    return cast(in[first], dtype) - cast(in[first + 1], dtype);
+  };
+  const auto multiply = [&](Value left, Value right) {
+    Values both = {left, right};
+    both.insert(both.end(), in.begin() + 4, in.end());
+    return cast(ir::apply(product.op, both), wide);
+  };
+  const Value whole_weights = centred(2, DType::F32);
+  if (!weight) weight = weight_of_a_sum(product, whole_weights, reach_of(in[2], in[3]));
+  constexpr double kLeastBase = 4;
+  if (*weight * kLeastBase > kExactInFloat) return multiply(centred(0, wide), centred(2, wide));
+  return exact_sums([&](Value digits) { return multiply(digits, whole_weights); }, centred(0, DType::F32),
+                    reach_of(in[0], in[1]), *weight);
+}
+
+bool is_plain_layer(const Product& product, Value weights) {
+  if (!weights.constant() || weights.constant()->size() == 0) return false;
+  if (const auto* conv = product.op.get_if<Conv>())
+    return conv->groups == 1 || (weights.dim(-2) == 1 && weights.dim(-1) == conv->groups);
+  return product.op == Op(MatMul{}) && weights.rank() == 2;
+}
+
+constexpr int kRequantizationOperands = 5;
+
+Values followed_by(Values operands, const Requantization& how) {
+  const Tensor factors =
+      how.factors.size() == 1 ? Tensor::scalar(how.factors[0]) : Tensor::vector(how.factors);
+  operands.insert(operands.end(), {constant(factors), index(static_cast<int>(how.rounding)),
+                                   scalar(how.dtype, static_cast<double>(how.zero)), index(how.range.low),
+                                   index(how.range.high)});
+  return operands;
+}
+
+int64_t integer_of(Value constant) { return to_integers(*constant.constant())[0]; }
+
+// Where float32 would not hold the sums, they are int64.
+Value rounded_mean(const Pool& pool, Value x) {
+  const double largest_sum =
+      static_cast<double>(element_count(pool.size)) * static_cast<double>(range_of(x.dtype()).high + 1);
+  const DType exact = largest_sum <= kExactInFloat ? DType::F32 : DType::I64;
+  const auto total = [&](Value y) {
+    return cast(apply(Pool{ReduceFn::Sum, pool.size, pool.window}, {y}), DType::I64);
+  };
+  const Value ones =
+      broadcast(scalar(exact, 1), make_shape({index(1), shape_of(x, 1, x.rank() - 1), index(1)}));
+  const Value sums = total(cast(x, exact)), counts = total(ones), half = counts / 2;
+  return (sums + select(sums > 0, half, -half)) / counts;
+}
+
 }  // namespace
 
 IntegerRange range_of(DType dtype) {
@@ -98,23 +151,8 @@ Value dequantize(Value integers, Value scale, Value zero_point) {
 Value integer_product(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero) {
   Values operands = {x, x_zero, weights, weight_zero};
   operands.insert(operands.end(), product.other_operands.begin(), product.other_operands.end());
-  return composite(CompositeFn::IntegerProduct, operands, [&](const Values& in) -> Values {
-    const DType wide = size_of(in[0].dtype()) == 1 ? DType::I32 : DType::I64;
-    const auto centred = [&](int first, DType dtype) {
-      return cast(in[first], dtype) - cast(in[first + 1], dtype);
-    };
-    const auto multiply = [&](Value left, Value right) {
-      Values both = {left, right};
-      both.insert(both.end(), in.begin() + 4, in.end());
-      return cast(ir::apply(product.op, both), wide);
-    };
-    const Value whole_weights = centred(2, DType::F32);
-    const double weight = weight_of_a_sum(product, whole_weights, reach_of(in[2], in[3]));
-    constexpr double kLeastBase = 4;
-    if (weight * kLeastBase > kExactInFloat) return {multiply(centred(0, wide), centred(2, wide))};
-    return {exact_sums([&](Value digits) { return multiply(digits, whole_weights); }, centred(0, DType::F32),
-                       reach_of(in[0], in[1]), weight)};
-  })[0];
+  return composite(CompositeFn::IntegerProduct, operands,
+                   [&](const Values& in) { return Values{exact_product(product, in, std::nullopt)}; })[0];
 }
 
 FixedFactor FixedFactor::nearest(double factor) {
@@ -135,6 +173,11 @@ Value multiply_rounding_twice(Value x, std::span<const FixedFactor> factors) {
   const auto shift = [](FixedFactor f) { return std::max(-f.exponent, 0); };
   const Value raised =
       each([](FixedFactor f) { return f.mantissa * (int64_t{1} << std::max(f.exponent, 0)); });
+  if (std::ranges::any_of(factors, [](FixedFactor f) { return f.exponent > 0; })) {
+    // Beyond this the result is far out of any range, and the product would wrap around.
+    const Value limit = each([](FixedFactor f) { return int64_t{1} << (31 - std::max(f.exponent, 0)); });
+    x = minimum(maximum(x, -limit), limit);
+  }
   const Value high = shift_right(x * raised + 0x1p30, index(31));
   if (std::ranges::none_of(factors, shift)) return high;
   Value sign = shift_right(high, index(63));
@@ -143,20 +186,76 @@ Value multiply_rounding_twice(Value x, std::span<const FixedFactor> factors) {
                      each(shift));
 }
 
-Value requantize(Value sums, const std::vector<double>& factors, Rounding rounding, Value zero_point,
-                 IntegerRange range) {
+Requantization requantization_of(const Node& composite) {
+  const std::span<const Value> last = composite.operands().last(kRequantizationOperands);
+  return {to_doubles(*last[0].constant()),
+          static_cast<Rounding>(integer_of(last[1])),
+          last[2].dtype(),
+          integer_of(last[2]),
+          {integer_of(last[3]), integer_of(last[4])}};
+}
+
+Value requantize(Value sums, const Requantization& how) {
   std::vector<FixedFactor> fixed;
-  for (const double factor : factors) fixed.push_back(FixedFactor::nearest(factor));
-  const Value reals = constant(factors.size() == 1 ? Tensor::scalar(factors[0]) : Tensor::vector(factors));
-  const Values operands = {
-      sums, reals, index(static_cast<int>(rounding)), zero_point, index(range.low), index(range.high)};
-  return composite(CompositeFn::Requantize, operands, [&](const Values& in) -> Values {
-    const Value scaled = rounding == Rounding::Twice ? multiply_rounding_twice(cast(in[0], DType::I64), fixed)
-                         : rounding == Rounding::Short
+  for (const double factor : how.factors) fixed.push_back(FixedFactor::nearest(factor));
+  return composite(CompositeFn::Requantize, followed_by({sums}, how), [&](const Values& in) -> Values {
+    const Value scaled = how.rounding == Rounding::Twice
+                             ? multiply_rounding_twice(cast(in[0], DType::I64), fixed)
+                         : how.rounding == Rounding::Short
                              ? multiply_by_short_mantissa(cast(in[0], DType::I64), fixed)
                              : round_away(clamp(cast(in[0], DType::F64) * in[1], {-(1 << 30), 1 << 30}));
-    return {cast(clamp(scaled + cast(in[3], scaled.dtype()), range), in[3].dtype())};
+    return {cast(clamp(scaled + cast(in[3], scaled.dtype()), how.range), how.dtype)};
   })[0];
+}
+
+Value quantized_layer(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero,
+                      Value bias, const Requantization& how) {
+  const auto finish = [&](Value sums, Value added) {
+    return requantize(sums + cast(added, sums.dtype()), how);
+  };
+  if (size_of(x.dtype()) > 1 || size_of(weights.dtype()) > 1 || !is_plain_layer(product, weights))
+    return finish(integer_product(product, x, x_zero, weights, weight_zero), bias);
+  const int64_t depth = weights.constant()->size() / weights.dim(-1);
+  const double weight = static_cast<double>(depth) * reach_of(weights, weight_zero);
+  return composite(
+      CompositeFn::QuantizedLayer, followed_by({x, x_zero, weights, weight_zero, bias}, how),
+      [&](const Values& in) {
+        return Values{finish(exact_product(product, {in.begin(), in.begin() + 4}, weight), in[4])};
+      })[0];
+}
+
+Value value_of(const Term& term) {
+  const FixedFactor factor = FixedFactor::nearest(std::abs(term.factor));
+  const Value centred = cast(term.integers, DType::I64) - static_cast<double>(term.zero);
+  const Value scaled = multiply_rounding_twice(centred * std::exp2(term.bits), {&factor, 1});
+  return term.factor < 0 ? -scaled : scaled;
+}
+
+Value quantized_sum(const Term& a, const Term& b, const Requantization& how) {
+  Values operands;
+  for (const Term& term : {a, b}) {
+    operands.insert(operands.end(),
+                    {term.integers, index(term.zero), index(term.bits), scalar(DType::F64, term.factor)});
+  }
+  return composite(CompositeFn::QuantizedSum, followed_by(operands, how), [&](const Values& in) {
+    return Values{requantize(
+        value_of({in[0], a.zero, a.bits, a.factor}) + value_of({in[4], b.zero, b.bits, b.factor}), how)};
+  })[0];
+}
+
+Term term_of(const Node& sum, int index) {
+  const std::span<const Value> parts = sum.operands().subspan(4 * index);
+  return {parts[0], integer_of(parts[1]), static_cast<int>(integer_of(parts[2])),
+          parts[3].constant()->item<double>()};
+}
+
+Value quantized_pool(const Pool& pool, Value x, IntegerRange range) {
+  return composite(
+      CompositeFn::QuantizedPool, {x, index(range.low), index(range.high)}, [&](const Values& in) {
+        const Value pooled =
+            pool.fn == ReduceFn::Max ? apply(pool, {cast(in[0], DType::F32)}) : rounded_mean(pool, in[0]);
+        return Values{cast(cast(clamp(pooled, range), DType::I32), x.dtype())};
+      })[0];
 }
 
 }  // namespace thaw::ir

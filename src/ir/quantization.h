@@ -58,9 +58,44 @@ enum class Rounding : uint8_t {
   Double,  // Once, with ties away from zero, of the product in float64.
 };
 
-// (sums, float64 factors, rounding, zero point, low, high) -> sums * factors + zero point, within the range
-// and of the zero point's dtype.
-Value requantize(Value sums, const std::vector<double>& factors, Rounding rounding, Value zero_point,
-                 IntegerRange range);
+// From sums to sums * factors + zero, within the range.
+struct Requantization {
+  std::vector<double> factors;  // One, or one for each channel.
+  Rounding rounding;
+  DType dtype;
+  int64_t zero;
+  IntegerRange range;
+};
+
+// It makes the last operands of the composites that take one.
+Requantization requantization_of(const Node& composite);
+
+// (sums, requantization) -> integers.
+Value requantize(Value sums, const Requantization& how);
+
+// (x, its zero point, weights, theirs, bias, requantization) -> the integer product plus the bias,
+// requantised. It is one composite only for a convolution or a dense layer of 8-bit numbers, with stored
+// weights.
+Value quantized_layer(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero,
+                      Value bias, const Requantization& how);
+
+// (integers - zero) * 2^bits * factor.
+struct Term {
+  Value integers;
+  int64_t zero;
+  int bits;
+  double factor;
+};
+
+// As int64. Its magnitude is rounded twice.
+Value value_of(const Term& term);
+
+// (each term's four parts, requantization) -> their sum, requantised.
+Value quantized_sum(const Term& a, const Term& b, const Requantization& how);
+Term term_of(const Node& sum, int index);
+
+// (x, low, high) -> the maximum of the stored integers, or their mean with ties away from zero, within the
+// range.
+Value quantized_pool(const Pool& pool, Value x, IntegerRange range);
 
 }  // namespace thaw::ir

@@ -289,7 +289,11 @@ Values composite(CompositeFn fn, const Values& operands, Body definition) {
   const Region region = [&] {
     Builder builder(Builder::Outer::OnlyConstants);
     Values params;
-    for (Value operand : operands) params.push_back(builder.add_param_like(operand));
+    // Folding would leave a layer's definition with a copy of its weights that is four times as large.
+    for (Value operand : operands) {
+      params.push_back(fn == CompositeFn::QuantizedLayer ? builder.add_param(operand.type())
+                                                         : builder.add_param_like(operand));
+    }
     return builder.finish(definition(params));
   }();
   std::vector<Type> types;

@@ -30,8 +30,10 @@ size_t hash_of(Value x) {
 }
 
 // The composites that a back end may have a kernel for.
-constexpr CompositeFn kKept[] = {CompositeFn::Softmax, CompositeFn::LogSoftmax, CompositeFn::Dropout,
-                                 CompositeFn::Adam,    CompositeFn::Lstm,       CompositeFn::LstmGradient};
+constexpr CompositeFn kKept[] = {
+    CompositeFn::Softmax,        CompositeFn::LogSoftmax,   CompositeFn::Dropout,
+    CompositeFn::Adam,           CompositeFn::Lstm,         CompositeFn::LstmGradient,
+    CompositeFn::QuantizedLayer, CompositeFn::QuantizedSum, CompositeFn::QuantizedPool};
 
 enum class Stage : uint8_t {
   AnyShapes,

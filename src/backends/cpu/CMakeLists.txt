@@ -9,10 +9,10 @@ target_compile_definitions(thaw_cpu PRIVATE
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
 set_source_files_properties(
-  layers/filter_gradient.cc layers/gemm_convolution.cc layers/narrow_panels.cc layers/panels.cc layers/planar_convolution.cc
-  layers/vector_product.cc steps/gradients.cc steps/indexing.cc steps/sort.cc steps/strided.cc
+  layers/byte_convolution.cc layers/filter_gradient.cc layers/gemm_convolution.cc layers/narrow_panels.cc layers/panels.cc
+  layers/planar_convolution.cc layers/vector_product.cc steps/gradients.cc steps/indexing.cc steps/sort.cc steps/strided.cc
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-set_source_files_properties(simd/loops.cc simd/rows.cc
+set_source_files_properties(simd/integers.cc simd/loops.cc simd/rows.cc
   PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-fopenmp-simd;-fno-math-errno;-fno-trapping-math"
   SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(simd/wide_gemm.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

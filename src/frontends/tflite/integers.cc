@@ -49,8 +49,9 @@ Value rounded_shift(Value x, int shift) {
   return shift == 0 ? x : shifted(x + shifted(x, 63) + std::exp2(shift - 1), shift);
 }
 
-Value on_result_grid(const OpNode& node, Value x, double factor) {
-  return requantize(x, {factor}, Rounding::Twice, node.result_grid().zero_point(), activation_range(node));
+Requantization onto_result_grid(const OpNode& node, std::vector<double> factors, Rounding rounding) {
+  const Grid out = node.result_grid();
+  return {std::move(factors), rounding, out.dtype, out.zero, activation_range(node)};
 }
 
 Value activate(const OpNode& node, Value x) {

@@ -21,8 +21,9 @@ Value centred(const OpNode& node, int input);
 Value times(Value x, FixedFactor factor);
 Value rounded_shift(Value x, int shift);  // Of int64. As for a single integer.
 
-// x * factor on the result's grid, within what its activation lets through.
-Value on_result_grid(const OpNode& node, Value x, double factor);
+// Within what the op's activation lets through.
+ir::Requantization onto_result_grid(const OpNode& node, std::vector<double> factors,
+                                    ir::Rounding rounding = ir::Rounding::Twice);
 
 // Those ops that can have one call their activation "activation".
 Value activate(const OpNode& node, Value x);

@@ -173,8 +173,8 @@ class WinogradGradient final : public BlockedGradient {
 
   void compute(const Task& task) const override {
     const Block block = block_at(task.block);
-    const Pixels input{task.input.data + block.input_channel, task.input.stride};
-    const Pixels gradient{task.gradient.data + block.output_channel, task.gradient.stride};
+    const Pixels input{task.input.at(0) + block.input_channel, task.input.stride};
+    const Pixels gradient{task.gradient.at(0) + block.output_channel, task.gradient.stride};
     float* const sums = task.scratch;
     float* const inputs = sums + points_ * sum_stride_;
     float* const gradients = inputs + points_ * input_stride_;
@@ -202,7 +202,7 @@ class WinogradGradient final : public BlockedGradient {
       float* const taps = task.filter + block.filter_offset + c * geometry_.output_channels;
       kernels_.gather_filter(sums + c * block.width, sum_stride_, block.columns, taps, tap_stride());
       if (is_uneven(sums + c * block.width, taps, block.columns))
-        sum_directly(task, {input.data + c, input.stride}, gradient, block.columns, taps);
+        sum_directly(task, {input.at(0) + c, input.stride}, gradient, block.columns, taps);
     }
   }
 

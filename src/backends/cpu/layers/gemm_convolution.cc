@@ -2,103 +2,12 @@
 
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/panels.h"
+#include "backends/cpu/layers/product_tiling.h"
+#include "backends/cpu/layers/window_table.h"
 #include "backends/cpu/simd/narrowing.h"
 
 namespace thaw::cpu {
 namespace {
-
-// A pixel of a batch of images, which steps through them in memory order.
-struct Cursor {
-  Cursor(const Spatial& sizes, int64_t pixel)
-      : sizes(sizes),
-        image(pixel / volume(sizes)),
-        at{pixel / (sizes[1] * sizes[2]) % sizes[0], pixel / sizes[2] % sizes[1], pixel % sizes[2]} {}
-
-  int64_t left_in_row() const { return sizes[2] - at[2]; }
-
-  void next_row() {
-    at[2] = 0;
-    if (++at[1] < sizes[1]) return;
-    at[1] = 0;
-    if (++at[0] < sizes[0]) return;
-    at[0] = 0;
-    ++image;
-  }
-
-  Spatial sizes;
-  int64_t image;
-  Spatial at;
-};
-
-bool inside(int64_t position, int64_t size) { return position >= 0 && position < size; }
-
-// The first pixel of a row, or -1 if the row lies in the padding.
-int64_t row_start(const Spatial& sizes, int64_t image, int64_t z, int64_t y) {
-  return inside(z, sizes[0]) && inside(y, sizes[1]) ? ((image * sizes[0] + z) * sizes[1] + y) * sizes[2] : -1;
-}
-
-// Pointers to `count` pixels of a row, `step` apart from column x on. In the padding they are `zeros`.
-void point_at_pixels(const Pixels& input, int64_t row, int64_t width, int64_t x, int64_t step, int64_t count,
-                     const float* zeros, const float** out) {
-  int64_t i = 0;
-  for (; i < count && (row < 0 || x + i * step < 0); ++i) *out++ = zeros;
-  for (; count > i && x + (count - 1) * step >= width; --count) out[count - 1 - i] = zeros;
-  if (i == count) return;
-  const float* first = input.at(row + x + i * step);
-  const int64_t stride = step * input.stride;
-  for (int64_t j = 0; j < count - i; ++j) out[j] = first + j * stride;
-}
-
-double arithmetic_cycles(int64_t rows, int64_t depth, int64_t columns, int64_t groups) {
-  const int64_t vectors = ceil_div(columns, gemm_kernels().lanes);
-  // Two FMAs a cycle; a panel of one vector is bound by its loads.
-  return static_cast<double>(rows) * depth * groups * (vectors == 1 ? 0.7 : 0.5 * vectors);
-}
-
-// How many pixels to take through all the panels before going on to the next.
-int64_t block_pixels(const Context& context, int64_t weight_bytes, int64_t input_channels) {
-  if (weight_bytes <= context.cache_bytes / 2) return 96;
-  // The weights are then read again for each block, so it is as large as the cache allows.
-  return std::clamp<int64_t>(context.cache_bytes * 2 / 3 / (input_channels * kFloat), 48, 512);
-}
-
-// Into how many groups the threads fall, each with its own channels. A group's threads share out the pixels:
-// they find their input in their own caches, but each must read all of the group's weights.
-int64_t channel_groups(int64_t threads, int64_t pixels, int64_t panels, int64_t weight_bytes,
-                       int64_t input_bytes) {
-  const auto bytes_read = [&](int64_t groups) {
-    return weight_bytes / groups + input_bytes * groups / threads;
-  };
-  int64_t best = 1;
-  for (int64_t groups = 2; groups <= threads && pixels * best < kPixelsToHideWeights * threads; ++groups) {
-    const bool is_even = panels % groups == 0 || panels >= 4 * groups || pixels * best < 12 * threads;
-    if (threads % groups == 0 && is_even && bytes_read(groups) < bytes_read(best)) best = groups;
-  }
-  return best;
-}
-
-Tiling tile_product(const Context& context, int64_t pixels, int64_t panels, double cycles,
-                    int64_t weight_bytes, int64_t input_channels, int64_t block) {
-  Tiling tiling{pixels, panels};
-  const int64_t threads = context.threads.size();
-  const int64_t tasks = context.task_count(cycles, ceil_div(pixels, 6) * panels);
-  const int64_t groups =
-      channel_groups(threads, pixels, panels, weight_bytes, pixels * input_channels * kFloat);
-  if (groups > 1 && groups < threads && tasks >= threads)
-    return {pixels, panels, threads / groups, std::min(groups, panels), /*parts_outermost=*/true};
-  if (groups > 1) {
-    tiling.parts_outermost = true;
-    tiling.part_blocks = std::min(panels, pixels > block ? threads : tasks);
-    tiling.unit_blocks = std::min(ceil_div(std::min(tasks, threads), tiling.part_blocks), pixels);
-    if (pixels > block) tiling.unit_blocks = std::max(tiling.unit_blocks, ceil_div(pixels, block));
-    return tiling;
-  }
-  const int64_t wanted = weight_bytes <= context.cache_bytes / 2 ? tasks : std::min(tasks, threads);
-  tiling.unit_blocks = std::clamp<int64_t>(pixels / 12, 1, wanted);
-  if (tiling.unit_blocks > threads) tiling.unit_blocks -= tiling.unit_blocks % threads;
-  tiling.part_blocks = std::min(panels, wanted / tiling.unit_blocks);
-  return tiling;
-}
 
 class GemmConvolution final : public Layer {
  public:
@@ -107,15 +16,12 @@ class GemmConvolution final : public Layer {
       : Layer(g, std::move(epilogue)),
         arithmetic_(arithmetic),
         narrow_(narrowing_kernel(arithmetic)),
-        joins_columns_(g.kernel[2] > 1 && g.dilations[2] == 1 && g.groups == 1 && g.input_channels < 16),
-        runs_(volume(g.kernel) / (joins_columns_ ? g.kernel[2] : 1)),
-        run_depth_(g.input_channels / g.groups * (joins_columns_ ? g.kernel[2] : 1)),
+        windows_(g, 0),
         matrix_(context, filter, source(transposed)),
-        narrow_stride_(((ceil_div(matrix_.words_per_row(), 16) + 1) | 1) * 16),
-        block_(block_pixels(
-            context, matrix_.bytes(),
-            narrow_ ? 2 * narrow_stride_ : g.input_channels * std::min(volume(g.strides), volume(g.kernel)))),
-        zeros_(run_depth_ * g.groups) {
+        narrow_stride_(narrow_stride(matrix_.words_per_row())),
+        block_(block_pixels(context, matrix_.bytes(),
+                            narrow_ ? 2 * narrow_stride_
+                                    : g.input_channels * std::min(volume(g.strides), volume(g.kernel)))) {
     const double cycles = gemm_convolution_cycles(context, g, arithmetic) * context.threads.size();
     tiling_ = tile_product(context, g.output_pixels(), matrix_.panel_count(), cycles, matrix_.bytes(),
                            g.input_channels, block_);
@@ -144,10 +50,10 @@ class GemmConvolution final : public Layer {
         if (block + 1 < blocks && !images.input.in_cache)
           rows.next = {rows.a + rows.count * rows.stride, rows.count * rows.stride * kFloat};
       } else {
-        rows.table = build_table(images.input, first, rows.count, scratch);
+        rows.table = windows_.build(images.input, first, rows.count, scratch);
         rows.stride = rows.count;
       }
-      if (narrow_) narrow(rows, scratch + table_bytes());
+      if (narrow_) narrow(rows, scratch + windows_.scratch_bytes(block_));
       matrix_.multiply(images.computed.packed, {&rows, 1}, tile.first_part, tile.end_part,
                        block + 1 == blocks ? tile.next_weights : Lookahead{});
       activate(rows.store.from_channel(first_channel), rows.count,
@@ -161,91 +67,37 @@ class GemmConvolution final : public Layer {
     return !narrow_ ? name : name + (arithmetic_ == Arithmetic::Int8 ? " in int8" : " in bf16");
   }
 
-  size_t table_bytes() const {
-    if (geometry_.is_pointwise()) return 0;
-    return round_up(runs_ * block_ * (sizeof(float*) + (joins_columns_ ? run_depth_ * kFloat : 0)),
-                    kCacheLine);
-  }
-
   size_t work_bytes() const override {
-    return table_bytes() + (narrow_ ? block_ * (narrow_stride_ * kFloat + sizeof(RowScale)) : 0);
+    return windows_.scratch_bytes(block_) +
+           (narrow_ ? block_ * (narrow_stride_ * kFloat + sizeof(RowScale)) : 0);
   }
 
   void narrow(LeftRows& rows, std::byte* scratch) const {
     auto* const words = reinterpret_cast<float*>(scratch);
     auto* const scales = reinterpret_cast<RowScale*>(words + block_ * narrow_stride_);
-    narrow_({rows.a, rows.table, rows.stride, rows.count, runs_, run_depth_},
+    narrow_({rows.a, rows.table, rows.stride, rows.count, windows_.runs(), windows_.run_depth()},
             {words, narrow_stride_, scales});
     rows = {words, nullptr, narrow_stride_, rows.count, rows.store, rows.next, scales};
   }
 
   PackedMatrix::Source source(bool transposed) const {
     const int64_t channels = geometry_.output_channels;
-    std::vector<int64_t> offsets(runs_);
-    for (int64_t run = 0; run < runs_; ++run) offsets[run] = run * run_depth_ * channels;
-    return {.run_offsets = std::move(offsets),
-            .depth = run_depth_,
+    return {.run_offsets = windows_.run_offsets(),
+            .depth = windows_.run_depth(),
             .columns = channels / geometry_.groups,
             .groups = geometry_.groups,
             .row_stride = transposed ? 1 : channels,
-            .column_stride = transposed ? run_depth_ : 1,
+            .column_stride = transposed ? windows_.run_depth() : 1,
             .group_stride = channels / geometry_.groups,
             .arithmetic = arithmetic_};
   }
 
-  const float* const* build_table(const Pixels& input, int64_t first, int64_t count,
-                                  std::byte* scratch) const {
-    const Geometry& g = geometry_;
-    auto* const table = reinterpret_cast<const float**>(scratch);
-    auto* spare = reinterpret_cast<float*>(table + runs_ * count);
-    Cursor cursor(g.output, first);
-    for (int64_t done = 0; done < count; cursor.next_row()) {
-      const int64_t length = std::min(cursor.left_in_row(), count - done);
-      const int64_t left = cursor.at[2] * g.strides[2] - g.pad_before[2];
-      const float** out = table + done;
-      for (int64_t kz = 0; kz < g.kernel[0]; ++kz) {
-        for (int64_t ky = 0; ky < g.kernel[1]; ++ky) {
-          const int64_t z = cursor.at[0] * g.strides[0] - g.pad_before[0] + kz * g.dilations[0];
-          const int64_t row =
-              row_start(g.input, cursor.image, z, g.top_row(cursor.at[1]) + ky * g.dilations[1]);
-          for (int64_t kx = 0; kx < (joins_columns_ ? 1 : g.kernel[2]); ++kx, out += count) {
-            point_at_pixels(input, row, g.input[2], left + kx * g.dilations[2], g.strides[2], length,
-                            zeros_.data(), out);
-            if (joins_columns_ && row >= 0) spare = copy_broken_runs(input, row, left, length, spare, out);
-          }
-        }
-      }
-      done += length;
-    }
-    return table;
-  }
-
-  // A run that crosses into the padding, or whose pixels do not adjoin, is read from a copy.
-  float* copy_broken_runs(const Pixels& input, int64_t row, int64_t x, int64_t count, float* spare,
-                          const float** out) const {
-    const Geometry& g = geometry_;
-    const int64_t last_whole = input.stride == g.input_channels ? g.input[2] - g.kernel[2] : -1;
-    if (x >= 0 && x + (count - 1) * g.strides[2] <= last_whole) return spare;
-    for (int64_t i = 0; i < count; ++i, x += g.strides[2]) {
-      if (x >= 0 && x <= last_whole) continue;
-      out[i] = spare;
-      for (int64_t column = x; column < x + g.kernel[2]; ++column) {
-        spare = std::copy_n(inside(column, g.input[2]) ? input.at(row + column) : zeros_.data(),
-                            g.input_channels, spare);
-      }
-    }
-    return spare;
-  }
-
   Arithmetic arithmetic_;
   NarrowingKernel narrow_;  // Null for float32.
-  bool joins_columns_;      // With few channels, a run is a whole row of the window and not one pixel.
-  int64_t runs_;
-  int64_t run_depth_;
+  WindowTable<float> windows_;
   PackedMatrix matrix_;
-  int64_t narrow_stride_;  // An odd number of cache lines, with one to spare.
+  int64_t narrow_stride_;
   int64_t block_;
-  std::vector<float> zeros_;
 };
 
 // The output's pixels fall into phases, by their position modulo the strides. Each phase is a small forward
@@ -365,16 +217,6 @@ class TransposedConvolution final : public Layer {
 };
 
 }  // namespace
-
-double gemm_convolution_cycles(const Context& context, const Geometry& g, Arithmetic type) {
-  const int64_t numbers = volume(g.kernel) * g.input_channels / g.groups,
-                depth = ceil_div(numbers, numbers_per_word(type));
-  const double narrowing = type == Arithmetic::Float32 ? 0 : 0.15 * g.output_pixels() * numbers;
-  const double arithmetic =
-      arithmetic_cycles(g.output_pixels(), depth, g.output_channels / g.groups, g.groups);
-  const double memory = static_cast<double>(depth) * g.output_channels * kFloat / kMemoryBytesPerCycle;
-  return 1.1 * std::max(arithmetic + narrowing, memory) / context.threads.size();
-}
 
 std::unique_ptr<Layer> make_gemm_convolution(Context& context, const Geometry& geometry, const Tensor& filter,
                                              Epilogue epilogue, Arithmetic arithmetic, bool transposed) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// A layer computes any tile of its output from channels-last float32 images, on the calling thread. Who calls
+// A layer computes any tile of its output from channels-last images, on the calling thread. Who calls
 // it, and where the images lie, is a step's business: that is what lets layers run interleaved, a few rows at
 // a time, and write straight into a concatenation.
 
@@ -29,6 +29,7 @@ struct Geometry {
   int64_t input_channels = 0;
   int64_t output_channels = 0;
   int64_t groups = 1;
+  int64_t element_bytes = kFloat;  // 1 in a quantised layer.
 
   int64_t input_pixels() const { return batch * volume(input); }
   int64_t output_pixels() const { return batch * volume(output); }
@@ -58,12 +59,15 @@ std::string describe(const Epilogue& epilogue, bool has_residual);
 
 // Pixels are numbered through the whole batch. Those from `first` on are in memory.
 struct Pixels {
-  float* data = nullptr;
+  void* data = nullptr;
   int64_t stride = 0;
   int64_t first = 0;
   bool in_cache = false;
 
-  float* at(int64_t pixel) const { return data + (pixel - first) * stride; }
+  template <class Element = float>
+  Element* at(int64_t pixel) const {
+    return static_cast<Element*>(data) + (pixel - first) * stride;
+  }
 };
 
 // The plane of the input under one of an output plane's taps, or -1 in the padding. Both count through the

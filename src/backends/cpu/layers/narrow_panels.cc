@@ -31,12 +31,35 @@ void interleave(const Number* numbers, int64_t row, int64_t width, float* panel)
   for (int64_t c = 0; c < width; ++c) words[c] = (shift == 0 ? 0 : words[c]) | uint32_t{numbers[c]} << shift;
 }
 
+// The rows of such a matrix adjoin, as do its columns.
+template <class Number>
+void pack_bytes(const uint8_t* bytes, const PackedMatrix::Source& source, int64_t count, int64_t width,
+                float* panel, float* column_sums) {
+  const ByteGrid grid = source.grid;
+  int32_t sums[kMaxPanelWidth] = {};
+  Number numbers[kMaxPanelWidth] = {};
+  for (int64_t row = 0; row < std::ssize(source.run_offsets) * source.depth;
+       ++row, bytes += source.row_stride) {
+    for (int64_t c = 0; c < count; ++c) {
+      sums[c] += grid.centred(bytes[c]);
+      numbers[c] = static_cast<Number>(grid.centred(bytes[c]));
+    }
+    interleave(numbers, row, width, panel);
+  }
+  if (column_sums) std::copy_n(sums, width, column_sums);
+}
+
 }  // namespace
 
-void pack_narrow_panel(Arithmetic arithmetic, const float* values, const PackedMatrix::Source& source,
-                       int64_t first_column, int64_t count, int64_t width, float* panel,
-                       ColumnScales<float> columns) {
-  if (arithmetic == Arithmetic::BFloat16) {
+void pack_narrow_panel(const Tensor& tensor, const PackedMatrix::Source& source, int64_t first_column,
+                       int64_t count, int64_t width, float* panel, ColumnScales<float> columns) {
+  if (is_integer(tensor.dtype())) {
+    const auto pack = source.arithmetic == Arithmetic::Int8 ? pack_bytes<uint8_t> : pack_bytes<uint16_t>;
+    return pack(reinterpret_cast<const uint8_t*>(tensor.bytes()) + first_column, source, count, width, panel,
+                columns.sums);
+  }
+  const float* const values = tensor.data<float>();
+  if (source.arithmetic == Arithmetic::BFloat16) {
     const MapKernel round = cast_kernel(DType::F32, DType::BF16);
     return for_each_row(values, source, first_column, count, [&](int64_t row, const float* weights) {
       uint16_t halves[kMaxPanelWidth];

@@ -42,16 +42,16 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
   cut_into_chunks(context.cache_bytes);
   if (!tensor.defined()) return;
 
-  std::string key = fmt::format("panels {} {} {} {} {} {} {} {}:", numbers_per_word(source_.arithmetic),
-                                layout_.gemm.lanes, source_.depth, source_.columns, groups_,
-                                source_.row_stride, source_.column_stride, source_.group_stride);
+  std::string key =
+      fmt::format("panels {} {} {} {} {} {} {} {} {} {}:", static_cast<int>(source_.arithmetic),
+                  source_.grid.flip, source_.grid.zero, layout_.gemm.lanes, source_.depth, source_.columns,
+                  groups_, source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
   const int64_t scale_floats =
       source_.arithmetic == Arithmetic::Int8 ? 2 * layout_.vectors * layout_.gemm.lanes : 0;
   data_ =
       context.weights.get<float>(tensor, key, groups_ * layout_.floats() + scale_floats, [&](float* packed) {
-        if (source_.arithmetic != Arithmetic::Float32)
-          return pack_narrow(context.threads, tensor.data<float>(), packed);
+        if (source_.arithmetic != Arithmetic::Float32) return pack_narrow(context.threads, tensor, packed);
         pack(context.threads, tensor.data<float>(), packed);
       });
 }
@@ -63,12 +63,13 @@ ColumnScales<Float> PackedMatrix::column_scales(Float* packed) const {
   return {packed + layout_.floats(), packed + layout_.floats() + layout_.vectors * layout_.gemm.lanes};
 }
 
-void PackedMatrix::pack_narrow(const ThreadBudget& threads, const float* values, float* packed) const {
+const float* PackedMatrix::column_sums() const { return column_scales(data_.get()).sums; }
+
+void PackedMatrix::pack_narrow(const ThreadBudget& threads, const Tensor& values, float* packed) const {
   threads.parallel_for(layout_.count, [&](int64_t panel, int) {
     const int64_t first = layout_.first_column(panel);
-    pack_narrow_panel(source_.arithmetic, values, source_, first, layout_.columns_of(panel),
-                      layout_.width_of(panel), packed + layout_.offset_of(panel),
-                      column_scales(packed).from(first));
+    pack_narrow_panel(values, source_, first, layout_.columns_of(panel), layout_.width_of(panel),
+                      packed + layout_.offset_of(panel), column_scales(packed).from(first));
   });
 }
 
@@ -92,9 +93,9 @@ void PackedMatrix::pack(const ThreadBudget& threads, const float* values, float*
 
 void PackedMatrix::cut_into_chunks(int64_t cache_bytes) {
   // The cache also holds the next chunk, as it arrives, and the left operand.
-  // Sums of bytes are scaled as they are stored, so they are made in one pass.
+  // Integer sums cannot be added to the output, so they are made in one pass.
   const int64_t most_rows =
-      source_.arithmetic == Arithmetic::Int8 ? depth_ : cache_bytes / 8 / (layout_.width * kFloat);
+      has_integer_sums(source_.arithmetic) ? depth_ : cache_bytes / 8 / (layout_.width * kFloat);
   if (depth_ <= most_rows) {
     const int64_t count = std::max<int64_t>(ceil_div(runs_, most_rows / depth_), 1);
     for (int64_t i = 0; i < count; ++i) {

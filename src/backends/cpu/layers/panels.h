@@ -66,6 +66,7 @@ class PackedMatrix {
     int64_t group_stride;
     // Another needs one group and known values. The left operand is then one run of words.
     Arithmetic arithmetic = Arithmetic::Float32;
+    ByteGrid grid = {};  // If the tensor is of bytes, which are packed less their zero point.
   };
 
   // If the tensor is not defined(), the caller packs the values of each call.
@@ -77,6 +78,7 @@ class PackedMatrix {
   int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }
   int64_t words_per_row() const { return layout_.depth; }
   int64_t first_channel(int64_t panel) const;
+  const float* column_sums() const;  // In int8.
 
   // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
   // Its last chunk prefetches `then`, or by default the following panel.
@@ -93,7 +95,7 @@ class PackedMatrix {
     int64_t first_row, rows;
   };
 
-  void pack_narrow(const ThreadBudget& threads, const float* values, float* packed) const;
+  void pack_narrow(const ThreadBudget& threads, const Tensor& values, float* packed) const;
   template <class Float>
   ColumnScales<Float> column_scales(Float* packed) const;
   void cut_into_chunks(int64_t cache_bytes);

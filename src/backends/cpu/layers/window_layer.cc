@@ -1,19 +1,20 @@
 // Depthwise convolution, pooling and dilation: cuts a tile into rows for the window kernel.
 
 #include "backends/cpu/layers/algorithms.h"
+#include "backends/cpu/layers/byte_layers.h"
 #include "backends/cpu/layers/panels.h"
 #include "base/memory.h"
 
 namespace thaw::cpu {
 namespace {
 
-class WindowLayer final : public Layer {
+class WindowLayer : public Layer {
  public:
   WindowLayer(Context& context, const Geometry& g, WindowFn fn, std::span<const float> weights,
               Epilogue epilogue, bool zero_padded)
       : Layer(g, std::move(epilogue)),
         fn_(fn),
-        kernel_(window_kernel(fn, g.kernel[2], g.strides[2], g.dilations[2])),
+        kernel_(window_kernel(fn, g.kernel[2], g.strides[2], g.dilations[2], g.element_bytes == 1)),
         weight_stride_(round_up(g.output_channels, 16)),
         zero_padded_(zero_padded) {
     if (!weights.empty()) {
@@ -71,21 +72,26 @@ class WindowLayer final : public Layer {
       const int64_t skipped = rows_above(0);
       row.rows = rows_above(g.input[1]) - skipped;
       if (row.rows > 0) {
-        row.input =
-            images.input.at((image * g.input[1] + g.top_row(y) + skipped * g.dilations[1]) * g.input[2]) +
-            channel;
+        const int64_t first = (image * g.input[1] + g.top_row(y) + skipped * g.dilations[1]) * g.input[2];
+        row.input = images.input.at<std::byte>(images.input.first) +
+                    ((first - images.input.first) * images.input.stride + channel) * g.element_bytes;
         if (weights) row.weights = weights + skipped * g.kernel[2] * weight_stride_ + channel;
       }
       row.first_column = x * g.strides[2] - g.pad_before[2];
-      row.pixels = std::min(g.output[2] - x, tile.end_unit - pixel);
-      row.store = store_at(images, pixel, channel);
-      kernel_(row);
-      activate(row.store, row.pixels, row.channels, scratch);
+      row.pixels = std::min({g.output[2] - x, tile.end_unit - pixel, longest_row_});
+      compute_row(row, images, pixel, channel, scratch);
     }
   }
 
- private:
+ protected:
   static constexpr int64_t kPartChannels = 16;
+
+  virtual void compute_row(WindowRow& row, const Images& images, int64_t pixel, int64_t channel,
+                           std::byte* scratch) const {
+    row.store = store_at(images, pixel, channel);
+    kernel_(row);
+    activate(row.store, row.pixels, row.channels, scratch);
+  }
 
   std::string algorithm() const override {
     if (fn_ == WindowFn::Dot) return geometry_.is_pointwise() ? "affine" : "depthwise";
@@ -97,6 +103,37 @@ class WindowLayer final : public Layer {
   Tensor weights_;
   int64_t weight_stride_;
   bool zero_padded_;
+  int64_t longest_row_ = INT64_MAX;
+};
+
+// Float32 holds the sums of so few bytes exactly. They wait in the level-1 cache to become bytes again.
+class ByteWindowLayer final : public WindowLayer {
+ public:
+  ByteWindowLayer(Context& context, const Geometry& g, WindowFn fn, std::span<const float> weights,
+                  ByteGrid input, Requantizer requantizer, bool zero_padded)
+      : WindowLayer(context, g, fn, weights, {}, zero_padded),
+        input_(input),
+        requantizer_(std::move(requantizer)) {
+    constexpr int64_t kSums = 4096, kPixelsAtOnce = 7;
+    longest_row_ = round_up(ceil_div(kSums, weight_stride_), kPixelsAtOnce);
+  }
+
+ private:
+  std::string algorithm() const override { return "quantised " + WindowLayer::algorithm(); }
+  size_t work_bytes() const override { return longest_row_ * weight_stride_ * kFloat; }
+
+  void compute_row(WindowRow& row, const Images& images, int64_t pixel, int64_t channel,
+                   std::byte* scratch) const override {
+    row.grid = input_;
+    row.store = {reinterpret_cast<float*>(scratch), round_up(row.channels, kPartChannels)};
+    kernel_(row);
+    requantizer_(
+        {row.store.out, row.store.out_stride, /*are_floats=*/true, row.pixels, channel, row.channels},
+        images.output.at<uint8_t>(pixel) + channel, images.output.stride);
+  }
+
+  ByteGrid input_;
+  Requantizer requantizer_;
 };
 
 }  // namespace
@@ -105,6 +142,13 @@ std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geome
                                          std::span<const float> weights, Epilogue epilogue,
                                          bool zero_padded) {
   return std::make_unique<WindowLayer>(context, geometry, fn, weights, std::move(epilogue), zero_padded);
+}
+
+std::unique_ptr<Layer> make_byte_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
+                                              std::span<const float> weights, ByteGrid input,
+                                              Requantizer requantizer, bool zero_padded) {
+  return std::make_unique<ByteWindowLayer>(context, geometry, fn, weights, input, std::move(requantizer),
+                                           zero_padded);
 }
 
 }  // namespace thaw::cpu

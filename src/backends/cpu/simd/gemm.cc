@@ -44,12 +44,30 @@ struct Prefetchers {
   Prefetcher<2> a;
 };
 
+// Each lane of `a` and `b` is two int16, and each of `sum` an int32.
+HWY_INLINE void add_products_of_pairs(V& sum, V a, V b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  auto total = sum.raw;
+  decltype(total) products;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(total), "=&v"(products)
+               : "v"(a.raw), "v"(b.raw));
+  sum = V{total};
+#else
+  const auto high = [](V pairs) { return hn::ShiftRight<16>(hn::BitCast(di, pairs)); };
+  const auto low = [](V pairs) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(hn::BitCast(di, pairs))); };
+  const VI products = hn::Add(hn::Mul(low(a), low(b)), hn::Mul(high(a), high(b)));
+  sum = hn::BitCast(d, hn::Add(hn::BitCast(di, sum), products));
+#endif
+}
+
 // With nearly all registers in use, a sum has to stay in its own. GCC would pick forms of the instruction
 // that overwrite a factor, move the sums around, and end by spilling some.
 template <Arithmetic kType, int kVectors>
 HWY_INLINE void add_product(V& sum, V a, V b) {
+  if constexpr (kType == Arithmetic::Int16) return add_products_of_pairs(sum, a, b);
 #if HWY_TARGET == HWY_AVX3
-  if constexpr (kType != Arithmetic::Float32) {
+  if constexpr (kType == Arithmetic::BFloat16 || kType == Arithmetic::Int8) {
     auto total = sum.raw;
     if constexpr (kType == Arithmetic::BFloat16) {
       asm volatile("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
@@ -100,11 +118,48 @@ HWY_INLINE void dequantize(V (&sums)[kRows][kVectors], const RowScale* rows,
     const V scale = hn::LoadU(d, columns.scales + v * kLanes),
             total = hn::LoadU(d, columns.sums + v * kLanes);
     THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-      const V products =
-          hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<hn::ScalableTag<float>>(), sums[r][v]));
+      const V products = hn::ConvertTo(d, hn::BitCast(di, sums[r][v]));
       sums[r][v] =
           hn::Mul(hn::MulAdd(products, splat(rows[r].step), hn::Mul(total, splat(rows[r].low))), scale);
     }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void apply_epilogue(V (&sums)[kRows][kVectors], const Store& store, int64_t first_row,
+                               const Part& last) {
+  if (store.scale || store.bias) {
+    THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const auto load = [&](const float* from, float absent) THAW_INLINE_LAMBDA {
+        return !from              ? splat(absent)
+               : v + 1 < kVectors ? hn::LoadU(d, from + v * kLanes)
+                                  : last.load(from + v * kLanes);
+      };
+      const V scale = load(store.scale, 1), bias = load(store.bias, 0);
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(sums[r][v], scale, bias);
+    }
+  }
+  if (store.residual) {
+    const float* residual = store.residual + first_row * store.residual_stride;
+    for_each_sum(sums, store.residual_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
+      sum = hn::Add(sum, lanes.load(residual + at));
+    });
+  }
+  if (store.low > -kInfinity) {
+    const V low = splat(store.low);
+    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
+        at_least(sums[i / kVectors][i % kVectors], low);
+  }
+  if (store.high < kInfinity) {
+    const V high = splat(store.high);
+    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
+        at_most(sums[i / kVectors][i % kVectors], high);
+  }
+  if (store.gate) {
+    const float* gate = store.gate + first_row * store.gate_stride;
+    for_each_sum(sums, store.gate_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
+      sum = gated(sum, lanes.load(gate + at));
+    });
   }
 }
 
@@ -153,41 +208,9 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
   prefetchers.a.at = ahead.a.at;
   prefetchers.b.at = ahead.b.at;
 
-  if constexpr (kType == Arithmetic::Int8)
+  if (kType == Arithmetic::Int8 && product.row_scales)
     dequantize(sums, product.row_scales + first_row, product.column_scales);
-  if (store.scale || store.bias) {
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const auto load = [&](const float* from, float absent) THAW_INLINE_LAMBDA {
-        return !from              ? splat(absent)
-               : v + 1 < kVectors ? hn::LoadU(d, from + v * kLanes)
-                                  : last.load(from + v * kLanes);
-      };
-      const V scale = load(store.scale, 1), bias = load(store.bias, 0);
-      THAW_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(sums[r][v], scale, bias);
-    }
-  }
-  if (store.residual) {
-    const float* residual = store.residual + first_row * store.residual_stride;
-    for_each_sum(sums, store.residual_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
-      sum = hn::Add(sum, lanes.load(residual + at));
-    });
-  }
-  if (store.low > -kInfinity) {
-    const V low = splat(store.low);
-    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
-        at_least(sums[i / kVectors][i % kVectors], low);
-  }
-  if (store.high < kInfinity) {
-    const V high = splat(store.high);
-    THAW_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] =
-        at_most(sums[i / kVectors][i % kVectors], high);
-  }
-  if (store.gate) {
-    const float* gate = store.gate + first_row * store.gate_stride;
-    for_each_sum(sums, store.gate_stride, last, [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA {
-      sum = gated(sum, lanes.load(gate + at));
-    });
-  }
+  if constexpr (kType != Arithmetic::Int16) apply_epilogue(sums, store, first_row, last);
   float* out = store.out + first_row * store.out_stride;
   for_each_sum(sums, store.out_stride, last,
                [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA { lanes.store(sum, out + at); });
@@ -291,8 +314,9 @@ float sum_of_products(const float* a, const float* b, int64_t count) {
   return hn::GetLane(hn::SumOfLanes(d, sums[0]));
 }
 
-GemmKernels get_gemm([[maybe_unused]] Arithmetic arithmetic) {
+GemmKernels get_gemm(Arithmetic arithmetic) {
   GemmKernels kernels{kLanes, kMaxVectors * kLanes, multiply<Arithmetic::Float32>, add_scaled_rows};
+  if (arithmetic == Arithmetic::Int16) kernels.multiply = multiply<Arithmetic::Int16>;
 #if HWY_TARGET == HWY_AVX3
   if (arithmetic == Arithmetic::BFloat16) kernels.multiply = multiply<Arithmetic::BFloat16>;
   if (arithmetic == Arithmetic::Int8) kernels.multiply = multiply<Arithmetic::Int8>;

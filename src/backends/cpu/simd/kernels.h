@@ -70,11 +70,28 @@ struct Lookahead {
 
 // What a product's operands are. Narrow ones come several to a word of 32 bits, in the order of the depth,
 // and the kernels take each word for one float. So only the innermost instruction differs.
-enum class Arithmetic : uint8_t { Float32, BFloat16, Int8 };
+enum class Arithmetic : uint8_t { Float32, BFloat16, Int8, Int16 };
 
 constexpr int64_t numbers_per_word(Arithmetic arithmetic) {
-  return int64_t{1} << static_cast<int>(arithmetic);
+  return arithmetic == Arithmetic::Float32 ? 1 : arithmetic == Arithmetic::Int8 ? 4 : 2;
 }
+constexpr bool has_integer_sums(Arithmetic arithmetic) {
+  return ir::is_one_of(arithmetic, Arithmetic::Int8, Arithmetic::Int16);
+}
+
+// How stored int8 or uint8 numbers are read: byte ^ flip is unsigned, and `zero` is the zero point of that.
+struct ByteGrid {
+  static ByteGrid of(DType dtype, int64_t zero_point) {
+    const int32_t flip = dtype == DType::I8 ? 0x80 : 0;
+    return {flip, static_cast<int32_t>(zero_point) + flip};
+  }
+
+  int32_t centred(uint8_t byte) const { return (byte ^ flip) - zero; }
+  uint8_t stored_zero() const { return static_cast<uint8_t>(zero ^ flip); }
+
+  int32_t flip = 0;
+  int32_t zero = 0;
+};
 
 // In int8, a left element is low + step * its unsigned byte, and a right one its column's scale * its byte.
 struct RowScale {
@@ -104,7 +121,8 @@ struct Product {
   Store store;
   Lookahead next_b;
   Lookahead next_a;
-  const RowScale* row_scales = nullptr;  // For int8, as are the next.
+  const RowScale* row_scales =
+      nullptr;  // For int8, as are the next. Without them, the int32 sums are stored.
   ColumnScales<const float> column_scales = {};
 };
 
@@ -187,7 +205,7 @@ struct WinogradKernels {
 
 // A run of output pixels of one row, each computed from a window of the same channel.
 struct WindowRow {
-  const float* input;  // Column 0 of the first window row that lies inside the image.
+  const void* input;   // Column 0 of the first window row that lies inside the image.
   int64_t row_stride;  // From one window row to the next.
   int64_t pixel_stride;
   int64_t width;  // Of the image.
@@ -202,6 +220,7 @@ struct WindowRow {
   int64_t pixels;
   int64_t channels;
   Store store;
+  ByteGrid grid = {};  // For an input of bytes, which are centred as they are read.
 };
 
 enum class WindowFn : uint8_t { Dot, Max, Sum, Mean, MaxPlus };
@@ -225,11 +244,12 @@ using PlanarKernel = void (*)(const PlanarRow& row);
 // out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
 using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
-GemmKernels gemm_kernels(Arithmetic arithmetic = Arithmetic::Float32);  // Others need a narrowing_kernel().
+GemmKernels gemm_kernels(
+    Arithmetic arithmetic = Arithmetic::Float32);  // Bfloat16 and int8 need a narrowing_kernel().
 WideGemmKernel wide_gemm_kernel(DType dtype);
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();
-WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation);
+WindowKernel window_kernel(WindowFn fn, int64_t columns, int64_t step, int64_t dilation, bool reads_bytes);
 
 float dot_product(const float* a, const float* b, int64_t count);
 

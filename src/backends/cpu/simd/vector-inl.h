@@ -28,6 +28,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<float> d;
 using V = hn::Vec<hn::ScalableTag<float>>;
+inline constexpr hn::ScalableTag<int32_t> di;
+using VI = hn::Vec<hn::ScalableTag<int32_t>>;
 inline constexpr int64_t kLanes = hn::MaxLanes(d);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 

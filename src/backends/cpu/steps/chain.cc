@@ -12,7 +12,7 @@ using Access = Operand::Access;
 
 constexpr size_t kLongestChain = 5;
 
-int64_t row_bytes(const Geometry& g) { return g.output[2] * g.output_channels * kFloat; }
+int64_t row_bytes(const Geometry& g) { return g.output[2] * g.output_channels * g.element_bytes; }
 
 // How many rows of its input a layer reads for so many of its output.
 int64_t rows_read(const Geometry& g, int64_t rows) {
@@ -111,9 +111,9 @@ class ChainStep final : public Step {
               stage.layer->tiling().parts};
     if (index == 0) {
       // The next band reads about as many new rows. The heaviest stage has the time to fetch them.
-      const int64_t floats = (rows.end - rows.begin) * g.strides[1] * g.input[2] * images.input.stride;
-      stream.next_input = {images.input.at((stream.image * g.input[1] + needed.end) * g.input[2]),
-                           floats * kFloat};
+      const int64_t row = g.input[2] * images.input.stride * g.element_bytes;
+      stream.next_input = {images.input.at<std::byte>(0) + (stream.image * g.input[1] + needed.end) * row,
+                           (rows.end - rows.begin) * g.strides[1] * row};
     }
     if (index == heaviest_) tile.next_input = stream.next_input;
     stage.layer->compute(images, tile, stream.scratch);
@@ -126,8 +126,8 @@ class ChainStep final : public Step {
     const int64_t kept = std::max<int64_t>(old.end - rows.begin, 0);
     if (kept > 0) std::memmove(memory, memory + (rows.begin - old.begin) * row_bytes(g), kept * row_bytes(g));
 
-    const Pixels window{reinterpret_cast<float*>(memory), g.output_channels,
-                        (stream.image * g.output[1] + rows.begin) * g.output[2], /*in_cache=*/true};
+    const Pixels window{memory, g.output_channels, (stream.image * g.output[1] + rows.begin) * g.output[2],
+                        /*in_cache=*/true};
     if (rows.begin + kept < rows.end) compute(stream, index, {rows.begin + kept, rows.end}, window);
     return window;
   }

@@ -130,7 +130,7 @@ Images EpilogueOperands::images(const Step& step, const CallState& call) const {
   return {.residual = pixels(residual_),
           .output = pixels_of(call, step.outputs[0]),
           .gate = pixels(gate_),
-          .computed = {.bias = pixels(bias_).data}};
+          .computed = {.bias = pixels(bias_).at(0)}};
 }
 
 }  // namespace thaw::cpu

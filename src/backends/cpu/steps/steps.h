@@ -14,7 +14,7 @@ struct RowGroup;
 using StepPtr = std::unique_ptr<Step>;
 
 inline Pixels pixels_of(const CallState& call, const Operand& operand) {
-  return {call.floats(operand), operand.stride};
+  return {call.bytes(operand), operand.stride};
 }
 
 // A layer with the values that it reads and writes.

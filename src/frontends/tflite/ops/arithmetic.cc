@@ -14,14 +14,14 @@ using N = const OpNode&;
 
 // Both operands on one grid, which is 2^bits times as fine as twice the coarser of theirs.
 struct Aligned {
-  Value a, b;
+  Term a, b;
   double step;
 };
 
 Aligned align(const OpNode& node, int bits) {
   const double coarse = 2.0 * std::max(node.grid(0).scale, node.grid(1).scale);
   const auto operand = [&](int i) {
-    return times(centred(node, i) * std::exp2(bits), FixedFactor::nearest(node.grid(i).scale / coarse));
+    return Term{node[i], node.grid(i).zero, bits, node.grid(i).scale / coarse};
   };
   return {operand(0), operand(1), std::ldexp(coarse, -bits)};
 }
@@ -36,13 +36,14 @@ Values lower_quantized_sum(const OpNode& node) {
   if (is_wide && node.flag("shifts_int16") &&
       std::ranges::all_of(std::array{node.grid(0), node.grid(1), out}, is_power_of_two))
     unsupported("16-bit sums whose scales are all powers of two are not supported");
-  const auto [a, b, step] = align(node, is_wide ? 15 : 20);
-  return {on_result_grid(node, node.op() == "ADD" ? a + b : a - b, step / out.scale)};
+  auto [a, b, step] = align(node, is_wide ? 15 : 20);
+  if (node.op() == "SUB") b.factor = -b.factor;
+  return {quantized_sum(a, b, onto_result_grid(node, {step / out.scale}))};
 }
 
 Values lower_quantized_product(const OpNode& node) {
-  return {on_result_grid(node, centred(node, 0) * centred(node, 1),
-                         double{node.grid(0).scale} * node.grid(1).scale / node.result_grid().scale)};
+  const double factor = double{node.grid(0).scale} * node.grid(1).scale / node.result_grid().scale;
+  return {requantize(centred(node, 0) * centred(node, 1), onto_result_grid(node, {factor}))};
 }
 
 Values lower_quantized_quotient(const OpNode& node) {
@@ -70,7 +71,8 @@ Values lower_quantized_quotient(const OpNode& node) {
 Values lower_quantized_squared_difference(const OpNode& node) {
   const Grid out = node.result_grid();
   const auto [a, b, step] = align(node, size_of(out.dtype) == 2 ? 0 : 7);
-  return {on_result_grid(node, (a - b) * (a - b), step * step / out.scale)};
+  const Value difference = value_of(a) - value_of(b);
+  return {requantize(difference * difference, onto_result_grid(node, {step * step / out.scale}))};
 }
 
 template <CompareFn Fn>

@@ -9,10 +9,14 @@ namespace {
 
 using namespace ir;
 
-Value pool(const OpNode& node, ReduceFn fn, Value x) {
+Pool pool_of(const OpNode& node, ReduceFn fn) {
   const Shape size = {node.integer("height"), node.integer("width")};
   if (std::ranges::min(size) < 1) fail("a pool cannot have the size {}", to_string(size));
-  return apply(Pool{fn, size, window_of(node, "hw")}, {tf::with_rank(x, 4, "the input")});
+  return {fn, size, window_of(node, "hw")};
+}
+
+Value pool(const OpNode& node, ReduceFn fn, Value x) {
+  return apply(pool_of(node, fn), {tf::with_rank(x, 4, "the input")});
 }
 
 Values lower_max_pool(const OpNode& node) { return {activate(node, pool(node, ReduceFn::Max, node[0]))}; }
@@ -23,22 +27,9 @@ Values lower_l2_pool(const OpNode& node) {
   return {activate(node, sqrt(pool(node, ReduceFn::Mean, node[0] * node[0])))};
 }
 
-Values lower_quantized_max_pool(const OpNode& node) {
-  const Value largest = pool(node, ReduceFn::Max, cast(node[0], DType::F32));
-  return {cast(cast(clamp(largest, activation_range(node)), DType::I32), node.result_dtype())};
-}
-
-// The stored integers are averaged, with ties away from zero.
-Values lower_quantized_average_pool(const OpNode& node) {
-  const Value x = node[0];
-  const double largest_sum = static_cast<double>(node.integer("height") * node.integer("width")) *
-                             static_cast<double>(range_of(x.dtype()).high + 1);
-  const DType exact = largest_sum <= 0x1p24 ? DType::F32 : DType::I64;
-  const Value sums = cast(pool(node, ReduceFn::Sum, cast(x, exact)), DType::I64);
-  const Value ones = broadcast(scalar(exact, 1), make_shape({index(1), shape_of(x, 1, 3), index(1)}));
-  const Value counts = cast(pool(node, ReduceFn::Sum, ones), DType::I64), half = counts / 2;
-  return {cast(clamp((sums + select(sums > 0, half, -half)) / counts, activation_range(node)),
-               node.result_dtype())};
+template <ReduceFn Fn>
+Values lower_quantized_pool(const OpNode& node) {
+  return {quantized_pool(pool_of(node, Fn), tf::with_rank(node[0], 4, "the input"), activation_range(node))};
 }
 
 // Along one axis of the result: the two pixels that each lies between, and the weight of the second.
@@ -86,8 +77,8 @@ Values lower_bilinear(const OpNode& node) {
 }
 
 constexpr OpEntry kImageOps[] = {
-    {"MAX_POOL_2D", lower_max_pool, lower_quantized_max_pool},
-    {"AVERAGE_POOL_2D", lower_average_pool, lower_quantized_average_pool},
+    {"MAX_POOL_2D", lower_max_pool, lower_quantized_pool<ReduceFn::Max>},
+    {"AVERAGE_POOL_2D", lower_average_pool, lower_quantized_pool<ReduceFn::Mean>},
     {"L2_POOL_2D", lower_l2_pool},
     {"RESIZE_BILINEAR", lower_bilinear, lower_quantized_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", as_stored},

@@ -25,17 +25,16 @@ Value integer_layer(const OpNode& node, const Layer& layer) {
   const Weights& weights = layer.weights;
   if (weights.scales.empty()) fail("the input is quantised, but the weights are not");
   const Value weight_zero = scalar(weights.values.dtype(), static_cast<double>(weights.zero));
-  Value sums = integer_product(layer.product, layer.x, in.zero_point(), weights.values, weight_zero);
   const Value bias = node.has(layer.bias_input) ? node[layer.bias_input] : Value();
   if (bias && !is_integer(bias.dtype())) fail("the input is quantised, but the bias is not");
-  if (bias) sums = sums + cast(flatten(bias), sums.dtype());
 
   std::vector<double> factors;
   for (const float scale : weights.scales) factors.push_back(double{in.scale} * scale / out.scale);
   // LiteRT sums 16-bit activations in 64 bits unless the bias shows that 32 will do.
   const bool is_wide = size_of(in.dtype) == 2 && !(bias && bias.dtype() == DType::I32);
   const Rounding rounding = is_wide && layer.rounding == Rounding::Twice ? Rounding::Short : layer.rounding;
-  return requantize(sums, factors, rounding, out.zero_point(), activation_range(node));
+  return quantized_layer(layer.product, layer.x, in.zero_point(), weights.values, weight_zero,
+                         bias ? flatten(bias) : index(0), onto_result_grid(node, factors, rounding));
 }
 
 Value apply_layer(const OpNode& node, const Layer& layer) {
