@@ -249,6 +249,19 @@ Term term_of(const Node& sum, int index) {
           parts[3].constant()->item<double>()};
 }
 
+Value quantized_product(Value a, int64_t a_zero, Value b, int64_t b_zero, const Requantization& how) {
+  const Values operands = followed_by({a, index(a_zero), b, index(b_zero)}, how);
+  return composite(CompositeFn::QuantizedProduct, operands, [&](const Values& in) {
+    return Values{requantize((cast(in[0], DType::I64) - in[1]) * (cast(in[2], DType::I64) - in[3]), how)};
+  })[0];
+}
+
+Value look_up(Value x, Value table) {
+  return composite(CompositeFn::LookUp, {x, table}, [](const Values& in) {
+    return Values{gather(in[1], cast(in[0], DType::I32) - static_cast<double>(range_of(in[0].dtype()).low))};
+  })[0];
+}
+
 Value quantized_pool(const Pool& pool, Value x, IntegerRange range) {
   return composite(
       CompositeFn::QuantizedPool, {x, index(range.low), index(range.high)}, [&](const Values& in) {

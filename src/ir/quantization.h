@@ -94,6 +94,12 @@ Value value_of(const Term& term);
 Value quantized_sum(const Term& a, const Term& b, const Requantization& how);
 Term term_of(const Node& sum, int index);
 
+// (a, its zero point, b, its, requantization) -> the product of the differences, requantised. It broadcasts.
+Value quantized_product(Value a, int64_t a_zero, Value b, int64_t b_zero, const Requantization& how);
+
+// (x, table) -> x's entries in a table for all the integers of its dtype, from the lowest.
+Value look_up(Value x, Value table);
+
 // (x, low, high) -> the maximum of the stored integers, or their mean with ties away from zero, within the
 // range.
 Value quantized_pool(const Pool& pool, Value x, IntegerRange range);

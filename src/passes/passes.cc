@@ -29,11 +29,9 @@ size_t hash_of(Value x) {
                           : std::hash<std::string_view>()(elements);
 }
 
-// The composites that a back end may have a kernel for.
-constexpr CompositeFn kKept[] = {
-    CompositeFn::Softmax,        CompositeFn::LogSoftmax,   CompositeFn::Dropout,
-    CompositeFn::Adam,           CompositeFn::Lstm,         CompositeFn::LstmGradient,
-    CompositeFn::QuantizedLayer, CompositeFn::QuantizedSum, CompositeFn::QuantizedPool};
+// The composites that a back end may have a kernel for, besides the quantised ops.
+constexpr CompositeFn kKept[] = {CompositeFn::Softmax, CompositeFn::LogSoftmax, CompositeFn::Dropout,
+                                 CompositeFn::Adam,    CompositeFn::Lstm,       CompositeFn::LstmGradient};
 
 enum class Stage : uint8_t {
   AnyShapes,
@@ -64,7 +62,8 @@ class LocalRules {
 
  private:
   std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
-    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, old.op.get<Composite>().fn) > 0)
+    const CompositeFn fn = old.op.get<Composite>().fn;
+    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, fn) > 0 || is_quantized_op(fn))
       return std::nullopt;
     if (stage_ == Stage::KnownShapes &&
         (is_composite(old, CompositeFn::SpaceToBatch) || is_composite(old, CompositeFn::BatchToSpace))) {

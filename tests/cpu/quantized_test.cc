@@ -117,6 +117,25 @@ TEST_P(Parity, QuantizedSums) {
   EXPECT_TRUE(ran("quantised sum"));
 }
 
+TEST_P(Parity, QuantizedProductsAndTables) {
+  for (int seed = 0; seed < 60; ++seed) {
+    Draw draw(seed);
+    const DType dtype = draw.one_of({DType::I8, DType::U8});
+    const Shape shape = {2, 5, 5, draw.one_of({1, 5, 70})};
+    const Shape other = draw.one_of({shape, Shape{2, 1, 1, shape[3]}, Shape{shape[3]}, Shape{5, shape[3]},
+                                     Shape{1, 5, 1, shape[3]}, Shape{2, 5, 5, 1}, Shape{}});
+    expect_parity({random_bytes(draw, dtype, shape), random_bytes(draw, dtype, other)}, [&](const Values& v) {
+      const auto changed = [&](Value x) { return look_up(x, constant(random_bytes(draw, dtype, {256}))); };
+      const int first = draw.chance(50);
+      const Value a = changed(v[first]), b = changed(v[1 - first]);
+      const int64_t a_zero = random_zero(draw, dtype), b_zero = random_zero(draw, dtype);
+      return Values{
+          changed(quantized_product(a, a_zero, b, b_zero, random_requantization(draw, dtype, 1, 0.01)))};
+    });
+  }
+  EXPECT_TRUE(ran("quantised product") && ran("quantised table"));
+}
+
 TEST_P(Parity, QuantizedPools) {
   for (int seed = 0; seed < 60; ++seed) {
     Draw draw(seed);

@@ -113,8 +113,8 @@ class Fuser {
     };
     // Backwards, so that where two layers are added, the later one adds the earlier as its residual.
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-      if (uses_.is_free(**node))
-        keep((has_byte_layer(**node) ? match_byte_layer : match_layer)(context_, **node, uses_));
+      if (uses_.is_free(**node)) keep(match_layer(context_, **node, uses_));
+      if (uses_.is_free(**node)) keep(match_byte_layer(context_, **node, uses_));
     }
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       if (StepPtr step = uses_.is_free(**node) ? match_computed_layer(context_, **node, uses_) : nullptr)

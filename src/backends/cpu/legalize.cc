@@ -112,7 +112,7 @@ class Legalizer {
   explicit Legalizer(Context& context) : context_(context) {}
 
   static Rewrite rewrite_for(const Node& node) {
-    if (is_quantized(node)) return has_byte_layer(node) ? nullptr : &Legalizer::expand;
+    if (lacks_byte_layer(node)) return &Legalizer::expand;
     if (is_one_of(node.family(), Family::Source, Family::Pointwise, Family::Movement) ||
         !suits_kernels(node) || std::ranges::none_of(node.inputs, [](Value x) {
           return element_count(x.shape()) >= kLeastElements;

@@ -76,17 +76,37 @@ std::optional<Geometry> quantized_pool_geometry(const ir::Node& node) {
   return pool_geometry(node.inputs[0].shape(), node.types[0].shape, pool->op.get<ir::Pool>());
 }
 
-std::optional<Geometry> byte_geometry(const ir::Node& node) {
-  if (!is_quantized(node) || !suits_kernels(node) || size_of(node.inputs[0].dtype()) != 1 ||
-      size_of(node.types[0].dtype) != 1) {
-    return {};
-  }
-  std::optional<Geometry> g = is_composite(node, QuantizedLayer)  ? layer_geometry(node)
-                              : is_composite(node, QuantizedSum)  ? sum_geometry(node)
-                              : is_composite(node, QuantizedPool) ? quantized_pool_geometry(node)
-                                                                  : std::nullopt;
-  if (g) g->element_bytes = 1;
-  return g;
+// How many pixels of an image go with one of the other operand, or 0 if that is not spread by whole pixels.
+int64_t repeats_of(const Shape& other, const Shape& image) {
+  if (image.empty() || other.empty() || other.back() != image.back()) return 0;
+  const auto ones =
+      std::ranges::find_if(other.rbegin() + 1, other.rend(), [](int64_t size) { return size != 1; });
+  const bool is_prefix =
+      std::equal(ones, other.rend(), image.rbegin() + (ones - other.rbegin()), image.rend());
+  return is_prefix || ones == other.rend() ? element_count(image) / element_count(other) : 0;
+}
+
+// Which operand of a product has the result's shape. If both do, a chain may have made the later.
+int image_operand(const ir::Node& node) {
+  const auto rank = [&](int i) {
+    return std::pair(node.inputs[i].shape() == node.types[0].shape, node.inputs[i].id());
+  };
+  return rank(0) > rank(2) ? 0 : 2;
+}
+
+std::optional<Geometry> product_geometry(const ir::Node& node) {
+  const ir::Value image = node.inputs[image_operand(node)], other = node.inputs[2 - image_operand(node)];
+  const ir::Requantization how = requantization_of(node);
+  const bool suits = image.shape() == node.types[0].shape && size_of(node.inputs[2].dtype()) == 1 &&
+                     repeats_of(other.shape(), image.shape()) > 0 && how.rounding == ir::Rounding::Twice &&
+                     suits_requantizer(how, 1);
+  return suits ? std::optional(pointwise_geometry(image.shape(), image.dim(-1))) : std::nullopt;
+}
+
+std::optional<Geometry> table_geometry(const ir::Node& node) {
+  const ir::Value x = node.inputs[0];
+  return x.rank() > 0 && node.inputs[1].constant() ? std::optional(pointwise_geometry(x.shape(), x.dim(-1)))
+                                                   : std::nullopt;
 }
 
 BoundLayer bind_layer(Context& context, const ir::Node& node, Geometry g, Uses& uses) {
@@ -114,7 +134,7 @@ BoundLayer bind_layer(Context& context, const ir::Node& node, Geometry g, Uses& 
           node.result()};
 }
 
-BoundLayer bind_sum(const Context& context, const ir::Node& node, const Geometry& g) {
+BoundLayer bind_sum(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
   ir::Term coarse = term_of(node, 0), fine = term_of(node, 1);
   if (std::abs(coarse.factor) < std::abs(fine.factor)) std::swap(coarse, fine);
   const ir::Requantization how = requantization_of(node);
@@ -127,10 +147,36 @@ BoundLayer bind_sum(const Context& context, const ir::Node& node, const Geometry
                     .factor = factor_for_bytes(how.factors[0]),
                     .range = {how.zero, how.range}};
   // The later term is the one that a chain may have made.
-  const bool input_is_coarse = coarse.integers.id() > fine.integers.id();
-  const auto [input, residual] =
-      input_is_coarse ? std::pair(coarse.integers, fine.integers) : std::pair(fine.integers, coarse.integers);
-  return {&node, make_byte_sum(context, g, sum, input_is_coarse), input, residual, node.result()};
+  const bool is_swapped = coarse.integers.id() < fine.integers.id();
+  const auto run = [=, add = byte_maps().add](const uint8_t* a, const uint8_t* b, uint8_t* out,
+                                              int64_t count) {
+    add(sum, is_swapped ? b : a, is_swapped ? a : b, out, count);
+  };
+  if (is_swapped) std::swap(coarse, fine);
+  return {&node, make_byte_map(context, g, {"sum", run}), coarse.integers, fine.integers, node.result()};
+}
+
+BoundLayer bind_product(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
+  const int first = image_operand(node), second = 2 - first;
+  const auto grid_of = [&](int i) {
+    return ByteGrid::of(node.inputs[i].dtype(), number_of(node.inputs[i + 1]));
+  };
+  const ir::Requantization how = requantization_of(node);
+  const ByteProduct product{
+      grid_of(first), grid_of(second), factor_for_bytes(how.factors[0]), {how.zero, how.range}};
+  const ByteMap map{"product", std::bind_front(byte_maps().multiply, product),
+                    repeats_of(node.inputs[second].shape(), node.inputs[first].shape())};
+  return {&node, make_byte_map(context, g, map), node.inputs[first], node.inputs[second], node.result()};
+}
+
+BoundLayer bind_table(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
+  const int32_t flip = ByteGrid::of(node.inputs[0].dtype(), 0).flip;
+  ByteTable table;
+  for (int byte = 0; byte < std::ssize(table); ++byte)
+    table[byte] = static_cast<uint8_t>(node.inputs[1].constant()->bytes()[byte ^ flip]);
+  const auto run = [table, look_up = byte_maps().look_up](const uint8_t* x, const uint8_t*, uint8_t* out,
+                                                          int64_t count) { look_up(table, x, out, count); };
+  return {&node, make_byte_map(context, g, {"table", run}), node.inputs[0], {}, node.result()};
 }
 
 // A maximum may be measured from any byte, and so from its padding. A mean is rounded about zero.
@@ -149,22 +195,44 @@ BoundLayer bind_pool(Context& context, const ir::Node& node, Geometry g, Uses& u
           node.result()};
 }
 
-}  // namespace
+struct ByteLayer {
+  ir::CompositeFn op;
+  std::optional<Geometry> (*geometry)(const ir::Node&);  // May decline.
+  BoundLayer (*bind)(Context&, const ir::Node&, Geometry, Uses&);
+};
 
-bool is_quantized(const ir::Node& node) {
-  const auto* composite = node.op.get_if<ir::Composite>();
-  return composite && ir::is_one_of(composite->fn, IntegerProduct, Requantize, QuantizedLayer, QuantizedSum,
-                                    QuantizedPool);
+constexpr ByteLayer kByteLayers[] = {
+    {QuantizedLayer, layer_geometry, bind_layer},
+    {QuantizedSum, sum_geometry, bind_sum},
+    {QuantizedProduct, product_geometry, bind_product},
+    {QuantizedPool, quantized_pool_geometry, bind_pool},
+    {LookUp, table_geometry, bind_table},
+};
+
+const ByteLayer* byte_layer_for(const ir::Node& node) {
+  const auto* found =
+      std::ranges::find_if(kByteLayers, [&](const ByteLayer& layer) { return is_composite(node, layer.op); });
+  const bool suits = found != std::end(kByteLayers) && suits_kernels(node) &&
+                     size_of(node.inputs[0].dtype()) == 1 && size_of(node.types[0].dtype) == 1 &&
+                     found->geometry(node);
+  return suits ? found : nullptr;
 }
 
-bool has_byte_layer(const ir::Node& node) { return byte_geometry(node).has_value(); }
+}  // namespace
+
+bool lacks_byte_layer(const ir::Node& node) {
+  const auto* op = node.op.get_if<ir::Composite>();
+  return op && (is_quantized_op(op->fn) || ir::is_one_of(op->fn, IntegerProduct, Requantize)) &&
+         !byte_layer_for(node);
+}
 
 std::optional<BoundLayer> match_byte_layer(Context& context, const ir::Node& node, Uses& uses) {
-  const std::optional<Geometry> g = byte_geometry(node);
+  const ByteLayer* layer = byte_layer_for(node);
+  std::optional<Geometry> g = layer ? layer->geometry(node) : std::nullopt;
   if (!g) return {};
+  g->element_bytes = 1;
   uses.take(node);
-  if (is_composite(node, QuantizedLayer)) return bind_layer(context, node, *g, uses);
-  return is_composite(node, QuantizedSum) ? bind_sum(context, node, *g) : bind_pool(context, node, *g, uses);
+  return layer->bind(context, node, *g, uses);
 }
 
 }  // namespace thaw::cpu

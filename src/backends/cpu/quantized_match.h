@@ -7,8 +7,8 @@
 
 namespace thaw::cpu {
 
-bool is_quantized(const ir::Node& node);
-bool has_byte_layer(const ir::Node& node);
+// Whether the node is one of those others.
+bool lacks_byte_layer(const ir::Node& node);
 
 // Takes the node, and the padding of its input.
 std::optional<BoundLayer> match_byte_layer(Context& context, const ir::Node& node, Uses& uses);

@@ -76,8 +76,7 @@ Value tabulated(DType domain, DType dtype, FunctionRef<int64_t(int32_t)> functio
 }
 
 Value look_up(Value x, DType dtype, FunctionRef<int64_t(int32_t)> function) {
-  const Value table = tabulated(x.dtype(), dtype, function);
-  return gather(table, cast(x, DType::I32) - static_cast<double>(range_of(x.dtype()).low));
+  return ir::look_up(x, tabulated(x.dtype(), dtype, function));
 }
 
 Value map_rows(const char* name, Value x, DType dtype, RowFunction in_place) {

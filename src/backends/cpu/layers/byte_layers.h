@@ -2,6 +2,8 @@
 
 // The layers of quantised models, from bytes to bytes. Their geometries have elements of one byte.
 
+#include <functional>
+
 #include "backends/cpu/layers/layer.h"
 #include "backends/cpu/simd/integers.h"
 
@@ -24,8 +26,12 @@ std::unique_ptr<Layer> make_byte_window_layer(Context& context, const Geometry& 
                                               std::span<const float> weights, ByteGrid input,
                                               Requantizer requantizer, bool zero_padded = false);
 
-// One of the terms is the input, and the other the residual.
-std::unique_ptr<Layer> make_byte_sum(const Context& context, const Geometry& geometry, const ByteSum& how,
-                                     bool input_is_coarse);
+// A function of the input's elements and, if there is one, the residual's.
+struct ByteMap {
+  std::string name;
+  std::function<void(const uint8_t* input, const uint8_t* residual, uint8_t* out, int64_t count)> run;
+  int64_t repeats = 1;  // How many pixels of the input go with one of the residual.
+};
+std::unique_ptr<Layer> make_byte_map(const Context& context, const Geometry& geometry, ByteMap map);
 
 }  // namespace thaw::cpu

@@ -54,6 +54,8 @@ void gather(const ByteRows& in_memory, float* words, int64_t stride) {
 // and its operand is shifted up instead.
 class Scaler {
  public:
+  HWY_INLINE explicit Scaler(ir::FixedFactor factor)
+      : Scaler(hn::Set(di, factor.mantissa), hn::Set(di, factor.exponent)) {}
   HWY_INLINE Scaler(VI mantissas, VI exponents) {
     const VI zero = hn::Zero(di), up = hn::Add(exponents, hn::Set(di, 1));
     up_ = hn::Max(up, zero);
@@ -175,31 +177,67 @@ void round_in_float64(const Requantizer& how, const Sums& sums, uint8_t* out, in
   }
 }
 
+HWY_INLINE VI centred(VI bytes, ByteGrid grid) {
+  return hn::Sub(hn::Xor(bytes, hn::Set(di, grid.flip)), hn::Set(di, grid.zero));
+}
+
+template <class Function>
+HWY_INLINE void map_bytes(const uint8_t* a, const uint8_t* b, uint8_t* out, int64_t count,
+                          Function function) {
+  const auto map = [&](const ByteLanes& lanes, int64_t i) THAW_INLINE_LAMBDA {
+    lanes.store(function(lanes.load(a + i), lanes.load(b + i)), out + i);
+  };
+  int64_t i = 0;
+  for (const ByteLanes all(kLanes); i + kLanes <= count; i += kLanes) map(all, i);
+  if (i < count) map(ByteLanes(count - i), i);
+}
+
 template <bool kScalesUp>
 HWY_INLINE void add_scaled(const ByteSum how, const uint8_t* coarse, const uint8_t* fine, uint8_t* out,
                            int64_t count) {
-  const auto scaler_of = [](ir::FixedFactor factor) THAW_INLINE_LAMBDA {
-    return Scaler(hn::Set(di, factor.mantissa), hn::Set(di, factor.exponent));
-  };
-  const Scaler fine_scaler = scaler_of(how.fine_factor), scaler = scaler_of(how.factor);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const ByteLanes lanes(count - i);
-    const auto term = [&](const uint8_t* from, ByteGrid grid, int32_t step) THAW_INLINE_LAMBDA {
-      const VI centred =
-          hn::Sub(hn::Xor(lanes.load(from + i), hn::Set(di, grid.flip)), hn::Set(di, grid.zero));
-      return hn::Mul(centred, hn::Set(di, step));
-    };
-    const VI a = term(coarse, how.coarse, how.coarse_step);
-    const VI b = fine_scaler.times<true, kScalesUp>(term(fine, how.fine, how.fine_step));
-    const VI sum = how.subtracts_fine ? hn::Sub(a, b) : hn::Add(a, b);
-    lanes.store(within(scaler.times<true, kScalesUp>(sum), how.range), out + i);
-  }
+  const Scaler fine_scaler(how.fine_factor), scaler(how.factor);
+  map_bytes(coarse, fine, out, count, [&](VI x, VI y) THAW_INLINE_LAMBDA {
+    const VI a = hn::Mul(centred(x, how.coarse), hn::Set(di, how.coarse_step));
+    const VI b =
+        fine_scaler.times<true, kScalesUp>(hn::Mul(centred(y, how.fine), hn::Set(di, how.fine_step)));
+    return within(scaler.times<true, kScalesUp>(how.subtracts_fine ? hn::Sub(a, b) : hn::Add(a, b)),
+                  how.range);
+  });
 }
 
 void add_bytes(const ByteSum& how, const uint8_t* coarse, const uint8_t* fine, uint8_t* out, int64_t count) {
   if (std::max(how.fine_factor.exponent, how.factor.exponent) >= 0)
     return add_scaled<true>(how, coarse, fine, out, count);
   add_scaled<false>(how, coarse, fine, out, count);
+}
+
+void multiply_bytes(const ByteProduct& in_memory, const uint8_t* a, const uint8_t* b, uint8_t* out,
+                    int64_t count) {
+  const ByteProduct how = in_memory;
+  const Scaler scaler(how.factor);
+  map_bytes(a, b, out, count, [&](VI x, VI y) THAW_INLINE_LAMBDA {
+    return within(scaler.times<true, true>(hn::Mul(centred(x, how.a), centred(y, how.b))), how.range);
+  });
+}
+
+// A shuffle reads sixteen entries, and gives zero for an index of 128 or more. Only x86's ignores the three
+// bits between.
+void look_up_bytes(const ByteTable& table, const uint8_t* x, uint8_t* out, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr hn::ScalableTag<uint8_t> bytes;
+  for (; i + kLanes * kFloat <= count; i += kLanes * kFloat) {
+    auto left = hn::LoadU(bytes, x + i), found = hn::Zero(bytes);
+    THAW_UNROLL for (int first = 0; first < 256; first += 16, left = hn::Sub(left, hn::Set(bytes, 16))) {
+      const auto index = hn::SaturatedAdd(left, hn::Set(bytes, 0x70));
+      found =
+          hn::Or(found, hn::TableLookupBytesOr0(hn::LoadDup128(bytes, &table[first]),
+                                                hn::And(index, hn::Set(bytes, HWY_ARCH_X86 ? 0xFF : 0x8F))));
+    }
+    hn::StoreU(found, bytes, out + i);
+  }
+#endif
+  for (; i < count; ++i) out[i] = table[x[i]];
 }
 
 }  // namespace
@@ -215,7 +253,7 @@ decltype(Requantizer::kernel) get_requantizer(const Requantizer& how) {
   return how.range.low < 0 ? round_twice<true, false> : round_twice<false, false>;
 }
 
-ByteSumKernel get_byte_sum() { return add_bytes; }
+ByteMaps get_byte_maps() { return {add_bytes, multiply_bytes, look_up_bytes}; }
 
 }  // namespace thaw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -224,7 +262,7 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 GatherKernel gather_kernel(Arithmetic arithmetic) { return THAW_DISPATCH(get_gather)(arithmetic); }
-ByteSumKernel byte_sum_kernel() { return THAW_DISPATCH(get_byte_sum)(); }
+ByteMaps byte_maps() { return THAW_DISPATCH(get_byte_maps)(); }
 
 ir::FixedFactor factor_for_bytes(double factor) {
   // Beyond this, any sum but zero gives the lowest or the highest byte.

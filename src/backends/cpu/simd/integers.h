@@ -3,6 +3,8 @@
 // The kernels of quantised layers, on either side of the register tile and of the window kernel. They round
 // exactly as ir/quantization.h defines.
 
+#include <array>
+
 #include "backends/cpu/simd/kernels.h"
 #include "ir/quantization.h"
 
@@ -69,9 +71,22 @@ struct ByteSum {
   ByteRange range;
 };
 
+// An ir::quantized_product.
+struct ByteProduct {
+  ByteGrid a, b;
+  ir::FixedFactor factor;
+  ByteRange range;
+};
+
+// By the stored byte.
+using ByteTable = std::array<uint8_t, 256>;
+
 // `out` may be one of the operands.
-using ByteSumKernel = void (*)(const ByteSum& how, const uint8_t* coarse, const uint8_t* fine, uint8_t* out,
-                               int64_t count);
-ByteSumKernel byte_sum_kernel();
+struct ByteMaps {
+  void (*add)(const ByteSum& how, const uint8_t* coarse, const uint8_t* fine, uint8_t* out, int64_t count);
+  void (*multiply)(const ByteProduct& how, const uint8_t* a, const uint8_t* b, uint8_t* out, int64_t count);
+  void (*look_up)(const ByteTable& table, const uint8_t* x, uint8_t* out, int64_t count);
+};
+ByteMaps byte_maps();
 
 }  // namespace thaw::cpu

@@ -38,7 +38,8 @@ class ChainStep final : public Step {
       stages_.push_back({std::move(bound.layer), bound.residual ? inputs.size() : 0});
       if (bound.residual) inputs.emplace_back(bound.residual, Access::Rows);
     }
-    if (stages_.back().residual != 0) overwritable = {{static_cast<int>(stages_.back().residual)}};
+    if (chain.back().residual && chain.back().residual.type() == chain.back().output.type())
+      overwritable = {{static_cast<int>(stages_.back().residual)}};
 
     const Geometry& last = stages_.back().layer->geometry();
     rows_ = last.batch * last.output[1];

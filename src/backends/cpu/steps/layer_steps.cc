@@ -32,7 +32,7 @@ class LayerStep final : public Step {
     outputs.emplace_back(bound.output, Access::Rows);
     if (bound.residual) {
       inputs.emplace_back(bound.residual, Access::Rows);
-      overwritable = {{1}};
+      if (bound.residual.type() == bound.output.type()) overwritable = {{1}};
     }
   }
 

@@ -43,7 +43,8 @@ Values lower_quantized_sum(const OpNode& node) {
 
 Values lower_quantized_product(const OpNode& node) {
   const double factor = double{node.grid(0).scale} * node.grid(1).scale / node.result_grid().scale;
-  return {requantize(centred(node, 0) * centred(node, 1), onto_result_grid(node, {factor}))};
+  return {quantized_product(node[0], node.grid(0).zero, node[1], node.grid(1).zero,
+                            onto_result_grid(node, {factor}))};
 }
 
 Values lower_quantized_quotient(const OpNode& node) {
