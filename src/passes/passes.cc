@@ -63,8 +63,11 @@ class LocalRules {
  private:
   std::optional<Values> rewrite_composite(const Node& old, const Values& inputs) const {
     const CompositeFn fn = old.op.get<Composite>().fn;
-    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, fn) > 0 || is_quantized_op(fn))
-      return std::nullopt;
+    if (stage_ == Stage::AnyShapes || std::ranges::count(kKept, fn) > 0) return std::nullopt;
+    if (is_quantized_op(fn)) {
+      const Value table = tabulate(old, inputs);
+      return table ? Values{table} : replay(old, inputs);
+    }
     if (stage_ == Stage::KnownShapes &&
         (is_composite(old, CompositeFn::SpaceToBatch) || is_composite(old, CompositeFn::BatchToSpace))) {
       // Copying it first checks the operands.

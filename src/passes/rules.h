@@ -68,6 +68,9 @@ Value transpose_as_reshape(const ir::Node& old, const Values& inputs);
 Value fold_padding(const ir::Node& old, const Values& inputs);
 Value recover_dilation(const ir::Node& old, const Values& inputs);
 
+// tables.cc
+Value tabulate(const ir::Node& old, const Values& inputs);
+
 // plumbing.cc
 Value simplify_plumbing(Sweep& sweep, const ir::Node& old, const Values& inputs);
 

@@ -6,6 +6,8 @@
 #include "base/convert.h"
 #include "cpu/parity.h"
 #include "ir/quantization.h"
+#include "passes/passes.h"
+#include "reference/interpreter.h"
 
 namespace thaw::cpu {
 namespace {
@@ -69,7 +71,7 @@ Value padded_with(Value image, int64_t fill) {
 }
 
 TEST_P(Parity, QuantizedConvolutions) {
-  for (int seed = 0; seed < 120; ++seed) {
+  for (int seed = 0; seed < 200; ++seed) {
     Draw draw(seed);
     const Shape kernel = draw.one_of({Shape{1, 1}, Shape{3, 3}, Shape{3, 3}, Shape{5, 5}, Shape{1, 7}});
     const Window window = random_window(draw, kernel);
@@ -85,7 +87,7 @@ TEST_P(Parity, QuantizedConvolutions) {
         });
   }
   EXPECT_TRUE(ran("quantised gemm in int16") && ran("quantised depthwise"));
-  EXPECT_EQ(ran("quantised gemm in int8"), narrowing_kernel(Arithmetic::Int8) != nullptr);
+  EXPECT_EQ(ran("gemm in int8") && ran("depthwise in int8"), narrowing_kernel(Arithmetic::Int8) != nullptr);
 }
 
 TEST_P(Parity, QuantizedDenseLayers) {
@@ -108,9 +110,9 @@ TEST_P(Parity, QuantizedSums) {
     Draw draw(seed);
     const DType dtype = draw.one_of({DType::I8, DType::U8});
     const Shape shape = draw.one_of({Shape{7}, Shape{1, 9, 11, 21}, Shape{3, 700}});
-    const Shape other = draw.chance(15) ? Shape{shape.back()} : shape;
+    const Shape other = draw.chance(30) ? Shape{shape.back()} : shape;
     expect_parity({random_bytes(draw, dtype, shape), random_bytes(draw, dtype, other)}, [&](const Values& v) {
-      const Value first = random_sum(draw, v[0], v[1]);
+      const Value first = draw.chance(50) ? random_sum(draw, v[0], v[1]) : random_sum(draw, v[1], v[0]);
       return Values{concat({random_sum(draw, first, first), random_sum(draw, v[0], first)}, -1)};
     });
   }
@@ -134,6 +136,25 @@ TEST_P(Parity, QuantizedProductsAndTables) {
     });
   }
   EXPECT_TRUE(ran("quantised product") && ran("quantised table"));
+}
+
+TEST_P(Parity, FunctionsOfOneQuantizedTensorBecomeOneTable) {
+  for (int seed = 0; seed < 10; ++seed) {
+    Draw draw(seed);
+    const DType dtype = draw.one_of({DType::I8, DType::U8});
+    const std::vector arguments = {random_bytes(draw, dtype, {30, 70})};
+    const GraphPtr graph = trace_for(arguments, [&](const Values& v) {
+      const auto changed = [&](Value x) { return look_up(x, constant(random_bytes(draw, dtype, {256}))); };
+      const Value product =
+          quantized_product(v[0], 3, changed(v[0]), 7, random_requantization(draw, dtype, 1, 0.01));
+      return Values{changed(random_sum(draw, constant(random_bytes(draw, dtype, {1, 1})), product))};
+    });
+    const GraphPtr merged =
+        passes::specialize(*graph, std::vector{type_of(arguments[0])}, reference::folding());
+    EXPECT_TRUE(close(reference::run(*merged, arguments)[0], reference::run(*graph, arguments)[0], {}));
+    expect_parity(merged, arguments);
+  }
+  EXPECT_TRUE(ran("table") && !ran("sum") && !ran("product") && !ran(">"));
 }
 
 TEST_P(Parity, QuantizedPools) {

@@ -57,17 +57,6 @@ std::optional<Geometry> layer_geometry(const ir::Node& node) {
   return conv->groups == 1 || suits_windows ? g : std::nullopt;
 }
 
-std::optional<Geometry> sum_geometry(const ir::Node& node) {
-  const ir::Term a = term_of(node, 0), b = term_of(node, 1);
-  const ir::Requantization how = requantization_of(node);
-  const Shape& shape = node.types[0].shape;
-  const bool suits = a.integers.type() == node.types[0] && b.integers.type() == node.types[0] &&
-                     !shape.empty() && std::max(std::abs(a.factor), std::abs(b.factor)) == 0.5 &&
-                     std::min(a.bits, b.bits) > 0 && std::max(a.bits, b.bits) <= kMostTermBits &&
-                     how.rounding == ir::Rounding::Twice && suits_requantizer(how, 1);
-  return suits ? std::optional(pointwise_geometry(shape, shape.back())) : std::nullopt;
-}
-
 std::optional<Geometry> quantized_pool_geometry(const ir::Node& node) {
   // Up to here, a quotient in float32 is a tie only if the true one is.
   constexpr int64_t kMostCells = 1 << 13;
@@ -86,21 +75,31 @@ int64_t repeats_of(const Shape& other, const Shape& image) {
   return is_prefix || ones == other.rend() ? element_count(image) / element_count(other) : 0;
 }
 
-// Which operand of a product has the result's shape. If both do, a chain may have made the later.
-int image_operand(const ir::Node& node) {
-  const auto rank = [&](int i) {
-    return std::pair(node.inputs[i].shape() == node.types[0].shape, node.inputs[i].id());
-  };
-  return rank(0) > rank(2) ? 0 : 2;
+// Whether a layer's input is to be b, and its residual a. If both have the result's shape, a chain may have
+// made the later.
+bool comes_first(ir::Value b, ir::Value a) {
+  return std::tuple(element_count(b.shape()), b.rank(), b.id()) >
+         std::tuple(element_count(a.shape()), a.rank(), a.id());
+}
+
+std::optional<Geometry> binary_geometry(const ir::Node& node, ir::Value a, ir::Value b) {
+  if (comes_first(b, a)) std::swap(a, b);
+  const ir::Requantization how = requantization_of(node);
+  const bool suits = a.type() == node.types[0] && b.dtype() == a.dtype() &&
+                     repeats_of(b.shape(), a.shape()) > 0 && how.rounding == ir::Rounding::Twice &&
+                     suits_requantizer(how, 1);
+  return suits ? std::optional(pointwise_geometry(a.shape(), a.dim(-1))) : std::nullopt;
+}
+
+std::optional<Geometry> sum_geometry(const ir::Node& node) {
+  const ir::Term a = term_of(node, 0), b = term_of(node, 1);
+  const bool suits = std::max(std::abs(a.factor), std::abs(b.factor)) == 0.5 &&
+                     std::min(a.bits, b.bits) > 0 && std::max(a.bits, b.bits) <= kMostTermBits;
+  return suits ? binary_geometry(node, a.integers, b.integers) : std::nullopt;
 }
 
 std::optional<Geometry> product_geometry(const ir::Node& node) {
-  const ir::Value image = node.inputs[image_operand(node)], other = node.inputs[2 - image_operand(node)];
-  const ir::Requantization how = requantization_of(node);
-  const bool suits = image.shape() == node.types[0].shape && size_of(node.inputs[2].dtype()) == 1 &&
-                     repeats_of(other.shape(), image.shape()) > 0 && how.rounding == ir::Rounding::Twice &&
-                     suits_requantizer(how, 1);
-  return suits ? std::optional(pointwise_geometry(image.shape(), image.dim(-1))) : std::nullopt;
+  return binary_geometry(node, node.inputs[0], node.inputs[2]);
 }
 
 std::optional<Geometry> table_geometry(const ir::Node& node) {
@@ -121,17 +120,20 @@ BoundLayer bind_layer(Context& context, const ir::Node& node, Geometry g, Uses& 
                     {bias.data<int32_t>(), bias.data<int32_t>() + bias.size()}};
   filter.bias.resize(g.output_channels, filter.bias[0]);
   const ir::Requantization how = requantization_of(node);
-  if (g.groups == 1)
-    return {&node, make_byte_convolution(context, g, grid, std::move(filter), how), input, {}, node.result()};
+  const auto make = g.groups == 1 ? make_byte_convolution : make_byte_depthwise;
+  return {&node, make(context, g, grid, std::move(filter), how), input, {}, node.result()};
+}
 
-  std::vector<float> centred;
-  for (const std::byte weight : std::span(weights.bytes(), weights.byte_size()))
-    centred.push_back(static_cast<float>(filter.grid.centred(static_cast<uint8_t>(weight))));
-  return {&node,
-          make_byte_window_layer(context, g, WindowFn::Dot, centred, grid, {how, std::move(filter.bias)}),
-          input,
-          {},
-          node.result()};
+BoundLayer bind_binary(Context& context, const ir::Node& node, const Geometry& g, ByteMap map, ir::Value a,
+                       ir::Value b) {
+  if (comes_first(b, a)) {
+    std::swap(a, b);
+    map.run = [run = std::move(map.run)](const uint8_t* x, const uint8_t* y, uint8_t* out, int64_t count) {
+      run(y, x, out, count);
+    };
+  }
+  map.repeats = repeats_of(b.shape(), a.shape());
+  return {&node, make_byte_map(context, g, std::move(map)), a, b, node.result()};
 }
 
 BoundLayer bind_sum(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
@@ -146,27 +148,18 @@ BoundLayer bind_sum(Context& context, const ir::Node& node, Geometry g, Uses& /*
                     .fine_factor = factor_for_bytes(std::abs(fine.factor)),
                     .factor = factor_for_bytes(how.factors[0]),
                     .range = {how.zero, how.range}};
-  // The later term is the one that a chain may have made.
-  const bool is_swapped = coarse.integers.id() < fine.integers.id();
-  const auto run = [=, add = byte_maps().add](const uint8_t* a, const uint8_t* b, uint8_t* out,
-                                              int64_t count) {
-    add(sum, is_swapped ? b : a, is_swapped ? a : b, out, count);
-  };
-  if (is_swapped) std::swap(coarse, fine);
-  return {&node, make_byte_map(context, g, {"sum", run}), coarse.integers, fine.integers, node.result()};
+  return bind_binary(context, node, g, {"sum", std::bind_front(byte_maps().add, sum)}, coarse.integers,
+                     fine.integers);
 }
 
 BoundLayer bind_product(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
-  const int first = image_operand(node), second = 2 - first;
-  const auto grid_of = [&](int i) {
-    return ByteGrid::of(node.inputs[i].dtype(), number_of(node.inputs[i + 1]));
-  };
   const ir::Requantization how = requantization_of(node);
-  const ByteProduct product{
-      grid_of(first), grid_of(second), factor_for_bytes(how.factors[0]), {how.zero, how.range}};
-  const ByteMap map{"product", std::bind_front(byte_maps().multiply, product),
-                    repeats_of(node.inputs[second].shape(), node.inputs[first].shape())};
-  return {&node, make_byte_map(context, g, map), node.inputs[first], node.inputs[second], node.result()};
+  const auto grid_of = [&](int operand) {
+    return ByteGrid::of(how.dtype, number_of(node.inputs[operand + 1]));
+  };
+  const ByteProduct product{grid_of(0), grid_of(2), factor_for_bytes(how.factors[0]), {how.zero, how.range}};
+  return bind_binary(context, node, g, {"product", std::bind_front(byte_maps().multiply, product)},
+                     node.inputs[0], node.inputs[2]);
 }
 
 BoundLayer bind_table(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {

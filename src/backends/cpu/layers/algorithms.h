@@ -67,6 +67,8 @@ std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geome
                                          std::span<const float> weights, Epilogue epilogue,
                                          bool zero_padded = false);
 
+Tiling tile_windows(const Context& context, const Geometry& geometry, int64_t part_channels, double cycles);
+
 // With this many pixels for each thread, a product's arithmetic hides the wait for its weights.
 inline constexpr int64_t kPixelsToHideWeights = 48;
 

@@ -11,9 +11,8 @@
 namespace thaw::cpu {
 namespace {
 
-// Weights with another zero point have nine bits.
 Arithmetic arithmetic_for_weights(ByteGrid grid) {
-  return grid.zero == 128 && narrowing_kernel(Arithmetic::Int8) ? Arithmetic::Int8 : Arithmetic::Int16;
+  return grid.fits_int8() && narrowing_kernel(Arithmetic::Int8) ? Arithmetic::Int8 : Arithmetic::Int16;
 }
 
 class ByteConvolution final : public Layer {

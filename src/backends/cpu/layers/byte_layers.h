@@ -20,8 +20,12 @@ inline constexpr int64_t kMostBytesInASum = 1 << 17;
 std::unique_ptr<Layer> make_byte_convolution(Context& context, const Geometry& geometry, ByteGrid input,
                                              ByteFilter filter, const ir::Requantization& how);
 
-// As make_window_layer. The weights are less their zero point. With more cells than this, a sum could round.
+// Of flat images. With more taps than this, a sum in float32 could round.
 inline constexpr int64_t kMostCellsOfBytes = 256;
+std::unique_ptr<Layer> make_byte_depthwise(Context& context, const Geometry& geometry, ByteGrid input,
+                                           ByteFilter filter, const ir::Requantization& how);
+
+// As make_window_layer. The weights are less their zero point.
 std::unique_ptr<Layer> make_byte_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
                                               std::span<const float> weights, ByteGrid input,
                                               Requantizer requantizer, bool zero_padded = false);

@@ -25,15 +25,7 @@ class WindowLayer : public Layer {
 
     const double cycles =
         (0.5 * volume(g.kernel) + 4) * g.output_pixels() * ceil_div(g.output_channels, gemm_kernels().lanes);
-    tiling_ = {g.output_pixels(), ceil_div(g.output_channels, kPartChannels)};
-    // The products around it share out their channels in just this case, so each core has its input at hand.
-    tiling_.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.threads.size() &&
-                              tiling_.parts >= context.threads.size();
-    if (tiling_.parts_outermost) {
-      tiling_.part_blocks = context.task_count(cycles, context.threads.size());
-    } else {
-      tiling_.unit_blocks = context.task_count(cycles, ceil_div(tiling_.units, 14));
-    }
+    tiling_ = tile_windows(context, g, kPartChannels, cycles);
   }
 
   double flops() const override { return fn_ == WindowFn::Dot ? Layer::flops() : 0; }
@@ -137,6 +129,19 @@ class ByteWindowLayer final : public WindowLayer {
 };
 
 }  // namespace
+
+Tiling tile_windows(const Context& context, const Geometry& g, int64_t part_channels, double cycles) {
+  Tiling tiling{g.output_pixels(), ceil_div(g.output_channels, part_channels)};
+  // The products around it share out their channels in just this case, so each core has its input at hand.
+  tiling.parts_outermost = g.output_pixels() < kPixelsToHideWeights * context.threads.size() &&
+                           tiling.parts >= context.threads.size();
+  if (tiling.parts_outermost) {
+    tiling.part_blocks = context.task_count(cycles, context.threads.size());
+  } else {
+    tiling.unit_blocks = context.task_count(cycles, ceil_div(tiling.units, 14));
+  }
+  return tiling;
+}
 
 std::unique_ptr<Layer> make_window_layer(Context& context, const Geometry& geometry, WindowFn fn,
                                          std::span<const float> weights, Epilogue epilogue,

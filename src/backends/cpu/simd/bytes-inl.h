@@ -12,6 +12,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace thaw::cpu::HWY_NAMESPACE {
 
+#if HWY_TARGET == HWY_AVX3
+// As a matrix of 4×4. It makes up for packing and unpacking, which keep within each quarter of a vector.
+HWY_INLINE __m512i transpose_words(__m512i x) {
+  return _mm512_maskz_permutexvar_epi32(
+      0xFFFF, _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), x);
+}
+#endif
+
 // The first lanes of a vector, with a byte for each. Memory beyond them is not touched.
 class ByteLanes {
  public:

@@ -15,6 +15,11 @@ namespace thaw::cpu::HWY_NAMESPACE {
 namespace {
 
 struct Term {
+  // An implicit constructor would not be compiled for the instruction set, and could not inline NEON's
+  // vector's.
+  HWY_INLINE Term() : Term(hn::Zero(d), hn::Zero(d)) {}
+  HWY_INLINE Term(V re, V im) : re(re), im(im) {}
+
   HWY_INLINE Term operator+(Term other) const { return {hn::Add(re, other.re), hn::Add(im, other.im)}; }
   HWY_INLINE Term operator-(Term other) const { return {hn::Sub(re, other.re), hn::Sub(im, other.im)}; }
   HWY_INLINE Term operator*(Root root) const {
@@ -58,7 +63,7 @@ HWY_INLINE void butterfly(Term (&x)[kRadix], const Root* roots, int64_t step) {
       x[0] = x[0] + sums[j];
     }
     THAW_UNROLL for (int k = 1; k <= kPairs; ++k) {
-      Term even = first, odd = {hn::Zero(d), hn::Zero(d)};
+      Term even = first, odd;
       THAW_UNROLL for (int j = 0; j < kPairs; ++j) {
         const Root root = roots[(j + 1) * k % kRadix * step];
         even = even + sums[j] * root.re;

@@ -99,7 +99,11 @@ class Scaler {
   HWY_INLINE static VI to_even(VI x, int half) { return half == 0 ? x : hn::Shuffle2301(x); }
   HWY_INLINE static VU widen(VI x) { return hn::And(hn::BitCast(du, x), hn::Set(du, UINT32_MAX)); }
   HWY_INLINE static VI high_words(const VU* products) {
+#if HWY_TARGET == HWY_AVX3
+    return VI{_mm512_mask_shuffle_epi32(products[1].raw, 0x5555, products[0].raw, _MM_PERM_CDAB)};
+#else
     return hn::OddEven(hn::BitCast(di, products[1]), hn::Shuffle2301(hn::BitCast(di, products[0])));
+#endif
   }
 #endif
 
@@ -124,6 +128,19 @@ HWY_INLINE VI within(VI x, ByteRange range) {
                  hn::Set(di, range.zero));
 }
 
+#if HWY_TARGET == HWY_AVX3
+// The bytes of four vectors, in under half the instructions that they would take one by one.
+HWY_INLINE __m512i four_within(VI a, VI b, VI c, VI e, ByteRange range) {
+  const auto above_low = [&](VI x, VI y) THAW_INLINE_LAMBDA {
+    return _mm512_subs_epi16(_mm512_packs_epi32(x.raw, y.raw),
+                             _mm512_set1_epi16(static_cast<int16_t>(range.low)));
+  };
+  const __m512i steps = _mm512_min_epu8(_mm512_packus_epi16(above_low(a, b), above_low(c, e)),
+                                        _mm512_set1_epi8(static_cast<char>(range.high - range.low)));
+  return transpose_words(_mm512_add_epi8(steps, _mm512_set1_epi8(static_cast<char>(range.low + range.zero))));
+}
+#endif
+
 // A vector of channels goes through all the rows, so that what prepare(channel) gives stays in registers.
 template <class Prepare>
 HWY_INLINE void store_bytes(const Sums sums, const ByteRange range, uint8_t* out, int64_t stride,
@@ -133,7 +150,21 @@ HWY_INLINE void store_bytes(const Sums sums, const ByteRange range, uint8_t* out
     const auto finish = prepare(sums.first_channel + c);
     const float* from = sums.data + c;
     uint8_t* to = out + c;
-    for (int64_t rows = sums.rows; rows > 0; --rows, from += sums.stride, to += stride)
+    int64_t rows = sums.rows;
+#if HWY_TARGET == HWY_AVX3
+    for (; rows >= 4 && c + kLanes <= sums.channels; rows -= 4, from += 4 * sums.stride, to += 4 * stride) {
+      const auto row = [&](int i) THAW_INLINE_LAMBDA { return finish(hn::LoadU(d, from + i * sums.stride)); };
+      const auto put = [&](int i, __m128i bytes) THAW_INLINE_LAMBDA {
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i * stride), bytes);
+      };
+      const __m512i all = four_within(row(0), row(1), row(2), row(3), range);
+      put(0, _mm512_castsi512_si128(all));
+      put(1, _mm512_extracti32x4_epi32(all, 1));
+      put(2, _mm512_extracti32x4_epi32(all, 2));
+      put(3, _mm512_extracti32x4_epi32(all, 3));
+    }
+#endif
+    for (; rows > 0; --rows, from += sums.stride, to += stride)
       lanes.store(within(finish(hn::LoadU(d, from)), range), to);
   }
 }
@@ -182,26 +213,30 @@ HWY_INLINE VI centred(VI bytes, ByteGrid grid) {
 }
 
 template <class Function>
-HWY_INLINE void map_bytes(const uint8_t* a, const uint8_t* b, uint8_t* out, int64_t count,
+HWY_INLINE void map_bytes(const uint8_t* a, const uint8_t* b, uint8_t* out, int64_t count, ByteRange range,
                           Function function) {
-  const auto map = [&](const ByteLanes& lanes, int64_t i) THAW_INLINE_LAMBDA {
-    lanes.store(function(lanes.load(a + i), lanes.load(b + i)), out + i);
-  };
+  const auto map = [&](const ByteLanes& lanes, int64_t i)
+                       THAW_INLINE_LAMBDA { return function(lanes.load(a + i), lanes.load(b + i)); };
+  const ByteLanes all(kLanes);
   int64_t i = 0;
-  for (const ByteLanes all(kLanes); i + kLanes <= count; i += kLanes) map(all, i);
-  if (i < count) map(ByteLanes(count - i), i);
+#if HWY_TARGET == HWY_AVX3
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+    _mm512_storeu_si512(
+        out + i, four_within(map(all, i), map(all, i + 16), map(all, i + 32), map(all, i + 48), range));
+#endif
+  for (; i + kLanes <= count; i += kLanes) all.store(within(map(all, i), range), out + i);
+  if (const ByteLanes rest(count - i); i < count) rest.store(within(map(rest, i), range), out + i);
 }
 
 template <bool kScalesUp>
 HWY_INLINE void add_scaled(const ByteSum how, const uint8_t* coarse, const uint8_t* fine, uint8_t* out,
                            int64_t count) {
   const Scaler fine_scaler(how.fine_factor), scaler(how.factor);
-  map_bytes(coarse, fine, out, count, [&](VI x, VI y) THAW_INLINE_LAMBDA {
+  map_bytes(coarse, fine, out, count, how.range, [&](VI x, VI y) THAW_INLINE_LAMBDA {
     const VI a = hn::Mul(centred(x, how.coarse), hn::Set(di, how.coarse_step));
     const VI b =
         fine_scaler.times<true, kScalesUp>(hn::Mul(centred(y, how.fine), hn::Set(di, how.fine_step)));
-    return within(scaler.times<true, kScalesUp>(how.subtracts_fine ? hn::Sub(a, b) : hn::Add(a, b)),
-                  how.range);
+    return scaler.times<true, kScalesUp>(how.subtracts_fine ? hn::Sub(a, b) : hn::Add(a, b));
   });
 }
 
@@ -215,8 +250,8 @@ void multiply_bytes(const ByteProduct& in_memory, const uint8_t* a, const uint8_
                     int64_t count) {
   const ByteProduct how = in_memory;
   const Scaler scaler(how.factor);
-  map_bytes(a, b, out, count, [&](VI x, VI y) THAW_INLINE_LAMBDA {
-    return within(scaler.times<true, true>(hn::Mul(centred(x, how.a), centred(y, how.b))), how.range);
+  map_bytes(a, b, out, count, how.range, [&](VI x, VI y) THAW_INLINE_LAMBDA {
+    return scaler.times<true, true>(hn::Mul(centred(x, how.a), centred(y, how.b)));
   });
 }
 
@@ -226,6 +261,24 @@ void look_up_bytes(const ByteTable& table, const uint8_t* x, uint8_t* out, int64
   int64_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
   constexpr hn::ScalableTag<uint8_t> bytes;
+#if HWY_TARGET == HWY_AVX3
+  // With VBMI, it reads 128 entries.
+  for (const bool has_vbmi = __builtin_cpu_supports("avx512vbmi"); has_vbmi && i < count;
+       i += kLanes * kFloat) {
+    const auto lanes = hn::FirstN(bytes, std::min(count - i, kLanes * kFloat));
+    const auto index = hn::MaskedLoad(lanes, bytes, x + i);
+    const auto from_half = [&](const uint8_t* half) THAW_INLINE_LAMBDA {
+      auto entries = hn::LoadU(bytes, half).raw;
+      asm volatile("vpermt2b %2, %1, %0"
+                   : "+v"(entries)
+                   : "v"(index.raw), "v"(hn::LoadU(bytes, half + 64).raw));
+      return hn::Vec512<uint8_t>{entries};
+    };
+    const auto found = hn::IfThenElse(hn::TestBit(index, hn::Set(bytes, 0x80)), from_half(&table[128]),
+                                      from_half(table.data()));
+    hn::BlendedStore(found, lanes, bytes, out + i);
+  }
+#endif
   for (; i + kLanes * kFloat <= count; i += kLanes * kFloat) {
     auto left = hn::LoadU(bytes, x + i), found = hn::Zero(bytes);
     THAW_UNROLL for (int first = 0; first < 256; first += 16, left = hn::Sub(left, hn::Set(bytes, 16))) {

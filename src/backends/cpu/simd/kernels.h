@@ -87,6 +87,7 @@ struct ByteGrid {
   }
 
   int32_t centred(uint8_t byte) const { return (byte ^ flip) - zero; }
+  bool fits_int8() const { return zero == 128; }  // Once centred.
   uint8_t stored_zero() const { return static_cast<uint8_t>(zero ^ flip); }
 
   int32_t flip = 0;
