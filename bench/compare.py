@@ -117,7 +117,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", default="tensorflow,onnxruntime,openvino,litert,ncnn", help=f"of {', '.join(LOADERS)}"
     )
-    parser.add_argument("--precision", default="fp32", help="bf16 is for openvino, int8 for onnxruntime, and quantized for litert and openvino")
+    parser.add_argument(
+        "--precision",
+        default="fp32",
+        help="bf16 is for openvino, int8 for onnxruntime, and quantized for litert and openvino",
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
 

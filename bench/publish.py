@@ -109,11 +109,16 @@ def main() -> None:
         "ops": swept_ops(arguments),
         "one thread": variant("one-thread", threads=1, against="onnxruntime,openvino,litert,ncnn"),
     }
+    features = PROCESSOR.read_text().split()
+    if "avx512_bf16" not in features:
+        sections["bf16"] = "This processor has no bfloat16 products, so there is no table."
     for precision, (peers, names) in NARROW.items():
-        sections[precision] = variant(precision, names.split(), precision=precision, against=peers)
-    with mock.patch.dict(os.environ, HELD_TO_AVX2):
-        against = "openvino" if "avx512f" in PROCESSOR.read_text() else arguments.against
-        sections["avx2"] = variant("avx2", against=against)
+        if precision not in sections:
+            sections[precision] = variant(precision, names.split(), precision=precision, against=peers)
+    sections["avx2"] = "This processor has no AVX-512, so every table above is of AVX2."
+    if "avx512f" in features:
+        with mock.patch.dict(os.environ, HELD_TO_AVX2):
+            sections["avx2"] = variant("avx2", against="openvino")
     rewrite(DOCS / "performance.md", sections)
     (DOCS / "speed.svg").write_text(speed_chart(nets_timed, arguments.threads))
 

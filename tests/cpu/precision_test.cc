@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/device.h"
-#include "backends/cpu/simd/narrowing.h"
+#include "backends/cpu/simd/kernels.h"
 #include "base/convert.h"
 #include "cpu/parity.h"
 #include "reference/interpreter.h"
@@ -36,7 +36,7 @@ TEST_P(Parity, BFloat16LayersLoseOnlyTheirOperandsLowBits) {
           matmul(v[0], weights({out, in}), {false, true})};
     });
   }
-  EXPECT_EQ(ran("indirect gemm in bf16"), narrowing_kernel(Arithmetic::BFloat16) != nullptr);
+  EXPECT_EQ(ran("indirect gemm in bf16"), has_products_in(Arithmetic::BFloat16));
 }
 
 TEST_P(Parity, ModelsInBFloat16UseItsKernelsUnasked) {
@@ -44,7 +44,7 @@ TEST_P(Parity, ModelsInBFloat16UseItsKernelsUnasked) {
   const auto numbers = [&](const Shape& shape) { return convert(draw.floats(shape), DType::BF16); };
   expect_parity({numbers({20, 64})},
                 [&](const Values& v) { return Values{matmul(v[0], constant(numbers({64, 48})))}; }, {0x1p-7});
-  EXPECT_EQ(ran("in bf16"), narrowing_kernel(Arithmetic::BFloat16) != nullptr);
+  EXPECT_EQ(ran("in bf16"), has_products_in(Arithmetic::BFloat16));
 }
 
 TEST_P(Parity, Int8ProductsScaleEachRowAndColumnByItself) {
@@ -72,7 +72,9 @@ TEST_P(Parity, Int8ProductsScaleEachRowAndColumnByItself) {
                   },
                   {0, 0, allowed});
   }
-  EXPECT_EQ(ran("in int8"), narrowing_kernel(Arithmetic::Int8) != nullptr);
+  EXPECT_EQ(ran("in int8"), has_products_in(Arithmetic::Int8));
+  EXPECT_EQ(ran("in int8") || ran("in int16"),
+            has_products_in(Arithmetic::Int8) || has_products_in(Arithmetic::Int16));
 }
 
 TEST_P(Parity, WeightsThatCountStayExactAtAnyPrecision) {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/simd/narrowing.h"
+#include "backends/cpu/simd/kernels.h"
 #include "base/convert.h"
 #include "cpu/parity.h"
 #include "ir/quantization.h"
@@ -87,7 +87,9 @@ TEST_P(Parity, QuantizedConvolutions) {
         });
   }
   EXPECT_TRUE(ran("quantised gemm in int16") && ran("quantised depthwise"));
-  EXPECT_EQ(ran("gemm in int8") && ran("depthwise in int8"), narrowing_kernel(Arithmetic::Int8) != nullptr);
+  EXPECT_EQ(ran("gemm in int8"), has_products_in(Arithmetic::Int8));
+  EXPECT_EQ(ran("depthwise in int8"),
+            has_products_in(Arithmetic::Int8) && GetParam() == InstructionSet::Avx512);
 }
 
 TEST_P(Parity, QuantizedDenseLayers) {

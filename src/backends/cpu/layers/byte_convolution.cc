@@ -6,13 +6,12 @@
 #include "backends/cpu/layers/panels.h"
 #include "backends/cpu/layers/product_tiling.h"
 #include "backends/cpu/layers/window_table.h"
-#include "backends/cpu/simd/narrowing.h"
 
 namespace thaw::cpu {
 namespace {
 
 Arithmetic arithmetic_for_weights(ByteGrid grid) {
-  return grid.fits_int8() && narrowing_kernel(Arithmetic::Int8) ? Arithmetic::Int8 : Arithmetic::Int16;
+  return grid.fits_int8() && has_products_in(Arithmetic::Int8) ? Arithmetic::Int8 : Arithmetic::Int16;
 }
 
 class ByteConvolution final : public Layer {
@@ -73,9 +72,7 @@ class ByteConvolution final : public Layer {
   }
 
  private:
-  std::string algorithm() const override {
-    return arithmetic_ == Arithmetic::Int8 ? "quantised gemm in int8" : "quantised gemm in int16";
-  }
+  std::string algorithm() const override { return std::string("quantised gemm in ") + name_of(arithmetic_); }
 
   // Each panel's sums start at its own channel.
   size_t work_bytes() const override {
@@ -85,8 +82,9 @@ class ByteConvolution final : public Layer {
 
   // In int8 the input is not centred. Sums wrap around, so the excess may be taken from the bias.
   std::vector<int32_t> less_zero_point(std::vector<int32_t> bias) const {
+    const int64_t zero = input_.zero + kLeastLeftByte;
     for (size_t c = 0; c < bias.size() && arithmetic_ == Arithmetic::Int8; ++c)
-      bias[c] = static_cast<int32_t>(bias[c] - input_.zero * static_cast<int64_t>(matrix_.column_sums()[c]));
+      bias[c] = static_cast<int32_t>(bias[c] - zero * static_cast<int64_t>(matrix_.column_sums()[c]));
     return bias;
   }
 

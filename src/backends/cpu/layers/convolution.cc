@@ -1,7 +1,6 @@
 // The choice of algorithm.
 
 #include "backends/cpu/layers/algorithms.h"
-#include "backends/cpu/simd/narrowing.h"
 #include "backends/cpu/simd/training.h"
 #include "runtime/filters.h"
 
@@ -16,13 +15,15 @@ Arithmetic arithmetic_for(Arithmetic wanted, const Geometry& g, const Tensor& we
   // overflow.
   constexpr int64_t kLeastDepth = 24, kLeastColumns = 24, kMostBytes = 1 << 16;
   const int64_t depth = volume(g.kernel) * g.input_channels;
-  if (!narrowing_kernel(wanted) || g.groups != 1 || depth < kLeastDepth ||
+  // The same bytes, held in twice the room.
+  if (wanted == Arithmetic::Int8 && !has_products_in(wanted)) wanted = Arithmetic::Int16;
+  if (wanted == Arithmetic::Float32 || !has_products_in(wanted) || g.groups != 1 || depth < kLeastDepth ||
       g.output_channels < kLeastColumns || runtime::needs_exact_sums(weights.values<float>())) {
     return Arithmetic::Float32;
   }
   const bool fits_bytes =
       g.is_pointwise() && depth <= kMostBytes && may_skip_padding(weights.values<float>());
-  return wanted == Arithmetic::Int8 && !fits_bytes ? Arithmetic::Float32 : wanted;
+  return has_integer_sums(wanted) && !fits_bytes ? Arithmetic::Float32 : wanted;
 }
 
 std::unique_ptr<Layer> make_convolution(Context& context, const Geometry& geometry, const Tensor& filter,

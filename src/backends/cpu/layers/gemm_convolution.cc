@@ -64,7 +64,7 @@ class GemmConvolution final : public Layer {
  private:
   std::string algorithm() const override {
     const std::string name = geometry_.is_pointwise() ? "gemm" : "indirect gemm";
-    return !narrow_ ? name : name + (arithmetic_ == Arithmetic::Int8 ? " in int8" : " in bf16");
+    return narrow_ ? name + " in " + name_of(arithmetic_) : name;
   }
 
   size_t work_bytes() const override {

@@ -46,7 +46,32 @@ void pack_bytes(const uint8_t* bytes, const PackedMatrix::Source& source, int64_
     }
     interleave(numbers, row, width, panel);
   }
-  if (column_sums) std::copy_n(sums, width, column_sums);
+  std::copy_n(sums, width, column_sums);
+}
+
+// 127 steps reach each column's largest magnitude.
+template <class Number>
+void pack_steps(const float* values, const PackedMatrix::Source& source, int64_t first_column, int64_t count,
+                int64_t width, float* panel, ColumnScales<float> columns) {
+  float largest[kMaxPanelWidth] = {}, factors[kMaxPanelWidth];
+  int32_t sums[kMaxPanelWidth] = {};
+  for_each_row(values, source, first_column, count, [&](int64_t, const float* weights) {
+    for (int64_t c = 0; c < kMaxPanelWidth; ++c) largest[c] = std::max(largest[c], std::abs(weights[c]));
+  });
+  for (int64_t c = 0; c < kMaxPanelWidth; ++c) factors[c] = largest[c] > 1e-30F ? 127 / largest[c] : 0;
+  for_each_row(values, source, first_column, count, [&](int64_t row, const float* weights) {
+    Number numbers[kMaxPanelWidth];
+    for (int64_t c = 0; c < kMaxPanelWidth; ++c) {
+      const auto steps = static_cast<int32_t>(weights[c] * factors[c] + std::copysign(0.5F, weights[c]));
+      sums[c] += steps;
+      numbers[c] = static_cast<Number>(steps);
+    }
+    interleave(numbers, row, width, panel);
+  });
+  for (int64_t c = 0; c < width; ++c) {
+    columns.scales[c] = largest[c] / 127;
+    columns.sums[c] = static_cast<float>(sums[c]);
+  }
 }
 
 }  // namespace
@@ -67,25 +92,8 @@ void pack_narrow_panel(const Tensor& tensor, const PackedMatrix::Source& source,
       interleave(halves, row, width, panel);
     });
   }
-  float largest[kMaxPanelWidth] = {}, factors[kMaxPanelWidth];
-  int32_t sums[kMaxPanelWidth] = {};
-  for_each_row(values, source, first_column, count, [&](int64_t, const float* weights) {
-    for (int64_t c = 0; c < kMaxPanelWidth; ++c) largest[c] = std::max(largest[c], std::abs(weights[c]));
-  });
-  for (int64_t c = 0; c < kMaxPanelWidth; ++c) factors[c] = largest[c] > 1e-30F ? 127 / largest[c] : 0;
-  for_each_row(values, source, first_column, count, [&](int64_t row, const float* weights) {
-    uint8_t bytes[kMaxPanelWidth];
-    for (int64_t c = 0; c < kMaxPanelWidth; ++c) {
-      const auto steps = static_cast<int32_t>(weights[c] * factors[c] + std::copysign(0.5F, weights[c]));
-      sums[c] += steps;
-      bytes[c] = static_cast<uint8_t>(steps);
-    }
-    interleave(bytes, row, width, panel);
-  });
-  for (int64_t c = 0; c < width; ++c) {
-    columns.scales[c] = largest[c] / 127;
-    columns.sums[c] = static_cast<float>(sums[c]);
-  }
+  const auto pack = source.arithmetic == Arithmetic::Int8 ? pack_steps<uint8_t> : pack_steps<uint16_t>;
+  pack(values, source, first_column, count, width, panel, columns);
 }
 
 }  // namespace thaw::cpu

@@ -48,7 +48,7 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
                   groups_, source_.row_stride, source_.column_stride, source_.group_stride);
   for (int64_t offset : source_.run_offsets) key += fmt::format("{} ", offset);
   const int64_t scale_floats =
-      source_.arithmetic == Arithmetic::Int8 ? 2 * layout_.vectors * layout_.gemm.lanes : 0;
+      has_integer_sums(source_.arithmetic) ? 2 * layout_.vectors * layout_.gemm.lanes : 0;
   data_ =
       context.weights.get<float>(tensor, key, groups_ * layout_.floats() + scale_floats, [&](float* packed) {
         if (source_.arithmetic != Arithmetic::Float32) return pack_narrow(context.threads, tensor, packed);
@@ -59,7 +59,7 @@ PackedMatrix::PackedMatrix(Context& context, const Tensor& tensor, Source source
 // They follow the panels.
 template <class Float>
 ColumnScales<Float> PackedMatrix::column_scales(Float* packed) const {
-  if (source_.arithmetic != Arithmetic::Int8) return {};
+  if (!has_integer_sums(source_.arithmetic)) return {};
   return {packed + layout_.floats(), packed + layout_.floats() + layout_.vectors * layout_.gemm.lanes};
 }
 

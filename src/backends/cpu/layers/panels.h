@@ -78,7 +78,7 @@ class PackedMatrix {
   int64_t bytes() const { return groups_ * layout_.floats() * kFloat; }
   int64_t words_per_row() const { return layout_.depth; }
   int64_t first_channel(int64_t panel) const;
-  const float* column_sums() const;  // In int8.
+  const float* column_sums() const;  // In integers.
 
   // Group g reads columns [g * depth, (g + 1) * depth) of each run. Stores are given for channel 0.
   // Its last chunk prefetches `then`, or by default the following panel.

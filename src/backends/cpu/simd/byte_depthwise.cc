@@ -5,7 +5,6 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/bytes-inl.h"
-#include "backends/cpu/simd/narrowing.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace thaw::cpu::HWY_NAMESPACE {
@@ -77,7 +76,7 @@ HWY_AFTER_NAMESPACE();
 namespace thaw::cpu {
 
 DepthwiseKernel byte_depthwise_kernel(int64_t step) {
-  return step <= 2 && narrowing_kernel(Arithmetic::Int8) ? THAW_DISPATCH(get_byte_depthwise)(step) : nullptr;
+  return step <= 2 && has_products_in(Arithmetic::Int8) ? THAW_DISPATCH(get_byte_depthwise)(step) : nullptr;
 }
 
 }  // namespace thaw::cpu

@@ -77,6 +77,13 @@ HWY_INLINE void add_product(V& sum, V a, V b) {
     sum = V{total};
     return;
   }
+#elif HWY_TARGET == HWY_NEON
+  if constexpr (kType == Arithmetic::Int8) {
+    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(a.raw), "w"(b.raw));
+    return;
+  }
 #endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   // With one vector, AVX-512 has registers to spare, and does better to broadcast as it multiplies.
@@ -208,9 +215,9 @@ void multiply_tile(const Product& product, int64_t first_row, Prefetchers& prefe
   prefetchers.a.at = ahead.a.at;
   prefetchers.b.at = ahead.b.at;
 
-  if (kType == Arithmetic::Int8 && product.row_scales)
+  if (has_integer_sums(kType) && product.row_scales)
     dequantize(sums, product.row_scales + first_row, product.column_scales);
-  if constexpr (kType != Arithmetic::Int16) apply_epilogue(sums, store, first_row, last);
+  apply_epilogue(sums, store, first_row, last);
   float* out = store.out + first_row * store.out_stride;
   for_each_sum(sums, store.out_stride, last,
                [=](V& sum, auto lanes, int64_t at) THAW_INLINE_LAMBDA { lanes.store(sum, out + at); });
@@ -319,6 +326,8 @@ GemmKernels get_gemm(Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::Int16) kernels.multiply = multiply<Arithmetic::Int16>;
 #if HWY_TARGET == HWY_AVX3
   if (arithmetic == Arithmetic::BFloat16) kernels.multiply = multiply<Arithmetic::BFloat16>;
+#endif
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
   if (arithmetic == Arithmetic::Int8) kernels.multiply = multiply<Arithmetic::Int8>;
 #endif
   return kernels;

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#include "backends/cpu/simd/kernels.h"
 #include "base/error.h"
 
 namespace thaw::cpu {
@@ -30,6 +35,20 @@ InstructionSet best_instruction_set() {
 InstructionSet& current_instruction_set() {
   static InstructionSet current = best_instruction_set();
   return current;
+}
+
+bool has_products_in(Arithmetic arithmetic) {
+#if defined(__x86_64__)
+  const InstructionSet set = current_instruction_set();
+  if (arithmetic == Arithmetic::Int16) return set >= InstructionSet::Avx2;
+  if (arithmetic == Arithmetic::Int8)
+    return set == InstructionSet::Avx512 && __builtin_cpu_supports("avx512vnni");
+  if (arithmetic == Arithmetic::BFloat16)
+    return set == InstructionSet::Avx512 && __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+  if (arithmetic == Arithmetic::Int8) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return arithmetic == Arithmetic::Float32;
 }
 
 }  // namespace thaw::cpu

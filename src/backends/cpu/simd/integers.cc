@@ -40,7 +40,8 @@ HWY_INLINE void gather_run(const uint8_t* from, int64_t count, ByteGrid grid, Nu
 
 template <class Number>
 void gather(const ByteRows& in_memory, float* words, int64_t stride) {
-  const ByteRows from = in_memory;
+  ByteRows from = in_memory;
+  if (sizeof(Number) == 1) from.grid.flip ^= -kLeastLeftByte;
   for (int64_t row = 0; row < from.count; ++row) {
     auto* out = reinterpret_cast<Number*>(words + row * stride);
     for (int64_t run = 0; run < from.runs; ++run, out += from.depth)

@@ -18,8 +18,8 @@ struct ByteRows {
   ByteGrid grid;
 };
 
-// Copies each row's runs end to end: unsigned for int8, and centred for int16. Up to a vector past its end is
-// overwritten.
+// Copies each row's runs end to end: as LeftByte for int8, and centred for int16. Up to a vector past its end
+// is overwritten.
 using GatherKernel = void (*)(const ByteRows& from, float* words, int64_t stride);
 GatherKernel gather_kernel(Arithmetic arithmetic);
 

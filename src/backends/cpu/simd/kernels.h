@@ -72,12 +72,27 @@ struct Lookahead {
 // and the kernels take each word for one float. So only the innermost instruction differs.
 enum class Arithmetic : uint8_t { Float32, BFloat16, Int8, Int16 };
 
+constexpr const char* name_of(Arithmetic arithmetic) {
+  constexpr const char* kNames[] = {"fp32", "bf16", "int8", "int16"};
+  return kNames[static_cast<int>(arithmetic)];
+}
 constexpr int64_t numbers_per_word(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::Float32 ? 1 : arithmetic == Arithmetic::Int8 ? 4 : 2;
 }
 constexpr bool has_integer_sums(Arithmetic arithmetic) {
   return ir::is_one_of(arithmetic, Arithmetic::Int8, Arithmetic::Int16);
 }
+
+// Whether the current instruction set has such products, which then beat float32's. Int16 works without them.
+bool has_products_in(Arithmetic arithmetic);
+
+// In int8, the right operand is signed. The left is unsigned for x86's dot product, and signed for Arm's.
+#if defined(__aarch64__)
+using LeftByte = int8_t;
+#else
+using LeftByte = uint8_t;
+#endif
+inline constexpr int kLeastLeftByte = std::is_signed_v<LeftByte> ? -128 : 0;
 
 // How stored int8 or uint8 numbers are read: byte ^ flip is unsigned, and `zero` is the zero point of that.
 struct ByteGrid {
@@ -94,7 +109,7 @@ struct ByteGrid {
   int32_t zero = 0;
 };
 
-// In int8, a left element is low + step * its unsigned byte, and a right one its column's scale * its byte.
+// In integers, a left element is low + step * its number, and a right one its column's scale * its number.
 struct RowScale {
   float step, low;
 };
@@ -105,7 +120,7 @@ struct ColumnScales {
   }
 
   Float* scales = nullptr;
-  Float* sums = nullptr;  // Of the bytes.
+  Float* sums = nullptr;  // Of the numbers.
 };
 
 // A[rows, runs * depth] times one packed panel of B. Each row of A is `runs` stretches of `depth` floats.
@@ -122,8 +137,8 @@ struct Product {
   Store store;
   Lookahead next_b;
   Lookahead next_a;
-  const RowScale* row_scales =
-      nullptr;  // For int8, as are the next. Without them, the int32 sums are stored.
+  // For integers. Without these, the int32 sums are stored.
+  const RowScale* row_scales = nullptr;
   ColumnScales<const float> column_scales = {};
 };
 
@@ -245,8 +260,7 @@ using PlanarKernel = void (*)(const PlanarRow& row);
 // out[i] = fn(a[i], b[i], c[i]), for as many operands as the function has. `out` may be one of them.
 using MapKernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
-GemmKernels gemm_kernels(
-    Arithmetic arithmetic = Arithmetic::Float32);  // Bfloat16 and int8 need a narrowing_kernel().
+GemmKernels gemm_kernels(Arithmetic arithmetic = Arithmetic::Float32);
 WideGemmKernel wide_gemm_kernel(DType dtype);
 PlanarKernel planar_kernel(int64_t channels);
 std::span<const WinogradKernels> winograd_kernels();

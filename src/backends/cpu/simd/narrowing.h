@@ -1,12 +1,12 @@
 #pragma once
 
-// The left operand of a product in bfloat16 or int8, which is made from float32 a block of rows at a time.
+// The left operand of a product in bfloat16 or integers, made from float32 a block of rows at a time.
 
 #include "backends/cpu/simd/kernels.h"
 
 namespace thaw::cpu {
 
-// As in Product. For int8 there is one run.
+// As in Product. For integers there is one run.
 struct WideRows {
   const float* at(int64_t row, int64_t run) const {
     return table ? table[run * stride + row] : a + row * stride;
@@ -21,12 +21,12 @@ struct WideRows {
 struct NarrowRows {
   float* words;
   int64_t stride;
-  RowScale* scales;  // For int8.
+  RowScale* scales;  // For integers.
 };
 
 using NarrowingKernel = void (*)(const WideRows& from, const NarrowRows& to);
 
-// Null if the processor has no such products.
+// Null for float32.
 NarrowingKernel narrowing_kernel(Arithmetic arithmetic);
 
 }  // namespace thaw::cpu
