@@ -62,10 +62,15 @@ test: with-tests
 test-tensorflow: thaw $(VENV)/installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow tests/tflite
 
-# ncnn's packages would bring OpenCV and PyTorch, which are not needed. pip has compiled the others' Python.
-BENCH_PYTHON = PYTHONPATH=build/python:build/ncnn $(VENV)/bin/python
-bench-engines: thaw python
-	@test -d build/ncnn || $(VENV)/bin/pip install --quiet --no-deps --target build/ncnn ncnn pnnx
+# ncnn's packages would bring OpenCV and PyTorch, which are not needed. Release 5 of transformers has no
+# TensorFlow models.
+build/bench-packages: | $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --no-deps --target $@ ncnn pnnx transformers==4.49.0 'tokenizers<0.22' \
+	  'huggingface_hub<1' filelock fsspec regex safetensors tqdm
+
+# pip has compiled the other engines' Python.
+BENCH_PYTHON = PYTHONPATH=build/python:build/bench-packages $(VENV)/bin/python
+bench-engines: thaw python build/bench-packages
 	@$(VENV)/bin/python -m compileall -q build/python
 
 publish-bench: bench-engines
@@ -79,11 +84,8 @@ bench: bench-engines
 bench-ops: python
 	@$(BENCH_PYTHON) -m bench.ops $(BENCH)
 
-# Release 5 of transformers has no TensorFlow models.
-bench-sessions: python
-	$(VENV)/bin/pip install --quiet --target build/transformers --upgrade --no-deps transformers==4.49.0 \
-	  'tokenizers<0.22' 'huggingface_hub<1' filelock fsspec regex safetensors tqdm
-	@PYTHONPATH=build/python:build/transformers $(VENV)/bin/python -m bench.sessions $(BENCH)
+bench-sessions: bench-engines
+	@$(BENCH_PYTHON) -m bench.sessions $(BENCH)
 
 bench-training: thaw
 	@$(INSTALL) python training-data

@@ -12,6 +12,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from bench.nets.bert import bert_base
+from bench.nets.distilbert import distilbert
 from bench.nets.frozen import Frozen
 from bench.nets.inception import inception_v1, inception_v2, inception_v4
 from bench.nets.keras_nets import application, image_net, unet
@@ -40,6 +41,7 @@ NETS: dict[str, Callable[[], Frozen]] = {
     "xception": partial(application, "Xception"),
     "unet": partial(image_net, unet),
     "bert_base": bert_base,
+    **{f"distilbert_{tokens}": partial(distilbert, tokens) for tokens in (16, 64, 256)},
     "encoder_16": partial(text_model, 16, 6, 384, 12),
     "encoder_512": partial(text_model, 512, 4, 384, 12),
     "decoder_256": partial(text_model, 256, 4, 512, 8, causal=True),

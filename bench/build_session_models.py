@@ -8,11 +8,12 @@ from pathlib import Path
 
 import tensorflow as tf
 import tf_keras
-from transformers import TFDistilBertModel
+
+from bench.nets.distilbert import trained_model
 
 
 def save_distilbert(folder: Path) -> None:
-    model = TFDistilBertModel.from_pretrained("distilbert/distilbert-base-uncased")
+    model = trained_model()
     tokens = tf.TensorSpec([None, None], tf.int32)
     encode = tf.function(
         lambda input_ids, attention_mask: {"hidden": model(input_ids, attention_mask=attention_mask)[0]},

@@ -24,6 +24,6 @@ NARROW = {
         "openvino",
         "vgg16 resnet50_v2 inception_v3 mobilenet_v2_1.4 yolo_640 encoder_16 bert_base encoder_512",
     ),
-    "int8": ("onnxruntime", "encoder_16 bert_base decoder_256 encoder_512"),
+    "int8": ("onnxruntime", "distilbert_16 distilbert_64 distilbert_256 decoder_256 encoder_512"),
     "quantized": ("litert,openvino", "mobilenet_v1 mobilenet_v2_1.4 resnet50_v2 inception_v3"),
 }
