@@ -262,6 +262,33 @@ def test_hdf5_cannot_reach_another_file_or_loop(tmp_path, how):
     assert cause.get(how, "is truncated or damaged") in refusal(path, "-i", "x=ramp")
 
 
+def test_an_unpacked_archive_is_a_model(tmp_path):
+    x = keras.Input((2,), dtype="string", name="x")
+    numbers = keras.layers.StringLookup(output_mode="multi_hot")
+    numbers.adapt(["a", "b", "c"])  # Its vocabulary is then an asset.
+    model = keras.Model(x, keras.layers.Dense(2, name="y")(numbers(x)))
+    feeds = {"x": np.array([["c", "z"], ["a", "b"]], object)}
+    folder, blobs = tmp_path / "hub/snapshots/revision", tmp_path / "hub/blobs"
+    folder.mkdir(parents=True)
+    model.save(folder, zipped=False)
+    for path in (folder, f"{folder}/", folder / "config.json"):
+        assert_close(run([path], feeds), answers(model, feeds.values()))
+
+    blobs.mkdir()
+    for i, file in enumerate([path for path in folder.rglob("*") if path.is_file()]):
+        file.symlink_to(file.rename(blobs / str(i)))
+    np.savez(tmp_path / "feeds.npz", x=feeds["x"].astype("S"))
+    recording = thaw("record", folder, "--feeds", tmp_path / "feeds.npz", "--to", tmp_path / "case")
+    assert recording.returncode == 0, recording.stderr
+
+    weights = folder / "model.weights.h5"
+    outside = weights.resolve().rename(tmp_path / "elsewhere.h5")
+    assert thaw("check", tmp_path / "case").returncode == 0
+    weights.unlink()
+    weights.symlink_to(outside)
+    assert "outside" in refusal(folder)
+
+
 def test_a_small_archive_cannot_fill_memory(tmp_path):
     (archive,) = save(plain_model(keras), tmp_path, "keras")
     bomb = rezipped(archive, tmp_path / "bomb.keras", **{"assets/zeros": bytes(40 << 20)})

@@ -1,5 +1,6 @@
 """Fine-tuning Keras's files, against the same steps in Keras."""
 
+import keras
 import numpy as np
 import pytest
 from keras_files import assert_close, both, randomize, run, save
@@ -29,6 +30,15 @@ def test_the_saved_files_have_the_weights_that_keras_learns(tmp_path, k, form):
     assert_close(run(tuned, {"x": IMAGES}), {"y": expected})
     if form != "json":
         np.testing.assert_allclose(k.models.load_model(str(tuned[0]))(IMAGES), expected, atol=2e-5)
+
+
+def test_a_folder_is_saved_as_an_archive(tmp_path):
+    model = classifier(keras)
+    model.save(tmp_path / "unpacked", zipped=False)
+    tune(tmp_path, tmp_path / "unpacked")
+    expected = descend(model, [weight._value for weight in model.trainable_weights])
+    tuned = keras.models.load_model(tmp_path / "tuned/unpacked.keras")
+    np.testing.assert_allclose(tuned(IMAGES), expected, atol=2e-5)
 
 
 @both

@@ -204,7 +204,9 @@ DeclaredModel::~DeclaredModel() = default;
 void DeclaredModel::add_checkpoint(const std::string& path) { own_files_.add(files_.checkpoint = path); }
 
 std::string DeclaredModel::add_part(const std::string& name) {
-  return files_.paths.emplace_back(own_files_.add_part(name));
+  files_.paths.push_back(own_files_.add_part(name));
+  part_names_.push_back(name);
+  return files_.paths.back();
 }
 
 void DeclaredModel::declare(DeclaredFunction function) {
@@ -254,10 +256,10 @@ CopyPlan DeclaredModel::copy_plan() const {
   CopyPlan plan{{{graph, is_alone ? fs::path(home) += graph.extension() : home / graph.filename()}}};
   const fs::path folder = io::resolved(fs::absolute(graph).parent_path());
   for (size_t i = 1; i < files_.paths.size(); ++i) {
-    const fs::path part = files_.paths[i];
+    const fs::path part = (folder / part_names_[i - 1]).lexically_normal();
     if (!io::is_under(part, folder))
       fail("{} is outside the model's folder, so it cannot be copied", quote(part.string()));
-    plan.parts.push_back({part, home / part.lexically_relative(folder)});
+    plan.parts.push_back({files_.paths[i], home / part.lexically_relative(folder)});
   }
   if (files_.checkpoint.empty()) return plan;
   plan.checkpoint = "weights" / fs::path(files_.checkpoint).filename();

@@ -83,6 +83,7 @@ class DeclaredModel : public Frontend {
   std::vector<std::string> candidates_for(const std::string& signature) const;
 
   Files files_;
+  std::vector<std::string> part_names_;  // Of the paths after the first, to which they may be links.
   OwnFiles own_files_;
   std::mutex lowering_mutex_;
   std::vector<std::unique_ptr<const DeclaredGraph>> graphs_;

@@ -36,9 +36,11 @@ Value in_declared_type(Value x, const Network& network, const std::string& tenso
 
 class KerasModel final : public frontend::DeclaredModel {
  public:
-  KerasModel(const std::string& path, const LoadOptions& options) : DeclaredModel(path, options, "keras") {
+  KerasModel(const std::string& path, const LoadOptions& options, std::span<const std::string> parts = {})
+      : DeclaredModel(path, options, "keras") {
+    for (const std::string& part : parts) add_part(part);
     if (!options.checkpoint.empty()) add_checkpoint(options.checkpoint);
-    StoredModel stored = read_model(path, options.checkpoint);
+    StoredModel stored = read_model(path, options.checkpoint, options.allowed_paths);
     format_ = stored.format;
     declare(declaration_of(std::move(stored)));
   }
@@ -47,11 +49,15 @@ class KerasModel final : public frontend::DeclaredModel {
 }  // namespace
 
 bool is_model(const std::string& path) {
-  return io::stamp_of(path) && is_keras_file(io::Bytes::of_file(path).view());
+  return io::stamp_of(path) ? is_keras_file(io::Bytes::of_file(path).view())
+                            : UnpackedArchive::at(path).has_value();
 }
 
 std::unique_ptr<frontend::Frontend> open_model(const std::string& path, const LoadOptions& options) {
-  return std::make_unique<KerasModel>(path, options);
+  const std::optional<UnpackedArchive> unpacked = UnpackedArchive::at(path);
+  if (!unpacked) return std::make_unique<KerasModel>(path, options);
+  return std::make_unique<KerasModel>(unpacked->folder + "/" + unpacked->entries[0], options,
+                                      std::span(unpacked->entries).subspan(1));
 }
 
 frontend::DeclaredFunction declaration_of(StoredModel stored, const Substitutes* substitutes) {

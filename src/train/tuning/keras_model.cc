@@ -18,7 +18,7 @@ namespace {
 class TunableKerasModel final : public Tunable {
  public:
   TunableKerasModel(const FineTuning& what, const Shape& example)
-      : files_(what.path, what.load.checkpoint),
+      : files_(what.path, what.load.checkpoint, what.load.allowed_paths),
         graph_(keras::declaration_of(files_.model(), &substitutes_), lowering_mutex_) {
     choose_call(what);
     std::set<const keras::Layer*> seen;

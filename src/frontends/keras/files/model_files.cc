@@ -46,8 +46,19 @@ void read_hdf5(Contents& contents) {
   if (const std::string json = text("model_config"); !json.empty()) contents.description = parse_json(json);
 }
 
+void read_small_entry(Contents& contents, const std::string& name, std::string_view bytes) {
+  naming_file(contents.path, [&] {
+    if (name == kArchivedConfig) {
+      contents.description = parse_json(bytes);
+    } else if (name == kArchivedMetadata) {
+      contents.version = parse_json(bytes)["keras_version"].otherwise("").text();
+    } else {
+      contents.assets[name.substr(kArchivedAssets.size())] = std::string(bytes);
+    }
+  });
+}
+
 void read_archive(Contents& contents) {
-  constexpr std::string_view kAssets = "assets/";
   contents.kind = "archive";
   uint64_t allowance = kUnpackedAllowance + kMaxUnpackedRatio * contents.file.view().size();
   for (io::ZipReader archive(contents.path, contents.file); archive.next();) {
@@ -60,17 +71,26 @@ void read_archive(Contents& contents) {
       const std::optional<std::string_view> part = archive.in_place();
       const io::Bytes holder = part ? contents.file : archive.unpack();
       naming_file(contents.path, [&] { contents.weights.emplace(holder, part.value_or(holder.view())); });
-    } else if (name == "config.json" || name == "metadata.json") {
-      const io::Bytes json = archive.unpack();
-      naming_file(contents.path, [&] {
-        if (name == "config.json") contents.description = parse_json(json.view());
-        if (name == "metadata.json")
-          contents.version = parse_json(json.view())["keras_version"].otherwise("").text();
-      });
-    } else if (name.starts_with(kAssets)) {
-      contents.assets[name.substr(kAssets.size())] = std::string(archive.unpack().view());
+    } else if (name == kArchivedConfig || name == kArchivedMetadata || name.starts_with(kArchivedAssets)) {
+      read_small_entry(contents, name, archive.unpack().view());
     }
   }
+}
+
+Contents read_unpacked(const UnpackedArchive& archive, const std::vector<std::string>& allowed) {
+  Contents contents{.path = archive.folder, .kind = "folder"};
+  for (const std::string& name : archive.entries) {
+    const std::string path = archive.path_of(name, allowed);
+    const io::Bytes file = io::Bytes::of_file(path);
+    if (!name.starts_with(kArchivedAssets)) io::reject_stand_in(path, file.view());
+    if (name == kArchivedWeights) {
+      contents.file = file;
+      naming_file(path, [&] { contents.weights.emplace(file, file.view()); });
+    } else {
+      read_small_entry(contents, name, file.view());
+    }
+  }
+  return contents;
 }
 
 void read_json(Contents& contents) {
@@ -115,8 +135,8 @@ bool is_keras_file(std::string_view bytes) {
     // The first entry's name, or the list at the end.
     constexpr size_t kMargin = 1 << 16;
     const auto names_a_part = [](std::string_view part) {
-      return part.find("metadata.json") != std::string_view::npos ||
-             part.find("config.json") != std::string_view::npos ||
+      return part.find(kArchivedMetadata) != std::string_view::npos ||
+             part.find(kArchivedConfig) != std::string_view::npos ||
              part.find(kArchivedWeights) != std::string_view::npos;
     };
     return names_a_part(bytes.substr(0, 64)) ||
@@ -129,8 +149,10 @@ bool is_keras_file(std::string_view bytes) {
          text.find("\"modelTopology\"") == std::string_view::npos;
 }
 
-StoredModel read_model(const std::string& path, const std::string& weights_path) {
-  Contents own = read_contents(path);
+StoredModel read_model(const std::string& path, const std::string& weights_path,
+                       const std::vector<std::string>& allowed) {
+  const std::optional<UnpackedArchive> unpacked = UnpackedArchive::at(path);
+  Contents own = unpacked ? read_unpacked(*unpacked, allowed) : read_contents(path);
   if (own.description["class_name"].is_none()) {
     fail(
         "{} describes no model: it holds only weights, or other data\n"

@@ -1,13 +1,13 @@
 #pragma once
 
-// The three ways in which Keras saves a model: HDF5, an archive, and JSON beside a file of weights.
+// The ways in which Keras saves a model: HDF5, an archive, its entries in a folder, and JSON beside a file of
+// weights.
 
+#include "frontends/keras/files/unpacked.h"
 #include "frontends/keras/layers/layer.h"
 #include "io/file.h"
 
 namespace thaw::keras {
-
-inline constexpr std::string_view kArchivedWeights = "model.weights.h5";
 
 struct StoredModel {
   std::shared_ptr<Layer> model;  // A network, with its weights.
@@ -18,8 +18,10 @@ struct StoredModel {
 // By its contents. Even a damaged one, so that the error is about the right format.
 bool is_keras_file(std::string_view bytes);
 
-// `weights` may be empty. If not, it replaces those that the model's own file has.
-StoredModel read_model(const std::string& path, const std::string& weights);
+// `weights` may be empty. If not, it replaces those that the model's own file has. A folder's entries may
+// link to what is `allowed`.
+StoredModel read_model(const std::string& path, const std::string& weights,
+                       const std::vector<std::string>& allowed);
 
 // Makes the errors of `read` name the file.
 void naming_file(const std::string& path, FunctionRef<void()> read);

@@ -10,11 +10,14 @@
 
 namespace thaw::keras {
 
-ResavableModel::ResavableModel(const std::string& path, const std::string& weights) {
-  const auto stamps = [&] { return std::pair(io::stamp_of(path), io::stamp_of(weights)); };
+ResavableModel::ResavableModel(const std::string& path, const std::string& weights,
+                               const std::vector<std::string>& allowed) {
+  const std::optional<UnpackedArchive> unpacked = UnpackedArchive::at(path);
+  const std::string own_weights = unpacked ? unpacked->path_of(kArchivedWeights, allowed) : path;
+  const auto stamps = [&] { return std::pair(io::stamp_of(own_weights), io::stamp_of(weights)); };
   const auto before = stamps();
-  model_ = read_model(path, weights);
-  files_.push_back(copy_of(path));
+  model_ = read_model(path, weights, allowed);
+  files_.push_back(unpacked ? copy_of(*unpacked, allowed) : copy_of(path));
   if (!weights.empty()) files_.push_back(copy_of(weights));
   if (files_.size() == 2 && files_[0].name == files_[1].name) files_[1].name.insert(0, "weights-");
   if (stamps() != before) io::fail_as_changed(path);
@@ -30,6 +33,18 @@ ResavableModel::File ResavableModel::copy_of(const std::string& path) {
   }
   for (io::ZipReader archive(path, bytes); archive.next();)
     file.parts.emplace_back(archive.name(), archive.unpack().view());
+  return file;
+}
+
+ResavableModel::File ResavableModel::copy_of(const UnpackedArchive& archive,
+                                             const std::vector<std::string>& allowed) {
+  File file{std::filesystem::path(archive.folder).filename().replace_extension(".keras"),
+            /*is_archive=*/true};
+  for (const std::string& name : archive.entries) {
+    const std::string path = archive.path_of(name, allowed);
+    io::note_input(path);
+    file.parts.emplace_back(name, io::read_file(path));
+  }
   return file;
 }
 

@@ -11,11 +11,12 @@ using NewWeights = std::map<const std::byte*, Tensor>;  // By the storage of the
 class ResavableModel {
  public:
   // As read_model(). It keeps a copy of the files, which may change before the weights are ready.
-  ResavableModel(const std::string& path, const std::string& weights);
+  ResavableModel(const std::string& path, const std::string& weights,
+                 const std::vector<std::string>& allowed);
 
   const StoredModel& model() const { return model_; }
 
-  // Under their own names.
+  // Under their own names. A folder becomes an archive.
   void write(const std::string& folder, const NewWeights& weights) const;
 
  private:
@@ -26,6 +27,7 @@ class ResavableModel {
   };
 
   static File copy_of(const std::string& path);
+  static File copy_of(const UnpackedArchive& archive, const std::vector<std::string>& allowed);
   std::string with_weights(std::string hdf5, const NewWeights& weights) const;
 
   std::vector<File> files_;  // The last has the weights.

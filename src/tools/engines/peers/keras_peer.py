@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -17,6 +18,8 @@ VERSION = f"{keras.__version__} (tf_keras {tf_keras.__version__})"
 
 def attributes_of(path: str) -> dict[str, Any]:
     """Where a file says which Keras and which backend wrote it."""
+    if Path(path).is_dir():
+        return dict(json.loads(Path(path, "metadata.json").read_bytes()))
     if zipfile.is_zipfile(path):
         return dict(json.loads(zipfile.ZipFile(path).read("metadata.json")))
     if not h5py.is_hdf5(path):
@@ -28,7 +31,9 @@ def attributes_of(path: str) -> dict[str, Any]:
 
 
 def read(job: Job) -> Any:
-    attributes = attributes_of(job.checkpoint or str(job.path)) | attributes_of(str(job.path))
+    is_unpacked = job.path.name == "config.json" and job.path.with_name("metadata.json").exists()
+    path = str(job.path.parent if is_unpacked else job.path)
+    attributes = attributes_of(job.checkpoint or path) | attributes_of(path)
     if attributes.get("backend") == "theano":
         raise ValueError(
             "the model was trained on Theano, whose kernels today's Keras reads the wrong way round"
@@ -40,8 +45,8 @@ def read(job: Job) -> Any:
     if library is keras:
         keras.config.enable_unsafe_deserialization()
         vars(keras.src.utils.python_utils).update(names)
-    if attributes_of(str(job.path)):
-        model = library.models.load_model(str(job.path), names, compile=False, safe_mode=False)
+    if attributes_of(path):
+        model = library.models.load_model(path, names, compile=False, safe_mode=False)
     else:
         model = library.models.model_from_json(job.path.read_text(encoding="utf-8-sig"), names)
     if job.checkpoint:
