@@ -92,7 +92,7 @@ enum class ReduceFn : uint8_t { Sum, Prod, Min, Max, Mean };
 // The composites. The function that builds each says what its operands are.
 enum class CompositeFn : uint8_t {
   Quantize, Dequantize, IntegerProduct, Requantize,
-  QuantizedLayer, QuantizedSum, QuantizedProduct, QuantizedPool, LookUp,
+  IntegerLayer, QuantizedLayer, QuantizedSum, QuantizedProduct, QuantizedPool, LookUp,
   Softmax, LogSoftmax, SpaceToBatch, BatchToSpace, Lstm, LstmGradient, Dropout, Adam, StopGradient,
 };
 
@@ -118,7 +118,7 @@ std::string_view name_of(HostFn fn);
 
 // Those of ir/quantization.h that stand for a whole op, from integers to integers.
 constexpr bool is_quantized_op(CompositeFn fn) {
-  return fn >= CompositeFn::QuantizedLayer && fn <= CompositeFn::LookUp;
+  return fn >= CompositeFn::IntegerLayer && fn <= CompositeFn::LookUp;
 }
 
 constexpr bool divides(BinaryFn fn) {

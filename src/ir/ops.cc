@@ -66,23 +66,12 @@ std::string_view name_of(ReduceFn fn) {
 }
 
 std::string_view name_of(CompositeFn fn) {
-  static constexpr std::string_view kNames[] = {"quantize",
-                                                "dequantize",
-                                                "integer_product",
-                                                "requantize",
-                                                "quantized_layer",
-                                                "quantized_sum",
-                                                "quantized_product",
-                                                "quantized_pool",
-                                                "look_up",
-                                                "softmax",
-                                                "log_softmax",
-                                                "space_to_batch",
-                                                "batch_to_space",
-                                                "lstm",
-                                                "lstm_gradient",
-                                                "dropout",
-                                                "adam",
+  static constexpr std::string_view kNames[] = {"quantize",       "dequantize",        "integer_product",
+                                                "requantize",     "integer_layer",     "quantized_layer",
+                                                "quantized_sum",  "quantized_product", "quantized_pool",
+                                                "look_up",        "softmax",           "log_softmax",
+                                                "space_to_batch", "batch_to_space",    "lstm",
+                                                "lstm_gradient",  "dropout",           "adam",
                                                 "stop_gradient"};
   static_assert(std::size(kNames) == static_cast<size_t>(CompositeFn::StopGradient) + 1);
   return kNames[static_cast<int>(fn)];

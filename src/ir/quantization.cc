@@ -79,7 +79,8 @@ Value exact_product(const Product& product, const Values& in, std::optional<doub
                     reach_of(in[0], in[1]), *weight);
 }
 
-bool is_plain_layer(const Product& product, Value weights) {
+bool is_plain_layer(const Product& product, Value x, Value weights) {
+  if (size_of(x.dtype()) > 1 || size_of(weights.dtype()) > 1) return false;
   if (!weights.constant() || weights.constant()->size() == 0) return false;
   if (const auto* conv = product.op.get_if<Conv>())
     return conv->groups == 1 || (weights.dim(-2) == 1 && weights.dim(-1) == conv->groups);
@@ -99,6 +100,36 @@ Values followed_by(Values operands, const Requantization& how) {
 
 int64_t integer_of(Value constant) { return to_integers(*constant.constant())[0]; }
 
+// One image of one channel.
+Value plane_of_ones(Value images, DType dtype) {
+  return broadcast(scalar(dtype, 1),
+                   make_shape({index(1), shape_of(images, 1, images.rank() - 1), index(1)}));
+}
+
+// As weight_of_a_sum, for any values that stored weights of this shape could have.
+double greatest_weight(Value weights, Value weight_zero) {
+  const int64_t depth = weights.constant()->size() / weights.dim(-1);
+  return static_cast<double>(depth) * reach_of(weights, weight_zero);
+}
+
+bool is_one_code_of(Value zero_point, DType dtype) {
+  if (!zero_point.constant() || zero_point.constant()->size() != 1) return false;
+  return integer_of(zero_point) >= range_of(dtype).low && integer_of(zero_point) <= range_of(dtype).high;
+}
+
+// The product if x were all ones. It varies by pixel only where a window reaches into the padding.
+Value product_of_ones(const Product& product, Value x, Value weights, Value weight_zero) {
+  const Value centred = cast(weights, DType::F32) - cast(weight_zero, DType::F32);
+  const auto* conv = product.op.get_if<Conv>();
+  const bool may_pad =
+      conv && (conv->window.same ? element_count(weights.shape()) > weights.dim(-2) * weights.dim(-1)
+                                 : std::ranges::any_of(conv->window.pad_before, std::identity()) ||
+                                       std::ranges::any_of(conv->window.pad_after, std::identity()));
+  if (!may_pad) return reduce(ReduceFn::Sum, centred, product.summed_axes);
+  return apply(*conv,
+               {plane_of_ones(x, DType::F32), reduce(ReduceFn::Sum, centred, {weights.rank() - 2}, true)});
+}
+
 // Where float32 would not hold the sums, they are int64.
 Value rounded_mean(const Pool& pool, Value x) {
   const double largest_sum =
@@ -107,9 +138,7 @@ Value rounded_mean(const Pool& pool, Value x) {
   const auto total = [&](Value y) {
     return cast(apply(Pool{ReduceFn::Sum, pool.size, pool.window}, {y}), DType::I64);
   };
-  const Value ones =
-      broadcast(scalar(exact, 1), make_shape({index(1), shape_of(x, 1, x.rank() - 1), index(1)}));
-  const Value sums = total(cast(x, exact)), counts = total(ones), half = counts / 2;
+  const Value sums = total(cast(x, exact)), counts = total(plane_of_ones(x, exact)), half = counts / 2;
   return (sums + select(sums > 0, half, -half)) / counts;
 }
 
@@ -148,7 +177,25 @@ Value dequantize(Value integers, Value scale, Value zero_point) {
                    [](const Values& in) -> Values { return {real_values(in[0], in[1], in[2])}; })[0];
 }
 
+Value integer_layer(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero) {
+  const auto* conv = product.op.get_if<Conv>();
+  if (!is_plain_layer(product, x, weights) || (conv && conv->groups != 1) ||
+      !is_one_code_of(weight_zero, weights.dtype())) {
+    return {};
+  }
+  const double weight = greatest_weight(weights, weight_zero);
+  if (weight > kExactInFloat) return {};
+  const auto layer = [&](Value zero) {
+    return composite(CompositeFn::IntegerLayer, {x, zero, weights, weight_zero},
+                     [&](const Values& in) { return Values{exact_product(product, in, weight)}; })[0];
+  };
+  if (is_one_code_of(x_zero, x.dtype())) return layer(cast(x_zero, x.dtype()));
+  return layer(scalar(x.dtype(), 0)) -
+         cast(x_zero, DType::I32) * cast(product_of_ones(product, x, weights, weight_zero), DType::I32);
+}
+
 Value integer_product(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero) {
+  if (const Value sums = integer_layer(product, x, x_zero, weights, weight_zero)) return sums;
   Values operands = {x, x_zero, weights, weight_zero};
   operands.insert(operands.end(), product.other_operands.begin(), product.other_operands.end());
   return composite(CompositeFn::IntegerProduct, operands,
@@ -213,10 +260,9 @@ Value quantized_layer(const Product& product, Value x, Value x_zero, Value weigh
   const auto finish = [&](Value sums, Value added) {
     return requantize(sums + cast(added, sums.dtype()), how);
   };
-  if (size_of(x.dtype()) > 1 || size_of(weights.dtype()) > 1 || !is_plain_layer(product, weights))
+  if (!is_plain_layer(product, x, weights))
     return finish(integer_product(product, x, x_zero, weights, weight_zero), bias);
-  const int64_t depth = weights.constant()->size() / weights.dim(-1);
-  const double weight = static_cast<double>(depth) * reach_of(weights, weight_zero);
+  const double weight = greatest_weight(weights, weight_zero);
   return composite(
       CompositeFn::QuantizedLayer, followed_by({x, x_zero, weights, weight_zero, bias}, how),
       [&](const Values& in) {

@@ -40,6 +40,11 @@ struct Product {
 // x, and int64 for a wider one.
 Value integer_product(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero);
 
+// The same for a dense layer or an ungrouped convolution of 8-bit numbers with stored weights, and otherwise
+// nothing. x's zero point may be any integers that are the same throughout an image or a row. Those of the
+// composite are constants.
+Value integer_layer(const Product& product, Value x, Value x_zero, Value weights, Value weight_zero);
+
 // mantissa * 2^(exponent - 31).
 struct FixedFactor {
   static FixedFactor nearest(double factor);  // Throws if it is 2^30 or more, or not a number.

@@ -290,10 +290,9 @@ Values composite(CompositeFn fn, const Values& operands, Body definition) {
     Builder builder(Builder::Outer::OnlyConstants);
     Values params;
     // Folding would leave a layer's definition with a copy of its weights that is four times as large.
-    for (Value operand : operands) {
-      params.push_back(fn == CompositeFn::QuantizedLayer ? builder.add_param(operand.type())
-                                                         : builder.add_param_like(operand));
-    }
+    const bool is_layer = is_one_of(fn, CompositeFn::IntegerLayer, CompositeFn::QuantizedLayer);
+    for (Value operand : operands)
+      params.push_back(is_layer ? builder.add_param(operand.type()) : builder.add_param_like(operand));
     return builder.finish(definition(params));
   }();
   std::vector<Type> types;

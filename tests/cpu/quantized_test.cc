@@ -107,6 +107,35 @@ TEST_P(Parity, QuantizedDenseLayers) {
   EXPECT_TRUE(ran("quantised gemm"));
 }
 
+// Against the product of the differences, since the split of a computed zero point is in the definition too.
+TEST_P(Parity, IntegerLayersTakeAnyZeroPoint) {
+  for (int seed = 0; seed < 60; ++seed) {
+    Draw draw(seed);
+    const Shape kernel = draw.one_of({Shape{1, 1}, Shape{3, 3}, Shape{2, 5}});
+    const Window window = random_window(draw, kernel);
+    const int64_t in = draw.one_of({1, 17, 70}), out = draw.one_of({5, 70});
+    const bool is_dense = draw.chance(30);
+    const auto product = is_dense ? ir::Product{MatMul{}, {0}} : ir::Product{Conv{window}, {0, 1, 2}};
+    const auto bytes = [&](const Shape& shape) {
+      return random_bytes(draw, draw.one_of({DType::I8, DType::U8}), shape);
+    };
+    const Tensor x = bytes(random_image(draw, kernel, window, in, 9)),
+                 weights = bytes(is_dense ? Shape{in, out} : with_channels(kernel, in, out)),
+                 zeros = convert(draw.floats({x.dim(0), 1, 1, 1}, 400), DType::I32);
+    const GraphPtr graph = trace_for({x, zeros}, [&](const Values& v) {
+      const Value x_zero = draw.chance(50) ? v[1] : index(draw.between(-200, 300)),
+                  weight_zero = index(random_zero(draw, weights.dtype()));
+      const auto centred = [](Value y, Value zero) { return cast(y, DType::I32) - cast(zero, DType::I32); };
+      return Values{integer_layer(product, v[0], x_zero, constant(weights), weight_zero),
+                    ir::apply(product.op, {centred(v[0], x_zero), centred(constant(weights), weight_zero)})};
+    });
+    expect_parity(graph, {x, zeros});
+    const std::vector<Tensor> results = reference::run(*graph, {x, zeros});
+    EXPECT_EQ(to_integers(results[0]), to_integers(results[1])) << seed;
+  }
+  EXPECT_TRUE(ran("quantised gemm"));
+}
+
 TEST_P(Parity, QuantizedSums) {
   for (int seed = 0; seed < 60; ++seed) {
     Draw draw(seed);

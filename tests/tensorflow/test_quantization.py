@@ -136,6 +136,32 @@ def test_quantized_products(d):
     )
 
 
+@agrees(rounds=6, rtol=1e-6)
+def test_quantized_layers_with_stored_weights(d):
+    """They take the integer kernels, also where the input's range is computed or leaves zero out."""
+
+    def stored(*shape):
+        return tf.bitcast(np.random.default_rng(shape).integers(0, 256, shape, np.uint8), tf.quint8)
+
+    low, high = d.cycle(bounds(d), (-1.0, 3.0), (1.0, 2.0))
+    depth, flip = d.cycle(5, 3000), d.flag()
+    b = stored(30, depth) if flip else stored(depth, 30)
+    yield ops.QuantizedMatMul(
+        a=codes(d, [3, depth]), b=b, transpose_b=flip, min_a=low, max_a=high, min_b=-1.0, max_b=2.0
+    )
+    for padding, stride in [("SAME", 1), ("SAME", 2), ("VALID", 2)]:
+        yield ops.QuantizedConv2D(
+            input=codes(d, [2, 7, 6, 19]),
+            filter=stored(3, 2, 19, 20),
+            strides=[1, stride, stride, 1],
+            padding=padding,
+            min_input=low,
+            max_input=high,
+            min_filter=-2.0,
+            max_filter=d.cycle(2.0, 0.5),
+        )
+
+
 @agrees(rtol=1e-6)
 def test_requantize(d):
     x = {

@@ -1,5 +1,7 @@
 #include "backends/cpu/quantized_match.h"
 
+#include <cmath>
+
 #include "backends/cpu/layers/byte_layers.h"
 #include "backends/cpu/window_match.h"
 #include "base/convert.h"
@@ -39,22 +41,26 @@ bool suits_requantizer(const ir::Requantization& how, int64_t channels) {
          (how.factors.size() == 1 || how.factors.size() == channels);
 }
 
-std::optional<Geometry> layer_geometry(const ir::Node& node) {
+std::optional<Geometry> integer_layer_geometry(const ir::Node& node) {
   const ir::Node* product = heavy_node_in(node);
   const Shape &input = node.inputs[0].shape(), &filter = node.inputs[2].shape();
-  const int64_t channels = filter.back(), depth = element_count(filter) / channels;
-  const ir::Requantization how = requantization_of(node);
+  const int64_t channels = filter.back();
   if (!product || !std::ranges::all_of(node.operands().subspan(1), &ir::Value::constant) ||
-      node.result().dim(-1) != channels || !suits_requantizer(how, channels) || depth > kMostBytesInASum) {
+      node.result().dim(-1) != channels || element_count(filter) / channels > kMostBytesInASum) {
     return {};
   }
   const auto* conv = product->op.get_if<ir::Conv>();
-  if (!conv) return pointwise_geometry(input, channels);
-  const std::optional<Geometry> g =
-      window_geometry(input, node.types[0].shape, filter, conv->window, conv->groups);
+  return conv ? window_geometry(input, node.types[0].shape, filter, conv->window, conv->groups)
+              : pointwise_geometry(input, channels);
+}
+
+std::optional<Geometry> quantized_layer_geometry(const ir::Node& node) {
+  const std::optional<Geometry> g = integer_layer_geometry(node);
+  const ir::Requantization how = requantization_of(node);
+  if (!g || !suits_requantizer(how, g->output_channels)) return {};
   const bool suits_windows =
-      g && g->is_flat() && depth <= kMostCellsOfBytes && how.rounding == ir::Rounding::Twice;
-  return conv->groups == 1 || suits_windows ? g : std::nullopt;
+      g->is_flat() && volume(g->kernel) <= kMostCellsOfBytes && how.rounding == ir::Rounding::Twice;
+  return g->groups == 1 || suits_windows ? g : std::nullopt;
 }
 
 std::optional<Geometry> quantized_pool_geometry(const ir::Node& node) {
@@ -114,14 +120,19 @@ BoundLayer bind_layer(Context& context, const ir::Node& node, Geometry g, Uses& 
                               ? absorb_padding(node.inputs[0], static_cast<double>(zero), g, uses)
                               : node.inputs[0];
   const ByteGrid grid = ByteGrid::of(input.dtype(), zero);
-  const Tensor &weights = *node.inputs[2].constant(), bias = convert(*node.inputs[4].constant(), DType::I32);
-  ByteFilter filter{weights,
-                    ByteGrid::of(weights.dtype(), number_of(node.inputs[3])),
-                    {bias.data<int32_t>(), bias.data<int32_t>() + bias.size()}};
+  const Tensor& weights = *node.inputs[2].constant();
+  ByteFilter filter{weights, ByteGrid::of(weights.dtype(), number_of(node.inputs[3])), {0}};
+  std::optional<ir::Requantization> how;
+  if (is_composite(node, QuantizedLayer)) {
+    const Tensor bias = convert(*node.inputs[4].constant(), DType::I32);
+    filter.bias.assign(bias.data<int32_t>(), bias.data<int32_t>() + bias.size());
+    how = requantization_of(node);
+  }
   filter.bias.resize(g.output_channels, filter.bias[0]);
-  const ir::Requantization how = requantization_of(node);
-  const auto make = g.groups == 1 ? make_byte_convolution : make_byte_depthwise;
-  return {&node, make(context, g, grid, std::move(filter), how), input, {}, node.result()};
+  std::unique_ptr<Layer> layer = how && g.groups > 1
+                                     ? make_byte_depthwise(context, g, grid, std::move(filter), *how)
+                                     : make_byte_convolution(context, g, grid, std::move(filter), how);
+  return {&node, std::move(layer), input, {}, node.result()};
 }
 
 BoundLayer bind_binary(Context& context, const ir::Node& node, const Geometry& g, ByteMap map, ir::Value a,
@@ -195,7 +206,8 @@ struct ByteLayer {
 };
 
 constexpr ByteLayer kByteLayers[] = {
-    {QuantizedLayer, layer_geometry, bind_layer},
+    {IntegerLayer, integer_layer_geometry, bind_layer},
+    {QuantizedLayer, quantized_layer_geometry, bind_layer},
     {QuantizedSum, sum_geometry, bind_sum},
     {QuantizedProduct, product_geometry, bind_product},
     {QuantizedPool, quantized_pool_geometry, bind_pool},
@@ -205,9 +217,9 @@ constexpr ByteLayer kByteLayers[] = {
 const ByteLayer* byte_layer_for(const ir::Node& node) {
   const auto* found =
       std::ranges::find_if(kByteLayers, [&](const ByteLayer& layer) { return is_composite(node, layer.op); });
-  const bool suits = found != std::end(kByteLayers) && suits_kernels(node) &&
-                     size_of(node.inputs[0].dtype()) == 1 && size_of(node.types[0].dtype) == 1 &&
-                     found->geometry(node);
+  const bool suits =
+      found != std::end(kByteLayers) && suits_kernels(node) && size_of(node.inputs[0].dtype()) == 1 &&
+      (found->op == IntegerLayer || size_of(node.types[0].dtype) == 1) && found->geometry(node);
   return suits ? found : nullptr;
 }
 

@@ -1,6 +1,8 @@
 // A quantised convolution on the GEMM tile. A block of windows is gathered into rows, and each panel's sums
 // wait in the level-1 cache to be requantised.
 
+#include <bit>
+
 #include "backends/cpu/layers/algorithms.h"
 #include "backends/cpu/layers/byte_layers.h"
 #include "backends/cpu/layers/panels.h"
@@ -17,7 +19,7 @@ Arithmetic arithmetic_for_weights(ByteGrid grid) {
 class ByteConvolution final : public Layer {
  public:
   ByteConvolution(Context& context, const Geometry& g, ByteGrid input, ByteFilter filter,
-                  const ir::Requantization& how)
+                  const std::optional<ir::Requantization>& how)
       : Layer(g, {}),
         input_(input),
         arithmetic_(arithmetic_for_weights(filter.grid)),
@@ -33,9 +35,10 @@ class ByteConvolution final : public Layer {
                  .group_stride = 0,
                  .arithmetic = arithmetic_,
                  .grid = filter.grid}),
-        requantizer_(how, less_zero_point(std::move(filter.bias))),
+        bias_(less_zero_point(std::move(filter.bias))),
         stride_(narrow_stride(matrix_.words_per_row())),
         block_(block_pixels(context, matrix_.bytes(), 2 * stride_)) {
+    if (how) requantizer_.emplace(*how, std::exchange(bias_, {}));
     constexpr double kCyclesToRequantize = 0.3;
     const double cycles = gemm_convolution_cycles(context, g, arithmetic_) * context.threads.size() +
                           kCyclesToRequantize * static_cast<double>(g.output_pixels() * g.output_channels);
@@ -64,9 +67,9 @@ class ByteConvolution final : public Layer {
         const bool is_last = block + 1 == blocks && panel + 1 == tile.end_part;
         matrix_.multiply(nullptr, {&rows, 1}, panel, panel + 1, is_last ? tile.next_weights : Lookahead{});
         const int64_t channel = matrix_.first_channel(panel);
-        requantizer_({sums + channel, kMaxPanelWidth, /*are_floats=*/false, count, channel,
-                      matrix_.first_channel(panel + 1) - channel},
-                     images.output.at<uint8_t>(first) + channel, images.output.stride);
+        store({sums + channel, kMaxPanelWidth, /*are_floats=*/false, count, channel,
+               matrix_.first_channel(panel + 1) - channel},
+              images.output, first);
       }
     }
   }
@@ -88,6 +91,18 @@ class ByteConvolution final : public Layer {
     return bias;
   }
 
+  void store(const Sums& sums, const Pixels& output, int64_t first) const {
+    if (requantizer_)
+      return (*requantizer_)(sums, output.at<uint8_t>(first) + sums.first_channel, output.stride);
+    const int32_t* const bias = &bias_[sums.first_channel];
+    for (int64_t row = 0; row < sums.rows; ++row) {
+      const float* const from = sums.data + row * sums.stride;
+      uint32_t* const to = output.at<uint32_t>(first + row) + sums.first_channel;
+      for (int64_t c = 0, count = sums.channels; c < count; ++c)
+        to[c] = std::bit_cast<uint32_t>(from[c]) + bias[c];
+    }
+  }
+
   ByteRows windows(const Pixels& input, int64_t first, int64_t count, std::byte* scratch) const {
     if (geometry_.is_pointwise())
       return {input.at<uint8_t>(first), nullptr, input.stride, count, 1, geometry_.input_channels, input_};
@@ -102,7 +117,8 @@ class ByteConvolution final : public Layer {
   GatherKernel gather_;
   WindowTable<uint8_t> windows_;
   PackedMatrix matrix_;
-  Requantizer requantizer_;
+  std::vector<int32_t> bias_;  // Unless the requantiser has it.
+  std::optional<Requantizer> requantizer_;
   int64_t stride_;
   int64_t block_;
 };
@@ -110,7 +126,8 @@ class ByteConvolution final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> make_byte_convolution(Context& context, const Geometry& geometry, ByteGrid input,
-                                             ByteFilter filter, const ir::Requantization& how) {
+                                             ByteFilter filter,
+                                             const std::optional<ir::Requantization>& how) {
   return std::make_unique<ByteConvolution>(context, geometry, input, std::move(filter), how);
 }
 

@@ -15,10 +15,10 @@ struct ByteFilter {
   std::vector<int32_t> bias;  // For each channel.
 };
 
-// A convolution of one group, or a dense layer.
+// A convolution of one group, or a dense layer. Without a requantisation, it stores its sums as int32.
 inline constexpr int64_t kMostBytesInASum = 1 << 17;
 std::unique_ptr<Layer> make_byte_convolution(Context& context, const Geometry& geometry, ByteGrid input,
-                                             ByteFilter filter, const ir::Requantization& how);
+                                             ByteFilter filter, const std::optional<ir::Requantization>& how);
 
 // Of flat images. With more taps than this, a sum in float32 could round.
 inline constexpr int64_t kMostCellsOfBytes = 256;

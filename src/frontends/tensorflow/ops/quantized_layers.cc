@@ -4,6 +4,7 @@
 #include "frontends/tensorflow/ops/layers.h"
 #include "frontends/tensorflow/ops/quantization.h"
 #include "frontends/tensorflow/ops/window.h"
+#include "ir/quantization.h"
 
 namespace thaw::tf {
 namespace {
@@ -67,10 +68,8 @@ struct Factor {
   Value step;
 };
 
-using Product = FunctionRef<Value(const Factor&, const Factor&)>;
-
 // Inputs 0 and 1 are the factors, and their ranges follow. One step of the result is the product of theirs.
-Values multiply(const OpNode& node, Product product) {
+Values multiply(const OpNode& node, FunctionRef<Value(const Factor&, const Factor&)> product) {
   const Factor a(node[0], range_of(node, 2));
   const Factor b(node[1], range_of(node, 4));
   const Codes codes(DType::I32);
@@ -94,18 +93,16 @@ Value matmul_of_bytes(Value a, Value b) {
   return sum;
 }
 
-// `arrange` turns the two factors into those of a matrix product.
-Values multiply_matrices(const OpNode& node, FunctionRef<Values(Value, Value)> arrange) {
-  return multiply(node, [&](const Factor& a, const Factor& b) {
-    const auto in_floats = [&]() -> Values {
-      const Values matrices = arrange(a.as(DType::F32), b.as(DType::F32));
-      return {matmul_of_bytes(matrices[0], matrices[1])};
-    };
-    const auto in_integers = [&]() -> Values {
-      return {ir::apply(MatMul{}, arrange(a.as(DType::I32), b.as(DType::I32)))};
-    };
-    return if_else(a.is_within_a_byte() & b.is_within_a_byte(), in_floats, in_integers)[0];
-  });
+// For what is no layer of stored bytes. `arrange` turns the two factors into those of a matrix product.
+Value multiply_matrices(const Factor& a, const Factor& b, FunctionRef<Values(Value, Value)> arrange) {
+  const auto in_floats = [&]() -> Values {
+    const Values matrices = arrange(a.as(DType::F32), b.as(DType::F32));
+    return {matmul_of_bytes(matrices[0], matrices[1])};
+  };
+  const auto in_integers = [&]() -> Values {
+    return {ir::apply(MatMul{}, arrange(a.as(DType::I32), b.as(DType::I32)))};
+  };
+  return if_else(a.is_within_a_byte() & b.is_within_a_byte(), in_floats, in_integers)[0];
 }
 
 Values lower_mul(const OpNode& node) {
@@ -117,11 +114,16 @@ Values lower_matmul(const OpNode& node) {
     with_rank(x, 2, "each operand");
     return node.flag(key, false) ? transpose(x, {1, 0}) : x;
   };
-  return multiply_matrices(
-      node, [&](Value a, Value b) { return Values{upright(a, "transpose_a"), upright(b, "transpose_b")}; });
+  const auto arrange = [&](Value a, Value b) {
+    return Values{upright(a, "transpose_a"), upright(b, "transpose_b")};
+  };
+  return multiply(node, [&](const Factor& a, const Factor& b) {
+    const Values codes = arrange(a.codes, b.codes);
+    const Value sums = integer_layer({MatMul{}, {0}}, codes[0], a.zero_code, codes[1], b.zero_code);
+    return sums ? sums : multiply_matrices(a, b, arrange);
+  });
 }
 
-// Not ir::Conv, whose algorithms need not be exact.
 Values lower_conv(const OpNode& node) {
   const Window window = window_of(node, spatial_attribute(node, "strides", 2));
   for (const int64_t dilation : node.list("dilations").integers) {
@@ -131,9 +133,15 @@ Values lower_conv(const OpNode& node) {
   if (!is_static(size)) needs_static("the height and width of a quantised filter must be known");
   require_same_size(with_rank(node[0], 4, "the input"), 3, node[1], 2,
                     "the input's and the filter's channels");
-  return multiply_matrices(node, [&](Value x, Value filter) {
+  // Not ir::Conv, whose algorithms need not be exact for a computed filter.
+  const auto arrange = [&](Value x, Value filter) {
     return Values{merge_axes(extract_windows(x, size, window, scalar(x.dtype(), 0)), 3, 5),
                   merge_axes(filter, 0, 3)};
+  };
+  return multiply(node, [&](const Factor& x, const Factor& filter) {
+    const Value sums =
+        integer_layer({Conv{window}, {0, 1, 2}}, x.codes, x.zero_code, filter.codes, filter.zero_code);
+    return sums ? sums : multiply_matrices(x, filter, arrange);
   });
 }
 
