@@ -98,8 +98,6 @@ Values followed_by(Values operands, const Requantization& how) {
   return operands;
 }
 
-int64_t integer_of(Value constant) { return to_integers(*constant.constant())[0]; }
-
 // One image of one channel.
 Value plane_of_ones(Value images, DType dtype) {
   return broadcast(scalar(dtype, 1),
@@ -143,6 +141,8 @@ Value rounded_mean(const Pool& pool, Value x) {
 }
 
 }  // namespace
+
+int64_t integer_of(Value constant) { return to_integers(*constant.constant())[0]; }
 
 IntegerRange range_of(DType dtype) {
   if (!is_integer(dtype) || size_of(dtype) > 4) fail("{} is not a quantised type", name_of(dtype));

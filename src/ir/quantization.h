@@ -13,6 +13,9 @@ struct IntegerRange {
   int64_t low, high;
 };
 
+// A composite's setting.
+int64_t integer_of(Value constant);
+
 // Of a type of at most 32 bits.
 IntegerRange range_of(DType dtype);
 

@@ -77,6 +77,14 @@ TEST_P(Parity, Int8ProductsScaleEachRowAndColumnByItself) {
             has_products_in(Arithmetic::Int8) || has_products_in(Arithmetic::Int16));
 }
 
+TEST_P(Parity, Int8ProductsOfHugeInputsStayFinite) {
+  precision_ = Precision::Int8;
+  Draw draw(0);
+  expect_parity({draw.floats({3, 256}, 1e36F)},
+                [&](const Values& v) { return Values{matmul(v[0], draw.weights({256, 24}, 0.02F))}; },
+                {0, 0.02});
+}
+
 TEST_P(Parity, WeightsThatCountStayExactAtAnyPrecision) {
   for (const Precision precision : {Precision::BFloat16, Precision::Int8}) {
     precision_ = precision;

@@ -173,12 +173,13 @@ TEST_P(Parity, FunctionsOfOneQuantizedTensorBecomeOneTable) {
   for (int seed = 0; seed < 10; ++seed) {
     Draw draw(seed);
     const DType dtype = draw.one_of({DType::I8, DType::U8});
-    const std::vector arguments = {random_bytes(draw, dtype, {30, 70})};
+    const std::vector arguments = {random_bytes(draw, dtype, seed % 3 == 0 ? Shape{} : Shape{30, 70})};
     const GraphPtr graph = trace_for(arguments, [&](const Values& v) {
       const auto changed = [&](Value x) { return look_up(x, constant(random_bytes(draw, dtype, {256}))); };
       const Value product =
           quantized_product(v[0], 3, changed(v[0]), 7, random_requantization(draw, dtype, 1, 0.01));
-      return Values{changed(random_sum(draw, constant(random_bytes(draw, dtype, {1, 1})), product))};
+      return Values{
+          changed(random_sum(draw, constant(random_bytes(draw, dtype, Shape(v[0].rank(), 1))), product))};
     });
     const GraphPtr merged =
         passes::specialize(*graph, std::vector{type_of(arguments[0])}, reference::folding());

@@ -14,8 +14,6 @@ using enum ir::CompositeFn;
 // A term of more bits could overflow int32.
 constexpr int kMostTermBits = 20;
 
-int64_t number_of(ir::Value constant) { return to_integers(*constant.constant())[0]; }
-
 // The product or the pool in a definition, which has the attributes that the composite lacks.
 const ir::Node* heavy_node_in(const ir::Node& composite) {
   for (const auto& node : composite.regions[0]->nodes) {
@@ -115,13 +113,13 @@ std::optional<Geometry> table_geometry(const ir::Node& node) {
 }
 
 BoundLayer bind_layer(Context& context, const ir::Node& node, Geometry g, Uses& uses) {
-  const int64_t zero = number_of(node.inputs[1]);
+  const int64_t zero = integer_of(node.inputs[1]);
   const ir::Value input = heavy_node_in(node)->kind() == ir::Kind::Conv
                               ? absorb_padding(node.inputs[0], static_cast<double>(zero), g, uses)
                               : node.inputs[0];
   const ByteGrid grid = ByteGrid::of(input.dtype(), zero);
   const Tensor& weights = *node.inputs[2].constant();
-  ByteFilter filter{weights, ByteGrid::of(weights.dtype(), number_of(node.inputs[3])), {0}};
+  ByteFilter filter{weights, ByteGrid::of(weights.dtype(), integer_of(node.inputs[3])), {0}};
   std::optional<ir::Requantization> how;
   if (is_composite(node, QuantizedLayer)) {
     const Tensor bias = convert(*node.inputs[4].constant(), DType::I32);
@@ -166,7 +164,7 @@ BoundLayer bind_sum(Context& context, const ir::Node& node, Geometry g, Uses& /*
 BoundLayer bind_product(Context& context, const ir::Node& node, Geometry g, Uses& /*uses*/) {
   const ir::Requantization how = requantization_of(node);
   const auto grid_of = [&](int operand) {
-    return ByteGrid::of(how.dtype, number_of(node.inputs[operand + 1]));
+    return ByteGrid::of(how.dtype, integer_of(node.inputs[operand + 1]));
   };
   const ByteProduct product{grid_of(0), grid_of(2), factor_for_bytes(how.factors[0]), {how.zero, how.range}};
   return bind_binary(context, node, g, {"product", std::bind_front(byte_maps().multiply, product)},
@@ -188,9 +186,9 @@ BoundLayer bind_pool(Context& context, const ir::Node& node, Geometry g, Uses& u
   const bool is_maximum = heavy_node_in(node)->op.get<ir::Pool>().fn == ir::ReduceFn::Max;
   const ir::Node& before = *node.inputs[0].node;
   const bool has_fill = is_maximum && before.kind() == ir::Kind::Pad && before.inputs[2].constant();
-  const int64_t zero = has_fill ? number_of(before.inputs[2]) : 0;
+  const int64_t zero = has_fill ? integer_of(before.inputs[2]) : 0;
   const ir::Value input = absorb_padding(node.inputs[0], static_cast<double>(zero), g, uses);
-  const Requantizer rounding({zero, {number_of(node.inputs[1]), number_of(node.inputs[2])}});
+  const Requantizer rounding({zero, {integer_of(node.inputs[1]), integer_of(node.inputs[2])}});
   return {&node,
           make_byte_window_layer(context, g, is_maximum ? WindowFn::Max : WindowFn::Mean, {},
                                  ByteGrid::of(input.dtype(), zero), rounding, input != node.inputs[0]),

@@ -79,9 +79,10 @@ HWY_INLINE void add_product(V& sum, V a, V b) {
   }
 #elif HWY_TARGET == HWY_NEON
   if constexpr (kType == Arithmetic::Int8) {
-    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(a.raw), "w"(b.raw));
+#if !defined(__ARM_FEATURE_DOTPROD)
+    asm volatile(".arch armv8.2-a+crypto+dotprod");  // For the assembler alone, which would refuse the next.
+#endif
+    asm volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
     return;
   }
 #endif
@@ -122,12 +123,12 @@ template <int kRows, int kVectors>
 HWY_INLINE void dequantize(V (&sums)[kRows][kVectors], const RowScale* rows,
                            ColumnScales<const float> columns) {
   THAW_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const V scale = hn::LoadU(d, columns.scales + v * kLanes),
-            total = hn::LoadU(d, columns.sums + v * kLanes);
+    const V scale = hn::LoadU(d, columns.scales + v * kLanes);
+    const V total = hn::Mul(hn::LoadU(d, columns.sums + v * kLanes), scale);
     THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-      const V products = hn::ConvertTo(d, hn::BitCast(di, sums[r][v]));
-      sums[r][v] =
-          hn::Mul(hn::MulAdd(products, splat(rows[r].step), hn::Mul(total, splat(rows[r].low))), scale);
+      // The row's step comes last, so that a huge input does not overflow on the way.
+      const V products = hn::Mul(hn::ConvertTo(d, hn::BitCast(di, sums[r][v])), scale);
+      sums[r][v] = hn::MulAdd(products, splat(rows[r].step), hn::Mul(total, splat(rows[r].low)));
     }
   }
 }

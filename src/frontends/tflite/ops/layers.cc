@@ -23,7 +23,7 @@ struct Layer {
 Value integer_layer(const OpNode& node, const Layer& layer) {
   const Grid in = node.grid(layer.x_input), out = node.result_grid();
   const Weights& weights = layer.weights;
-  if (weights.scales.empty()) fail("the input is quantised, but the weights are not");
+  if (weights.scales.empty()) fail("the input is quantised, but the weights have no scale, or one of zero");
   const Value weight_zero = scalar(weights.values.dtype(), static_cast<double>(weights.zero));
   const Value bias = node.has(layer.bias_input) ? node[layer.bias_input] : Value();
   if (bias && !is_integer(bias.dtype())) fail("the input is quantised, but the bias is not");
