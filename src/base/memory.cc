@@ -1,7 +1,5 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -15,23 +13,19 @@ namespace {
 // What a tensor takes besides its elements.
 constexpr double kBookkeeping = 128;
 
-// malloc would often return blocks this large to the system at once.
-constexpr size_t kCachedBytes = size_t{6} << 20;
-
 }  // namespace
 
 std::shared_ptr<void> allocate(size_t bytes) {
-  if (bytes >= kCachedBytes) {
+  // malloc would map and unmap a block anew each time to align it to a huge page.
+  if (bytes >= kHugePage) {
     const auto block = std::make_shared<CachedBlock>(bytes, CachedBlock::Use::Tensor);
     return {block, block->data()};
   }
-  size_t alignment = alignof(std::max_align_t);
-  if (bytes >= kAlignedBytes) alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  const size_t alignment = bytes >= kAlignedBytes ? kCacheLine : alignof(std::max_align_t);
   claim_memory(static_cast<double>(bytes) + kBookkeeping);
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, std::max<size_t>(bytes, 1)) != 0)
     fail("there is no memory left for {} more bytes", bytes);
-  if (alignment == kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {memory, std::free};
 }
 
