@@ -11,7 +11,8 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-ops bench-sessions bench-training shipped install deb python wheel test-package
+.PHONY: bench-engines bench-generators bench-ops bench-sessions bench-training
+.PHONY: shipped install deb python wheel test-package
 .NOTPARALLEL:
 
 thaw: build/build.ninja
@@ -86,6 +87,9 @@ bench-ops: python
 
 bench-sessions: bench-engines
 	@$(BENCH_PYTHON) -m bench.sessions $(BENCH)
+
+bench-generators: bench-engines
+	@$(BENCH_PYTHON) -m bench.generators $(BENCH)
 
 bench-training: thaw
 	@$(INSTALL) python training-data

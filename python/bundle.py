@@ -73,9 +73,9 @@ def relink(binary: Path, sonames: set[str], renames: Path, search_path: str) -> 
 
 
 def bundle(package: Path) -> list[Path]:
-    """Returns the libraries that it copied. What only a module needs, such as libcurl, is left out."""
-    engines = [package / "thaw", *package.glob("_native*.so")]
-    modules = list(package.glob("libthaw_*.so"))
+    """Returns the libraries that it copied. What no model needs to run, such as libcurl, is left out."""
+    engines = [package / "thaw", package / "libthaw_sentencepiece.so", *package.glob("_native*.so")]
+    modules = [module for module in package.glob("libthaw_*.so") if module not in engines]
     needed = {name: path for engine in engines for name, path in libraries_of(engine).items()}
     bundled = {name: path for name, path in needed.items() if not SYSTEM.match(name)}
     symbols = symbols_of(*(path for name, path in bundled.items() if not REPLACEABLE.match(name)))

@@ -16,7 +16,7 @@ needs() {
   (cd "$work" && dpkg-shlibdeps -O --ignore-missing-info -l"$root/usr/lib" "$@") | sed 's/^shlibs:Depends=//'
 }
 
-depends=$(needs "$root/usr/bin/thaw" "$root"/usr/lib/libthaw_cxx.so.*.*.*)
+depends=$(needs "$root/usr/bin/thaw" "$root"/usr/lib/libthaw_cxx.so.*.*.* "$root/usr/lib/libthaw_sentencepiece.so")
 recommends=$(needs "$root/usr/lib/libthaw_download.so")
 cat >"$root/DEBIAN/control" <<END
 Package: thaw

@@ -139,11 +139,12 @@ void define_commands(nb::module_& module) {
              new (self) EngineOptions{.thaw = program, .python = python, .usual_python = own_python};
            });
   nb::class_<ConvertOptions>(module, "ConvertOptions")
-      .def("__init__", [](ConvertOptions* self, int opset, const Names& inputs_as_nchw,
-                          const Names& outputs_as_nchw, const Names& input_names, const Names& output_names) {
-        new (self)
-            ConvertOptions{{}, {}, inputs_as_nchw, outputs_as_nchw, input_names, output_names, false, opset};
-      });
+      .def("__init__",
+           [](ConvertOptions* self, int opset, const Names& inputs_as_nchw, const Names& outputs_as_nchw,
+              const Names& input_names, const Names& output_names, bool expose_state) {
+             new (self) ConvertOptions{{},           {},    inputs_as_nchw, outputs_as_nchw, input_names,
+                                       output_names, false, opset,          expose_state};
+           });
   module.def("inspect", inspect_model);
   module.def("convert", convert_model, "source"_a, "output"_a, "inputs"_a, "outputs"_a, "options"_a,
              "constants"_a, "feeds"_a, "large_model"_a, "checked_by"_a.none());

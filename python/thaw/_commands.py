@@ -75,6 +75,7 @@ def convert(
     outputs_as_nchw: Names = (),
     rename_inputs: Names = (),
     rename_outputs: Names = (),
+    expose_state: bool = False,
     large_model: bool = False,
     check: bool = False,
     feeds: Mapping[str, ArrayLike] | None = None,
@@ -89,13 +90,13 @@ def convert(
     unknown size. With `check`, the file is written only if ONNX Runtime agrees with Thaw on `feeds`, which
     are random by default. Choices made on the caller's behalf are issued as warnings.
     """
-    lists = map(names, (inputs_as_nchw, outputs_as_nchw, rename_inputs, rename_outputs))
+    lists = names(inputs_as_nchw), names(outputs_as_nchw), names(rename_inputs), names(rename_outputs)
     notes, problem = _native.convert(
         _source(model, signature, tags, checkpoint, (), allowed_paths),
         absolute(output),
         _spelled(inputs),
         names(outputs),
-        _native.ConvertOptions(opset or 0, *lists),
+        _native.ConvertOptions(opset or 0, *lists, expose_state),
         dict(constants or {}),
         dict(feeds or {}),
         bool(large_model),

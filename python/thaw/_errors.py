@@ -50,6 +50,7 @@ _PYTHON_TERMS = {
     r"--allow-path": "allowed_paths=",
     r"--op-library": "op_libraries=",
     r"--strict-device": "strict=True",
+    r"--expose-state": "expose_state=True",
     r"--offline": "offline=True",
     r"--list": "`thaw check --list`",
     r"--python": "$THAW_PYTHON",

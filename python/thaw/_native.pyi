@@ -41,6 +41,7 @@ class ConvertOptions:
         outputs_as_nchw: Sequence[str],
         input_names: Sequence[str],
         output_names: Sequence[str],
+        expose_state: bool,
         /,
     ) -> None: ...
 

@@ -22,12 +22,13 @@ fs::path own_folder() {
 
 }  // namespace
 
-ModuleEntry load_module(const char* file, const char* symbol) {
+ModuleEntry load_module(const char* file, const char* symbol, Binding binding) {
   const fs::path home = own_folder();
   for (const char* folder : {".", "../lib"}) {
     const fs::path path = (home / folder / file).lexically_normal();
     if (std::error_code unreadable; !fs::is_regular_file(path, unreadable)) continue;
-    void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* module =
+        dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (binding == Binding::OwnFirst ? RTLD_DEEPBIND : 0));
     void* address = module ? dlsym(module, symbol) : nullptr;
     return {address, true, address ? "" : dlerror()};
   }

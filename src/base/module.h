@@ -13,8 +13,11 @@ struct ModuleEntry {
   std::string failure;  // If there is no address, why not.
 };
 
+// Whether the module and its libraries prefer their own symbols to those of the same name in the process.
+enum class Binding { Usual, OwnFirst };
+
 // Looks only around the program or shared library that holds this code: beside it, as in a build folder or a
 // Python package, and then where an installed tree keeps modules.
-ModuleEntry load_module(const char* file, const char* symbol);
+ModuleEntry load_module(const char* file, const char* symbol, Binding binding = Binding::Usual);
 
 }  // namespace thaw

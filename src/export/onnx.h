@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/state.h"
 
 namespace thaw::onnx {
 
@@ -43,6 +44,13 @@ struct Export {
   int opset = 0;
   int64_t node_count = 0;
 };
+
+struct Stateless {
+  ir::GraphPtr
+      graph;  // Its last parameters are the variables' values before a call, and its last results after.
+  std::vector<std::shared_ptr<ir::Variable>> variables;
+};
+Stateless expose_state(const ir::Graph& graph);
 
 Export export_graph(const ir::Graph& graph, const Options& options);
 

@@ -1,7 +1,9 @@
 # Not GLOBAL: nanobind would take it for its own, newer copy.
 find_package(tsl-robin-map REQUIRED)
 
-thaw_layer(host_ops USES io UNITY LIBRARIES Eigen3::Eigen PkgConfig::RE2 tsl::robin_map "${FARMHASH}" "${UNISTRING}")
+thaw_layer(host_ops USES io sentencepiece_interface UNITY
+  LIBRARIES Eigen3::Eigen PkgConfig::RE2 tsl::robin_map "${FARMHASH}" "${UNISTRING}")
+add_dependencies(thaw_host_ops thaw_sentencepiece)
 
 # Complex products are computed in line, without the library call that recovers infinities from NaN.
 set_source_files_properties(fourier.cc linear_algebra.cc PROPERTIES

@@ -1,4 +1,4 @@
-// Greedy and beam-search decoding of CTC outputs.
+// CTC: greedy and beam-search decoding, and the loss.
 
 #include <cmath>
 #include <deque>
@@ -171,6 +171,82 @@ class BeamSearch {
   std::vector<Prefix*> children_;
 };
 
+std::vector<Integers> rows_of(const CtcLabels& labels, const Logits& logits) {
+  const Integers values = integers_of(labels.values, "the labels"), places = to_integers(labels.indices);
+  expect_shape(labels.indices, {std::ssize(values), 2}, "the labels' indices");
+  std::vector<Integers> rows(logits.batch());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (places[2 * i] < 0 || places[2 * i] >= logits.batch()) fail("label {} is of no sequence", i);
+    rows[places[2 * i]].push_back(values[i]);
+  }
+  for (Integers& row : rows) {
+    if (labels.collapses) row.erase(std::unique(row.begin(), row.end()), row.end());
+    while (!row.empty() && row.back() >= logits.classes() - 1) row.pop_back();  // Blanks may pad a row.
+    for (const int64_t label : row) {
+      if (label < 0 || label >= logits.classes() - 1)
+        fail("the label {} is not one of the {} classes but the blank", label, logits.classes());
+    }
+  }
+  return rows;
+}
+
+using Matrix = std::vector<std::vector<double>>;
+
+// For each step and state, the log probability of the alignments that end there. States are the labels, with
+// a blank before, between and after.
+Matrix align(const Matrix& log_odds, const Integers& states, bool merge_repeated) {
+  claim_memory(static_cast<double>(log_odds.size() * sizeof(double)) * static_cast<double>(states.size()));
+  Matrix paths(log_odds.size(), std::vector(states.size(), kImpossible));
+  for (size_t time = 0; time < paths.size(); ++time) {
+    poll_stop();
+    for (size_t state = 0; state < states.size(); ++state) {
+      const bool is_label = state % 2 == 1;
+      double sum = time == 0 && state < 2 ? 0 : kImpossible;
+      if (time > 0) {
+        const std::vector<double>& before = paths[time - 1];
+        if (merge_repeated || !is_label) sum = before[state];
+        if (state > 0) sum = log_sum(sum, before[state - 1]);
+        if (is_label && state > 1 && !(merge_repeated && states[state] == states[state - 2]))
+          sum = log_sum(sum, before[state - 2]);
+      }
+      paths[time][state] = sum + log_odds[time][states[state]];
+    }
+  }
+  return paths;
+}
+
+Matrix log_softmax(const Logits& logits, int64_t sequence) {
+  Matrix steps;
+  for (int64_t time = 0; time < logits.length(sequence); ++time) {
+    const Frame frame = logits.frame(time, sequence);
+    const double largest = std::ranges::max(frame);
+    double sum = 0;
+    for (const double logit : frame) sum += std::exp(logit - largest);
+    for (double& logit : steps.emplace_back(frame.begin(), frame.end())) logit -= largest + std::log(sum);
+  }
+  return steps;
+}
+
+// Returns the loss. Aligning backwards in time is aligning the reversed steps and labels.
+double score(const Logits& logits, int64_t sequence, const Integers& labels, bool merge_repeated,
+             Tensor& gradient) {
+  Integers states(2 * labels.size() + 1, logits.classes() - 1);
+  for (size_t i = 0; i < labels.size(); ++i) states[2 * i + 1] = labels[i];
+  const Matrix odds = log_softmax(logits, sequence), ahead = align(odds, states, merge_repeated);
+  const Matrix behind = align({odds.rbegin(), odds.rend()}, {states.rbegin(), states.rend()}, merge_repeated);
+  const double total = log_sum(behind.back().back(), labels.empty() ? kImpossible : behind.back().end()[-2]);
+  for (size_t time = 0; time < odds.size(); ++time) {
+    double* const slope = gradient.data<double>() + (time * logits.batch() + sequence) * logits.classes();
+    std::ranges::transform(odds[time], slope, [](double one) { return std::exp(one); });
+    for (size_t state = 0; state < states.size(); ++state) {
+      const double through = ahead[time][state] + behind.rbegin()[time].rbegin()[state];
+      if (through > kImpossible)
+        slope[states[state]] -= std::exp(through - odds[time][states[state]] - total);
+    }
+  }
+  return -total;
+}
+
 }  // namespace
 
 Tensors ctc_greedy(const Tensor& tensor, const Tensor& lengths, int64_t blank, bool merge_repeated) {
@@ -222,6 +298,23 @@ Tensors ctc_beam_search(const Tensor& tensor, const Tensor& lengths, int64_t bea
   for (const std::vector<Integers>& rows : ranked) append_sparse(rows, results);
   results.push_back(convert(scores, tensor.dtype()));
   return results;
+}
+
+Tensors ctc_loss(const Tensor& given, const Tensor& lengths, const CtcLabels& labels, bool merge_repeated,
+                 bool ignores_long) {
+  const Logits logits(given, lengths);
+  const std::vector<Integers> rows = rows_of(labels, logits);
+  Tensor losses(DType::F64, {logits.batch()}), gradient(DType::F64, given.shape());
+  std::ranges::fill(losses.values<double>(), 0);
+  std::ranges::fill(gradient.values<double>(), 0);
+  for (int64_t i = 0; i < logits.batch(); ++i) {
+    const bool fits = std::ssize(rows[i]) <= logits.length(i);
+    if (!fits && !ignores_long)
+      fail("sequence {} has {} labels, but only {} steps", i, rows[i].size(), logits.length(i));
+    if (fits && logits.length(i) > 0)
+      losses.data<double>()[i] = score(logits, i, rows[i], merge_repeated, gradient);
+  }
+  return {convert(losses, given.dtype()), convert(gradient, given.dtype())};
 }
 
 }  // namespace thaw::host_ops

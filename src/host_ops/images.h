@@ -31,4 +31,7 @@ enum class Border { Constant, Reflect, Wrap, Nearest };
 Tensor project(const Tensor& images, const Tensor& transforms, const Tensor& size,
                Interpolation interpolation, Border border, float fill);
 
+// Outlines boxes[batch, n, 4] in the colours[count, channels], in turn. The images keep their dtype.
+Tensor draw_boxes(const Tensor& images, const Tensor& boxes, const Tensor& colours);
+
 }  // namespace thaw::host_ops

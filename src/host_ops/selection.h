@@ -1,6 +1,6 @@
 #pragma once
 
-// Choosing a model's answers from its scores: non-max suppression of boxes, and CTC decoding of sequences.
+// Choosing a model's answers from its scores: non-max suppression of boxes, and CTC for sequences.
 
 #include <limits>
 
@@ -37,5 +37,15 @@ Tensors ctc_greedy(const Tensor& logits, const Tensor& lengths, int64_t blank, b
 // Scored by their log probabilities. The last class is the blank.
 Tensors ctc_beam_search(const Tensor& logits, const Tensor& lengths, int64_t beam_width, int64_t paths,
                         bool merge_repeated);
+
+struct CtcLabels {
+  Tensor indices, values;  // Of a sparse matrix, with a row for each sequence.
+  bool collapses = false;  // Whether a run of one label counts as one.
+};
+
+// (the negated log probability of each sequence's labels, its gradient). The last class is the blank. A
+// sequence with more labels than steps is an error, unless it `ignores_long`.
+Tensors ctc_loss(const Tensor& logits, const Tensor& lengths, const CtcLabels& labels, bool merge_repeated,
+                 bool ignores_long);
 
 }  // namespace thaw::host_ops

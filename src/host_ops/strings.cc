@@ -4,6 +4,8 @@
 
 #include "base/function_ref.h"
 
+#include "host_ops/tokens.h"
+
 namespace thaw::host_ops {
 namespace {
 
@@ -228,6 +230,22 @@ Tensor Regex::replace(const Tensor& text, const std::string& rewrite, bool every
       RE2::Replace(&item, compiled_->pattern, rewrite);
     }
     return item;
+  });
+}
+
+Tensors Regex::split(const Tensor& text, const Regex& kept) const {
+  return tokenize(text, 100, [&](int64_t row, Tokens& tokens) {
+    const std::string& item = text.data<std::string>()[row];
+    re2::StringPiece rest = item, match;
+    int64_t start = 0;
+    for (; RE2::FindAndConsume(&rest, compiled_->pattern, &match); start = rest.data() - item.data()) {
+      if (!match.data() || rest.data() == item.data() + start) fail("a separator cannot be empty");
+      const int64_t end = match.data() - item.data();
+      if (end > start) tokens.add_part(item, start, end);
+      if (RE2::FullMatch(match, kept.compiled_->pattern)) tokens.add_part(item, end, end + std::ssize(match));
+    }
+    if (start < std::ssize(item)) tokens.add_part(item, start, std::ssize(item));
+    tokens.end_row();
   });
 }
 

@@ -54,6 +54,9 @@ class Regex {
   Tensor full_match(const Tensor& text) const;
   Tensor replace(const Tensor& text, const std::string& rewrite, bool everywhere) const;
 
+  // Into Tokens, at each match of the first group. A match that `kept` matches whole is a token too.
+  Tensors split(const Tensor& text, const Regex& kept) const;
+
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;

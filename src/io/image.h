@@ -47,6 +47,11 @@ int png_bit_depth(std::string_view bytes);
 // uint8[frames, height, width, 3]. Each frame is drawn over the one before, and the first over black.
 Tensor decode_gif(std::string_view bytes);
 
+// uint8[frames, height, width, 3 or 4]. An animation always has an alpha channel.
+Tensor decode_webp(std::string_view bytes, bool only_first = false);
+
+std::string webp_exif(std::string_view bytes);
+
 // uint8, from uncompressed pixels of 8, 24 or 32 bits. `channels` is 1, 3, 4, or 0 for as many as the file
 // has.
 Tensor decode_bmp(std::string_view bytes, int channels = 0);
@@ -70,8 +75,8 @@ std::string encode_jpeg(const Tensor& image, const JpegEncoding& options = {});
 // From uint8 or uint16, with 1 to 4 channels. `level` is zlib's.
 std::string encode_png(const Tensor& image, int level = -1);
 
-// A JPEG or PNG as Pillow's Image.open().convert() gives it, turned upright as its Exif data asks: uint8,
-// with 1, 3 or 4 channels, or 0 for grey or RGB as the file is.
+// A JPEG, PNG or WebP as Pillow's Image.open().convert() gives it, turned upright as its Exif data asks:
+// uint8, with 1, 3 or 4 channels, or 0 for grey or RGB as the file is.
 Tensor decode_picture(std::string_view bytes, int channels = 0);
 
 // Pillow's Image.resize() with LANCZOS, on uint8.

@@ -129,7 +129,12 @@ Tensor decode_picture(std::string_view bytes, int channels) {
       exif = jpeg_exif(bytes);
       break;
     case ImageFormat::Png: stored = decode_png(bytes, 0, DType::U8, &exif); break;
-    default: fail("the image is neither a JPEG nor a PNG\nconvert it to PNG");
+    case ImageFormat::Webp:
+      stored = decode_webp(bytes, true);
+      stored = stored.reshaped({stored.dim(1), stored.dim(2), stored.dim(3)});
+      exif = webp_exif(bytes);
+      break;
+    default: fail("the image is not a JPEG, PNG or WebP\nconvert it to PNG");
   }
   return with_channels(turn_upright(stored, exif_orientation(exif)), channels);
 }

@@ -123,8 +123,10 @@ Tensor from_file(const std::string& path, const ExpectedValue& expected, const V
   }
   reject_stand_in(path, file.view());
   if (has_extension(path, ".npz")) fail("{} is an archive of arrays\ngive it with --feeds", quote(path));
-  fail("{} is not a .npy, .csv, JPEG or PNG file\nconvert it or, to feed its bytes as a string, write @{}",
-       quote(path), path);
+  fail(
+      "{} is not a .npy, .csv, JPEG, PNG or WebP file\nconvert it or, to feed its bytes as a string, write "
+      "@{}",
+      quote(path), path);
 }
 
 Tensor read_untyped(std::string_view text, const ExpectedValue& expected, const ValueOptions& options) {

@@ -103,6 +103,8 @@ enum class HostFn : uint8_t {
   NonMaxSuppression, PaddedSuppression, SuppressByClass,
   CropAndResize, ResizeArea, ResizeBicubic, ScaleAndTranslate,
   Fourier, InverseFourier, RealFourier, InverseRealFourier,
+  RowIds, RowSplits, RaggedRange, GatherRows, RaggedIndices, RaggedSources,
+  SparseOrder, GroupIndices, ReshapeSparse, FillEmptyRows, CombineSets, GreedyCtc,
   ToDecimal, ParseNumbers, TableSize, Print,
   RefuteGuess,  // Stops a run in which a size is not what the import had to assume.
   Echo,         // Its result is its operand, after a trip to the device and back.

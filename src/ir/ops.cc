@@ -85,6 +85,8 @@ std::string_view name_of(HostFn fn) {
       "non_max_suppression", "padded_suppression", "suppress_by_class",
       "crop_and_resize", "resize_area", "resize_bicubic", "scale_and_translate",
       "fourier", "inverse_fourier", "real_fourier", "inverse_real_fourier",
+      "row_ids", "row_splits", "ragged_range", "gather_rows", "ragged_indices", "ragged_sources",
+      "sparse_order", "group_indices", "reshape_sparse", "fill_empty_rows", "combine_sets", "greedy_ctc",
       "to_decimal", "parse_numbers", "table_size", "print", "refute_guess", "echo"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(HostFn::Echo) + 1);

@@ -76,6 +76,8 @@ std::vector<Type> infer_at_origin(const Op& op, const Values& inputs) {
   }
 }
 
+bool gives_list(const Node& node) { return std::ranges::any_of(node.types, &Type::is_list); }
+
 }  // namespace
 
 Builder::Builder(const Folding& folding) : interrupted_(t_builder), folding_(folding) { t_builder = this; }
@@ -140,7 +142,7 @@ Value Builder::localize(Value value) {
 }
 
 std::optional<std::vector<Tensor>> Builder::fold(const Node& node) const {
-  if (!folding_.evaluate || node.kind() == Kind::Const || std::ranges::any_of(node.types, &Type::is_list) ||
+  if (!folding_.evaluate || node.kind() == Kind::Const || (gives_list(node) && !folding_.lists) ||
       !std::ranges::all_of(node.inputs, &Value::constant) || !node.is_pure()) {
     return std::nullopt;
   }
@@ -155,12 +157,14 @@ Values Builder::add(const Op& op, Values inputs, std::vector<Type> types, std::v
   Node node{op, std::move(inputs), std::move(types), std::move(regions), t_origin};
   Values results;
   if (auto folded = fold(node)) {
-    if (!folding_.keep_nodes) {
+    if (!folding_.keep_nodes && !gives_list(node)) {
       for (Tensor& tensor : *folded) results.push_back(add_constant(std::move(tensor)));
       return results;
     }
     node.known = std::move(*folded);
-    for (size_t i = 0; i < node.known.size(); ++i) node.types[i] = type_of(node.known[i]);
+    for (size_t i = 0; i < node.known.size(); ++i) {
+      if (!node.types[i].is_list()) node.types[i] = type_of(node.known[i]);
+    }
   } else if (folding_.evaluate && computes_nothing(node)) {
     return {add_constant(Tensor(node.types[0].dtype, node.types[0].shape))};
   } else {

@@ -18,6 +18,8 @@ struct Folding {
       evaluate;
   // Keeps folded nodes in the graph, so that tests can make kernels run them. Value::constant() still works.
   bool keep_nodes = false;
+  // Whether to compute lists too. Their nodes are always kept, and each holds a copy of the list.
+  bool lists = false;
 };
 
 using Body = FunctionRef<Values(const Values&)>;

@@ -112,6 +112,27 @@ Converted name_terminals(Excerpt& excerpt, const ConvertOptions& options) {
   return converted;
 }
 
+ir::GraphPtr with_state_exposed(const ir::Graph& graph, Converted& converted, onnx::Options& wanted,
+                                Excerpt& excerpt) {
+  const onnx::Stateless stateless = onnx::expose_state(graph);
+  const auto add = [&](std::vector<onnx::Terminal>& terminals, std::string name) {
+    for (const auto* taken : {&wanted.inputs, &wanted.outputs}) {
+      while (std::ranges::count(*taken, name, &onnx::Terminal::name) > 0) name += '_';
+    }
+    return terminals.emplace_back(onnx::Terminal{name}).name;
+  };
+  for (const auto& variable : stateless.variables) {
+    const std::string input = add(wanted.inputs, variable->name());
+    const Tensor initial = variable->read();
+    converted.states.push_back({input, add(wanted.outputs, input + "/next"), initial});
+    if (!is_plain(initial.dtype()) || std::ranges::any_of(std::span(initial.bytes(), initial.byte_size()),
+                                                          [](std::byte b) { return b != std::byte{0}; }))
+      excerpt.notes.push_back(
+          fmt::format("the saved value of {} is not zeros, and is not in the export", quote(input)));
+  }
+  return stateless.graph;
+}
+
 Converted try_to_convert(Excerpt& excerpt, const ConvertOptions& options, const StopCondition& stop) {
   for (const auto& [name, example] : options.examples) {
     const std::string tensor = excerpt.tensor_fed_by(name);
@@ -144,12 +165,39 @@ Converted try_to_convert(Excerpt& excerpt, const ConvertOptions& options, const 
   onnx::Options wanted{.opset = options.opset};
   for (const Converted::Terminal& input : converted.inputs) wanted.inputs.push_back(input.onnx);
   for (const Converted::Terminal& output : converted.outputs) wanted.outputs.push_back(output.onnx);
+  if (options.expose_state) imported.graph = with_state_exposed(*imported.graph, converted, wanted, excerpt);
   converted.result = onnx::export_graph(*passes::simplify(*imported.graph, reference::folding()), wanted);
   converted.result.notes.insert(converted.result.notes.begin(), excerpt.notes.begin(), excerpt.notes.end());
   return converted;
 }
 
-[[noreturn]] void refuse(const Excerpt& excerpt, const std::vector<onnx::Refusal>& refusals) {
+// Only a cut that has been tried is worth naming.
+std::string advice_on(const std::vector<std::string>& nodes, const Excerpt& excerpt,
+                      frontend::Frontend& model, const Selection& selection, const ConvertOptions& options) {
+  for (const Excerpt::Cut& cut : excerpt.cuts_around(nodes)) {
+    Selection part = selection;
+    if (!cut.is_after) part.outputs = cut.tensors;
+    for (const std::string& tensor : cut.is_after ? cut.tensors : std::vector<std::string>())
+      part.inputs.push_back({tensor});
+    try {
+      const ConvertOptions plain = {
+          .constants = options.constants, .opset = options.opset, .expose_state = options.expose_state};
+      if (!try_to_convert(*model.excerpt(part, options.constants), plain, selection.load.stop).result.model)
+        continue;
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Stopped) throw;
+      continue;
+    }
+    return fmt::format("to convert what comes {}, cut the graph with --{} '{}'",
+                       cut.is_after ? "after" : "before", cut.is_after ? "inputs" : "outputs",
+                       join(cut.tensors, ","));
+  }
+  return fmt::format("no cut of the graph was found that avoids that{}",
+                     excerpt.unknown_nodes().empty() ? "; `thaw run` runs the model as it is" : "");
+}
+
+[[noreturn]] void refuse(const std::vector<onnx::Refusal>& refusals,
+                         FunctionRef<std::string(const std::vector<std::string>&)> advise) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> places;  // By op and reason.
   std::vector<std::string> nodes, lines;
   bool needs_cut = false;
@@ -161,7 +209,7 @@ Converted try_to_convert(Excerpt& excerpt, const ConvertOptions& options, const 
   }
   for (const auto& [kind, names] : places)
     lines.push_back(fmt::format("{} {}: {}", kind.first, frontend::describe_places(names), kind.second));
-  if (needs_cut) lines.push_back(excerpt.advice_on_cutting(nodes));
+  if (needs_cut) lines.push_back(advise(nodes));
   unsupported("{} cannot be exported to ONNX:\n{}",
               nodes.size() == 1 ? "1 node" : fmt::format("{} nodes", nodes.size()), join(lines, "\n"));
 }
@@ -186,7 +234,9 @@ Converted convert_to_onnx(const Selection& selection, const ConvertOptions& opti
     if (converted.result.model) return converted;
     // To name a cut, the nodes at fault must be in the graph itself.
     std::unique_ptr<Excerpt> inlined = excerpt->inlined();
-    if (!inlined) refuse(*excerpt, converted.result.refusals);
+    if (!inlined)
+      refuse(converted.result.refusals,
+             [&](const auto& nodes) { return advice_on(nodes, *excerpt, *model, selection, options); });
     excerpt = std::move(inlined);
   }
 }

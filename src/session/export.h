@@ -17,6 +17,7 @@ struct ConvertOptions {
   std::vector<std::string> output_names;
   bool use_graph_names = false;  // Tensor names instead of signature keys.
   int opset = 0;                 // As in onnx::Options.
+  bool expose_state = false;     // The variables that a call changes become inputs and outputs.
 };
 
 struct Converted {
@@ -25,8 +26,15 @@ struct Converted {
     onnx::Terminal onnx;
   };
 
+  // The names in ONNX of a variable before and after a call.
+  struct State {
+    std::string input, output;
+    Tensor initial;
+  };
+
   std::vector<Terminal> inputs;
   std::vector<Terminal> outputs;
+  std::vector<State> states;
   onnx::Export result;  // For onnx::save. Its notes include the choices made on the user's behalf.
 };
 

@@ -80,6 +80,8 @@ TEST_F(Corpus, Models) { check_all("models", suite("models"), true); }
 
 TEST_F(Corpus, HardCases) { check_all("hard", suite("hard"), true); }
 
+TEST_F(Corpus, WildCases) { check_all("wild", suite("wild"), true); }
+
 TEST_F(Corpus, OtherFormats) { check_all("formats", suite("formats"), true); }
 
 TEST_F(Corpus, OpCases) { check_all("op-cases", op_cases(), true); }

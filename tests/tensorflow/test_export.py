@@ -307,7 +307,7 @@ def test_a_checkpoint_with_its_training_graph(tmp_path):
     assert_close(run_onnx("m.onnx", {"x:0": x})[0], expected[False])
 
 
-@pytest.mark.parametrize(("suite", "count"), [("hard", 149), ("models", 123)])
+@pytest.mark.parametrize(("suite", "count"), [("hard", 149), ("models", 123), ("wild", 31)])
 def test_the_corpus_converts_and_none_of_it_is_wrong(tmp_path, suite, count):
     manifest = pathlib.Path(__file__).parents[3] / "shared/corpus" / suite / "suite.yaml"
     if not manifest.exists():

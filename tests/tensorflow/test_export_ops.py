@@ -218,3 +218,12 @@ def test_loops_and_lists(d):
     yield partly_set.stack(), partly_set.read(4)
     growing = tf.TensorArray(tf.int32, 1, dynamic_size=True, infer_shape=False).write(0, tf.range(1))
     yield fill(growing, lambda i: tf.range(i + 2)).concat()
+
+
+@agrees(rounds=1)
+def test_empty_tensors_and_fed_sizes(d):
+    yield tf.reshape(d.floats([0, 6, 2]), [-1, 0, 4])
+    yield raw.InplaceUpdate(x=d.floats([3, 0], fixed=[1]), i=[1], v=d.floats([1, 0], fixed=[1]))
+    yield v1.image.resize_bilinear(d.floats([1, 3, 4, 2]), d.input([5, 7], tf.int32))
+    size = d.input([1, 7, 8, 2], tf.int32, fixed=[0])
+    yield tf.nn.conv2d_transpose(d.floats([1, 4, 4, 3]), d.weights([3, 3, 2, 3]), size, 2)

@@ -181,7 +181,7 @@ def test_colour(d):
     yield Twin(hsv, tf.cast(ops.RGBToHSV(images=tf.cast(tf.cast(x, tf.float16), tf.float32)), tf.float16))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
 @refuses
 def test_damaged_images(d, kind):
     whole = encoded(d, "RGB", kind)
@@ -202,3 +202,42 @@ def test_bad_images(d):
         images=x, transforms=d.floats([2, 8]), output_shape=[2, 2], interpolation="NEAREST"
     )
     yield ops.RGBToHSV(images=x)
+
+
+@agrees(rounds=4, forms=["unknown"])
+def test_decode_webp(d):
+    mode, frames = d.cycle("RGB", "RGBA"), d.cycle(1, 1, 3, 2)
+    file = io.BytesIO()
+    first, *rest = (picture(d, mode) for _ in range(frames))
+    first.save(file, "WEBP", save_all=True, append_images=rest, lossless=d.round == 1)
+    x = binary(d, file.getvalue())
+    yield ops.DecodeWebP(contents=x), ops.DecodeImage(contents=x, expand_animations=False)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "WEBP"])
+@agrees(rounds=1)
+def test_a_fed_animation_has_an_axis_of_frames(d, kind):
+    files = binary(d, [encoded(d, "RGB", kind) for _ in range(2)])
+    yield ops.DecodeImage(contents=files[0])
+    yield tf.map_fn(tf.image.decode_image, files, fn_output_signature=tf.uint8)
+
+
+@agrees
+def test_draw_boxes(d):
+    x = d.floats([2, 9, 7, d.cycle(1, 3, 4)], d.cycle(tf.float32, tf.float16))
+    boxes = d.floats([2, 23, 4], low=-0.4, high=0.7) + np.float32([0, 0, 0.6, 0.6])
+    yield ops.DrawBoundingBoxes(images=x, boxes=boxes)
+    yield ops.DrawBoundingBoxesV2(images=x, boxes=boxes, colors=d.floats([d.cycle(3, 0, 1), 4]))
+
+
+@pytest.mark.parametrize("op", ["ExtractGlimpse", "ExtractGlimpseV2"])
+@agrees(rounds=8)
+def test_glimpses(d, op):
+    options = {"centered": d.cycle(False, True), "normalized": d.cycle(False, False, True, True)}
+    reach = 1.3 if options["normalized"] else 9
+    options |= {"size": d.shape(2, high=8), "offsets": d.floats([5, 2], low=-reach, high=reach)}
+    yield getattr(ops, op)(input=d.floats([5, 7, 6, 2]), uniform_noise=False, noise="zero", **options)
+    # Noise lies within the range of each image, or of each of its channels.
+    for noise, channels in ("uniform", 1), ("gaussian", 2):
+        x = d.floats([5, 7, 6, 2], low=0.1, high=0.9) + d.floats([5, 1, 1, channels], low=-99, high=99) // 1
+        yield getattr(ops, op)(input=x, uniform_noise=False, noise=noise, **options) // 1

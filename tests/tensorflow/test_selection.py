@@ -70,3 +70,20 @@ def test_bad_selections(d):
     logits = d.floats([3, 1, 4])
     yield ops.CTCGreedyDecoder(inputs=logits, sequence_length=[4])[0]
     yield ops.CTCBeamSearchDecoder(inputs=logits, sequence_length=[3], beam_width=1, top_paths=2)[3]
+
+
+@agrees(rounds=8)
+def test_ctc_loss(d):
+    labels = tf.ragged.constant(
+        [d.rng.integers(0, 3, d.integer(1, 5)) for _ in range(4)], tf.int32
+    ).to_sparse()
+    results = ops.CTCLoss(
+        inputs=d.floats([9, 4, 4], d.cycle(tf.float32, tf.float32, tf.float64)),
+        labels_indices=labels.indices,
+        labels_values=labels.values,
+        sequence_length=d.input([9, d.integer(0, 4), 5, 7], tf.int32),
+        preprocess_collapse_repeated=d.cycle(False, True),
+        ctc_merge_repeated=d.cycle(True, True, False, False),
+        ignore_longer_outputs_than_inputs=True,
+    )
+    yield [tf.cast(result, tf.float32) for result in results]  # TensorFlow sums paths in float32 anyway.

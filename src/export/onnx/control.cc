@@ -198,7 +198,8 @@ Ports named_operator(Translator& translator, const ir::Node& node) {
                                              : Attribute(name, to_integers(value)));
     }
   }
-  constexpr int kRegexOpset = 20;
+  constexpr int kDftOpset = 17, kRegexOpset = 20;
+  if (op->name == "DFT") translator.require_opset(kDftOpset);
   if (op->name == "RegexFullMatch") translator.require_opset(kRegexOpset);
   Ports inputs = translator.pack(node.inputs), like;
   constexpr int kSequenceLengths = 4;  // Left out: all sequences are whole.
@@ -229,7 +230,9 @@ void translate_control(Translator& translator, const ir::Node& node) {
     case Kind::Random: return translator.set(node.result(), random(translator, node));
     case Kind::Host: return translator.unpack(results_of(node), named_operator(translator, node));
     case Kind::ReadVar:
-      unsupported("the model changes this variable between calls, and an ONNX model has no state");
+      unsupported(
+          "the model changes this variable between calls, and an ONNX model has no state without "
+          "--expose-state");
     default: return list_op(translator, node);
   }
 }

@@ -9,7 +9,7 @@ namespace {
 
 using ir::Kind;
 
-constexpr char kNoComplexNumbers[] = "ONNX runtimes have no complex numbers";
+constexpr char kNoComplexNumbers[] = "ONNX runtimes have no complex numbers, and these cannot be taken apart";
 
 // The axes that are not of size 1, in the order in which they lie.
 Order long_axes(Order order, const Sizes& dims) {

@@ -46,6 +46,7 @@ Value scatter_rows(Value rows, Value positions, Value updates, std::optional<Bin
 Value spell_scatter(const Scatter& op, const Values& in, int opset) {
   const Value x = in[0], positions = cast(in[1], DType::I64);
   const int depth = x.rank() + positions.rank() - 1 - in[2].rank();
+  if (std::ranges::count(in[2].shape(), 0) > 0) return x;
   if (x.rank() == 2 && depth == 1 && positions.rank() == 2 && !op.skip_negative && is_native(op, opset))
     return {};
 
@@ -135,9 +136,19 @@ Values spell_list_concat(Value list, const Type& joined) {
       [&] { return Values{constant(Tensor(joined.dtype, nothing)), indices({})}; });
 }
 
+// Beside a 0, TensorFlow works out a -1 from the other sizes, and ONNX forbids it.
+Value spell_reshape(Value x, Value shape) {
+  if (shape.dim(0) == kUnknown) return {};
+  const std::vector<std::optional<int64_t>> known = known_elements(shape);
+  if (std::ranges::count(known, 0) == 0 || std::ranges::count(known, -1) == 0) return {};
+  const auto product = [](Value sizes) { return reduce_all(ReduceFn::Prod, maximum(sizes, 1)); };
+  return reshape(x, select(shape < 0, product(shape_of(x)) / product(shape), shape));
+}
+
 Value spell_addressing(const Node& old, const Values& in, int opset) {
   const Value x = in[0];
   switch (old.kind()) {
+    case Kind::Reshape: return spell_reshape(x, in[1]);
     case Kind::UpdateSlice: return spell_update_slice(old.op.get<UpdateSlice>(), x, in[1], in[2]);
     case Kind::Scatter: return spell_scatter(old.op.get<Scatter>(), in, opset);
     case Kind::Gather: {
@@ -168,6 +179,15 @@ Value spell_addressing(const Node& old, const Values& in, int opset) {
 int scatter_opset(BinaryFn fn) {
   if (fn == BinaryFn::Add || fn == BinaryFn::Mul) return 16;
   return fn == BinaryFn::Min || fn == BinaryFn::Max ? 18 : kNever;
+}
+
+// No NaN equals another, which a runtime's Unique does not allow for.
+Values keep_nans_apart(const Node& old, const Values& inputs) {
+  if (old.kind() != Kind::Unique || !is_float(inputs[0].dtype())) return {};
+  const Value x = inputs[0], is_nan = not_equal(x, x);
+  const Value nans = reshape(cast(is_nan, DType::I64), make_shape({size_of(x, 0), count_of(x, 1, x.rank())}));
+  const Value places = emit(Unique{}, {where(is_nan, 0, x)})[1];
+  return emit(Unique{}, {select(reduce(ReduceFn::Sum, nans, {1}) > 0, -1 - iota(size_of(x, 0)), places)});
 }
 
 Values spell_indexing(const Node& old, const Values& inputs, int opset) {

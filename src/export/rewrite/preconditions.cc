@@ -119,6 +119,18 @@ void check_mirror(Pad::Mode mode, Value x, Value paddings) {
   check((paddings <= expand_dims(room, 1)) | equal(paddings, 0), "an axis is too short to mirror");
 }
 
+// The export crops or pads whatever the runtime gives to the size that is asked for.
+void check_transposed(const Window& window, Value dy, Value filter, Value shape) {
+  const int axes = dy.rank() - 2;
+  const Value last = slice_axis(shape, 0, index(1), index(axes)) - 1;
+  const Value reach = (shape_of(filter, 0, axes) - 1) * indices(window.dilations);
+  const Value room =
+      window.same ? last : last + indices(window.pad_before) + indices(window.pad_after) - reach;
+  const Value expected = make_shape({take(shape, 0, 0), floor_div(room, indices(window.strides)) + 1});
+  check(equal(shape_of(dy, 0, -1), expected),
+        "the input of a transposed convolution does not fit its output's size");
+}
+
 // Returns a divisor with no zeros, since a runtime may divide before it comes to the check.
 Value checked_divisor(Value dividend, Value divisor) {
   const Value is_zero = equal(divisor, 0);
@@ -144,6 +156,9 @@ GraphPtr with_preconditions(const Graph& graph) {
         check_scatter(in[0], in[1], in[2]);
         break;
       case Kind::UpdateSlice: check_update_slice(old.op.get<UpdateSlice>(), in[0], in[1], in[2]); break;
+      case Kind::ConvTranspose:
+        check_transposed(old.op.get<ConvTranspose>().forward.window, in[0], in[1], in[2]);
+        break;
       case Kind::Pad:
         expect_natural("a padding");
         check_mirror(old.op.get<Pad>().mode, in[0], in[1]);

@@ -1,13 +1,9 @@
 // Applies the rewrites until only the ops that ONNX has are left.
 
-#include <map>
-#include <set>
-
 #include "base/convert.h"
 #include "base/error.h"
 #include "export/rewrite/rewrites.h"
 #include "ir/composites.h"
-#include "ir/state.h"
 #include "reference/interpreter.h"
 
 namespace thaw::onnx {
@@ -33,41 +29,6 @@ bool apply_rule(GraphPtr& graph, FunctionRef<Values(const Node&, const Values&)>
     return results;
   });
   return has_changed;
-}
-
-void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit) {
-  for (const auto& node : graph.nodes) {
-    visit(*node);
-    for (const GraphPtr& region : node->regions) for_each_node(*region, visit);
-  }
-}
-
-// ONNX has no printing or state, and a failure there shows no values. Without its writes a model gives the
-// same answers so long as each read follows a write in the same call; a read that does not stays in the
-// graph, and is refused.
-GraphPtr without_state(const Graph& graph) {
-  std::set<const Variable*> written_in_regions;
-  for_each_node(graph, [&](const Node& node) {
-    if (const auto* op = node.op.get_if<WriteVar>(); op && node.graph != &graph)
-      written_in_regions.insert(op->variable.get());
-  });
-  std::map<const Variable*, Value> latest;
-  return rebuild(graph, [&](const Node& old, const Values& inputs) -> std::optional<Values> {
-    if (const auto* op = old.op.get_if<Check>()) {
-      if (old.graph == &graph && number_in(inputs[0]) == 0)
-        fail("the model fails whatever it is fed: {}{}", op->message,
-             old.origin ? " (at " + quote(old.origin->name) + ")" : "");
-      return emit(*op, {inputs[0]});
-    }
-    if (is_host(old, HostFn::Print)) return Values();
-    if (const auto* op = old.op.get_if<WriteVar>()) {
-      if (!written_in_regions.contains(op->variable.get())) latest[op->variable.get()] = inputs[0];
-      return Values();
-    }
-    const auto* op = old.op.get_if<ReadVar>();
-    if (op && latest.contains(op->variable.get())) return Values{latest.at(op->variable.get())};
-    return {};
-  });
 }
 
 // Reading a list that was made from a tensor needs no list.
@@ -124,12 +85,14 @@ Values spell_random(const Random& op, Value shape) {
 
 Values spell(const Node& old, const Values& in, int opset) {
   if (in.empty() && old.kind() != Kind::Host) return {};
-  // What has complex numbers is refused as it stands.
   if (std::ranges::any_of(in, is_complex, &Value::dtype) ||
       std::ranges::any_of(old.types, is_complex, &Type::dtype))
-    return {};
+    return spell_complex(old, in);
   const Kind kind = old.kind();
-  if (kind == Kind::Host) return spell_host_op(old, in);
+  if (kind == Kind::Host) {
+    const Values results = spell_structure(old, in);
+    return results.empty() ? spell_host_op(old, in) : results;
+  }
   if (kind == Kind::Random) return spell_random(old.op.get<Random>(), in[0]);
   if (kind == Kind::Composite) {
     if (is_composite(old, CompositeFn::Quantize) || is_composite(old, CompositeFn::Dequantize)) return {};
@@ -147,6 +110,13 @@ Values spell(const Node& old, const Values& in, int opset) {
 
 }  // namespace
 
+void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit) {
+  for (const auto& node : graph.nodes) {
+    visit(*node);
+    for (const GraphPtr& region : node->regions) for_each_node(*region, visit);
+  }
+}
+
 GraphPtr rebuild(const Graph& graph, Rule rule) {
   std::vector<Type> params;
   for (const Value param : graph.params) params.push_back(param.type());
@@ -158,6 +128,7 @@ GraphPtr rewrite(const Graph& graph, int opset, std::vector<std::string>& notes)
   GraphPtr result = without_state(graph);
   apply_rule(result, [](const Node& old, const Values& inputs) {
     Values results = read_tensor_for_list(old, inputs);
+    if (results.empty()) results = keep_nans_apart(old, inputs);
     if (results.empty()) results = recover_dilation(old, inputs);
     return results.empty() ? recognize_gelu(old, inputs) : results;
   });

@@ -23,6 +23,10 @@ ir::GraphPtr rewrite(const ir::Graph& graph, int opset, std::vector<std::string>
 // Copies the graph by the rule, and folds what that makes constant.
 ir::GraphPtr rebuild(const ir::Graph& graph, ir::Rule rule);
 
+void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Node&)> visit);
+
+ir::GraphPtr without_state(const ir::Graph& graph);  // state.cc
+
 // Adds checks for what makes a core op fail, but not its counterpart in ONNX.
 ir::GraphPtr with_preconditions(const ir::Graph& graph);  // preconditions.cc
 
@@ -31,9 +35,12 @@ Values recognize_recurrence(const ir::Node& old, const Values& inputs);  // recu
 Values spell_arithmetic(const ir::Node& old, const Values& inputs);      // arithmetic.cc
 Values widen_dtype(const ir::Node& old, const Values& inputs);
 Values spell_indexing(const ir::Node& old, const Values& inputs, int opset);  // indexing.cc
-Values spell_windows(const ir::Node& old, const Values& inputs);              // windows.cc
+Values keep_nans_apart(const ir::Node& old, const Values& inputs);
+Values spell_windows(const ir::Node& old, const Values& inputs);  // windows.cc
 Values recover_dilation(const ir::Node& old, const Values& inputs);
-Values spell_host_op(const ir::Node& old, const Values& inputs);  // host_ops.cc
+Values spell_host_op(const ir::Node& old, const Values& inputs);    // host_ops.cc
+Values spell_structure(const ir::Node& old, const Values& inputs);  // structure.cc
+Values spell_complex(const ir::Node& old, const Values& inputs);    // complex.cc
 
 // An ONNX operator that the core has no kind for. It travels as the `run` of a host op, and is never run.
 struct Operator {

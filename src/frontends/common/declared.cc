@@ -140,16 +140,20 @@ class DeclaredExcerpt final : public Excerpt {
 
   std::vector<ir::Origin> unknown_nodes() const override { return {}; }  // lower() itself names them all.
 
-  std::string advice_on_cutting(const std::vector<std::string>& nodes) const override {
+  std::vector<Cut> cuts_around(const std::vector<std::string>& nodes) const override {
+    std::vector<Cut> cuts;
     for (const DeclaredNode& node : graph_.function.nodes) {
       if (std::ranges::count(nodes, node.name) == 0) continue;
-      std::vector<std::string> computed = node.inputs;
-      std::erase_if(computed, [&](const std::string& tensor) { return !graph_.producer_of(tensor); });
-      if (computed.empty()) break;
-      return "to convert what comes before, cut the graph with --outputs, as at " +
-             quoted_list(computed, " and ");
+      if (cuts.empty()) cuts = {{false, node.inputs}, {true}};
+      cuts[1].tensors = node.outputs;
     }
-    return "`thaw run` runs the model as it is";
+    if (cuts.empty()) return cuts;
+    std::erase_if(cuts[0].tensors, [&](const std::string& tensor) { return !graph_.producer_of(tensor); });
+    std::erase_if(cuts[1].tensors, [&](const std::string& tensor) {
+      return std::ranges::count(outputs, tensor, &TensorSpec::tensor) > 0;
+    });
+    std::erase_if(cuts, [](const Cut& cut) { return cut.tensors.empty(); });
+    return cuts;
   }
 
   std::unique_ptr<Excerpt> inlined() const override { return nullptr; }

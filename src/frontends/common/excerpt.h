@@ -46,8 +46,13 @@ class Excerpt {
   // If lower() fails only for ops that Thaw lacks, the nodes that have them.
   virtual std::vector<ir::Origin> unknown_nodes() const = 0;
 
-  // What to select instead, so as to be rid of these nodes.
-  virtual std::string advice_on_cutting(const std::vector<std::string>& nodes) const = 0;
+  struct Cut {
+    bool is_after = false;  // Whether the tensors become the inputs, and not the outputs.
+    std::vector<std::string> tensors;
+  };
+
+  // What might be selected instead, so as to be rid of these nodes. The one that keeps more comes first.
+  virtual std::vector<Cut> cuts_around(const std::vector<std::string>& nodes) const = 0;
 
   // The same with its calls inlined, so that a cut can name the nodes in them. Null if that changes nothing.
   virtual std::unique_ptr<Excerpt> inlined() const = 0;

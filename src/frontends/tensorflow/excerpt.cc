@@ -70,12 +70,8 @@ class GraphExcerpt final : public frontend::Excerpt {
     return nodes;
   }
 
-  std::string advice_on_cutting(const std::vector<std::string>& nodes) const override {
-    const Cut cut = cut_around(importer_.index(), feeds(), fetches_, nodes);
-    if (cut.tensors.empty()) return "no cut of the graph avoids that; `thaw run` runs the model as it is";
-    return fmt::format("to convert what comes {}, cut the graph with --{} '{}'",
-                       cut.is_after ? "after" : "before", cut.is_after ? "inputs" : "outputs",
-                       join(cut.tensors, ","));
+  std::vector<Cut> cuts_around(const std::vector<std::string>& nodes) const override {
+    return tf::cuts_around(importer_.index(), feeds(), fetches_, nodes);
   }
 
   std::unique_ptr<Excerpt> inlined() const override {
@@ -124,7 +120,7 @@ class GraphExcerpt final : public frontend::Excerpt {
   }
 
   Request request() const {
-    Request request;
+    Request request{.is_for_export = true};
     for (const TensorSpec& input : inputs) {
       const ir::Type type = {dtype_of_input(input), input.shape.value_or(Shape())};
       request.feeds.push_back({importer_.index().resolve(input.tensor), type});

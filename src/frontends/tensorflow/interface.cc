@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frontends/common/names.h"
 #include "frontends/tensorflow/import/evident.h"
+#include "frontends/tensorflow/write/graph_def.h"
 
 namespace thaw::tf {
 namespace {
@@ -29,7 +30,7 @@ std::optional<DType> dtype_attribute(const NodeDef& node, std::string_view key, 
 }
 
 // What a node says of an output that cannot be computed, such as one of an input pipeline.
-void adopt_attributes(TensorSpec& spec, Endpoint endpoint) {
+void adopt_attributes(TensorSpec& spec, const NodeIndex& index, Endpoint endpoint) {
   for (const std::string_view key : {"output_types", "component_types", "Tout"}) {
     if (!spec.dtype) spec.dtype = dtype_attribute(*endpoint.node, key, endpoint.output);
   }
@@ -38,6 +39,13 @@ void adopt_attributes(TensorSpec& spec, Endpoint endpoint) {
     if (!spec.shape && attribute && endpoint.output < attribute->shapes.size())
       spec.shape = attribute->shapes[endpoint.output];
   }
+  const NodeDef* queue =
+      endpoint.node->op.starts_with("QueueDequeue") ? index.first_input(*endpoint.node) : nullptr;
+  const Attribute* items = queue ? find_attribute(*queue, "shapes") : nullptr;
+  if (spec.shape || !items || endpoint.output >= items->shapes.size()) return;
+  spec.shape = items->shapes[endpoint.output];
+  if (spec.shape && !has_op(*endpoint.node, "QueueDequeue QueueDequeueV2"))
+    spec.shape->insert(spec.shape->begin(), kUnknown);
 }
 
 void adopt(TensorSpec& spec, const std::optional<ir::Type>& type) {
@@ -181,7 +189,14 @@ std::vector<TensorSpec> Interface::inputs_for(const std::vector<std::string>& fe
   }
   std::vector<Endpoint> tensors;
   for (const std::string& fetch : fetches) tensors.push_back(find_fetch(fetch));
-  for (const NodeDef* node : ancestors_of(index_, tensors)) {
+  // What only fills a pipeline is not needed once its ends are fed.
+  const std::vector<Endpoint> ends = pipeline_ends(index_, ancestors_of(index_, tensors));
+  const std::vector<const NodeDef*> needed = nodes_between(index_, ends, tensors);
+  for (const Endpoint end : pipeline_ends(index_, needed)) {
+    specs.push_back(declared(tensor_name(end), true));
+    adopt_attributes(specs.back(), index_, end);
+  }
+  for (const NodeDef* node : needed) {
     std::string name = node->name + ":0";
     if (!is_placeholder(*node) || std::ranges::count(file_.assets, name, &Asset::tensor) > 0) continue;
     if (signature_) {
@@ -245,7 +260,7 @@ TensorSpec Interface::describe(const std::string& name) const {
   const NodeDef& node = *find_feed(name).node;
   if (is_placeholder(node) || (spec.dtype && spec.shape)) return spec;
   for (const std::optional<ir::Type>& type : try_analysis({spec.tensor}).types) adopt(spec, type);
-  adopt_attributes(spec, find_feed(name));
+  adopt_attributes(spec, index_, find_feed(name));
   return spec;
 }
 

@@ -48,7 +48,8 @@ class Interface {
   const std::vector<TensorSpec>& outputs() const;
   TensorSpec describe(const std::string& name) const;
 
-  // The placeholders that the fetches need, under their keys in the signature if they have any.
+  // The placeholders and the ends of input pipelines that the fetches need, under their keys in the signature
+  // if they have any.
   std::vector<TensorSpec> inputs_for(const std::vector<std::string>& fetches) const;
 
   // A request that feeds the inputs that are not optional, with their declared types.

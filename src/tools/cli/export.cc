@@ -74,6 +74,8 @@ class Convert : public Exporter {
         {"--rename-outputs", "A,B", "The outputs' names in ONNX, in order", &options_.output_names});
     options.push_back({"--use-graph-names", "", "Name tensors as the graph does, not as the signature",
                        &options_.use_graph_names});
+    options.push_back({"--expose-state", "", "Make inputs and outputs of the variables that a call changes",
+                       &options_.expose_state});
     options.push_back({"--ignore_default", "A,B", "Make inputs of these placeholders that have a default",
                        &ignored_defaults_});
     options.push_back(
@@ -120,6 +122,9 @@ class Convert : public Exporter {
                    printable(one.onnx.name), terminal_type(one.spec, one.onnx.as_nchw));
       }
     }
+    for (const auto& [input, output, initial] : converted.states)
+      fmt::print("state   {} -> {}  {}{}\n", printable(input), printable(output), name_of(initial.dtype()),
+                 to_string(initial.shape()));
     return kDone;
   }
 

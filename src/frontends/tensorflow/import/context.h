@@ -26,7 +26,9 @@ struct Context {
   Library& library;
   Mode mode;
   bool can_learn_feed_shapes = false;  // Whether NeedsStatic would bring an import that knows more of them.
+  bool knows_every_feed = false;       // Then a loop is unrolled if its body needs to know more.
   bool is_for_training = false;
+  bool is_for_export = false;
 
   Obstacles obstacles;
   // While this is set, nodes are only searched for more obstacles.
@@ -58,6 +60,9 @@ struct Context {
     return found == weights.end() || tensor.size() == 0 ? ir::constant(tensor) : found->second;
   }
 
+  // Whether NeedsStatic would make a loop be unrolled.
+  bool can_unroll() const { return knows_every_feed && can_learn_feed_shapes; }
+
   // Replaces a reference by its current value.
   Item dereference(const Item& item);
 
@@ -86,6 +91,8 @@ class Scope {
   const NodeDef& node;
   Items inputs;
   std::span<const int> used_outputs;
+  const Subgraph* graph = nullptr;  // That has the node,
+  int vertex = -1;                  // as this.
 
   // A lowering sets these, and returns no Values, if its outputs are not plain tensors.
   Items outputs;

@@ -1,5 +1,7 @@
 #include "frontends/tensorflow/import/evident.h"
 
+#include <set>
+
 #include "base/function_ref.h"
 #include "frontends/tensorflow/import/outline.h"
 
@@ -41,10 +43,17 @@ bool is_machinery(const NodeDef& node) {
 
 bool is_variable(const NodeDef& node) { return has_op(node, "Variable VariableV2 VarHandleOp"); }
 
+bool ends_pipeline(const NodeIndex& index, const NodeDef& node) {
+  const NodeDef* iterator =
+      has_op(node, "IteratorGetNext IteratorGetNextSync") ? index.first_input(node) : nullptr;
+  return node.op.starts_with("QueueDequeue") || (iterator && !iterator->op.starts_with("Anonymous"));
+}
+
 class Finder {
  public:
   explicit Finder(const NodeIndex& index)
-      : nodes_(index.graph().nodes),
+      : index_(index),
+        nodes_(index.graph().nodes),
         inputs_(nodes_.size()),
         consumers_(nodes_.size()),
         controls_(nodes_.size()) {
@@ -64,7 +73,10 @@ class Finder {
   }
 
   std::vector<int> find() const {
-    const Set fed = spread(consumers_, select([&](int n) { return is_placeholder(nodes_[n]); }), true);
+    const auto is_input = [&](int n) {
+      return is_placeholder(nodes_[n]) || ends_pipeline(index_, nodes_[n]);
+    };
+    const Set fed = spread(consumers_, select(is_input), true);
     const Set excluded = spread(consumers_, select([&](int n) { return is_machinery(nodes_[n]); }), false);
     const Set labelled = spread(consumers_, labels(fed), false);
     const Set enclosed = enclosed_nodes();
@@ -95,6 +107,30 @@ class Finder {
     return !computed.empty() ? computed : list(select([&](int n) {
       return consumers_[n].empty() && !excluded[n] && !is_variable(nodes_[n]);
     }));
+  }
+
+  Set enclosed_nodes() const {
+    std::vector<int> depths(nodes_.size());
+    std::vector<int> waiting(nodes_.size());
+    const auto is_back_edge = [&](int from) {
+      return has_op(nodes_[from], "NextIteration RefNextIteration");
+    };
+    for (int n = 0; n < nodes_.size(); ++n)
+      waiting[n] = static_cast<int>(std::ranges::count_if(inputs_[n], std::not_fn(is_back_edge)));
+    std::vector<int> order = list(select([&](int n) { return waiting[n] == 0; }));
+    for (size_t i = 0; i < order.size(); ++i) {
+      const int n = order[i];
+      if (has_op(nodes_[n], "Enter RefEnter Switch RefSwitch _SwitchN")) ++depths[n];
+      if (has_op(nodes_[n], "Exit RefExit")) depths[n] -= 2;
+      if (has_op(nodes_[n], "Merge RefMerge") && std::ranges::none_of(inputs_[n], is_back_edge)) --depths[n];
+      depths[n] = std::max(depths[n], 0);
+      if (is_back_edge(n)) continue;
+      for (const int consumer : consumers_[n]) {
+        depths[consumer] = std::max(depths[consumer], depths[n]);
+        if (--waiting[consumer] == 0) order.push_back(consumer);
+      }
+    }
+    return select([&](int n) { return depths[n] > 0; });
   }
 
  private:
@@ -164,32 +200,7 @@ class Finder {
     return select([&](int n) { return nodes_[n].op == "Placeholder" && !features[n]; });
   }
 
-  // The nodes inside a loop or on one side of a conditional.
-  Set enclosed_nodes() const {
-    std::vector<int> depths(nodes_.size());
-    std::vector<int> waiting(nodes_.size());
-    const auto is_back_edge = [&](int from) {
-      return has_op(nodes_[from], "NextIteration RefNextIteration");
-    };
-    for (int n = 0; n < nodes_.size(); ++n)
-      waiting[n] = static_cast<int>(std::ranges::count_if(inputs_[n], std::not_fn(is_back_edge)));
-    std::vector<int> order = list(select([&](int n) { return waiting[n] == 0; }));
-    for (size_t i = 0; i < order.size(); ++i) {
-      const int n = order[i];
-      if (has_op(nodes_[n], "Enter RefEnter Switch RefSwitch _SwitchN")) ++depths[n];
-      if (has_op(nodes_[n], "Exit RefExit")) depths[n] -= 2;
-      if (has_op(nodes_[n], "Merge RefMerge") && std::ranges::none_of(inputs_[n], is_back_edge)) --depths[n];
-      depths[n] = std::max(depths[n], 0);
-      if (is_back_edge(n)) continue;
-      for (const int consumer : consumers_[n]) {
-        depths[consumer] = std::max(depths[consumer], depths[n]);
-        if (--waiting[consumer] == 0) order.push_back(consumer);
-      }
-    }
-    return select([&](int n) { return depths[n] > 0; });
-  }
-
-  // Statements back over what losses and metrics do to a prediction before they compare it with the labels.
+  // Steps back over what losses and metrics do to a prediction before they compare it with the labels.
   std::vector<int> predictions_behind(const Set& last) const {
     Set predictions(nodes_.size());
     for (int n : list(last)) {
@@ -209,6 +220,7 @@ class Finder {
     return list(select([&](int n) { return predictions[n] && !earlier[n]; }));
   }
 
+  const NodeIndex& index_;
   const std::vector<NodeDef>& nodes_;
   std::vector<std::vector<int>> inputs_;  // Data edges only, as are the next.
   std::vector<std::vector<int>> consumers_;
@@ -227,6 +239,19 @@ std::vector<Endpoint> evident_results(const NodeIndex& index) {
     for (int output = 0; output < count; ++output) results.push_back({&node, output});
   }
   return results;
+}
+
+std::vector<bool> enclosed_nodes(const NodeIndex& index) { return Finder(index).enclosed_nodes(); }
+
+std::vector<Endpoint> pipeline_ends(const NodeIndex& index, std::span<const NodeDef* const> nodes) {
+  std::set<Endpoint> ends;
+  for (const NodeDef* node : nodes) {
+    for (const std::string& name : node->inputs) {
+      const Endpoint input = index.resolve(name);
+      if (input.node && input.output != kControl && ends_pipeline(index, *input.node)) ends.insert(input);
+    }
+  }
+  return {ends.begin(), ends.end()};
 }
 
 std::vector<const NodeDef*> ancestors_of(const NodeIndex& index, std::span<const Endpoint> tensors) {

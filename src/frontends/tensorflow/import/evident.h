@@ -1,6 +1,6 @@
 #pragma once
 
-// Finding the outputs of a graph that does not name them.
+// Finding the inputs and outputs of a graph that does not name them.
 
 #include <vector>
 
@@ -11,6 +11,13 @@ namespace thaw::tf {
 // What a graph with no signature is for: its last tensors, but for the machinery of training, saving,
 // summaries and initialising, and for what is only left over from building loops. In the order of the file.
 std::vector<Endpoint> evident_results(const NodeIndex& index);
+
+// By position in the file, whether a node is inside a loop or on one side of a branch of TensorFlow 1.
+std::vector<bool> enclosed_nodes(const NodeIndex& index);
+
+// The tensors, of those that some nodes read, that come out of a queue or of an iterator that outlives a
+// call.
+std::vector<Endpoint> pipeline_ends(const NodeIndex& index, std::span<const NodeDef* const> nodes);
 
 // The nodes that the tensors depend on, their own included, in the order of the file.
 std::vector<const NodeDef*> ancestors_of(const NodeIndex& index, std::span<const Endpoint> tensors);

@@ -149,9 +149,13 @@ frontend::Lowered Importer::import(const Request& request) {
     Context context{*library_, Mode::Run};
     context.can_learn_feed_shapes = has_open_shapes(request) && !request.may_guess;
     context.is_for_training = request.is_for_training;
+    context.is_for_export = request.is_for_export;
+    context.knows_every_feed = std::ranges::all_of(request.feeds, &Tensor::defined, &Feed::constant);
+    ir::Folding folding = request.folding.value_or(folding_);
+    folding.lists = context.knows_every_feed;
     std::optional<Traced> traced;
     try {
-      traced = trace(context, request, request.folding.value_or(folding_));
+      traced = trace(context, request, folding);
     } catch (...) {
       generation += context.outdates_programs;
       throw;

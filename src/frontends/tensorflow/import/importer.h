@@ -28,6 +28,8 @@ struct Request {
 
   // The graph then has TensorFlow's gradients, where those are not the derivatives of its core ops.
   bool is_for_training = false;
+  // No run of the graph can start again with more knowledge.
+  bool is_for_export = false;
   // The constants and variables that share these tensors' storage become the last parameters.
   std::vector<Tensor> weights;
 

@@ -329,6 +329,27 @@ Outline make_outline(const NodeIndex& index, std::span<const Endpoint> feeds,
   return outline;
 }
 
+bool is_read_only_flat(const Subgraph& graph, int vertex) {
+  std::set<int> shaped_by_it = {vertex};
+  for (int reader = 0; reader < std::ssize(graph.vertices); ++reader) {
+    const Vertex& current = graph.vertices[reader];
+    for (int position = 0; position < std::ssize(current.inputs); ++position) {
+      const Port input = current.inputs[position];
+      if (input.output == kControl || !shaped_by_it.contains(input.vertex)) continue;
+      if (current.role != Vertex::Role::Op) return false;
+      const NodeDef& node = *current.node;
+      if (position == 0 && has_op(node, "Reshape Size")) continue;
+      const Attribute* batch = find_attribute(node, "batch_dims");
+      const bool picks = position == 1 && has_op(node, "Gather GatherV2 ResourceGather") &&
+                         (!batch || batch->integers == Shape{0});
+      if (!picks && !has_op(node, "Identity Cast")) return false;
+      shaped_by_it.insert(reader);
+    }
+  }
+  return std::ranges::none_of(graph.results,
+                              [&](Port result) { return shaped_by_it.contains(result.vertex); });
+}
+
 bool writes_variable(const NodeDef& node) {
   std::string_view op = node.op;
   if (op.starts_with("Resource")) op.remove_prefix(std::string_view("Resource").size());

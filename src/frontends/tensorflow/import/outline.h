@@ -49,6 +49,9 @@ struct Outline {
 Outline make_outline(const NodeIndex& index, std::span<const Endpoint> feeds,
                      std::span<const Endpoint> fetches);
 
+// Whether nothing can tell the shape of a vertex's result, but only its elements and their order.
+bool is_read_only_flat(const Subgraph& graph, int vertex);
+
 // Whether the op changes the variable that is its first input.
 bool writes_variable(const NodeDef& node);
 

@@ -352,6 +352,35 @@ Items unless_blocked(Context& context, const NodeDef& site, size_t count, Functi
   }
 }
 
+bool needs_more(Context& context, const Items& results) {
+  return std::ranges::any_of(context.obstacles.causes(context.obstacle_in(results)), [](const Cause& cause) {
+    return cause.error && cause.error->kind() == Error::Kind::NeedsStatic;
+  });
+}
+
+// Lowers each iteration by itself while it is known to happen, so that its values are constants. `resume`
+// makes a loop of the rest.
+Items unroll(Context& context, const NodeDef& site, Items items, FunctionRef<Item(const Items&)> condition,
+             FunctionRef<Items(const Items&)> body, FunctionRef<Items(const Items&)> resume) {
+  // The lists that a loop fills take the square of this.
+  constexpr int kMostIterations = 1024;
+  const auto advance = [&] {
+    Items next = body(items);
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (items[i].form != Form::Reference) next[i] = context.dereference(next[i]);
+      if (next[i].obstacle != items[i].obstacle) throw Abandon{next[i].obstacle};
+    }
+    return next;
+  };
+  for (int count = 0;; ++count, items = advance()) {
+    const Item predicate = context.dereference(condition(items));
+    if (count == kMostIterations || !predicate.is_tensor() ||
+        ir::known_elements(to_bool(predicate.value))[0] != 1)
+      return branch(context, site, predicate, items.size(),
+                    [&](bool goes_on) { return goes_on ? resume(advance()) : items; });
+  }
+}
+
 }  // namespace
 
 Items branch(Context& context, const NodeDef& site, const Item& predicate, size_t count,
@@ -374,8 +403,17 @@ Items branch(Context& context, const NodeDef& site, const Item& predicate, size_
 
 Items loop(Context& context, const NodeDef& site, const Items& initial,
            FunctionRef<Item(const Items&)> condition, FunctionRef<Items(const Items&)> body) {
+  const auto from = [&](const Items& items) {
+    return unless_blocked(context, site, items.size(),
+                          [&] { return Looper(context, site, items, condition, body).run(); });
+  };
+  if (!context.knows_every_feed || context.ambient) return from(initial);
+  {
+    const Override no_guesses(context.can_learn_feed_shapes, true);
+    if (Items results = from(initial); !needs_more(context, results)) return results;
+  }
   return unless_blocked(context, site, initial.size(),
-                        [&] { return Looper(context, site, initial, condition, body).run(); });
+                        [&] { return unroll(context, site, initial, condition, body, from); });
 }
 
 Value filler(const ir::Type& type) {

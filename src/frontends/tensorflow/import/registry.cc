@@ -25,6 +25,8 @@ namespace thaw::tf {
   X(quantization_ops, "Quantisation") \
   X(quantized_layer_ops, "Quantisation") \
   X(string_ops, "Strings") \
+  X(text_ops, "TF Text") \
+  X(serialization_ops, "Strings") \
   X(table_ops, "Tables, files and tf.Example") \
   X(example_ops, "Tables, files and tf.Example") \
   X(sparse_ops, "Sparse and ragged tensors") \
@@ -32,6 +34,7 @@ namespace thaw::tf {
   X(cross_ops, "Sparse and ragged tensors") \
   X(image_file_ops, "Images") \
   X(image_ops, "Images") \
+  X(image_part_ops, "Images") \
   X(selection_ops, "Detection and sequence decoding") \
   X(signal_ops, "Audio and Fourier transforms") \
   X(linear_algebra_ops, "Linear algebra") \
@@ -40,6 +43,8 @@ namespace thaw::tf {
   X(control_flow_ops, "Calls and control flow") \
   X(list_ops, "Lists and tensor arrays") \
   X(tensor_array_ops, "Lists and tensor arrays") \
+  X(dataset_ops, "tf.data") \
+  X(xla_ops, "XLA") \
   X(variable_ops, "Variables") \
   X(optimizer_ops, "Optimisers") \
   X(fpga_ops, "FPGA") \

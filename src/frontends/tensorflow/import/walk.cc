@@ -137,7 +137,8 @@ class Walk {
     poll_stop();
     claim_memory(kBytesPerNode);
     const Vertex& current = vertex(step.vertex);
-    Scope scope{context_, *current.node, {}, outline_.used_outputs[step.vertex]};
+    Scope scope{context_,        *current.node, {}, outline_.used_outputs[step.vertex],
+                &outline_.graph, step.vertex};
     Obstacle control = context_.ambient;
     for (int i = 0; i < current.inputs.size(); ++i) {
       // A Switch only forwards its data: the outline does the testing, and chooses a Merge's input.
@@ -305,6 +306,16 @@ Items call(Context& context, Function& function, const Items& arguments, const s
   for (const bool is_wanted : wanted) outputs.push_back(is_wanted ? *next++ : Item());
   outputs.push_back(Item::blocked(context.obstacle_in({next, results.end()})));
   return outputs;
+}
+
+Function& function_of(const OpNode& node, const FunctionName& name) {
+  return node.scope().context.library.function(name.name, name.attributes.get());
+}
+
+Function& function_of(const OpNode& node, std::string_view key) {
+  const std::vector<FunctionName>& names = node.list(key).functions;
+  if (names.empty()) fail("the attribute {} is missing", quote(key));
+  return function_of(node, names[0]);
 }
 
 Values lower_call(const OpNode& node) {

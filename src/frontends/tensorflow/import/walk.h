@@ -13,6 +13,9 @@ Items walk(Context& context, const Outline& outline, const Items& feeds);
 // obstacle, if any, to its effects.
 Items call(Context& context, Function& function, const Items& arguments, const std::vector<bool>& wanted);
 
+Function& function_of(const OpNode& node, const FunctionName& name);
+Function& function_of(const OpNode& node, std::string_view key);  // The one that an attribute names.
+
 // The lowering of a node that names a function in its `f` attribute or as its op.
 Values lower_call(const OpNode& node);
 

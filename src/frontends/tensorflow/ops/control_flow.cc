@@ -6,16 +6,6 @@
 namespace thaw::tf {
 namespace {
 
-Function& function_of(const OpNode& node, const FunctionName& name) {
-  return node.scope().context.library.function(name.name, name.attributes.get());
-}
-
-Function& function_of(const OpNode& node, std::string_view key) {
-  const std::vector<FunctionName>& names = node.list(key).functions;
-  if (names.empty()) fail("the attribute {} is missing", quote(key));
-  return function_of(node, names[0]);
-}
-
 // Calls one branch of an If or Case with all the node's inputs but the first.
 Items call_branch(const OpNode& node, Function& function, size_t output_count) {
   Scope& scope = node.scope();
@@ -134,11 +124,9 @@ Values merge(const OpNode& node) {
 // These fill the outputs that only the other branch's gradient needs.
 Values absent(const OpNode& /*node*/) { return {Value()}; }
 
-// Exported models use optionals only for that purpose, so one is simply its value.
+// Exported models make optionals only for that purpose, so one is simply its value.
 Values optional_value(const OpNode& node) {
-  if (node.input_count() != 1 || node.list("output_types").types.size() > 1) {
-    unsupported("an optional with several components is not supported");
-  }
+  if (node.input_count() != 1) unsupported("an optional with several components is not supported");
   return forward(node);
 }
 
@@ -160,7 +148,7 @@ constexpr OpEntry kOps[] = {
     {"Merge RefMerge", merge, "output value_index"},
     {"Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond", forward},
     {"FakeParam OptionalNone", absent},
-    {"OptionalFromValue OptionalGetValue", optional_value},
+    {"OptionalFromValue", optional_value},
 };
 
 }  // namespace

@@ -41,9 +41,12 @@ Conv forward_of(const OpNode& node, Value channels, const Values& filter_sizes) 
   }
   if (given == kUnknown || taken == kUnknown) {
     const int64_t groups = node.integer("groups", 1);
-    if (node.scope().context.mode != Mode::Analyse) {  // Which wants the result's type, whatever the groups.
-      assume(node, equal(channels, filter_sizes[rank] * index(groups)),
-             "the number of channels must be known");
+    const Value fits = equal(channels, filter_sizes[rank] * index(groups));
+    if (node.scope().context.is_for_export) {
+      check(fits, "the input must have the filter's channels, unless their number is given for the export");
+    } else if (node.scope().context.mode !=
+               Mode::Analyse) {  // Which wants the result's type, whatever the groups.
+      assume(node, fits, "the number of channels must be known");
     }
     return {window, groups};
   }
@@ -129,7 +132,7 @@ Values lower_patches(const OpNode& node) {
 Value resize(Value x, Value size, Resample how) {
   with_rank(x, 4, "the images");
   if (how.method == Resample::Method::Linear) x = cast(x, DType::F32);
-  return apply(how, {x, make_shape({with_rank(size, 1, "the size")})});
+  return apply(how, {x, reshape(make_shape({with_rank(size, 1, "the size")}), indices({2}))});
 }
 
 Resample resampling_of(const OpNode& node) {

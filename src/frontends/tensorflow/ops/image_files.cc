@@ -1,5 +1,6 @@
 // Decoding and encoding images.
 
+#include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/host_op.h"
 #include "io/image.h"
 
@@ -22,22 +23,31 @@ Tensor decode_still(std::string_view bytes, const ImageRequest& request) {
     case ImageFormat::Jpeg: return io::decode_jpeg(bytes, request.jpeg);
     case ImageFormat::Png: return io::decode_png(bytes, request.channels, request.dtype);
     case ImageFormat::Bmp: return io::decode_bmp(bytes, request.channels);
-    case ImageFormat::Webp: unsupported("WebP images are not supported\nconvert the image to PNG");
-    default: fail("the data is not a JPEG, PNG, GIF or BMP image");
+    default: fail("the data is not a JPEG, PNG, GIF, BMP or WebP image");
   }
 }
 
+bool has_frames(std::string_view bytes) {
+  return io::image_format(bytes) == ImageFormat::Gif || io::image_format(bytes) == ImageFormat::Webp;
+}
+
+Tensor decode_frames(std::string_view bytes, const ImageRequest& request) {
+  Tensor frames = io::image_format(bytes) == ImageFormat::Gif
+                      ? io::decode_gif(bytes)
+                      : io::decode_webp(bytes, request.frames == ImageRequest::Frames::First);
+  if (request.channels != 0 && request.channels != frames.dim(3))
+    fail("this GIF or WebP image has {} channels, not {}", frames.dim(3), request.channels);
+  return frames;
+}
+
 Tensor decode(std::string_view bytes, const ImageRequest& request) {
-  const bool is_gif = io::image_format(bytes) == ImageFormat::Gif;
-  if (is_gif && request.channels != 0 && request.channels != 3)
-    fail("a GIF has 3 channels, not {}", request.channels);
-  const Tensor image = is_gif ? io::decode_gif(bytes) : decode_still(bytes, request);
+  const Tensor image = has_frames(bytes) ? decode_frames(bytes, request) : decode_still(bytes, request);
   const Shape frame = {image.dim(-3), image.dim(-2), image.dim(-1)};
-  const int64_t count = is_gif ? image.dim(0) : 1;
+  const int64_t count = image.rank() == 4 ? image.dim(0) : 1;
   if (request.frames == ImageRequest::Frames::All)
     return image.reshaped({count, frame[0], frame[1], frame[2]});
   if (count != 1 && request.frames == ImageRequest::Frames::Only)
-    fail("the GIF has {} frames, where one image is expected", count);
+    fail("the animation has {} frames, where one image is expected", count);
   return {image.dtype(), frame, image.storage()};
 }
 
@@ -66,25 +76,26 @@ ImageRequest request_of(const OpNode& node) {
           .dtype = node.dtype("dtype", DType::U8) == DType::U8 ? DType::U8 : DType::U16};
 }
 
-bool is_gif(const Tensor& contents) {
-  return io::image_format(contents.item<std::string>()) == ImageFormat::Gif;
-}
-
 Values lower_decode(const OpNode& node) {
   ImageRequest request = request_of(node);
-  // DecodeImage gives a GIF one more axis, and a rank must be known before the run.
+  // DecodeImage gives a GIF or a WebP one more axis, and a rank must be known before the run.
   const bool expands = node.op() == "DecodeImage" && node.flag("expand_animations", true);
   if (node.op() == "DecodeImage") request.frames = ImageRequest::Frames::First;
-  if (node.op() == "DecodeGif" || (expands && node[0].constant() && is_gif(*node[0].constant()))) {
+  const Tensor* known = node[0].constant();
+  if (node.op() == "DecodeGif" || node.op() == "DecodeWebP" ||
+      (expands && known && has_frames(known->item<std::string>()))) {
     request.frames = ImageRequest::Frames::All;
   }
+  if (expands && !known && node.scope().context.can_unroll())
+    needs_static("the image's format must be known");
   const DType dtype = node.dtype("dtype", DType::U8);
   Result image = {dtype, {kUnknown, kUnknown, request.channels == 0 ? kUnknown : request.channels}};
   if (request.frames == ImageRequest::Frames::All) image.sizes.insert(image.sizes.begin(), kUnknown);
   return {host_value("decode_image", {node[0]}, image, [=](Arguments in) {
-    if (expands && request.frames != ImageRequest::Frames::All && is_gif(in[0])) {
-      unsupported(
-          "this model would give a GIF an axis of frames, which is not supported\nconvert the image to PNG");
+    if (expands && request.frames != ImageRequest::Frames::All && has_frames(in[0].item<std::string>())) {
+      needs_static(
+          "this model would give the image an axis of frames, which is not supported here\nconvert it to "
+          "PNG");
     }
     return rescale(decode(in[0].item<std::string>(), request), dtype);
   })};
@@ -142,7 +153,7 @@ Values lower_encode_png(const OpNode& node) {
 }
 
 constexpr OpEntry kOps[] = {
-    {"DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp", lower_decode},
+    {"DecodeImage DecodeJpeg DecodePng DecodeGif DecodeBmp DecodeWebP", lower_decode},
     {"DecodeAndCropJpeg", lower_decode_and_crop},
     {"ExtractJpegShape", lower_jpeg_shape},
     {"EncodeJpeg EncodeJpegVariableQuality", lower_encode_jpeg},

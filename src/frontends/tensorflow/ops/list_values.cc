@@ -1,5 +1,7 @@
 #include "frontends/tensorflow/ops/list_values.h"
 
+#include "frontends/tensorflow/files/tensor_proto.h"
+
 namespace thaw::tf::lists {
 namespace {
 
@@ -24,6 +26,13 @@ Value is_set(Value list, Value index) {
 }  // namespace
 
 Value to_int64(Value x) { return ir::cast(x, DType::I64); }
+
+DType item_dtype(TfType declared) { return declared.is_variant() ? DType::String : storable_dtype(declared); }
+
+DType item_dtype(const OpNode& node, std::string_view key) {
+  const std::vector<TfType>& declared = node.list(key).types;
+  return declared.size() == 1 && declared[0].is_variant() ? DType::String : node.dtype(key);
+}
 
 Value new_list(DType dtype, const PartialShape& item_shape, Value length) {
   return ir::apply(ir::ListNew{dtype, item_shape}, {to_int64(length)});

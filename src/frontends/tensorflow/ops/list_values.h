@@ -10,6 +10,10 @@ namespace thaw::tf::lists {
 Value to_int64(Value x);
 Value index_vector(Value positions);  // Checks the rank, and casts to int64.
 
+// A map collects sparse and ragged tensors as variants, which are strings here.
+DType item_dtype(TfType declared);
+DType item_dtype(const OpNode& node, std::string_view key);
+
 Value new_list(DType dtype, const PartialShape& item_shape, Value length);
 Value length_of(Value list);
 Value resize(Value list, Value length);

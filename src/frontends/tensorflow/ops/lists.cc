@@ -46,11 +46,9 @@ Values give_changed_list(const OpNode& node, Value list) {
 }
 
 Value declared_list(const OpNode& node, Value item_shape, Value length) {
-  // A map over a ragged tensor collects its rows as variants, which ragged.cc encodes as strings.
-  const std::vector<TfType>& declared = node.list("element_dtype").types;
-  const bool holds_rows =
-      node.op() == "TensorListReserve" && declared.size() == 1 && declared[0].is_variant();
-  return new_list(holds_rows ? DType::String : node.dtype("element_dtype"), known_part(item_shape), length);
+  const DType dtype =
+      node.op() == "TensorListReserve" ? item_dtype(node, "element_dtype") : node.dtype("element_dtype");
+  return new_list(dtype, known_part(item_shape), length);
 }
 
 // The gradient of a branch in a loop stacks up optionals. Their list is absent until an item gives its dtype.

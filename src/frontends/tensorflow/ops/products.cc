@@ -1,5 +1,7 @@
 // Matrix products and Einsum.
 
+#include "frontends/tensorflow/ops/products.h"
+
 #include "frontends/tensorflow/ops/layers.h"
 #include "frontends/tensorflow/ops/operands.h"
 
@@ -157,18 +159,25 @@ Value arrange_output(const Term& term, const Labels& output) {
   return y;
 }
 
-Values lower_einsum(const OpNode& node) {
-  const std::string equation = node.text("equation");
+constexpr OpEntry kOps[] = {
+    {"MatMul SparseMatMul _FusedMatMul", lower_matmul},
+    {"BatchMatMul BatchMatMulV2 BatchMatMulV3", lower_batch_matmul},
+    {"Einsum XlaEinsum", [](const OpNode& n) -> Values { return {einsum(n.text("equation"), n.inputs())}; }},
+};
+
+}  // namespace
+
+Value einsum(const std::string& equation, const Values& operands) {
   const size_t arrow = equation.find("->");
   if (arrow == std::string::npos) fail("the equation {} has no \"->\"", quote(equation));
   const std::string left = equation.substr(0, arrow);
   const size_t comma = left.find(',');
   const bool is_product = comma != std::string::npos;
-  if (node.input_count() != (is_product ? 2 : 1)) {
-    fail("the equation {} does not suit {} operands", quote(equation), node.input_count());
+  if (operands.size() != (is_product ? 2 : 1)) {
+    fail("the equation {} does not suit {} operands", quote(equation), operands.size());
   }
-  Term a(node[0], left.substr(0, comma));
-  Term b = is_product ? Term(node[1], left.substr(comma + 1)) : Term(Value{}, Labels{});
+  Term a(operands[0], left.substr(0, comma));
+  Term b = is_product ? Term(operands[1], left.substr(comma + 1)) : Term(Value{}, Labels{});
   const int ellipsis_rank = std::max(a.ellipsis_rank(), b.ellipsis_rank());
   const Labels output = parse_labels(equation.substr(arrow + 2), ellipsis_rank);
   if (ellipsis_rank > 0 && !has(output, -1))
@@ -176,7 +185,7 @@ Values lower_einsum(const OpNode& node) {
 
   a.take_diagonals();
   a.sum_all_but(output + b.labels);
-  if (!is_product) return {arrange_output(a, output)};
+  if (!is_product) return arrange_output(a, output);
   b.take_diagonals();
   b.sum_all_but(output + a.labels);
   for (const int label : a.labels) {
@@ -184,16 +193,8 @@ Values lower_einsum(const OpNode& node) {
     require_same_size(a.value, position_of(label, a.labels), b.value, position_of(label, b.labels),
                       "the sizes of a subscript");
   }
-  return {arrange_output(contract(a, b, output), output)};
+  return arrange_output(contract(a, b, output), output);
 }
-
-constexpr OpEntry kOps[] = {
-    {"MatMul SparseMatMul _FusedMatMul", lower_matmul},
-    {"BatchMatMul BatchMatMulV2 BatchMatMulV3", lower_batch_matmul},
-    {"Einsum", lower_einsum},
-};
-
-}  // namespace
 
 OpTable product_ops() { return kOps; }
 

@@ -14,9 +14,9 @@ Values lower_range(const OpNode& node) {
   const Values operands = node.inputs(0, 3);
   Value rows = index(1);
   for (const Value operand : operands) rows = operand.rank() > 0 ? size_of(operand, 0) : rows;
-  const Values ranges =
-      host_values("ragged_range", operands, {{DType::I64, {Size(rows + 1)}}, {node[0].dtype(), {kUnknown}}},
-                  [](Arguments in) { return host_ops::ragged_range(in[0], in[1], in[2]); });
+  const Values ranges = host_values(HostFn::RaggedRange, operands,
+                                    {{DType::I64, {Size(rows + 1)}}, {node[0].dtype(), {kUnknown}}},
+                                    [](Arguments in) { return host_ops::ragged_range(in[0], in[1], in[2]); });
   return {cast(ranges[0], node.dtype("Tsplits", DType::I64)), ranges[1]};
 }
 
@@ -31,7 +31,7 @@ Values lower_gather(const OpNode& node) {
   for (int level = 0; level < depth; ++level) {
     const Value count = level + 1 < depth ? row_count(node[level + 1]) : size_of(values, 0);
     const Values gathered =
-        host_values("gather_rows", {node[level], count, rows},
+        host_values(HostFn::GatherRows, {node[level], count, rows},
                     {{DType::I64, {Size(size_of(rows, 0) + 1)}}, {DType::I64, {kUnknown}}},
                     [](Arguments in) { return host_ops::gather_rows(in[0], in[1].item<int64_t>(), in[2]); });
     // A scalar index leaves the outermost rows out.
@@ -53,7 +53,7 @@ Values lower_to_sparse(const OpNode& node) {
   values = flatten(values);
   operands.push_back(size_of(values, 0));
   const Values sparse =
-      host_values("ragged_indices", operands, {{DType::I64, {{values, 0}, rank}}, {DType::I64, {rank}}},
+      host_values(HostFn::RaggedIndices, operands, {{DType::I64, {{values, 0}, rank}}, {DType::I64, {rank}}},
                   [](Arguments in) {
                     return host_ops::ragged_indices(in.first(in.size() - 1), in.back().item<int64_t>());
                   });
@@ -106,7 +106,7 @@ Values lower_to_tensor(const OpNode& node) {
   }
   operands.push_back(size_of(values, 0));
   operands.push_back(make_shape(wanted));
-  const Value positions = host_value("ragged_sources", operands, sources, [](Arguments in) {
+  const Value positions = host_value(HostFn::RaggedSources, operands, sources, [](Arguments in) {
     return host_ops::ragged_sources(in.first(in.size() - 2), in.end()[-2].item<int64_t>(), in.back());
   });
   const Value padding = broadcast(node[2], make_shape({index(1), shape_of(values, 1, values.rank())}));

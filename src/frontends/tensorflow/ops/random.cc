@@ -9,6 +9,7 @@
 #include "base/convert.h"
 #include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/host_op.h"
+#include "frontends/tensorflow/ops/random.h"
 #include "frontends/tensorflow/ops/reductions.h"
 #include "frontends/tensorflow/ops/variables.h"
 #include "ir/state.h"
@@ -56,18 +57,6 @@ Value advance_variable(const OpNode& node, Value samples) {
   const Value high = take(state, 0, 1) + cast(low < take(state, 0, 0), DType::U64);
   write_variable(node, 0, cast(stack({low, high, take(state, 0, 2)}), DType::I64));
   return state;
-}
-
-// A node keeps its place in its stream, however often it is imported.
-std::shared_ptr<RandomGenerator> generator_of(const OpNode& node) {
-  struct Stream : Resource, RandomGenerator {
-    using RandomGenerator::RandomGenerator;
-  };
-  Context& context = node.scope().context;
-  const auto [function, name] = node.home();
-  const std::string key = fmt::format("random {:?} {}", function, name);
-  return std::static_pointer_cast<Stream>(context.library.resource(
-      key, [&] { return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0)); }));
 }
 
 // Where an op's numbers come from: a variable, the inputs from `position` on, or the node's own generator.
@@ -288,6 +277,17 @@ constexpr OpEntry kOps[] = {
 };
 
 }  // namespace
+
+std::shared_ptr<RandomGenerator> generator_of(const OpNode& node) {
+  struct Stream : Resource, RandomGenerator {
+    using RandomGenerator::RandomGenerator;
+  };
+  Context& context = node.scope().context;
+  const auto [function, name] = node.home();
+  const std::string key = fmt::format("random {:?} {}", function, name);
+  return std::static_pointer_cast<Stream>(context.library.resource(
+      key, [&] { return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0)); }));
+}
 
 OpTable random_ops() { return kOps; }
 

@@ -1,4 +1,4 @@
-// Non-max suppression, and CTC decoding.
+// Non-max suppression, and CTC.
 
 #include "host_ops/selection.h"
 
@@ -72,13 +72,27 @@ Values lower_ctc(const OpNode& node) {
     for (const Result& part : sparse_results(DType::I64, 2)) results.push_back(part);
   }
   results.push_back({node[0].dtype(), {{with_rank(node[0], 3, "the logits"), 1}, paths}});
-  const Values decoded = host_values("ctc_decode", {node[0], node[1]}, results, [=](Arguments in) {
-    return is_greedy ? host_ops::ctc_greedy(in[0], in[1], blank, merge)
-                     : host_ops::ctc_beam_search(in[0], in[1], width, paths, merge);
-  });
+  const Values decoded =
+      host_values(is_greedy ? HostId(HostFn::GreedyCtc) : "ctc_beam_search",
+                  {node[0], node[1], index(blank), scalar(DType::Bool, merge)}, results, [=](Arguments in) {
+                    return is_greedy ? host_ops::ctc_greedy(in[0], in[1], blank, merge)
+                                     : host_ops::ctc_beam_search(in[0], in[1], width, paths, merge);
+                  });
   Values outputs = decoded;
   for (int64_t i = 0; i < 3 * paths; ++i) outputs[i % 3 * paths + i / 3] = decoded[i];
   return outputs;
+}
+
+Values lower_ctc_loss(const OpNode& node) {
+  const Value logits = with_rank(node[0], 3, "the logits");
+  const bool collapses = node.flag("preprocess_collapse_repeated", false);
+  const bool merges = node.flag("ctc_merge_repeated", true);
+  const bool ignores_long = node.flag("ignore_longer_outputs_than_inputs", false);
+  return host_values(
+      "ctc_loss", node.inputs(0, 4), {{logits.dtype(), {{logits, 1}}}, shaped_like(logits.dtype(), logits)},
+      [=](Arguments in) {
+        return host_ops::ctc_loss(in[0], in[3], {in[1], in[2], collapses}, merges, ignores_long);
+      });
 }
 
 constexpr OpEntry kOps[] = {
@@ -88,6 +102,7 @@ constexpr OpEntry kOps[] = {
     {"NonMaxSuppressionV5", lower_suppression, "selected_indices selected_scores valid_outputs"},
     {"CombinedNonMaxSuppression", lower_combined_suppression,
      "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
+    {"CTCLoss", lower_ctc_loss, "loss gradient"},
     {"CTCGreedyDecoder", lower_ctc, "decoded_indices decoded_values decoded_shape log_probability"},
     {"CTCBeamSearchDecoder", lower_ctc,
      "decoded_indices*top_paths decoded_values*top_paths decoded_shape*top_paths log_probability"},

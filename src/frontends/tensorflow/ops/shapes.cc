@@ -1,5 +1,6 @@
 // Ops that read or change a shape, and those that make a tensor from one.
 
+#include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/operands.h"
 
 namespace thaw::tf {
@@ -26,6 +27,10 @@ Values lower_squeeze(const OpNode& node) {
   const Value x = node[0];
   const Shape& axes = node.list("squeeze_dims").integers;
 
+  // An axis of size 1 may stay where nothing would notice it.
+  const auto is_flat = [&scope = node.scope()] {
+    return scope.graph && is_read_only_flat(*scope.graph, scope.vertex);
+  };
   std::vector<bool> named(x.rank());
   for (const int64_t axis : axes) named[normalize_axis(axis, x.rank())] = true;
   Values kept;
@@ -36,7 +41,7 @@ Values lower_squeeze(const OpNode& node) {
     } else if (!axes.empty() || x.dim(axis) != 1) {
       kept.push_back(size);
     }
-    if (axes.empty() && x.dim(axis) == kUnknown) {
+    if (axes.empty() && x.dim(axis) == kUnknown && !is_flat()) {
       assume(node, not_equal(size, 1),
              fmt::format("which sizes of {} are 1 must be known", to_string(x.shape())));
     }

@@ -15,7 +15,7 @@ Value positions_of(Value mask) { return flatten(non_zero(mask)); }
 
 // (the distinct indices in order, where each given one is among them as a column).
 Values group(Value indices) {
-  const Values groups = host_values("group_indices", {indices},
+  const Values groups = host_values(HostFn::GroupIndices, {indices},
                                     {{DType::I64, {kUnknown, {indices, 1}}}, {DType::I64, {{indices, 0}}}},
                                     [](Arguments in) { return host_ops::group_indices(in[0]); });
   return {groups[0], column(groups[1])};
@@ -57,7 +57,7 @@ Values lower_to_dense(const OpNode& node) {
 
 Values lower_reshape(const OpNode& node) {
   const Size rank(with_rank(node[2], 1, "the new shape"), 0);
-  return host_values("reshape_sparse", node.inputs(0, 3),
+  return host_values(HostFn::ReshapeSparse, node.inputs(0, 3),
                      {{DType::I64, {{node[0], 0}, rank}}, {DType::I64, {rank}}},
                      [](Arguments in) { return host_ops::reshape_sparse(in[0], in[1], in[2]); });
 }
@@ -260,10 +260,12 @@ Values lower_count(const OpNode& node) {
 }
 
 Values combine_sets(const SparseValue& a, const SparseValue& b, host_ops::SetOperation operation) {
-  return host_values("combine_sets", {a.indices, a.values, a.shape, b.indices, b.values, b.shape},
-                     sparse_results(a.values.dtype(), {a.shape, 0}), [=](Arguments in) {
-                       return host_ops::combine_sets({in[0], in[1], in[2]}, {in[3], in[4], in[5]}, operation);
-                     });
+  return host_values(
+      HostFn::CombineSets,
+      {a.indices, a.values, a.shape, b.indices, b.values, b.shape, index(static_cast<int>(operation))},
+      sparse_results(a.values.dtype(), {a.shape, 0}), [=](Arguments in) {
+        return host_ops::combine_sets({in[0], in[1], in[2]}, {in[3], in[4], in[5]}, operation);
+      });
 }
 
 Values lower_set_operation(const OpNode& node) {
@@ -360,7 +362,7 @@ int SparseValue::rank() const {
 }
 
 SparseValue reorder(const SparseValue& x) {
-  const Value order = host_value("sparse_order", {x.indices}, shaped_like(DType::I64, x.values),
+  const Value order = host_value(HostFn::SparseOrder, {x.indices}, shaped_like(DType::I64, x.values),
                                  [](Arguments in) { return host_ops::sparse_order(in[0]); });
   return {gather(x.indices, order), gather(x.values, order), x.shape};
 }
@@ -370,12 +372,12 @@ SparseValue every_element(Value x) {
 }
 
 Value row_ids(Value row_splits, Value values) {
-  return host_value("row_ids", {row_splits, size_of(values, 0)}, {DType::I64, {{values, 0}}},
+  return host_value(HostFn::RowIds, {row_splits, size_of(values, 0)}, {DType::I64, {{values, 0}}},
                     [](Arguments in) { return host_ops::row_ids(in[0], in[1].item<int64_t>()); });
 }
 
 Value row_splits(Value row_ids, Value row_count) {
-  return host_value("row_splits", {row_ids, as_index(row_count)},
+  return host_value(HostFn::RowSplits, {row_ids, as_index(row_count)},
                     {DType::I64, {Size(as_index(row_count) + 1)}},
                     [](Arguments in) { return host_ops::row_splits_from_ids(in[0], in[1].item<int64_t>()); });
 }
@@ -385,9 +387,9 @@ Values fill_empty_rows(Value indices, Value values, Value row_count, Value fill)
                                        {DType::I64, {kUnknown}},
                                        {DType::Bool, {Size(row_count)}},
                                        shaped_like(DType::I64, values)};
-  Values filled = host_values("fill_empty_rows", {indices, as_index(row_count)}, results, [](Arguments in) {
-    return host_ops::fill_empty_rows(in[0], in[1].item<int64_t>());
-  });
+  Values filled =
+      host_values(HostFn::FillEmptyRows, {indices, as_index(row_count)}, results,
+                  [](Arguments in) { return host_ops::fill_empty_rows(in[0], in[1].item<int64_t>()); });
   filled[1] = gather(concat({values, expand_dims(with_rank(fill, 0, "the default value"), 0)}, 0), filled[1]);
   return filled;
 }

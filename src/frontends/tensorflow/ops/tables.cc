@@ -1,5 +1,7 @@
 // Lookup tables, and the files that a model brings with it.
 
+#include "frontends/tensorflow/ops/tables.h"
+
 #include "frontends/common/own_files.h"
 #include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/host_op.h"
@@ -15,12 +17,6 @@ using namespace ir;
 struct TableResource : Resource, host_ops::Table {
   using Table::Table;
 };
-
-std::shared_ptr<host_ops::Table> table_of(const OpNode& node) {
-  auto table = std::dynamic_pointer_cast<TableResource>(node.resource(0));
-  if (!table) fail("the first input is not a lookup table");
-  return table;
-}
 
 Values lower_table(const OpNode& node) {
   host_ops::Table::Definition definition = {.key_dtype = node.dtype("key_dtype"),
@@ -141,6 +137,12 @@ constexpr OpEntry kOps[] = {
 };
 
 }  // namespace
+
+std::shared_ptr<host_ops::Table> table_of(const OpNode& node, int position) {
+  auto table = std::dynamic_pointer_cast<TableResource>(node.resource(position));
+  if (!table) fail("input {} is not a lookup table", position);
+  return table;
+}
 
 OpTable table_ops() { return kOps; }
 

@@ -82,7 +82,7 @@ Value shape_attribute(const OpNode& node) {
 Values array_new(const OpNode& node) {
   Scope& scope = node.scope();
   const auto array = std::make_shared<TensorArray>(scope.context, node.flag("dynamic_size", false));
-  array->write(scope.context, new_list(node.dtype("dtype"), node.shape("element_shape"), node[0]));
+  array->write(scope.context, new_list(item_dtype(node, "dtype"), node.shape("element_shape"), node[0]));
   scope.outputs = {Item::handle(array)};
   return {flow()};
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "frontends/tensorflow/files/attribute_lists.h"
+#include "frontends/tensorflow/import/evident.h"
 #include "frontends/tensorflow/import/registry.h"
 #include "frontends/tensorflow/write/graph_def.h"
 
@@ -26,6 +27,22 @@ void mark_readers(const NodeIndex& index, const std::vector<const NodeDef*>& nod
       for (const std::string& name : node->inputs) {
         const Endpoint input = index.resolve(name);
         if (marked.contains(input.node) || contains(feeds, input)) marked.insert(node);
+      }
+    }
+  }
+}
+
+// No cut can pass through one of TensorFlow 1's loops or branches.
+void add_their_loops_and_branches(const NodeIndex& index, const std::vector<const NodeDef*>& nodes,
+                                  NodeSet& marked) {
+  const std::vector<bool> is_enclosed = enclosed_nodes(index);
+  for (size_t before = SIZE_MAX; std::exchange(before, marked.size()) != marked.size();) {
+    for (const NodeDef* node : nodes) {
+      for (const std::string& name : node->inputs) {
+        const NodeDef* source = index.resolve(name).node;
+        if (source && is_enclosed[source - index.graph().nodes.data()] &&
+            (marked.contains(source) || marked.contains(node)))
+          marked.insert({source, node});
       }
     }
   }
@@ -138,16 +155,16 @@ std::vector<const NodeDef*> nodes_between(const NodeIndex& index, std::span<cons
   return {reached.begin(), reached.end()};
 }
 
-Cut cut_around(const NodeIndex& index, std::span<const Endpoint> feeds, std::span<const Endpoint> fetches,
-               const std::vector<std::string>& nodes) {
+std::vector<frontend::Excerpt::Cut> cuts_around(const NodeIndex& index, std::span<const Endpoint> feeds,
+                                                std::span<const Endpoint> fetches,
+                                                const std::vector<std::string>& nodes) {
   const std::vector<const NodeDef*> all = nodes_between(index, feeds, fetches);
   NodeSet after, varying;
+  for (const std::string& name : nodes) after.insert(index.find(name));
+  if (after.contains(nullptr)) return {};
+  add_their_loops_and_branches(index, all, after);
   std::vector<Endpoint> obstacles;
-  for (const std::string& name : nodes) {
-    obstacles.push_back({index.find(name), kControl});
-    if (!obstacles.back().node) return {};
-    after.insert(obstacles.back().node);
-  }
+  for (const NodeDef* node : after) obstacles.push_back({node, kControl});
   varying = after;
   mark_readers(index, all, {}, after);
   mark_readers(index, all, feeds, varying);
@@ -172,9 +189,14 @@ Cut cut_around(const NodeIndex& index, std::span<const Endpoint> feeds, std::spa
     if (!after.contains(fetch.node)) outputs.insert(fetch);
     if (before.contains(fetch.node)) inputs.insert(fetch);
   }
-  Cut cut{has_work_after && (lead >= 0 || outputs.empty())};
-  for (const Endpoint tensor : cut.is_after ? inputs : outputs) cut.tensors.push_back(tensor_name(tensor));
-  return cut;
+  std::vector<frontend::Excerpt::Cut> cuts;
+  for (const bool is_after : {lead >= 0, lead < 0}) {
+    if (is_after ? !has_work_after : outputs.empty()) continue;
+    cuts.push_back({is_after});
+    for (const Endpoint tensor : is_after ? inputs : outputs)
+      cuts.back().tensors.push_back(tensor_name(tensor));
+  }
+  return cuts;
 }
 
 void inline_calls(GraphDef& graph, const std::vector<std::string>& tensors) {

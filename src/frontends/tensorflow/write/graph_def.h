@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "frontends/common/excerpt.h"
 #include "frontends/tensorflow/files/model_file.h"
 #include "frontends/tensorflow/import/node_index.h"
 #include "io/message_writer.h"
@@ -15,13 +16,11 @@ namespace thaw::tf {
 std::vector<const NodeDef*> nodes_between(const NodeIndex& index, std::span<const Endpoint> feeds,
                                           std::span<const Endpoint> fetches);
 
-// Where to cut a graph so that the larger part of it is rid of some nodes.
-struct Cut {
-  bool is_after = false;             // Whether the tensors become the inputs, and not the outputs.
-  std::vector<std::string> tensors;  // None if no cut leaves any work to do.
-};
-Cut cut_around(const NodeIndex& index, std::span<const Endpoint> feeds, std::span<const Endpoint> fetches,
-               const std::vector<std::string>& nodes);
+// Where to cut a graph so that some part of it, with work to do, is rid of some nodes. The larger comes
+// first.
+std::vector<frontend::Excerpt::Cut> cuts_around(const NodeIndex& index, std::span<const Endpoint> feeds,
+                                                std::span<const Endpoint> fetches,
+                                                const std::vector<std::string>& nodes);
 
 // Replaces the calls on the way to the named tensors by their functions' nodes. A call's outputs keep their
 // names. The functions of loops and branches stay functions.

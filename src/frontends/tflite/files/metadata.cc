@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "frontends/tflite/files/flat_table.h"
+#include "io/flat_table.h"
 #include "io/zip.h"
 
 namespace thaw::tflite {
@@ -32,9 +32,9 @@ bool is_near(const std::vector<float>& given, const std::array<float, 3>& usual)
   return true;
 }
 
-std::string_view pixel_range_in(FlatTable tensor) {
+std::string_view pixel_range_in(io::FlatTable tensor) {
   constexpr uint8_t kNormalization = 1;
-  for (const FlatTable unit : tensor.tables(4)) {
+  for (const io::FlatTable unit : tensor.tables(4)) {
     if (unit.scalar<uint8_t>(0) != kNormalization) continue;
     const std::vector<float> mean = unit.table(1).numbers<float>(0),
                              deviation = unit.table(1).numbers<float>(1);
@@ -46,9 +46,9 @@ std::string_view pixel_range_in(FlatTable tensor) {
 }
 
 // The first, which is in the default language.
-std::string label_file_in(FlatTable tensor) {
+std::string label_file_in(io::FlatTable tensor) {
   constexpr uint8_t kAxisLabels = 2;
-  for (const FlatTable file : tensor.tables(6)) {
+  for (const io::FlatTable file : tensor.tables(6)) {
     if (file.scalar<uint8_t>(2) == kAxisLabels) return file.text(0);
   }
   return "";
@@ -64,10 +64,10 @@ bool ends_in_archive(std::string_view file) {
 
 Metadata read_metadata(const std::string& bytes, const Subgraph& graph, const std::string& path,
                        const io::Bytes& file) {
-  FlatBuffer buffer(bytes);
-  const std::vector<FlatTable> subgraphs = buffer.root().tables(3);
+  io::FlatBuffer buffer(bytes);
+  const std::vector<io::FlatTable> subgraphs = buffer.root().tables(3);
   if (subgraphs.empty()) return {};
-  const std::vector<FlatTable> inputs = subgraphs[0].tables(2), outputs = subgraphs[0].tables(3);
+  const std::vector<io::FlatTable> inputs = subgraphs[0].tables(2), outputs = subgraphs[0].tables(3);
   Metadata metadata;
   for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i)
     metadata.pixel_ranges[graph.inputs[i]] = pixel_range_in(inputs[i]);

@@ -40,18 +40,18 @@ class ModelReader {
   ModelFile read(const std::string& path) {
     if (const auto version = root_.scalar<uint32_t>(0); version != kSchemaVersion)
       fail("its schema has version {}, not {}", version, kSchemaVersion);
-    for (const FlatTable code : root_.tables(1)) ops_.push_back(op_name(code));
+    for (const io::FlatTable code : root_.tables(1)) ops_.push_back(op_name(code));
 
     ModelFile model;
-    const std::vector<FlatTable> subgraphs = root_.tables(2);
+    const std::vector<io::FlatTable> subgraphs = root_.tables(2);
     subgraph_count_ = subgraphs.size();
     if (subgraphs.empty()) fail("it has no subgraph");
-    for (const FlatTable table : subgraphs)
+    for (const io::FlatTable table : subgraphs)
       model.subgraphs.push_back(reading("subgraph", model.subgraphs.size(), [&] { return subgraph(table); }));
-    for (const FlatTable table : root_.tables(7))
+    for (const io::FlatTable table : root_.tables(7))
       model.signatures.push_back(
           reading("signature", model.signatures.size(), [&] { return signature(table, model); }));
-    for (const FlatTable entry : root_.tables(6)) {
+    for (const io::FlatTable entry : root_.tables(6)) {
       if (entry.text(0) != "TFLITE_METADATA") continue;
       const auto index = entry.scalar<uint32_t>(1);
       model.metadata = reading("the metadata of buffer", index, [&] {
@@ -63,7 +63,7 @@ class ModelReader {
   }
 
  private:
-  std::vector<int> tensor_list(FlatTable table, int slot, const Subgraph& graph, bool may_omit = false) {
+  std::vector<int> tensor_list(io::FlatTable table, int slot, const Subgraph& graph, bool may_omit = false) {
     std::vector<int> indices = table.numbers<int32_t>(slot);
     for (const int index : indices) {
       if (may_omit && index == kOmitted) continue;
@@ -73,10 +73,10 @@ class ModelReader {
     return indices;
   }
 
-  Subgraph subgraph(FlatTable table) {
+  Subgraph subgraph(io::FlatTable table) {
     Subgraph graph;
     std::set<std::string> names;
-    for (const FlatTable entry : table.tables(0)) {
+    for (const io::FlatTable entry : table.tables(0)) {
       const size_t index = graph.tensors.size();
       std::string& name =
           graph.tensors.emplace_back(reading("tensor", index, [&] { return tensors_.read(entry); })).name;
@@ -84,13 +84,13 @@ class ModelReader {
     }
     graph.inputs = tensor_list(table, 1, graph);
     graph.outputs = tensor_list(table, 2, graph);
-    for (const FlatTable entry : table.tables(3))
+    for (const io::FlatTable entry : table.tables(3))
       graph.operators.push_back(
           reading("op", graph.operators.size(), [&] { return operator_in(entry, graph); }));
     return graph;
   }
 
-  Operator operator_in(FlatTable table, const Subgraph& graph) {
+  Operator operator_in(io::FlatTable table, const Subgraph& graph) {
     Operator op{ops_[checked_index(table.scalar<uint32_t>(0), ops_.size(), "op code")],
                 tensor_list(table, 1, graph, true), tensor_list(table, 2, graph),
                 tensor_list(table, 8, graph)};
@@ -104,12 +104,12 @@ class ModelReader {
     return op;
   }
 
-  SignatureDef signature(FlatTable table, const ModelFile& model) const {
+  SignatureDef signature(io::FlatTable table, const ModelFile& model) const {
     SignatureDef signature{table.text(2),
                            checked_index(table.scalar<uint32_t>(4), subgraph_count_, "subgraph")};
     const size_t count = model.subgraphs[signature.subgraph].tensors.size();
     for (const int side : {0, 1}) {
-      for (const FlatTable entry : table.tables(side)) {
+      for (const io::FlatTable entry : table.tables(side)) {
         (side == 0 ? signature.inputs : signature.outputs)
             .emplace_back(entry.text(0), checked_index(entry.scalar<uint32_t>(1), count, "tensor"));
       }
@@ -118,8 +118,8 @@ class ModelReader {
   }
 
   const io::Bytes& file_;
-  FlatBuffer buffer_;
-  const FlatTable root_;
+  io::FlatBuffer buffer_;
+  const io::FlatTable root_;
   TensorReader tensors_;
   std::vector<std::string> ops_;  // By their codes' indices.
   size_t subgraph_count_ = 0;

@@ -107,7 +107,7 @@ constexpr OptionsTable kOptionsTables[] = {
     {kSecondUnion + 21, "- decomposition:g"},
 };
 
-void read_builtin_options(int type, FlatTable table, Operator& op) {
+void read_builtin_options(int type, io::FlatTable table, Operator& op) {
   using namespace tf::attribute;
   const auto* found = std::ranges::find(kOptionsTables, type, &OptionsTable::type);
   if (found == std::end(kOptionsTables)) return;
@@ -181,14 +181,14 @@ void read_mediapipe_options(std::string_view bytes, Operator& op) {
 
 }  // namespace
 
-std::string op_name(FlatTable code) {
+std::string op_name(io::FlatTable code) {
   static const std::vector<std::string> names = split(kBuiltinNames, ' ');
   const int number = std::max<int>(code.scalar<int8_t>(0), code.scalar<int32_t>(3));
   if (number < 0 || number >= std::ssize(names)) return fmt::format("BUILTIN_{}", number);
   return names[number] == "CUSTOM" ? code.text(1) : names[number];
 }
 
-void read_options(FlatTable table, const std::string& custom, Operator& op) {
+void read_options(io::FlatTable table, const std::string& custom, Operator& op) {
   if (op.op.starts_with(kFlexPrefix)) return read_flex_options(custom, op);
   if (op.op == "Convolution2DTransposeBias") return read_mediapipe_options(custom, op);
   for (const auto& [name, keys] : kCustomOptions) {

@@ -20,8 +20,8 @@ struct Level {
 };
 
 // A union, whose type is in the slot before it.
-Shape index_vector(FlatTable level, int slot) {
-  const FlatTable holder = level.table(slot);
+Shape index_vector(io::FlatTable level, int slot) {
+  const io::FlatTable holder = level.table(slot);
   switch (level.scalar<uint8_t>(slot - 1)) {
     case 1: return holder.numbers<int32_t, int64_t>(0);
     case 2: return holder.numbers<uint16_t, int64_t>(0);
@@ -34,9 +34,9 @@ void expect_layout(bool is_consistent) {
   if (!is_consistent) fail("its sparse layout does not fit its shape or its elements");
 }
 
-std::vector<Level> levels_of(FlatTable sparsity, const Shape& shape) {
+std::vector<Level> levels_of(io::FlatTable sparsity, const Shape& shape) {
   const std::vector<int> order = sparsity.numbers<int32_t>(0), blocked = sparsity.numbers<int32_t>(1);
-  const std::vector<FlatTable> tables = sparsity.tables(2);
+  const std::vector<io::FlatTable> tables = sparsity.tables(2);
   const size_t rank = shape.size(), count = rank + blocked.size();
   expect_layout(blocked.size() <= rank && order.size() == count && tables.size() == count);
 
@@ -92,7 +92,7 @@ void scatter_tree(std::span<const Level> levels, int64_t node, int64_t place, co
 
 }  // namespace
 
-Tensor densify(FlatTable sparsity, const Tensor& elements, const Shape& shape) {
+Tensor densify(io::FlatTable sparsity, const Tensor& elements, const Shape& shape) {
   expect_layout(is_plain(elements.dtype()));
   Tensor dense = Tensor::zeros(elements.dtype(), shape);
   if (dense.size() > 0) scatter_tree(levels_of(sparsity, shape), 0, 0, elements, dense);

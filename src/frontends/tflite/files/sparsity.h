@@ -2,12 +2,12 @@
 
 // Weights that are stored without their zeros.
 
-#include "frontends/tflite/files/flat_table.h"
+#include "io/flat_table.h"
 #include "thaw/tensor.h"
 
 namespace thaw::tflite {
 
 // `elements` are the stored ones, and `sparsity` says where in `shape` each belongs.
-Tensor densify(FlatTable sparsity, const Tensor& elements, const Shape& shape);
+Tensor densify(io::FlatTable sparsity, const Tensor& elements, const Shape& shape);
 
 }  // namespace thaw::tflite

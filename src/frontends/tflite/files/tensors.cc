@@ -61,7 +61,7 @@ Tensor first_elements(const Tensor& elements, const Shape& shape) {
   return {elements.dtype(), shape, elements.storage()};
 }
 
-Quantization quantization_of(FlatTable table, const Shape& shape, DType dtype) {
+Quantization quantization_of(io::FlatTable table, const Shape& shape, DType dtype) {
   Quantization result{table.numbers<float>(2), table.numbers<int64_t>(3), table.scalar<int32_t>(6)};
   const int64_t count = std::ssize(result.scales);
   // That is how old converters say "not quantised".
@@ -100,7 +100,7 @@ std::string_view TensorReader::span_of(uint64_t offset, uint64_t size) const {
 std::string_view TensorReader::bytes_of(uint32_t buffer) const {
   if (buffer == 0 && buffers_.empty()) return {};
   if (buffer >= buffers_.size()) fail("there is no buffer {}", buffer);
-  const FlatTable table = buffers_[buffer];
+  const io::FlatTable table = buffers_[buffer];
   const auto offset = table.scalar<uint64_t>(1);  // 1 is a placeholder, for a buffer that is empty.
   return offset > 1 ? span_of(offset, table.scalar<uint64_t>(2)) : table.bytes(0);
 }
@@ -117,7 +117,7 @@ Tensor TensorReader::elements_in(std::string_view bytes, int type) {
              file_.tensor(bytes.substr(0, count * size_of(dtype)), dtype, {static_cast<int64_t>(count)});
 }
 
-TensorInfo TensorReader::read(FlatTable table) {
+TensorInfo TensorReader::read(io::FlatTable table) {
   const int type = table.scalar<uint8_t>(1);
   const Shape shape = table.numbers<int32_t, int64_t>(0), signature = table.numbers<int32_t, int64_t>(7);
   TensorInfo info{table.text(3), dtype_from_code(type), signature.empty() ? shape : signature};
@@ -125,7 +125,7 @@ TensorInfo TensorReader::read(FlatTable table) {
   if (std::ranges::any_of(info.shape, [](int64_t size) { return size < kUnknown; }))
     fail("it has the shape {}", to_string(info.shape));
 
-  const FlatTable quantization = table.table(4);
+  const io::FlatTable quantization = table.table(4);
   if (!is_type_code(type)) info.refusal = fmt::format("the element type {}", type);
   if (quantization.scalar<uint8_t>(4) != 0) info.refusal = "quantisation by blocks or of a custom kind";
   if (table.scalar<uint32_t>(10) != 0) info.refusal = "its values in another file";
@@ -134,7 +134,7 @@ TensorInfo TensorReader::read(FlatTable table) {
 
   info.is_state = table.scalar<uint8_t>(5) != 0;
   const std::string_view bytes = bytes_of(table.scalar<uint32_t>(2));
-  const FlatTable sparsity = table.table(6);
+  const io::FlatTable sparsity = table.table(6);
   if (!info.is_state && bytes.empty() && !sparsity) return info;
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
     fail("it has the shape {}", to_string(shape));

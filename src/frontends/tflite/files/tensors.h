@@ -5,9 +5,9 @@
 #include <map>
 #include <tuple>
 
-#include "frontends/tflite/files/flat_table.h"
 #include "frontends/tflite/files/model_file.h"
 #include "io/file.h"
+#include "io/flat_table.h"
 
 namespace thaw::tflite {
 
@@ -16,10 +16,10 @@ std::optional<DType> dtype_from_code(int64_t code);
 
 class TensorReader {
  public:
-  TensorReader(const io::Bytes& file, FlatBuffer& buffer, std::vector<FlatTable> buffers)
+  TensorReader(const io::Bytes& file, io::FlatBuffer& buffer, std::vector<io::FlatTable> buffers)
       : file_(file), buffer_(buffer), buffers_(std::move(buffers)) {}
 
-  TensorInfo read(FlatTable table);
+  TensorInfo read(io::FlatTable table);
 
   std::string_view bytes_of(uint32_t buffer) const;
   std::string_view span_of(uint64_t offset, uint64_t size) const;  // Of the whole file.
@@ -29,8 +29,8 @@ class TensorReader {
   Tensor elements_in(std::string_view bytes, int type);
 
   const io::Bytes& file_;
-  FlatBuffer& buffer_;
-  const std::vector<FlatTable> buffers_;
+  io::FlatBuffer& buffer_;
+  const std::vector<io::FlatTable> buffers_;
   std::map<std::tuple<const char*, size_t, int>, Tensor> decoded_;
 };
 

@@ -1,8 +1,8 @@
-#include "frontends/tflite/files/flat_table.h"
+#include "io/flat_table.h"
 
 #include "base/error.h"
 
-namespace thaw::tflite {
+namespace thaw::io {
 namespace {
 
 using flatbuffers::uoffset_t;
@@ -25,9 +25,18 @@ const uint8_t* FlatTable::field(int slot, size_t size) const {
   return place;
 }
 
-std::string_view FlatTable::vector_at(int slot, size_t element_size) const {
+std::string_view FlatTable::bytes(int slot, size_t element_size) const {
   const uint8_t* offset = field(slot, sizeof(uoffset_t));
-  if (!offset) return {};
+  return offset ? vector_at(offset, element_size) : std::string_view();
+}
+
+std::string_view FlatTable::text_at(int slot, size_t position) const {
+  const std::string_view offsets = bytes(slot, sizeof(uoffset_t));
+  expect_inside(position < offsets.size() / sizeof(uoffset_t));
+  return vector_at(reinterpret_cast<const uint8_t*>(&offsets[position * sizeof(uoffset_t)]), 1);
+}
+
+std::string_view FlatTable::vector_at(const uint8_t* offset, size_t element_size) const {
   const uint8_t* vector = buffer_->target_of(offset);
   expect_inside(buffer_->verifier_.VerifyVectorOrString(vector, element_size));
   return {reinterpret_cast<const char*>(vector) + sizeof(uoffset_t),
@@ -35,9 +44,9 @@ std::string_view FlatTable::vector_at(int slot, size_t element_size) const {
 }
 
 std::string_view FlatTable::elements(int slot, size_t element_size) const {
-  const std::string_view bytes = vector_at(slot, element_size);
-  if (!bytes.empty()) buffer_->charge(bytes.size());
-  return bytes;
+  const std::string_view found = bytes(slot, element_size);
+  if (!found.empty()) buffer_->charge(found.size());
+  return found;
 }
 
 FlatTable FlatTable::table(int slot) const {
@@ -71,4 +80,4 @@ const uint8_t* FlatBuffer::target_of(const uint8_t* offset) const {
   return offset + distance;
 }
 
-}  // namespace thaw::tflite
+}  // namespace thaw::io

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace thaw::tflite {
+namespace thaw::io {
 
 class FlatBuffer;
 
@@ -37,7 +37,8 @@ class FlatTable {
   std::string text(int slot) const { return std::string(elements(slot, 1)); }
 
   // In place, so that whoever copies them must charge for that.
-  std::string_view bytes(int slot) const { return vector_at(slot, 1); }
+  std::string_view bytes(int slot, size_t element_size = 1) const;
+  std::string_view text_at(int slot, size_t position) const;  // Of a vector of strings.
 
   FlatTable table(int slot) const;
   std::vector<FlatTable> tables(int slot) const;
@@ -48,7 +49,7 @@ class FlatTable {
   FlatTable(FlatBuffer& buffer, const uint8_t* start);
 
   const uint8_t* field(int slot, size_t size) const;
-  std::string_view vector_at(int slot, size_t element_size) const;
+  std::string_view vector_at(const uint8_t* offset, size_t element_size) const;
   std::string_view elements(int slot, size_t element_size) const;
 
   FlatBuffer* buffer_ = nullptr;
@@ -77,4 +78,4 @@ class FlatBuffer {
   size_t allowance_;
 };
 
-}  // namespace thaw::tflite
+}  // namespace thaw::io

@@ -1,0 +1,3 @@
+pkg_check_modules(SENTENCEPIECE REQUIRED sentencepiece)
+
+thaw_module(sentencepiece sentencepiece)

@@ -1,0 +1,131 @@
+"""tf.data pipelines over tensors, inside a signature."""
+
+import subprocess
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from differential import THAW
+from serving import assert_serves
+
+Dataset = tf.data.Dataset
+ROWS = np.random.default_rng(0).uniform(-1, 1, [11, 3]).astype(np.float32)
+
+
+def everything(dataset):
+    """A number that depends on each element, on its shape and on its place."""
+
+    def add(total, element):
+        for part in tf.nest.flatten(element):
+            values = tf.cast(tf.reshape(part, [-1]), tf.float32)
+            total = 0.9 * total + tf.reduce_sum(tf.cumsum(values + 1))
+        return total
+
+    return dataset.reduce(0.0, add)
+
+
+def slices(x):
+    return Dataset.from_tensor_slices(x)
+
+
+def count(x):
+    return tf.shape(x, tf.int64)[0]
+
+
+PIPELINES = {
+    "map": lambda x: (
+        slices((x, x[:, 0])).map(lambda row, first: row * first + x[0], tf.data.AUTOTUNE).prefetch(2)
+    ),
+    "batch": lambda x: slices(x).batch(4).map(tf.tanh),
+    "whole_batches": lambda x: slices(x).batch(4, drop_remainder=True).batch(2, num_parallel_calls=2),
+    "ranges": lambda x: Dataset.range(count(x), -3, -4).concatenate(Dataset.range(2, count(x), 3)),
+    "empty_range": lambda x: Dataset.range(count(x), 0),
+    "endless": lambda x: slices(x).repeat().skip(2).batch(3).shard(2, 1).take(6),
+    "repeated": lambda x: slices(x).skip(9).repeat(3).enumerate(5).take(-1),
+    "zip": lambda x: Dataset.zip((slices(x).shard(3, 2), Dataset.from_tensors(x).repeat(9))),
+    "filter": lambda x: slices(x).filter(lambda row: row[0] > 0).batch(2),
+    "filter_of_nothing": lambda x: slices(x).take(0).filter(lambda row: row[0] > 0),
+    "take_while": lambda x: slices(x).repeat().take_while(lambda row: row[0] < 0.7),
+    "unbatch": lambda x: slices(x).batch(4).unbatch().flat_map(slices),
+    "scan": lambda x: slices(x).scan(tf.zeros(3), lambda state, row: (state + row, state * row)),
+    "padded": lambda x: Dataset.range(count(x)).map(lambda i: (x[: i % 5], i)).padded_batch(3),
+    "padded_to": lambda x: slices(x).padded_batch(4, [5], -7.0, drop_remainder=True),
+    "ragged": lambda x: slices(tf.RaggedTensor.from_row_lengths(x, [2, 0, 9])).map(tf.reduce_sum),
+    "sparse": lambda x: slices(tf.sparse.from_dense(tf.nn.relu(x))).batch(3).map(tf.sparse.to_dense),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_pipelines(tmp_path, name):
+    assert_serves(tmp_path, tf.Module(), lambda x: {"y": everything(PIPELINES[name](x))}, ROWS)
+
+
+def test_readers(tmp_path):
+    module = tf.Module()
+    module.weights = tf.Variable(ROWS[:3])
+
+    def serve(x):
+        batches = slices(x).batch(4).map(lambda batch: (batch @ module.weights, tf.shape(batch)[0]))
+        total = tf.zeros(3)
+        for batch, size in batches:
+            total = total / 2 + tf.reduce_sum(batch, 0) * tf.cast(size, tf.float32)
+        iterator = iter(batches)
+        first, rest = next(iterator)[0], tf.zeros(3)
+        for batch, _ in iterator:
+            rest = rest / 2 + batch[0]
+        return {"total": total, "first": first, "rest": rest, "only": batches.skip(2).get_single_element()[0]}
+
+    assert_serves(tmp_path, module, tf.function(serve), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [
+        (lambda x: everything(slices(x).repeat()), "repeats for ever"),
+        (lambda x: slices(x).get_single_element(), "must have one element"),
+        (lambda x: next(iter(slices(x).skip(11))), "reached the end"),
+        (lambda x: everything(slices(x).shuffle(4)), "ShuffleDataset"),
+        (
+            lambda x: everything(slices(x).map(lambda row: tf.py_function(abs, [row], tf.float32))),
+            "EagerPyFunc",
+        ),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, read, message):
+    function = tf.function(lambda x: read(x), input_signature=[tf.TensorSpec([None, 3])])
+    tf.saved_model.save(tf.Module(), str(tmp_path), signatures=function)
+    np.save(tmp_path / "x.npy", ROWS)
+    process = subprocess.run(
+        [THAW, "run", ".", "-i", "x=x.npy"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert process.returncode == 2
+    assert message in process.stderr
+
+
+def from_iterator():
+    return tf.compat.v1.data.make_initializable_iterator(
+        slices((tf.compat.v1.placeholder(tf.float32, [None, 3]), [1, 2])).batch(2)
+    ).get_next(name="rows")[0]
+
+
+def from_queue():
+    queue = tf.queue.FIFOQueue(9, [tf.float32, tf.int32], [[3], []])
+    return queue.dequeue_up_to(tf.compat.v1.placeholder(tf.int32), name="rows")[0]
+
+
+@pytest.mark.parametrize("source", [from_iterator, from_queue])
+def test_the_end_of_a_pipeline_is_the_input(tmp_path, source):
+    with tf.Graph().as_default() as graph:
+        tf.reduce_sum(source(), name="y")
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+
+    def thaw(*arguments):
+        return subprocess.run(
+            [THAW, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout
+
+    report = thaw("inspect", "m.pb", "-o", "y")
+    assert "rows:0  float32[?,3]" in report
+    assert "blocker" not in report and "Placeholder" not in report
+    assert "42" in thaw("run", "m.pb", "-o", "y", "-i", "[[1,1,40]]")
+    thaw("convert", "m.pb", "-o", "y", "--output", "m.onnx")
