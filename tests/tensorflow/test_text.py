@@ -19,7 +19,10 @@ SENTENCES = [
     "##s # ## ###s $5.00 (run)s",
     "thaw" * 9,
 ]
-PIECES = "[UNK] thaw ##thaw ##ed un run ##s model too , ! cafe ##ne fi 模 型 # ### a b ##b ##. 5 ( ) na ##ï ##ve".split()  # noqa: SIM905
+PIECES = [
+    *["[UNK]", "thaw", "##thaw", "##ed", "un", "run", "##s", "model", "too", ",", "!", "cafe", "##ne", "fi"],
+    *["模", "型", "#", "###", "a", "b", "##b", "##.", "5", "(", ")", "na", "##ï", "##ve"],
+]
 
 # Unicode has not changed its mind about these since the version that Debian 12's library knows.
 CHARACTERS = [code for code in range(0x110000) if unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co")]

@@ -101,6 +101,12 @@ void reshape(Translator& translator, const ir::Node& node) {
       return translator.set(y, same, order);
     }
   }
+  // Axes of size 1 may lie anywhere.
+  const bool is_in_order = std::ranges::is_sorted(long_axes_as_held(from, held));
+  if (is_in_order && !std::ranges::is_sorted(held) && y.rank() == 1 &&
+      known_elements(node.inputs[1])[0] == -1)
+    return translator.set(
+        y, translator.emit("Reshape", {translator.get(x, held), translator.emit.integers({-1})}));
   const Port source = translator.get(x);
   if (const Port same = translator.change_unit_axes(source, from, to)) return translator.set(y, same);
   const std::optional<Shape> shape =
@@ -309,7 +315,6 @@ Ports in_natural_order(Translator& translator, const ir::Node& node) {
     case Kind::GatherNd:
       return {emit("GatherND", {x, emit.cast(translator.get(node.inputs[1]), DType::I64)})};
     case Kind::Scatter: return {scatter(translator, node)};
-    case Kind::NonZero: return {emit("Transpose", {emit("NonZero", {x})}, {{"perm", Shape{1, 0}}})};
     case Kind::Cumulative: {
       const auto& op = node.op.get<ir::Cumulative>();
       return {
@@ -357,6 +362,8 @@ void translate_movement(Translator& translator, const ir::Node& node) {
       const Order order = permuted(inverse(node.op.get<ir::Transpose>().permutation), held);
       return translator.set(node.result(), translator.get(x, held), order);
     }
+    case Kind::NonZero:
+      return translator.set(node.result(), translator.emit("NonZero", {translator.get(x)}), {1, 0});
     case Kind::ArgReduce: return arg_reduce(translator, node);
     default:
       for (int i = 0; const Port result : in_natural_order(translator, node))

@@ -34,7 +34,7 @@ Values non_max_suppression(const Values& in, bool pads) {
   const std::span<const Value> settings(in.begin() + 2, end);
   if (settings.size() > 3 && number_in(settings[3]) != 0) return {};  // Soft suppression.
   const Value kept =
-      take(suppress(expand_dims(in[0], 0), expand_dims(expand_dims(in[1], 0), 0), settings), 1, 2);
+      gather(suppress(expand_dims(in[0], 0), expand_dims(expand_dims(in[1], 0), 0), settings), index(2), 1);
   const Value count = size_of(kept, 0);
   Values results = {cast(kept, DType::I32), gather(in[1], kept)};
   for (Value& result : results) {

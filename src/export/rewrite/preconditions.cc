@@ -75,6 +75,7 @@ class Naturals {
       case Gather:
       case GatherNd: return has(in[0]);
       case Concat: return all();
+      case Reduce: return x.node->op.get<ir::Reduce>().fn != ReduceFn::Max && all();
       case Select: return has(in[1]) && has(in[2]);
       case Binary: {
         const BinaryFn fn = x.node->op.get<ir::Binary>().fn;
