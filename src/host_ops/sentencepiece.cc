@@ -1,7 +1,9 @@
 #include "host_ops/sentencepiece.h"
 
 #include "base/module.h"
+#include "host_ops/double_array.h"
 #include "host_ops/tokens.h"
+#include "io/wire.h"
 
 namespace thaw::host_ops {
 namespace {
@@ -17,9 +19,25 @@ void expect_no_error(const std::string& error) {
   if (!error.empty()) fail("SentencePiece failed: {}", quote(error));
 }
 
+// The library trusts the maps of its normaliser and denormaliser: the size of a trie, the trie, and the
+// strings that its values point into.
+void expect_sound_maps(std::string_view model) {
+  for (const int spec : {3, 5}) {
+    for (const std::string_view normalizer : io::repeated_field(model, spec)) {
+      for (std::string_view map : io::repeated_field(normalizer, 2)) {
+        if (map.empty()) continue;
+        const uint32_t size = io::take_fixed32(map);
+        const DoubleArray trie(io::take_bytes(map, size));
+        if (!trie.is_sound(map.size())) fail("the SentencePiece model's map of characters is damaged");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 SentencePiece::SentencePiece(std::string_view model_proto) : model_(new_model()) {
+  expect_sound_maps(model_proto);
   expect_no_error(model_->load(model_proto));
 }
 

@@ -58,7 +58,7 @@ void share_in_turns(Integers& lengths, int64_t budget) {
 }  // namespace
 
 void Tokens::add(std::string text, int64_t start, int64_t end, int64_t id) {
-  claim_memory(static_cast<double>(text.size() + sizeof text + 3 * sizeof id));
+  claim_memory(static_cast<double>(text.size() + sizeof(std::string) + 3 * sizeof id));
   texts_.push_back(std::move(text));
   ids_.push_back(id);
   starts_.push_back(start);

@@ -1,5 +1,6 @@
 #include "host_ops/wordpiece.h"
 
+#include "host_ops/double_array.h"
 #include "host_ops/tokens.h"
 #include "host_ops/unicode.h"
 #include "host_ops/utf8.h"
@@ -41,44 +42,6 @@ bool cut_by_table(std::string_view word, const Table& vocabulary, const Wordpiec
   }
   return true;
 }
-
-// A trie in the layout of the library Darts-clone. A node is a position in an array of words, each of which
-// has its node's label and the number that its children's labels are XORed with.
-class DoubleArray {
- public:
-  explicit DoubleArray(std::string_view bytes) : bytes_(bytes) {}
-
-  // Moves to a child, if there is one.
-  bool step(uint32_t& node, char label) const {
-    const uint32_t child = base(node) ^ static_cast<uint8_t>(label);
-    if ((word(child) & 0x800000FF) != static_cast<uint8_t>(label) || label == 0) return false;
-    node = child;
-    return true;
-  }
-
-  std::optional<uint32_t> value(uint32_t node) const {
-    if ((word(node) & 0x100) == 0) return {};
-    return word(base(node)) & 0x7FFFFFFF;
-  }
-
-  std::optional<uint32_t> find(std::string_view key) const {
-    uint32_t node = 0;
-    return std::ranges::all_of(key, [&](char label) { return step(node, label); }) ? value(node)
-                                                                                   : std::nullopt;
-  }
-
- private:
-  uint32_t base(uint32_t node) const { return node ^ (word(node) >> 10 << (word(node) & 0x200 ? 8 : 0)); }
-
-  uint32_t word(uint32_t node) const {
-    uint32_t bits = 0;
-    if (node >= bytes_.size() / sizeof bits) fail("the tokenizer's model is damaged");
-    std::memcpy(&bits, bytes_.data() + node * sizeof bits, sizeof bits);
-    return bits;
-  }
-
-  std::string_view bytes_;
-};
 
 std::string_view model_bytes(const Tensor& model) {
   if (model.dtype() != DType::U8) fail("the tokenizer's model must be uint8");
@@ -123,8 +86,8 @@ struct FastVocabulary {
         tokens.truncate(before);
         return tokens.add(unknown, start, end, unknown_id);
       }
-      std::string piece = std::string(at == start ? "" : suffix_mark).append(text, at, reach - at);
-      tokens.add(id == unknown_id ? unknown : std::move(piece), at, reach, id);
+      const std::string piece = std::string(at == start ? "" : suffix_mark).append(text, at, reach - at);
+      tokens.add(id == unknown_id ? unknown : piece, at, reach, id);
       at = reach;
     }
   }

@@ -32,6 +32,12 @@ def count(x):
     return tf.shape(x, tf.int64)[0]
 
 
+def parse_in_two_ways(text):
+    return tf.ensure_shape(tf.io.parse_tensor(text, tf.float32), [3]) + tf.reshape(
+        tf.io.parse_tensor(text, tf.float32), [3, 1]
+    )
+
+
 PIPELINES = {
     "map": lambda x: (
         slices((x, x[:, 0])).map(lambda row, first: row * first + x[0], tf.data.AUTOTUNE).prefetch(2)
@@ -46,6 +52,8 @@ PIPELINES = {
     "filter": lambda x: slices(x).filter(lambda row: row[0] > 0).batch(2),
     "filter_of_nothing": lambda x: slices(x).take(0).filter(lambda row: row[0] > 0),
     "take_while": lambda x: slices(x).repeat().take_while(lambda row: row[0] < 0.7),
+    "lazy": lambda x: Dataset.range(10**12).map(lambda i: x[i]).filter(lambda row: row[1] > 0).take(2),
+    "parsed": lambda x: slices(x).map(tf.io.serialize_tensor).map(parse_in_two_ways),
     "unbatch": lambda x: slices(x).batch(4).unbatch().flat_map(slices),
     "scan": lambda x: slices(x).scan(tf.zeros(3), lambda state, row: (state + row, state * row)),
     "padded": lambda x: Dataset.range(count(x)).map(lambda i: (x[: i % 5], i)).padded_batch(3),
@@ -78,10 +86,34 @@ def test_readers(tmp_path):
     assert_serves(tmp_path, module, tf.function(serve), ROWS)
 
 
+def test_loops_that_collect_and_break(tmp_path):
+    def serve(x):
+        rows, i = tf.TensorArray(tf.float32, 0, dynamic_size=True), 0
+        for row in slices(x).repeat():
+            rows, i = rows.write(i, row * 2), i + 1
+            if i == 14:
+                break
+        return {"y": rows.stack()}
+
+    assert_serves(tmp_path, tf.Module(), tf.function(serve), ROWS)
+
+
+def test_functions_run_when_and_as_often_as_in_tensorflow(tmp_path):
+    module = tf.Module()
+    module.calls = tf.Variable(0.0)
+
+    def serve(x):
+        counted = slices(x).map(lambda row: row + module.calls.assign_add(1.0))
+        dataset = counted.skip(3).filter(lambda row: row[0] > 5).repeat(2)
+        module.calls.assign(-2.0)
+        return {"y": everything(dataset)}
+
+    assert_serves(tmp_path, module, serve, ROWS)
+
+
 @pytest.mark.parametrize(
     ("read", "message"),
     [
-        (lambda x: everything(slices(x).repeat()), "repeats for ever"),
         (lambda x: slices(x).get_single_element(), "must have one element"),
         (lambda x: next(iter(slices(x).skip(11))), "reached the end"),
         (lambda x: everything(slices(x).shuffle(4)), "ShuffleDataset"),
@@ -127,5 +159,7 @@ def test_the_end_of_a_pipeline_is_the_input(tmp_path, source):
     report = thaw("inspect", "m.pb", "-o", "y")
     assert "rows:0  float32[?,3]" in report
     assert "blocker" not in report and "Placeholder" not in report
+    unfed = subprocess.run([THAW, "run", "m.pb", "-o", "y"], cwd=tmp_path, capture_output=True, text=True)
+    assert '"rows:0" comes from an input pipeline' in unfed.stderr
     assert "42" in thaw("run", "m.pb", "-o", "y", "-i", "[[1,1,40]]")
     thaw("convert", "m.pb", "-o", "y", "--output", "m.onnx")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_text as text
-from differential import agrees
+from differential import agrees, run_thaw
 from payloads import binary, row_splits
 from serving import assert_serves
 
@@ -159,3 +159,12 @@ def test_sentencepiece(tmp_path, kind):
         return served_parts(results + [module.best.tokenize(x[:1])] if kind == "unigram" else results)
 
     assert_serves(tmp_path, module, serve, np.array([sentence.encode() for sentence in SENTENCES]))
+
+
+def test_a_damaged_map_of_characters_is_refused():
+    trie = struct.pack("<256I", 0x7FFFFC00, *[0] * 255)
+    character_map = struct.pack("<I", len(trie)) + trie + b"a\0"
+    normalizer = b"\x12\x86\x08" + character_map
+    with tf.Graph().as_default() as graph:
+        size = text.SentencepieceTokenizer(piece_model("bpe") + b"\x1a\x89\x08" + normalizer).vocab_size()
+    assert "map of characters is damaged" in run_thaw(graph.as_graph_def(), {}, [size.name])[0].stderr

@@ -51,8 +51,9 @@ Value unary_on_pairs(UnaryFn fn, Value z) {
   if (fn == UnaryFn::Neg) return -pairs_of(z);
   if (fn != UnaryFn::Exp) return {};
   const Parts x(z);
-  return paired(unary(UnaryFn::Cos, x.imaginary), unary(UnaryFn::Sin, x.imaginary)) *
-         expand_dims(exp(x.real), -1);
+  const Value size = exp(x.real);
+  return paired(size * unary(UnaryFn::Cos, x.imaginary),
+                where(equal(x.imaginary, 0), x.imaginary, size * unary(UnaryFn::Sin, x.imaginary)));
 }
 
 // Of x[..., n, 1 or 2]. On a batch of rows, the default axis of every version of DFT is the right one. In

@@ -43,12 +43,6 @@ bool is_machinery(const NodeDef& node) {
 
 bool is_variable(const NodeDef& node) { return has_op(node, "Variable VariableV2 VarHandleOp"); }
 
-bool ends_pipeline(const NodeIndex& index, const NodeDef& node) {
-  const NodeDef* iterator =
-      has_op(node, "IteratorGetNext IteratorGetNextSync") ? index.first_input(node) : nullptr;
-  return node.op.starts_with("QueueDequeue") || (iterator && !iterator->op.starts_with("Anonymous"));
-}
-
 class Finder {
  public:
   explicit Finder(const NodeIndex& index)
@@ -243,7 +237,15 @@ std::vector<Endpoint> evident_results(const NodeIndex& index) {
 
 std::vector<bool> enclosed_nodes(const NodeIndex& index) { return Finder(index).enclosed_nodes(); }
 
+bool ends_pipeline(const NodeIndex& index, const NodeDef& node) {
+  const NodeDef* iterator =
+      has_op(node, "IteratorGetNext IteratorGetNextSync") ? index.first_input(node) : nullptr;
+  return node.op.starts_with("QueueDequeue") || (iterator && !iterator->op.starts_with("Anonymous"));
+}
+
 std::vector<Endpoint> pipeline_ends(const NodeIndex& index, std::span<const NodeDef* const> nodes) {
+  if (std::ranges::any_of(nodes, [](const NodeDef* node) { return node->op.starts_with("QueueEnqueue"); }))
+    return {};
   std::set<Endpoint> ends;
   for (const NodeDef* node : nodes) {
     for (const std::string& name : node->inputs) {

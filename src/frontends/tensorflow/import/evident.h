@@ -15,8 +15,10 @@ std::vector<Endpoint> evident_results(const NodeIndex& index);
 // By position in the file, whether a node is inside a loop or on one side of a branch of TensorFlow 1.
 std::vector<bool> enclosed_nodes(const NodeIndex& index);
 
-// The tensors, of those that some nodes read, that come out of a queue or of an iterator that outlives a
-// call.
+// Whether the node reads a queue, or an iterator that outlives a call.
+bool ends_pipeline(const NodeIndex& index, const NodeDef& node);
+
+// The results of such nodes that some nodes read. There are none if those fill a queue themselves.
 std::vector<Endpoint> pipeline_ends(const NodeIndex& index, std::span<const NodeDef* const> nodes);
 
 // The nodes that the tensors depend on, their own included, in the order of the file.

@@ -44,6 +44,7 @@ namespace thaw::tf {
   X(list_ops, "Lists and tensor arrays") \
   X(tensor_array_ops, "Lists and tensor arrays") \
   X(dataset_ops, "tf.data") \
+  X(dataset_reader_ops, "tf.data") \
   X(xla_ops, "XLA") \
   X(variable_ops, "Variables") \
   X(optimizer_ops, "Optimisers") \

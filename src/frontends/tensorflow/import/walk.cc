@@ -4,6 +4,7 @@
 #include "base/memory_limit.h"
 #include "base/stop.h"
 #include "frontends/tensorflow/import/custom_op.h"
+#include "frontends/tensorflow/import/evident.h"
 #include "frontends/tensorflow/import/gradients.h"
 #include "frontends/tensorflow/import/regions.h"
 #include "frontends/tensorflow/import/registry.h"
@@ -36,6 +37,13 @@ std::string describe_inputs(const Items& inputs) {
                                   : "nothing";
   }
   return inputs.size() > kMaxListed ? text + ", ..." : text;
+}
+
+Error unfed_pipeline(const Scope& scope) {
+  const int output = scope.used_outputs.empty() ? 0 : std::max(scope.used_outputs.back(), 0);
+  return {Error::Kind::Unsupported,
+          fmt::format("{} comes from an input pipeline, which is not run\nfeed it with -i NAME=VALUE",
+                      quote(tensor_name({&scope.node, output})))};
 }
 
 // Null for an op that is not supported.
@@ -158,6 +166,10 @@ class Walk {
     const NodeDef& node = scope.node;
     Obstacles& obstacles = context_.obstacles;
     context_.nodes.insert(&node);
+    if (context_.calls.empty() && ends_pipeline(context_.library.index(), node)) {
+      scope.obstacle = obstacles.combine(control, obstacles.add(unfed_pipeline(scope), node));
+      return;
+    }
     const Lowering lowering = lowering_of(context_.library, node);
     // These are lowered whatever their inputs: they may not need them, and may hold more obstacles.
     const bool has_body =

@@ -2,6 +2,7 @@
 // sparse tensor, Thaw has the same strings.
 
 #include "frontends/tensorflow/files/tensor_proto.h"
+#include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/sparse.h"
 #include "frontends/tensorflow/write/graph_def.h"
 
@@ -43,6 +44,21 @@ std::optional<std::vector<Size>> noted_sizes(const OpNode& node, size_t output) 
   return std::vector<Size>(noted[output]->begin(), noted[output]->end());
 }
 
+// By a note in the file, or by a reader that fails on any other.
+std::optional<size_t> promised_rank(const OpNode& node) {
+  if (const auto sizes = noted_sizes(node, 0)) return sizes->size();
+  if (!node.scope().graph) return {};
+  for (const Vertex& reader : node.scope().graph->vertices) {
+    if (reader.inputs.empty() || reader.inputs[0] != Port{node.scope().vertex, 0} ||
+        reader.node->op != "EnsureShape")
+      continue;
+    const Attribute* given = find_attribute(*reader.node, "shape");
+    if (const PartialShape shape = given && !given->shapes.empty() ? given->shapes[0] : PartialShape())
+      return shape->size();
+  }
+  return {};
+}
+
 Values lower_serialize(const OpNode& node) {
   return {host_value("serialize_tensor", {node[0]}, {DType::String},
                      [](Arguments in) { return Tensor::scalar(serialize(in[0], false)); })};
@@ -52,10 +68,17 @@ Values lower_parse(const OpNode& node) {
   const Value message = with_rank(node[0], 0, "the serialised tensor");
   const DType dtype = node.dtype("out_type");
   if (message.constant()) return {ir::constant(parse(message.constant()->item<std::string>(), dtype))};
-  const auto sizes = noted_sizes(node, 0);
-  if (!sizes) needs_static("the rank of a parsed tensor must be known before the run");
-  return {host_value("parse_tensor", {message}, {dtype, std::vector<Size>(sizes->size(), kUnknown)},
-                     [=](Arguments in) { return parse(in[0].item<std::string>(), dtype); })};
+  const bool is_flat = node.scope().graph && is_read_only_flat(*node.scope().graph, node.scope().vertex);
+  const std::optional<size_t> rank = is_flat ? 1 : promised_rank(node);
+  if (!rank)
+    needs_static(
+        "the rank of a parsed tensor must be known before the run\nfollow it with tf.ensure_shape or "
+        "tf.reshape");
+  return {
+      host_value("parse_tensor", {message}, {dtype, std::vector<Size>(*rank, kUnknown)}, [=](Arguments in) {
+        const Tensor parsed = parse(in[0].item<std::string>(), dtype);
+        return is_flat ? parsed.reshaped({parsed.size()}) : parsed;
+      })};
 }
 
 // From (indices, values, shape), in row-major order: the three strings of each row.

@@ -1,0 +1,97 @@
+#pragma once
+
+// How tf.data's pipelines become code.
+//
+// A dataset exists only during import. Opening it gives a stream, which emits the code for one step: that
+// yields one element or none. A stage wraps the step of the stage before, so reading a whole pipeline is one
+// loop, and as in TensorFlow nothing is computed until a reader asks for it.
+
+#include "frontends/tensorflow/import/context.h"
+
+namespace thaw::tf {
+
+// The changing values of a pipeline and its reader, which branches and loops pass along.
+class Slots {
+ public:
+  // Returns the position of the first.
+  size_t add(const Values& initial);
+  Value& operator[](size_t slot) { return values.at(slot); }
+
+  void when(Value condition, FunctionRef<void()> action);
+  void repeat_while(FunctionRef<Value()> condition, FunctionRef<void()> action);
+
+  Values values;
+};
+
+// Elements in slots, as a list for each of their parts.
+class Buffer {
+ public:
+  Buffer(Slots& slots, const std::vector<TfType>& parts);
+
+  Value size() const;
+  Values at(Value position) const;
+  Values lists() const;
+
+  void push(const Values& element) const;
+  void assign(const Values& lists) const;
+  void clear() const;
+
+ private:
+  Slots* slots_;
+  Values empty_;
+  size_t first_;
+};
+
+using Sink = FunctionRef<void(const Values& element)>;
+
+struct Stream {
+  std::function<Value()> is_done;
+  std::function<void(Sink)> step;  // Only unless it is done.
+};
+
+struct Dataset final : Resource {
+  Dataset(std::vector<TfType> parts, std::function<Stream(Slots&)> open)
+      : parts(std::move(parts)), open(std::move(open)) {}
+
+  std::vector<TfType> parts;
+  std::function<Stream(Slots&)> open;
+};
+
+// Moves elements to a new buffer until that has `most`, or there are no more.
+Buffer read_up_to(Value most, const Stream& stream, const std::vector<TfType>& parts, Slots& slots);
+
+template <class T>
+std::shared_ptr<T> resource_as(const Item& item, std::string_view what) {
+  auto resource = std::dynamic_pointer_cast<T>(item.resource);
+  if (!resource) unsupported("an input is not {} that the same call makes", what);
+  return resource;
+}
+
+std::shared_ptr<const Dataset> dataset_of(const OpNode& node, int position = 0);
+
+// Makes the resource's handle the node's first output.
+Values give_handle(const OpNode& node, std::shared_ptr<Resource> resource);
+
+// The function that an attribute names, with the values that it captures. Those follow the node's dataset and
+// state.
+class Callback {
+ public:
+  Callback(const OpNode& node, std::string_view key);
+
+  Items items(const Values& arguments) const;
+  Values operator()(const Values& arguments) const;
+
+  // Calls it with `count` slots and an element. Its first results replace those slots, and it returns the
+  // rest.
+  Values update(Slots& slots, size_t first, size_t count, const Values& element) const;
+
+ private:
+  Context& context_;
+  Function& function_;
+  Items captures_;
+};
+
+// The initial state of a scan or a reduction.
+Values state_of(const OpNode& node);
+
+}  // namespace thaw::tf
