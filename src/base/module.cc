@@ -27,6 +27,9 @@ ModuleEntry load_module(const char* file, const char* symbol, Binding binding) {
   for (const char* folder : {".", "../lib"}) {
     const fs::path path = (home / folder / file).lexically_normal();
     if (std::error_code unreadable; !fs::is_regular_file(path, unreadable)) continue;
+    // It would end the process.
+    if (binding == Binding::OwnFirst && dlsym(RTLD_DEFAULT, "__asan_init"))
+      return {nullptr, true, "AddressSanitizer does not allow a module to prefer its own symbols"};
     void* module =
         dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (binding == Binding::OwnFirst ? RTLD_DEEPBIND : 0));
     void* address = module ? dlsym(module, symbol) : nullptr;
