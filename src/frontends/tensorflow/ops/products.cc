@@ -2,6 +2,7 @@
 
 #include "frontends/tensorflow/ops/products.h"
 
+#include "frontends/tensorflow/ops/axes.h"
 #include "frontends/tensorflow/ops/layers.h"
 #include "frontends/tensorflow/ops/operands.h"
 
@@ -34,18 +35,11 @@ Values lower_batch_matmul(const OpNode& node) {
 }
 
 // One label for each axis. An ellipsis stands for ..., -2, -1, so that its axes align on the right.
-using Labels = std::vector<int>;
+using Labels = Axes;
 
 int position_of(int label, const Labels& labels) {
   const auto found = std::ranges::find(labels, label);
   return found == labels.end() ? -1 : static_cast<int>(found - labels.begin());
-}
-
-bool has(const Labels& labels, int label) { return position_of(label, labels) >= 0; }
-
-Labels operator+(Labels a, const Labels& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
 }
 
 Labels parse_labels(std::string_view text, int ellipsis_rank) {

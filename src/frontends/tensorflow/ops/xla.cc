@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "frontends/tensorflow/import/walk.h"
+#include "frontends/tensorflow/ops/axes.h"
 #include "frontends/tensorflow/ops/operands.h"
 #include "frontends/tensorflow/ops/products.h"
 #include "io/wire.h"
@@ -12,14 +13,6 @@ namespace thaw::tf {
 namespace {
 
 using namespace ir;
-using Axes = std::vector<int>;
-
-bool has(const Axes& axes, int axis) { return std::ranges::count(axes, axis) > 0; }
-
-Axes operator+(Axes a, const Axes& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 Axes other_axes(const Axes& axes, int rank) {
   Axes others = axis_range(0, rank);
