@@ -123,7 +123,7 @@ def test_wordpiece(tmp_path):
     assert_serves(tmp_path, module, serve, np.array([sentence.encode() for sentence in SENTENCES]))
 
 
-def piece_model(kind):
+def piece_model(kind, name=b""):
     """A ModelProto, by the field numbers of sentencepiece_model.proto."""
 
     def field(number, contents):
@@ -135,14 +135,15 @@ def piece_model(kind):
     words = [*"▁thawedrunsmol模", "th", "aw", "▁th", "thaw", "▁thaw", "ed", "un", "ru", "run", "▁run"]
     pieces = [piece("<unk>", 0, 2), piece("<s>", 0, 3), piece("</s>", 0, 3)]
     pieces += [piece(word, -3 - number / 7, 1) for number, word in enumerate(words)]
-    return b"".join(pieces) + field(2, bytes([0x18, {"unigram": 1, "bpe": 2}[kind]]))
+    return b"".join(pieces) + field(2, field(2, name) + bytes([0x18, {"unigram": 1, "bpe": 2}[kind]]))
 
 
 @pytest.mark.parametrize("kind", ["unigram", "bpe"])
 def test_sentencepiece(tmp_path, kind):
-    module, model = tf.Module(), piece_model(kind)
+    # Tokenizers made from equal bytes share one processor in TensorFlow, and race to set its framing.
+    module, model, twin = tf.Module(), piece_model(kind), piece_model(kind, b"framed")
     module.plain = text.SentencepieceTokenizer(model)
-    module.framed = text.SentencepieceTokenizer(model, tf.string, add_bos=True, add_eos=True, reverse=True)
+    module.framed = text.SentencepieceTokenizer(twin, tf.string, add_bos=True, add_eos=True, reverse=True)
     module.best = text.SentencepieceTokenizer(model, nbest_size=3, return_nbest=True)
 
     def serve(x):
