@@ -14,10 +14,6 @@ constexpr int64_t kMaxSmallSize = 32;
 // Fixing a flag removes the training branches, which lets layers fuse. Each one doubles the programs.
 constexpr int kMaxFlags = 2;
 
-bool fits(const Shape& declared, const Shape& shape) {
-  return std::ranges::equal(declared, shape, [](int64_t a, int64_t b) { return a == kUnknown || a == b; });
-}
-
 bool are_equal(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (a.dtype() == DType::String) return std::ranges::equal(a.values<std::string>(), b.values<std::string>());
@@ -36,7 +32,7 @@ void validate(const TensorSpec& spec, const Tensor& value) {
     fail("input {} has dtype {}, but the model takes {}", quote(spec.name), name_of(value.dtype()),
          name_of(*spec.dtype));
   }
-  if (spec.shape && !fits(*spec.shape, value.shape())) {
+  if (!fits(spec, value.shape())) {
     fail("input {} has shape {}, but the model takes {}", quote(spec.name), to_string(value.shape()),
          to_string(*spec.shape));
   }
@@ -44,12 +40,19 @@ void validate(const TensorSpec& spec, const Tensor& value) {
 
 }  // namespace
 
-Assumptions::Assumptions(const frontend::EntryPoint& entry_point, const NamedTensors& feeds) {
+bool fits(const TensorSpec& input, const Shape& shape) {
+  const auto allows = [](int64_t declared, int64_t size) { return declared == kUnknown || declared == size; };
+  return !input.shape || std::ranges::equal(*input.shape, shape, allows);
+}
+
+Assumptions::Assumptions(const frontend::EntryPoint& entry_point, const NamedTensors& feeds,
+                         FeedShapes shapes) {
   std::map<std::string, std::string> names;  // By tensor.
   const bool fixes_flags =
       std::ranges::count_if(feeds, is_flag, &NamedTensors::value_type::second) <= kMaxFlags;
   for (const auto& [name, value] : feeds) {
-    const TensorSpec spec = entry_point.requirement_for(name);
+    TensorSpec spec = entry_point.requirement_for(name);
+    if (shapes == FeedShapes::Computable && !fits(spec, value.shape())) spec.shape.reset();
     validate(spec, value);
     Feed& feed = feeds_.emplace_back();
     feed.name = name;

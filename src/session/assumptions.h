@@ -8,10 +8,18 @@ namespace thaw::session {
 
 using frontend::Specialization;
 
+enum class FeedShapes : uint8_t {
+  Declared,
+  Computable,  // Any that the ops accept, even of another rank, as in TensorFlow's sessions.
+};
+
+// Whether the shape is one of those that the input declares.
+bool fits(const TensorSpec& input, const Shape& shape);
+
 class Assumptions {
  public:
   // Those of the lowest level. Throws if a feed is not what the model takes.
-  Assumptions(const frontend::EntryPoint& entry_point, const NamedTensors& feeds);
+  Assumptions(const frontend::EntryPoint& entry_point, const NamedTensors& feeds, FeedShapes shapes);
 
   Specialization level() const { return level_; }
 

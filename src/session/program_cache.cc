@@ -60,7 +60,7 @@ std::shared_ptr<const Compiled> ProgramCache::get(const Call& call, Specializati
   if (auto found = find(call, is_usable)) return found;
 
   const runtime::BusyThread busy;
-  Assumptions assumptions(call.entry_point, call.feeds);
+  Assumptions assumptions(call.entry_point, call.feeds, call.shapes);
   while (assumptions.level() < least) assumptions.raise(call.feeds);
   for (;;) {
     auto compiled =

@@ -15,6 +15,7 @@ struct Call {
   frontend::EntryPoint& entry_point;
   const NamedTensors& feeds;
   const std::vector<std::string>& fetches;
+  FeedShapes shapes;
 };
 
 // What came of lowering a call: a program, or else the knowledge that these assumptions are too few.

@@ -8,10 +8,11 @@
 
 namespace thaw::session {
 
-Session::Session(std::unique_ptr<frontend::Frontend> frontend, const LoadOptions& options)
+Session::Session(std::unique_ptr<frontend::Frontend> frontend, const LoadOptions& options, FeedShapes shapes)
     : device_(make_device(options.device)),
       frontend_(std::move(frontend)),
       default_entry_point_(frontend_->open(options.signature)),
+      shapes_(frontend_->tolerates_other_shapes() ? shapes : FeedShapes::Declared),
       programs_(*frontend_, *device_, options) {
   frontend_->initialize();
 }
@@ -27,13 +28,28 @@ frontend::EntryPoint& Session::entry_point(const std::string& signature) {
 
 NamedTensors Session::run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                           const RunOptions& options) {
-  frontend::EntryPoint& entry = entry_point(options.signature);
-  const Call call{entry, feeds, fetches.empty() ? entry.default_fetches() : fetches};
+  return run(call_of(feeds, fetches, options.signature), options.profile, /*may_write=*/true);
+}
+
+void Session::rehearse(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                       const std::string& signature) {
+  run(call_of(feeds, fetches, signature), nullptr, /*may_write=*/false);
+}
+
+Call Session::call_of(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                      const std::string& signature) {
+  frontend::EntryPoint& entry = entry_point(signature);
+  const Call call{entry, feeds, fetches.empty() ? entry.default_fetches() : fetches, shapes_};
   if (call.fetches.empty()) fail("the model has no evident results\nname the tensors to compute with -o");
+  return call;
+}
+
+NamedTensors Session::run(const Call& call, Profile* profile, bool may_write) {
   for (auto least = Specialization::Declared;;) {
     const std::shared_ptr<const Compiled> compiled = programs_.get(call, least);
+    if (compiled->writes_state && !may_write) return {};
     try {
-      return execute(*compiled, feeds, options.profile);
+      return execute(*compiled, call.feeds, profile);
     } catch (const Error& error) {
       const std::optional<Specialization> surer = compiled->level_to_retry(error);
       if (!surer) throw;

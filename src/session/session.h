@@ -14,7 +14,9 @@ namespace thaw::session {
 // Thread-safe. Wherever a signature's key is empty, the one that the model was loaded with is meant.
 class Session {
  public:
-  Session(std::unique_ptr<frontend::Frontend> frontend, const LoadOptions& options);
+  // `shapes` counts only for a format that tolerates other shapes.
+  Session(std::unique_ptr<frontend::Frontend> frontend, const LoadOptions& options,
+          FeedShapes shapes = FeedShapes::Declared);
 
   const frontend::Frontend& frontend() const { return *frontend_; }
   frontend::EntryPoint& entry_point(const std::string& signature);
@@ -22,12 +24,19 @@ class Session {
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                    const RunOptions& options);
 
+  // Does all that makes a first call slow, and changes no variable or table.
+  void rehearse(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+                const std::string& signature);
+
   bool has_independent_rows(const std::string& signature);
 
   // Whether a call may have changed a variable or a table, so that the model is no longer what its files say.
   bool has_changed() const { return has_changed_; }
 
  private:
+  Call call_of(const NamedTensors& feeds, const std::vector<std::string>& fetches,
+               const std::string& signature);
+  NamedTensors run(const Call& call, Profile* profile, bool may_write);
   NamedTensors execute(const Compiled& compiled, const NamedTensors& feeds, Profile* profile);
 
   std::shared_ptr<runtime::Device> device_;
@@ -35,6 +44,7 @@ class Session {
   std::unique_ptr<frontend::EntryPoint> default_entry_point_;
   std::mutex entry_points_mutex_;
   std::map<std::string, std::unique_ptr<frontend::EntryPoint>> entry_points_;
+  FeedShapes shapes_;
   ProgramCache programs_;
   std::timed_mutex write_mutex_;
   std::atomic<bool> has_changed_ = false;

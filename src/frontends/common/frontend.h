@@ -130,6 +130,12 @@ class Frontend {
   // Throws if any has been changed, replaced or removed since the load.
   virtual void expect_unchanged_files() const = 0;
 
+  // Throws if weights that would be read only on first use are cut short or damaged.
+  virtual void verify_weights() const {}
+
+  // Whether the format's own engine leaves it to the ops to refuse a feed of another shape than is declared.
+  virtual bool tolerates_other_shapes() const { return false; }
+
   // The rest is for a model that is not initialised, and runs nothing of it.
 
   // With no outputs, about the signature's. Throws only if a name is unknown.

@@ -64,6 +64,15 @@ class TensorFlowModel final : public frontend::Frontend {
 
   void expect_unchanged_files() const override { file.own_files->expect_unchanged(); }
 
+  void verify_weights() const override {
+    if (!file.checkpoint) return;
+    for (const Checkpoint::Entry& entry : file.checkpoint->entries()) {
+      if (entry.type.dtype()) file.checkpoint->read(entry.key);
+    }
+  }
+
+  bool tolerates_other_shapes() const override { return true; }
+
   Report report(const std::string& signature, const std::vector<std::string>& outputs) override {
     return report_on(file, signature, outputs);
   }
