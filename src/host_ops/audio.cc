@@ -2,46 +2,12 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "host_ops/signal.h"
-#include "io/field.h"
+#include "io/wav.h"
 
 namespace thaw::host_ops {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-constexpr float kFullScale = 32768;
-constexpr uint16_t kPcm = 1;
-
-struct WavFormat {
-  uint16_t encoding;
-  uint16_t channels;
-  uint32_t sample_rate;
-  uint32_t bytes_per_second;
-  uint16_t bytes_per_frame;
-  uint16_t bits_per_sample;
-};
-
-template <class T>
-std::string bytes_of(T value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-std::string_view find_chunk(std::string_view chunks, std::string_view name) {
-  while (!chunks.empty()) {
-    const size_t size = io::read_field<uint32_t>("WAV", chunks, 4);
-    if (size > chunks.size() - 8) fail("the WAV data is cut short");
-    if (chunks.starts_with(name)) return chunks.substr(8, size);
-    chunks.remove_prefix(std::min(8 + size + size % 2, chunks.size()));
-  }
-  fail("the WAV data has no {} chunk", quote(name));
-}
-
-std::string chunk(std::string_view name, const std::string& contents) {
-  return std::string(name) + bytes_of(static_cast<uint32_t>(contents.size())) + contents;
-}
 
 double mel_of(double frequency) { return 1127 * std::log1p(frequency / 700); }
 
@@ -101,45 +67,21 @@ Tensor cosine_basis(int64_t rows, int64_t length) {
 }  // namespace
 
 Tensors decode_wav(std::string_view bytes, int64_t samples, int64_t channels) {
-  if (bytes.size() < 12 || !bytes.starts_with("RIFF") || bytes.substr(8, 4) != "WAVE")
-    fail("the data is not WAV audio");
-  const auto format = io::read_field<WavFormat>("WAV", find_chunk(bytes.substr(12), "fmt "), 0);
-  if (format.encoding != kPcm || format.bits_per_sample != 16) {
-    fail("the WAV audio has {}-bit samples in encoding {}\nconvert it to 16-bit PCM", format.bits_per_sample,
-         format.encoding);
-  }
-  if (format.channels == 0 || format.bytes_per_frame != 2 * format.channels) {
-    fail("the WAV audio has {} channel(s) in frames of {} bytes", format.channels, format.bytes_per_frame);
-  }
-  const std::string_view data = find_chunk(bytes.substr(12), "data");
-  const int64_t frames = std::ssize(data) / format.bytes_per_frame;
+  const io::Sound sound = io::decode_wav(bytes, io::WavEncodings::Pcm16);
+  const int64_t frames = sound.samples.dim(0), stored = sound.samples.dim(1);
   Tensor audio =
-      Tensor::zeros(DType::F32, {samples < 0 ? frames : samples, channels < 0 ? format.channels : channels});
-  float* sample = audio.data<float>();
-  for (int64_t frame = 0; frame < std::min(frames, audio.dim(0)); ++frame) {
-    for (int64_t channel = 0; channel < audio.dim(1); ++channel) {
-      const int64_t position = frame * format.channels + std::min<int64_t>(channel, format.channels - 1);
-      *sample++ = static_cast<float>(io::read_field<int16_t>("WAV", data, 2 * position)) / kFullScale;
-    }
+      Tensor::zeros(DType::F32, {samples < 0 ? frames : samples, channels < 0 ? stored : channels});
+  const float* in = sound.samples.data<float>();
+  float* out = audio.data<float>();
+  for (int64_t frame = 0; frame < std::min(frames, audio.dim(0)); ++frame, in += stored) {
+    for (int64_t channel = 0; channel < audio.dim(1); ++channel) *out++ = in[std::min(channel, stored - 1)];
   }
-  return {audio, Tensor::scalar(static_cast<int32_t>(format.sample_rate))};
+  return {audio, Tensor::scalar(sound.rate)};
 }
 
 std::string encode_wav(const Tensor& audio, int64_t sample_rate) {
   expect_rank(audio, 2, "the audio");
-  if (sample_rate <= 0 || audio.dim(1) == 0 || audio.dim(1) > INT16_MAX || audio.size() > INT32_MAX - 32) {
-    fail("WAV cannot hold audio of shape {} at {} Hz", to_string(audio.shape()), sample_rate);
-  }
-  const auto channels = static_cast<uint16_t>(audio.dim(1));
-  const auto rate = static_cast<uint32_t>(sample_rate);
-  const WavFormat format = {kPcm, channels, rate, 2 * channels * rate, static_cast<uint16_t>(2 * channels),
-                            16};
-  std::string data;
-  for (const float sample : audio.values<float>()) {
-    const float level = std::fmin(std::fmax(std::round(sample * kFullScale), -kFullScale), kFullScale - 1);
-    data += bytes_of(static_cast<int16_t>(level));
-  }
-  return chunk("RIFF", "WAVE" + chunk("fmt ", bytes_of(format)) + chunk("data", data));
+  return io::encode_wav(audio, sample_rate);
 }
 
 int64_t spectrogram_bins(int64_t window) {

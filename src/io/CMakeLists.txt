@@ -2,7 +2,7 @@ find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
-pkg_check_modules(IO REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux minizip zlib)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET libexif libisal libwebp libwebpdemux minizip zlib)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(FARMHASH farmhash REQUIRED)
@@ -16,3 +16,5 @@ thaw_layer(io USES base COLD UNITY
 target_include_directories(thaw_io PUBLIC "${FLATBUFFERS_FOLDER}" PRIVATE "${PROTOZERO_FOLDER}")
 # Leaves FlatBuffers with no code to link.
 target_compile_definitions(thaw_io PUBLIC FLATBUFFERS_LOCALE_INDEPENDENT=0)
+# It runs once for each picture, unlike the rest.
+set_source_files_properties(lanczos.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

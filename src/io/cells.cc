@@ -4,7 +4,6 @@
 #include <strings.h>
 #include <unistr.h>
 
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
@@ -12,15 +11,6 @@
 
 namespace thaw::io {
 namespace {
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 Shape shape_of(std::span<const CsvRow> rows) { return {std::ssize(rows), std::ssize(rows.front().cells)}; }
 
@@ -76,7 +66,7 @@ std::optional<double> parse_cell(std::string cell, char decimal) {
   return parse_number<double>(cell);
 }
 
-char find_decimal_mark(std::span<const CsvRow> rows, char separator, const std::string& path) {
+std::optional<char> find_decimal_mark(std::span<const CsvRow> rows, char separator, const std::string& path) {
   static const RE2 kMayBeThousands(R"([-+]?[1-9]\d{0,2}[.,]\d{3})");
   bool has_decimal_comma = false;
   std::string doubt;
@@ -98,7 +88,7 @@ char find_decimal_mark(std::span<const CsvRow> rows, char separator, const std::
     }
   }
   if (!has_decimal_comma && !doubt.empty()) fail("{}", doubt);
-  return has_decimal_comma ? ',' : '.';
+  return has_decimal_comma ? std::optional(',') : std::nullopt;
 }
 
 Tensor numbers_of(std::span<const CsvRow> rows, DType dtype, char decimal, const std::string& path) {
@@ -108,13 +98,16 @@ Tensor numbers_of(std::span<const CsvRow> rows, DType dtype, char decimal, const
   return convert_losslessly(exact ? *exact : parse_reals(rows, dtype, decimal, path), dtype);
 }
 
+bool is_utf8(std::string_view text) {
+  return !u8_check(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+}
+
 Tensor strings_of(std::span<CsvRow> rows, const std::string& path) {
   Tensor tensor(DType::String, shape_of(rows));
   std::string* element = tensor.data<std::string>();
   for (CsvRow& row : rows) {
     for (std::string& cell : row.cells) {
-      if (u8_check(reinterpret_cast<const uint8_t*>(cell.data()), cell.size()))
-        fail("{}, line {}: the text is not UTF-8\nsave it as UTF-8", quote(path), row.line);
+      if (!is_utf8(cell)) fail("{}, line {}: the text is not UTF-8\nsave it as UTF-8", quote(path), row.line);
       *element++ = std::move(cell);
     }
   }

@@ -3,9 +3,12 @@
 // Delimited text as rows of cells. What they mean is for table.h to say.
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
+
+struct csv_parser;
 
 namespace thaw::io {
 
@@ -18,7 +21,29 @@ struct CsvRow {
 // The first of the candidates that the last line has outside quotes, or else a comma.
 char find_separator(std::string_view text, std::string_view candidates);
 
-// With `trim`, a cell loses the spaces around it. Spaces as separators may come several at a time.
+// Takes a line at a time, so that it can count them.
+class CsvParser {
+ public:
+  // With `trim`, a cell loses the spaces around it. Spaces as separators may come several at a time.
+  CsvParser(char separator, bool trim);
+
+  // Each says whether row() is now complete. The line comes with its end, and finish() after the last.
+  bool feed(std::string_view line);
+  bool finish(const std::string& path);
+
+  CsvRow& row() { return row_; }
+
+ private:
+  static void end_cell(void* cell, size_t size, void* self);
+  static void end_row(int terminator, void* self);
+
+  std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
+  char separator_;
+  int64_t lines_ = 0;
+  bool is_within_row_ = false;
+  CsvRow row_;
+};
+
 std::vector<CsvRow> split_csv(std::string_view text, char separator, bool trim, const std::string& path);
 
 }  // namespace thaw::io

@@ -213,11 +213,14 @@ std::string_view without_byte_order_mark(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }
 
+void expect_text(std::string_view bytes, const std::string& path) {
+  if (bytes.find('\0') != std::string_view::npos)
+    fail("{} is not UTF-8 text: it is UTF-16, or binary data\nsave it as UTF-8", quote(path));
+}
+
 std::string read_text_file(const std::string& path) {
   const Bytes bytes = Bytes::of_file(path);
-  if (bytes.view().find('\0') != std::string_view::npos) {
-    fail("{} is not UTF-8 text: it is UTF-16, or binary data\nsave it as UTF-8", quote(path));
-  }
+  expect_text(bytes.view(), path);
   return std::string(without_byte_order_mark(bytes.view()));
 }
 

@@ -70,7 +70,18 @@ std::string read_file(const std::string& path);
 
 std::string_view without_byte_order_mark(std::string_view text);
 
-// A UTF-8 file's text, without a byte order mark. Throws for UTF-16 and other binary data.
+// Without spaces, tabs and line ends around it.
+inline std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Throws for UTF-16 and other binary data.
+void expect_text(std::string_view bytes, const std::string& path);
+
+// A UTF-8 file's text, without a byte order mark.
 std::string read_text_file(const std::string& path);
 
 // A file that appears under its name whole or not at all: write to temporary_path(), then commit().

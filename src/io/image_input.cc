@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "io/image.h"
+#include "io/rows.h"
 
 namespace thaw::io {
 namespace {
@@ -63,19 +64,18 @@ std::string_view layout_of(const Shape& shape) {
 Tensor scaled(const Tensor& image, const PixelScale& scale, bool channels_first, int64_t batch) {
   const int64_t pixels = image.dim(0) * image.dim(1), channels = image.dim(2);
   if (scale.needs_rgb && channels != 3) fail("--pixels {} is for inputs with 3 channels", scale.name);
-  Tensor result(DType::F32, {batch, image.size()});
-  const uint8_t* in = image.data<uint8_t>();
-  for (int64_t copy = 0; copy < batch; ++copy) {
-    float* out = result.data<float>() + copy * image.size();
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const float value = in[pixel * channels + (scale.blue_first ? 2 - channel : channel)];
-        out[channels_first ? channel * pixels + pixel : pixel * channels + channel] =
-            (value / scale.divisor - scale.mean[channel]) / scale.deviation[channel];
-      }
-    }
+  Tensor result(DType::F32, {1, image.size()});
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    std::array<float, 256> values;
+    for (int level = 0; level < 256; ++level)
+      values[level] =
+          (static_cast<float>(level) / scale.divisor - scale.mean[channel]) / scale.deviation[channel];
+    const uint8_t* in = image.data<uint8_t>() + (scale.blue_first ? 2 - channel : channel);
+    float* out = result.data<float>() + channel * (channels_first ? pixels : 1);
+    const int64_t step = channels_first ? 1 : channels;
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) out[pixel * step] = values[in[pixel * channels]];
   }
-  return result;
+  return repeat_rows(result, batch);
 }
 
 bool is_blank(const Tensor& image) {
@@ -84,6 +84,10 @@ bool is_blank(const Tensor& image) {
 }
 
 }  // namespace
+
+void expect_pixel_range(std::string_view range, const std::string& path) { scale_named(range, path); }
+
+bool has_batch_of_images(const Shape& shape) { return layout_of(shape).starts_with('N'); }
 
 Tensor image_as_input(std::string_view bytes, const std::string& path, const ExpectedValue& expected,
                       const ValueOptions& options) {

@@ -13,4 +13,10 @@ namespace thaw::io {
 Tensor image_as_input(std::string_view bytes, const std::string& path, const ExpectedValue& expected,
                       const ValueOptions& options);
 
+// Throws unless the range is one that `--pixels` takes. `path` is the image that needs it.
+void expect_pixel_range(std::string_view range, const std::string& path);
+
+// Whether the first axis of such an input counts images.
+bool has_batch_of_images(const Shape& shape);
+
 }  // namespace thaw::io

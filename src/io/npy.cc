@@ -3,13 +3,17 @@
 #include <charconv>
 #include <climits>
 #include <cstring>
+#include <utility>
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "base/limits.h"
 #include "base/memory_limit.h"
 #include "base/shape.h"
 #include "io/foreign_files.h"
+#include "io/input_stream.h"
+#include "io/rows.h"
 #include "io/wire.h"
 #include "io/zip.h"
 
@@ -17,7 +21,6 @@ namespace thaw::io {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::string_view kLengthsSuffix = ".__lengths__";
 
 // ml_dtypes' bfloat16 is saved as two opaque bytes.
 constexpr std::pair<std::string_view, DType> kCodes[] = {
@@ -73,12 +76,12 @@ void parse_descr(std::string_view value, Header& header) {
   header.word_size = header.item_size / (is_complex(header.dtype) ? 2 : 1);
 }
 
-Header take_header(std::string_view& bytes) {
-  take_bytes(bytes, kMagic.size());
-  const size_t length_size = take_bytes(bytes, 2)[0] == 1 ? 2 : 4;
+// `take` gives the next bytes after the magic word.
+Header take_header(FunctionRef<std::string(size_t)> take) {
+  const size_t length_size = take(2)[0] == 1 ? 2 : 4;
   uint32_t length = 0;
-  std::memcpy(&length, take_bytes(bytes, length_size).data(), length_size);
-  const std::string_view text = take_bytes(bytes, length);
+  std::memcpy(&length, take(length_size).data(), length_size);
+  const std::string text = take(length);
 
   Header header;
   parse_descr(header_value(text, "descr"), header);
@@ -123,9 +126,8 @@ std::string utf32_to_utf8(std::string_view words) {
   return text;
 }
 
-Tensor parse_array(const Bytes& bytes) {
-  std::string_view data = bytes.view();
-  const Header header = take_header(data);
+// `data` is a part of `bytes`.
+Tensor parse_elements(const Bytes& bytes, std::string_view data, const Header& header) {
   const uint64_t count = element_count(header.shape);
   if (header.item_size > 0 && count > data.size() / header.item_size) {
     fail("it is too short for its shape {}", to_string(header.shape));
@@ -147,6 +149,35 @@ Tensor parse_array(const Bytes& bytes) {
   return tensor;
 }
 
+// Adds the array's name to the errors of `parse`.
+void naming_errors(const std::string& origin, FunctionRef<void()> parse) {
+  try {
+    parse();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Unsupported) fail("cannot read {}: {}", quote(origin), error.what());
+    fail_as_damaged(origin, error.what());
+  }
+}
+
+void expect_npy(std::string_view start, const std::string& origin) {
+  if (is_npy(start)) return;
+  reject_stand_in(origin, start);
+  fail("{} is not a NumPy array\nwrite it with np.save", quote(origin));
+}
+
+// Visits each array with the archive at its entry, until told to stop.
+void for_each_array(const std::string& path, FunctionRef<bool(const std::string&, ZipReader&)> visit) {
+  const Bytes file = Bytes::of_file(path);
+  reject_stand_in(path, file.view());
+  if (!file.view().starts_with("PK")) fail("{} is not a .npz archive\nwrite it with np.savez", quote(path));
+  if (file.view().starts_with("PK\5\6")) return;  // minizip cannot open an archive with no entries.
+  for (ZipReader archive(path, file); archive.next();) {
+    std::string name = archive.name();
+    if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    if (!visit(name, archive)) return;
+  }
+}
+
 // A file's contents: `head`, then the elements of `tail`, if there is one.
 struct Encoded {
   std::string head;
@@ -166,20 +197,7 @@ Encoded encode(const Tensor& tensor) {
   if (is_text) {
     for (const std::string& element : tensor.values<std::string>()) width = std::max(width, element.size());
   }
-  std::string descr = fmt::format("|S{}", width);
-  for (const auto& [code, dtype] : kCodes) {
-    if (dtype == tensor.dtype()) descr = (size_of(dtype) == 1 ? "|" : "<") + std::string(code);
-  }
-  std::string sizes;
-  for (int64_t size : tensor.shape()) sizes += fmt::format("{}, ", size);
-
-  constexpr size_t kPreamble = kMagic.size() + 4;
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, sizes);
-  text.resize(round_up(kPreamble + text.size() + 1, 64) - kPreamble - 1, ' ');
-  text += '\n';
-  std::string head(kMagic);
-  head += {1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)};
-  head += text;
+  std::string head = npy_header(tensor.dtype(), tensor.shape(), width);
   if (!is_text) return {head, tensor};
   for (const std::string& element : tensor.values<std::string>())
     head.append(element).append(width - element.size(), 0);
@@ -215,16 +233,31 @@ void restore_trailing_zeros(Tensor& strings, const Tensor& lengths, const std::s
 bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 Tensor parse_npy(const Bytes& bytes, const std::string& origin) {
-  if (!is_npy(bytes.view())) {
-    reject_stand_in(origin, bytes.view());
-    fail("{} is not a NumPy array\nwrite it with np.save", quote(origin));
+  expect_npy(bytes.view(), origin);
+  Tensor tensor;
+  naming_errors(origin, [&] {
+    std::string_view rest = bytes.view().substr(kMagic.size());
+    const Header header = take_header([&](size_t size) { return std::string(take_bytes(rest, size)); });
+    tensor = parse_elements(bytes, rest, header);
+  });
+  return tensor;
+}
+
+std::string npy_header(DType dtype, const Shape& shape, size_t width) {
+  std::string descr = fmt::format("|S{}", width);
+  for (const auto& [code, coded] : kCodes) {
+    if (coded == dtype) descr = (size_of(dtype) == 1 ? "|" : "<") + std::string(code);
   }
-  try {
-    return parse_array(bytes);
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Unsupported) fail("cannot read {}: {}", quote(origin), error.what());
-    fail_as_damaged(origin, error.what());
-  }
+  std::string sizes;
+  for (int64_t size : shape) sizes += fmt::format("{}, ", size);
+
+  constexpr size_t kPreamble = kMagic.size() + 4;
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, sizes);
+  text.resize(round_up(kPreamble + text.size() + 1, 64) - kPreamble - 1, ' ');
+  text += '\n';
+  std::string head(kMagic);
+  head += {1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)};
+  return head + text;
 }
 
 Tensor read_npy(const std::string& path) { return parse_npy(Bytes::of_file(path), path); }
@@ -237,17 +270,11 @@ void write_npy(const std::string& path, const Tensor& tensor) {
 }
 
 std::map<std::string, Tensor> read_npz(const std::string& path) {
-  const Bytes file = Bytes::of_file(path);
-  reject_stand_in(path, file.view());
-  if (!file.view().starts_with("PK")) fail("{} is not a .npz archive\nwrite it with np.savez", quote(path));
-  if (file.view().starts_with("PK\5\6")) return {};  // minizip cannot open an archive with no entries.
-
   std::map<std::string, Tensor> arrays;
-  for (ZipReader archive(path, file); archive.next();) {
-    std::string name = archive.name();
-    if (name.ends_with(".npy")) name.resize(name.size() - 4);
+  for_each_array(path, [&](const std::string& name, ZipReader& archive) {
     arrays[name] = parse_npy(archive.unpack(), path + ":" + name);
-  }
+    return true;
+  });
   for (auto& [name, tensor] : arrays) {
     if (const auto lengths = arrays.extract(name + std::string(kLengthsSuffix))) {
       restore_trailing_zeros(tensor, lengths.mapped(), path);
@@ -267,6 +294,84 @@ void write_npz(const std::string& path, const std::map<std::string, Tensor>& arr
     if (has_trailing_zeros(tensor)) add(name + std::string(kLengthsSuffix), lengths_of(tensor));
   }
   archive.commit();
+}
+
+std::vector<std::string> npz_names(const std::string& path) {
+  std::vector<std::string> names;
+  for_each_array(path, [&](const std::string& name, ZipReader&) {
+    if (!name.ends_with(kLengthsSuffix)) names.push_back(name);
+    return true;
+  });
+  return names;
+}
+
+ArrayStream ArrayStream::of_npy(const std::string& path) {
+  const auto file = std::make_shared<InputStream>(path);
+  return {path, file->size(), [file](std::span<char> part) { file->read_exactly(part); }};
+}
+
+ArrayStream ArrayStream::of_npz(const std::string& path, const std::string& name) {
+  const auto open = [&](const std::string& wanted) {
+    std::optional<ArrayStream> found;
+    for_each_array(path, [&](const std::string& entry, ZipReader& archive) {
+      if (entry != wanted) return true;
+      const auto owned = std::make_shared<ZipReader>(std::move(archive));
+      found = {path + ":" + entry, owned->unpacked_size(),
+               [owned](std::span<char> part) { owned->read(part); }};
+      return false;
+    });
+    return found;
+  };
+  std::optional<ArrayStream> array = open(name);
+  if (!array) fail("{} has no array {}", quote(path), quote(name));
+  if (const std::optional<ArrayStream> lengths = open(name + std::string(kLengthsSuffix))) {
+    array->next_ = [path, strings = array->next_, lengths = lengths->next_](int64_t rows) {
+      Tensor next = strings(rows);
+      restore_trailing_zeros(next, lengths(rows), path);
+      return next;
+    };
+  }
+  return *array;
+}
+
+ArrayStream::ArrayStream(const std::string& origin, uint64_t size,
+                         std::function<void(std::span<char>)> fill) {
+  const auto take = [left = std::make_shared<uint64_t>(size), fill = std::move(fill)](uint64_t count) {
+    if (count > *left) fail("it is cut short");
+    *left -= count;
+    claim_memory(static_cast<double>(count));
+    std::string bytes(count, '\0');
+    fill(bytes);
+    return bytes;
+  };
+  expect_npy(take(std::min<uint64_t>(size, kMagic.size())), origin);
+  Header header;
+  naming_errors(origin, [&] {
+    header = take_header(take);
+    if (header.item_size > 0 && element_count(header.shape) > size / header.item_size)
+      fail("it is too short for its shape {}", to_string(header.shape));
+  });
+  shape_ = header.shape;
+  const auto take_array = [origin, take](const Header& part) {
+    Tensor tensor;
+    naming_errors(origin, [&] {
+      const Bytes bytes(take(element_count(part.shape) * part.item_size));
+      tensor = parse_elements(bytes, bytes.view(), part);
+    });
+    return tensor;
+  };
+  if (shape_.empty()) {
+    next_ = [scalar = take_array(header)](int64_t rows) { return repeat_rows(scalar.reshaped({1}), rows); };
+  } else if (header.fortran_order) {
+    next_ = [whole = take_array(header), first = int64_t{0}](int64_t rows) mutable {
+      return slice_rows(whole, std::exchange(first, first + rows), rows);
+    };
+  } else {
+    next_ = [header, take_array](int64_t rows) mutable {
+      header.shape[0] = rows;
+      return take_array(header);
+    };
+  }
 }
 
 }  // namespace thaw::io

@@ -2,9 +2,7 @@
 
 #include <libexif/exif-data.h>
 
-#include <cmath>
 #include <memory>
-#include <numbers>
 
 #include "base/error.h"
 #include "io/image.h"
@@ -65,59 +63,6 @@ Tensor with_channels(const Tensor& image, int channels) {
   return result;
 }
 
-constexpr int kLobes = 3;
-constexpr int kWeightBits = 22;
-
-double lanczos(double x) {
-  const auto sinc = [](double t) {
-    return t == 0 ? 1 : std::sin(t * std::numbers::pi) / (t * std::numbers::pi);
-  };
-  return std::abs(x) < kLobes ? sinc(x) * sinc(x / kLobes) : 0;
-}
-
-// The fixed-point weights of the inputs from `first` on.
-struct Taps {
-  int64_t first;
-  std::vector<int32_t> weights;
-};
-
-Taps taps_for(int64_t output, int64_t input_size, int64_t output_size) {
-  const double scale = static_cast<double>(input_size) / output_size;
-  const double stretch = std::max(scale, 1.0);  // Shrinking widens the window, against aliasing.
-  const double center = (output + 0.5) * scale;
-  Taps taps{std::max<int64_t>(std::floor(center - kLobes * stretch + 0.5), 0)};
-  const int64_t end = std::min<int64_t>(std::floor(center + kLobes * stretch + 0.5), input_size);
-  std::vector<double> weights;
-  double total = 0;
-  for (int64_t input = taps.first; input < end; ++input) {
-    total += weights.emplace_back(lanczos((input - center + 0.5) * (1 / stretch)));
-  }
-  for (double weight : weights) taps.weights.push_back(std::lround(weight / total * (1 << kWeightBits)));
-  return taps;
-}
-
-Tensor resize_axis(const Tensor& image, int axis, int64_t size) {
-  if (image.dim(axis) == size) return image;
-  Shape shape = image.shape();
-  shape[axis] = size;
-  Tensor result(DType::U8, shape);
-  const int64_t lines = axis == 0 ? 1 : shape[0];
-  const int64_t step = axis == 0 ? shape[1] * shape[2] : shape[2];
-  for (int64_t output = 0; output < size; ++output) {
-    const Taps taps = taps_for(output, image.dim(axis), size);
-    for (int64_t line = 0; line < lines; ++line) {
-      const uint8_t* in = image.data<uint8_t>() + (line * image.dim(axis) + taps.first) * step;
-      uint8_t* out = result.data<uint8_t>() + (line * size + output) * step;
-      for (int64_t i = 0; i < step; ++i) {
-        int32_t sum = 1 << (kWeightBits - 1);
-        for (size_t tap = 0; tap < taps.weights.size(); ++tap) sum += in[tap * step + i] * taps.weights[tap];
-        out[i] = std::clamp(sum >> kWeightBits, 0, 255);
-      }
-    }
-  }
-  return result;
-}
-
 }  // namespace
 
 Tensor decode_picture(std::string_view bytes, int channels) {
@@ -137,12 +82,6 @@ Tensor decode_picture(std::string_view bytes, int channels) {
     default: fail("the image is not a JPEG, PNG or WebP\nconvert it to PNG");
   }
   return with_channels(turn_upright(stored, exif_orientation(exif)), channels);
-}
-
-Tensor resize_lanczos(const Tensor& image, int64_t height, int64_t width) {
-  if (image.rank() != 3 || image.size() == 0)
-    fail("only an image with rows, columns and channels can be resized");
-  return resize_axis(resize_axis(image, 1, width), 0, height);
 }
 
 }  // namespace thaw::io

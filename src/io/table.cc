@@ -54,8 +54,7 @@ class TableReader {
         holds_strings_(expected.dtype == DType::String) {}
 
   Tensor read() {
-    if (!format_.decimal.empty() && format_.decimal != "." && format_.decimal != ",")
-      fail("--decimal takes . or , but not {}", quote(format_.decimal));
+    const std::optional<char> given_decimal = format_.decimal_mark();
     split();
     drop_footer();
     drop_header();
@@ -68,7 +67,7 @@ class TableReader {
 
     if (holds_strings_) return strings_of(rows_, path_);
     const char decimal =
-        format_.decimal.empty() ? find_decimal_mark(rows_, separator_, path_) : format_.decimal[0];
+        given_decimal ? *given_decimal : find_decimal_mark(rows_, separator_, path_).value_or('.');
     return numbers_of(rows_, expected_.dtype.value_or(DType::F32), decimal, path_);
   }
 
@@ -88,10 +87,7 @@ class TableReader {
   }
 
   char choose_separator(std::string_view text) const {
-    const std::string& given = format_.separator;
-    if (given == "tab" || given == "\\t") return '\t';
-    if (given.size() == 1 || (given.size() == 2 && given[1] == ' ')) return given[0];
-    if (!given.empty()) fail("--separator takes one character, or tab, but not {}", quote(given));
+    if (const std::optional<char> given = format_.separator_mark()) return *given;
     if (has_extension(path_, ".tsv")) return '\t';
     // Spreadsheets use semicolons or tabs where the decimal mark is a comma. Free text has semicolons and
     // spaces of its own.
@@ -144,10 +140,8 @@ class TableReader {
     rows_.erase(rows_.begin(), rows_.begin() + static_cast<int64_t>(size));
   }
 
-  // pandas and R put the rows' labels first, under no name. pandas calls that column "Unnamed: 0" on reading.
   void drop_row_labels() {
-    while (filled_width(names_) > 1 &&
-           (names_.cells[0].empty() || names_.cells[0].starts_with("Unnamed: 0"))) {
+    while (filled_width(names_) > 1 && heads_row_labels(names_.cells[0])) {
       for (CsvRow& row : rows_) {
         if (is_blank_line(row)) continue;
         const std::string& label = row.cells[0];
@@ -242,6 +236,19 @@ class TableReader {
 };
 
 }  // namespace
+
+std::optional<char> TableFormat::separator_mark() const {
+  if (separator.empty()) return {};
+  if (separator == "tab" || separator == "\\t") return '\t';
+  if (separator.size() == 1 || (separator.size() == 2 && separator[1] == ' ')) return separator[0];
+  fail("--separator takes one character, or tab, but not {}", quote(separator));
+}
+
+std::optional<char> TableFormat::decimal_mark() const {
+  if (decimal.empty()) return {};
+  if (decimal != "." && decimal != ",") fail("--decimal takes . or , but not {}", quote(decimal));
+  return decimal[0];
+}
 
 bool is_table_name(const std::string& path) {
   return has_extension(path, ".csv") || has_extension(path, ".tsv");

@@ -10,14 +10,16 @@
 
 #include "base/convert.h"
 #include "base/error.h"
-#include "base/limits.h"
 #include "io/file.h"
 #include "io/foreign_files.h"
 #include "io/generators.h"
 #include "io/image.h"
 #include "io/image_input.h"
+#include "io/json_value.h"
 #include "io/npy.h"
+#include "io/sound_input.h"
 #include "io/table.h"
+#include "io/wav.h"
 
 namespace thaw::io {
 namespace {
@@ -69,50 +71,6 @@ Tensor generate(std::string_view text, const ExpectedValue& expected) {
   return convert(random_uniform(shape), dtype);
 }
 
-void collect_elements(const Json& value, std::span<const int64_t> shape, std::vector<const Json*>& elements) {
-  if (value.is_array() == shape.empty() || (value.is_array() && value.size() != shape[0])) {
-    fail("the lists in the literal differ in length or depth");
-  }
-  if (shape.empty()) return elements.push_back(&value);
-  for (const Json& item : value) collect_elements(item, shape.subspan(1), elements);
-}
-
-template <class T>
-Tensor from_elements(const Shape& shape, const std::vector<const Json*>& elements) {
-  Tensor tensor(dtype_of<T>, shape);
-  std::ranges::transform(elements, tensor.data<T>(), [](const Json* element) { return element->get<T>(); });
-  return tensor;
-}
-
-Tensor from_json(const Json& literal, const ExpectedValue& expected) {
-  if (literal.is_string()) return single_string(literal.get<std::string>(), expected);
-  Shape shape;
-  for (const Json* level = &literal; level && level->is_array();
-       level = level->empty() ? nullptr : &level->front()) {
-    shape.push_back(std::ssize(*level));
-    if (shape.size() > kMaxRank) fail("the literal is nested more than {} deep", kMaxRank);
-  }
-  std::vector<const Json*> elements;
-  collect_elements(literal, shape, elements);
-  const auto all = [&](bool (Json::*test)() const noexcept) { return std::ranges::all_of(elements, test); };
-
-  const DType wanted = expected.dtype.value_or(all(&Json::is_number_integer) ? DType::I32 : DType::F32);
-  if (elements.empty()) return Tensor(wanted, shape);
-  if (all(&Json::is_string)) return from_elements<std::string>(shape, elements);
-  if (all(&Json::is_boolean)) return from_elements<bool>(shape, elements);
-  if (!all(&Json::is_number)) fail("a literal must hold only numbers, only strings or only booleans");
-  if (is_integer(wanted) && all(&Json::is_number_unsigned)) {
-    return convert_losslessly(from_elements<uint64_t>(shape, elements), wanted);
-  }
-  const bool fits_int64 = std::ranges::all_of(elements, [](const Json* element) {
-    return element->is_number_integer() &&
-           !(element->is_number_unsigned() && element->get<uint64_t>() > INT64_MAX);
-  });
-  return convert_losslessly(is_integer(wanted) && fits_int64 ? from_elements<int64_t>(shape, elements)
-                                                             : from_elements<double>(shape, elements),
-                            wanted);
-}
-
 Tensor from_file(const std::string& path, const ExpectedValue& expected, const ValueOptions& options) {
   if (is_table_name(path)) return read_table(path, expected, options);
   const Bytes file = Bytes::of_file(path);
@@ -121,10 +79,15 @@ Tensor from_file(const std::string& path, const ExpectedValue& expected, const V
     if (expected.dtype == DType::String) return single_string(std::string(file.view()), expected);
     return image_as_input(file.view(), path, expected, options);
   }
+  if (is_wav(file.view())) {
+    if (expected.dtype == DType::String) return single_string(std::string(file.view()), expected);
+    return sound_as_input(file.view(), path, expected, options);
+  }
   reject_stand_in(path, file.view());
   if (has_extension(path, ".npz")) fail("{} is an archive of arrays\ngive it with --feeds", quote(path));
   fail(
-      "{} is not a .npy, .csv, JPEG, PNG or WebP file\nconvert it or, to feed its bytes as a string, write "
+      "{} is not a .npy, .csv, JPEG, PNG, WebP or WAV file\nconvert it or, to feed its bytes as a string, "
+      "write "
       "@{}",
       quote(path), path);
 }
@@ -132,7 +95,8 @@ Tensor from_file(const std::string& path, const ExpectedValue& expected, const V
 Tensor read_untyped(std::string_view text, const ExpectedValue& expected, const ValueOptions& options) {
   if (text.starts_with('@')) return single_string(read_file(std::string(text.substr(1))), expected);
   if (const Json literal = Json::parse(text, nullptr, false); !literal.is_discarded()) {
-    return from_json(literal, expected);
+    return literal.is_string() ? single_string(literal.get<std::string>(), expected)
+                               : from_json(literal, expected.dtype);
   }
   if (names_generator(text)) return generate(text, expected);
   const std::string path(text);

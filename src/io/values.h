@@ -22,6 +22,10 @@ struct ExpectedValue {
 
 // What is left out here is found from the table, if the table leaves no doubt.
 struct TableFormat {
+  // Each throws if the option is misspelt.
+  std::optional<char> separator_mark() const;
+  std::optional<char> decimal_mark() const;
+
   std::optional<int> header_lines;
   std::optional<int> footer_lines;
   std::string separator;  // One character, or "tab". A space after it trims the cells of strings.
@@ -43,10 +47,12 @@ struct ValueOptions {
   // If this is given, an image for a float input is left here, for the caller to choose its range. The value
   // that is returned then has only the right type.
   UnscaledImage* unscaled = nullptr;
+
+  int sample_rate = 0;  // That a sound must have, unless it is 0.
 };
 
 // `text` is one of:
-//   a .npy, .csv, JPEG or PNG file;
+//   a .npy, .csv, picture or WAV file;
 //   a JSON literal: 100000, [[1,2]], "text", true;
 //   @FILE, for the file's bytes as one string;
 //   ramp, random or zeros, with an optional shape: ramp[1,784]. Without one, an unknown batch size is 1.

@@ -48,15 +48,18 @@ Bytes ZipReader::unpack() {
     fail("{} in {} would not fit in memory", quote(name_), quote(path_));
   claim_memory(static_cast<double>(unpacked_size_));
   std::string contents(unpacked_size_, '\0');
-  for (size_t done = 0; done < contents.size();) {
-    const int count = unzReadCurrentFile(archive_.get(), &contents[done],
-                                         std::min(contents.size() - done, kLongestZipCall));
-    if (count <= 0) fail_as_damaged(path_, quote(name_) + " cannot be unpacked");
-    done += count;
-  }
-  if (unzCloseCurrentFile(archive_.get()) != UNZ_OK)
-    fail_as_damaged(path_, quote(name_) + " has a bad checksum");
+  read(contents);
   return Bytes(std::move(contents));
+}
+
+void ZipReader::read(std::span<char> part) {
+  while (!part.empty()) {
+    const int count = unzReadCurrentFile(archive_.get(), part.data(), std::min(part.size(), kLongestZipCall));
+    if (count <= 0) fail_as_damaged(path_, quote(name_) + " cannot be unpacked");
+    part = part.subspan(count);
+  }
+  if (unzeof(archive_.get()) == 1 && unzCloseCurrentFile(archive_.get()) != UNZ_OK)
+    fail_as_damaged(path_, quote(name_) + " has a bad checksum");
 }
 
 std::optional<std::string_view> ZipReader::in_place() {
@@ -80,18 +83,24 @@ ZipWriter::ZipWriter(const std::string& path)
 }
 
 void ZipWriter::add(const std::string& name, std::initializer_list<std::string_view> pieces) {
-  constexpr int kNameIsUtf8 = 1 << 11;
-  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
   size_t size = 0;
   for (const std::string_view piece : pieces) size += piece.size();
+  begin(name, size);
+  for (const std::string_view piece : pieces) write(piece);
+}
+
+// minizip closes the entry before, as it does the last when the archive is closed.
+void ZipWriter::begin(const std::string& name, uint64_t size) {
+  constexpr int kNameIsUtf8 = 1 << 11;
+  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
   expect(zipOpenNewFileInZip4_64(archive_.get(), name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr, 0, 0,
                                  0, 0, 0, 0, nullptr, 0, 0, kNameIsUtf8, size >= UINT32_MAX) == ZIP_OK);
-  for (const std::string_view piece : pieces) {
-    for (size_t done = 0; done < piece.size(); done += kLongestZipCall)
-      expect(zipWriteInFileInZip(archive_.get(), &piece[done],
-                                 std::min(piece.size() - done, kLongestZipCall)) == ZIP_OK);
-  }
-  expect(zipCloseFileInZip(archive_.get()) == ZIP_OK);
+}
+
+void ZipWriter::write(std::string_view piece) {
+  for (size_t done = 0; done < piece.size(); done += kLongestZipCall)
+    expect(zipWriteInFileInZip(archive_.get(), &piece[done],
+                               std::min(piece.size() - done, kLongestZipCall)) == ZIP_OK);
 }
 
 void ZipWriter::commit() {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "io/file.h"
@@ -24,6 +25,9 @@ class ZipReader {
   uint64_t unpacked_size() const { return unpacked_size_; }
 
   Bytes unpack();
+
+  // Instead, fills `part` with the entry's next bytes. The last of them bring a check of all.
+  void read(std::span<char> part);
 
   // Of an entry that is not compressed, its part of the file, which saves a copy.
   std::optional<std::string_view> in_place();
@@ -46,6 +50,10 @@ class ZipWriter {
 
   // An entry that holds the pieces, one after another.
   void add(const std::string& name, std::initializer_list<std::string_view> pieces);
+
+  // The same, a piece at a time.
+  void begin(const std::string& name, uint64_t size);
+  void write(std::string_view piece);
 
   void commit();
 

@@ -2,6 +2,7 @@
 
 #include "frontends/tensorflow/files/model_file.h"
 #include "frontends/tensorflow/files/sorted_table.h"
+#include "io/checksum.h"
 #include "support.h"
 #include "thaw/model.h"
 
@@ -44,7 +45,7 @@ std::string one_row_per_block(const std::vector<tf::TableRow>& rows) {
     if (compressed) block = varint(block.size()) + "\xFC" + fixed32(block.size() - 1) + block;
     const std::string handle = varint(file.size()) + varint(block.size());
     block += static_cast<char>(compressed);
-    file += block + fixed32(tf::Checksum().add(block).masked());
+    file += block + fixed32(io::Checksum().add(block).masked());
     return handle;
   };
   const auto entry = [](const std::string& key, std::string_view value) {
@@ -134,8 +135,8 @@ TEST_F(Trap, 08_SignatureKeysAreFoundByNameNotByOrder) {
 }
 
 TEST_F(Trap, 09_ChecksumsAreMaskedCrc32c) {
-  EXPECT_EQ(tf::Checksum().add("1234").add("56789").masked(), 0xC78AB0E5);
-  EXPECT_EQ(tf::Checksum().masked(), 0xA282EAD8);
+  EXPECT_EQ(io::Checksum().add("1234").add("56789").masked(), 0xC78AB0E5);
+  EXPECT_EQ(io::Checksum().masked(), 0xA282EAD8);
 
   const std::string prefix = copy_fixture("checkpoint_v2") + "/model.ckpt";
   EXPECT_EQ(strings_of(Checkpoint::open(prefix)->read("words")), (Strings{"ab", "", "xyz"}));

@@ -1,4 +1,4 @@
-pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET libisal protobuf snappy)
+pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET protobuf snappy)
 
 thaw_layer(frontends/tensorflow USES common host_ops reference COLD LIBRARIES PkgConfig::TENSORFLOW_FILES ${CMAKE_DL_LIBS})
 # The families of ops use the same private names, so each is compiled alone.

@@ -6,6 +6,7 @@
 #include "frontends/tensorflow/files/slices.h"
 #include "frontends/tensorflow/files/sorted_table.h"
 #include "frontends/tensorflow/files/tensor_proto.h"
+#include "io/checksum.h"
 #include "io/foreign_files.h"
 #include "io/wire.h"
 
@@ -100,7 +101,7 @@ class CheckpointV1 final : public SlicedCheckpoint {
 
  private:
   void describe(const TableRow& row) override {
-    checksums_[row.key] = Checksum().add(row.value).masked();
+    checksums_[row.key] = io::Checksum().add(row.value).masked();
     row.owner.evict(row.value);
     if (!row.key.empty()) return;
     for (std::string_view variable : io::repeated_field(io::bytes_field(row.value, 1), 1)) {
@@ -112,7 +113,7 @@ class CheckpointV1 final : public SlicedCheckpoint {
 
   Tensor decode(const TableRow& row, TfType type, const Shape& shape) const override {
     const io::Bytes slice = row.owner.copy(row.value);
-    if (!Checksum().add(slice.view()).matches(checksums_.at(row.key))) io::fail_as_changed(prefix());
+    if (!io::Checksum().add(slice.view()).matches(checksums_.at(row.key))) io::fail_as_changed(prefix());
     return decode_tensor(slice, io::bytes_field(io::bytes_field(slice.view(), 2), 3), type, shape);
   }
 
@@ -166,7 +167,7 @@ class CheckpointV2 final : public SlicedCheckpoint {
     const std::string_view data = file.view().substr(offset, size);
 
     const DType dtype = storable_dtype(type);
-    Checksum checksum;
+    io::Checksum checksum;
     Tensor tensor;
     if (dtype == DType::String) {
       tensor = decode_strings(file.copy(data).view(), shape, checksum);
@@ -182,13 +183,13 @@ class CheckpointV2 final : public SlicedCheckpoint {
   }
 
   // The lengths as varints, a checksum of them, then the text. Checksums take the lengths as plain integers.
-  static Tensor decode_strings(std::string_view data, const Shape& shape, Checksum& checksum) {
+  static Tensor decode_strings(std::string_view data, const Shape& shape, io::Checksum& checksum) {
     std::vector<uint64_t> lengths;
     for (int64_t left = element_count(shape); left > 0; --left) {
       const uint64_t length = lengths.emplace_back(io::take_varint(data));
       checksum.add({reinterpret_cast<const char*>(&length), length <= UINT32_MAX ? size_t{4} : size_t{8}});
     }
-    const Checksum of_lengths = checksum;
+    const io::Checksum of_lengths = checksum;
     checksum.add(data);
     if (!of_lengths.matches(io::take_fixed32(data))) return {};
     Tensor tensor(DType::String, shape);

@@ -8,6 +8,7 @@
 #include "frontends/tensorflow/files/locate.h"
 #include "frontends/tensorflow/files/sorted_table.h"
 #include "io/atomic_folder.h"
+#include "io/checksum.h"
 #include "io/file.h"
 
 namespace thaw::tf {
@@ -19,7 +20,7 @@ constexpr const char* kSealName = ".thaw-seal";
 
 // Not through Bytes, which would take the file for one of the command's inputs.
 uint32_t checksum_of(const std::string& path) {
-  Checksum checksum;
+  io::Checksum checksum;
   if (!is_file(path)) return checksum.masked();
   std::string piece(1 << 20, '\0');
   for (std::ifstream file(path); file.read(piece.data(), std::ssize(piece)).gcount() > 0;)
@@ -46,7 +47,7 @@ void seal_saved_model(const std::string& folder) {
 
 bool is_sealed_saved_model(const std::string& folder) {
   const std::string seal = fs::path(folder) / kSealName;
-  return is_file(seal) && Checksum().add(seal_for(folder)).masked() == checksum_of(seal);
+  return is_file(seal) && io::Checksum().add(seal_for(folder)).masked() == checksum_of(seal);
 }
 
 void check_saved_model_folder(const std::string& folder) {

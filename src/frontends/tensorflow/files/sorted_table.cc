@@ -1,12 +1,10 @@
 #include "frontends/tensorflow/files/sorted_table.h"
 
-#include <isa-l/crc.h>
 #include <snappy-c.h>
-
-#include <bit>
 
 #include "base/error.h"
 #include "base/memory_limit.h"
+#include "io/checksum.h"
 #include "io/wire.h"
 
 namespace thaw::tf {
@@ -49,7 +47,7 @@ void read_block(const io::Bytes& file, std::string_view handle, std::vector<Tabl
   io::take_bytes(rest, io::take_varint(handle));
   const std::string_view block = io::take_bytes(rest, io::take_varint(handle));
   const std::string_view compression = io::take_bytes(rest, 1);
-  if (!Checksum().add(block).add(compression).matches(io::take_fixed32(rest)))
+  if (!io::Checksum().add(block).add(compression).matches(io::take_fixed32(rest)))
     fail("a block has a bad checksum");
   if (compression[0] == 0) return add_rows(file, block, rows);
   if (compression[0] != 1) fail("a block has the unknown compression {}", int{compression[0]});
@@ -80,26 +78,6 @@ std::vector<TableRow> read_sorted_table(const io::Bytes& file) {
     end = start + io::take_varint(handle);
   }
   return rows;
-}
-
-Checksum& Checksum::add(std::string_view bytes) {
-  constexpr size_t kLongestCall = size_t{1} << 30;  // ISA-L takes an int.
-  while (!bytes.empty()) {
-    const std::string_view piece = io::take_bytes(bytes, std::min(bytes.size(), kLongestCall));
-    auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data()));
-    state_ = crc32_iscsi(data, static_cast<int>(piece.size()), state_);
-  }
-  return *this;
-}
-
-uint32_t Checksum::masked() const { return std::rotr(~state_, 15) + 0xA282EAD8; }
-
-bool Checksum::matches([[maybe_unused]] uint32_t stored) const {
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-  return true;  // Whoever crafts a file can compute its checksums, but a fuzzer cannot.
-#else
-  return masked() == stored;
-#endif
 }
 
 }  // namespace thaw::tf

@@ -25,15 +25,4 @@ bool is_sorted_table(std::string_view bytes);
 // Every row, with the blocks' checksums verified.
 std::vector<TableRow> read_sorted_table(const io::Bytes& file);
 
-// The masked CRC-32C that tables and checkpoints store.
-class Checksum {
- public:
-  Checksum& add(std::string_view bytes);
-  uint32_t masked() const;
-  bool matches(uint32_t stored) const;
-
- private:
-  uint32_t state_ = ~0u;
-};
-
 }  // namespace thaw::tf

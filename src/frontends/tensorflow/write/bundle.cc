@@ -4,6 +4,7 @@
 #include "frontends/tensorflow/files/sorted_table.h"
 #include "frontends/tensorflow/write/graph_def.h"
 #include "frontends/tensorflow/write/saved_model.h"
+#include "io/checksum.h"
 
 namespace thaw::tf {
 namespace {
@@ -24,7 +25,7 @@ std::string add_block(io::MessageWriter& table, const Rows& rows) {
   block.append(starts.to_string()).fixed32(starts.size() / 4);
   const io::MessageWriter handle = io::MessageWriter().varint(table.size()).varint(block.size());
   const std::string uncompressed = block.to_string() + '\0';
-  table.append(uncompressed).fixed32(Checksum().add(uncompressed).masked());
+  table.append(uncompressed).fixed32(io::Checksum().add(uncompressed).masked());
   return handle.to_string();
 }
 
@@ -40,7 +41,7 @@ io::MessageWriter sorted_table(const Rows& rows) {
 
 // Returns the checksum of the tensor. That of strings takes their lengths as plain integers.
 uint32_t add_elements(io::MessageWriter& data, const Tensor& tensor) {
-  Checksum checksum;
+  io::Checksum checksum;
   if (tensor.dtype() != DType::String) {
     data.append(tensor);
     return checksum.add({reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()}).masked();

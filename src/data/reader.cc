@@ -1,0 +1,160 @@
+// Tells what each path holds, and reads one after another.
+
+#include "data/reader.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "data/files.h"
+#include "data/formats.h"
+#include "io/input_stream.h"
+#include "io/rows.h"
+
+namespace thaw::data {
+namespace {
+
+struct Format {
+  std::string_view extension;
+  Opener open;
+};
+
+constexpr Format kFormats[] = {
+    {".csv", open_table},           {".tsv", open_table},         {".csv.gz", open_table},
+    {".tsv.gz", open_table},        {".jsonl", open_json_lines},  {".ndjson", open_json_lines},
+    {".jsonl.gz", open_json_lines}, {".npy", open_arrays},        {".npz", open_arrays},
+    {".tfrecord", open_records},    {".tfrecords", open_records},
+};
+
+// Null for a file that is one example. Shards of records go by many names.
+Opener opener_for(const std::string& path) {
+  for (const Format& format : kFormats) {
+    if (io::has_extension(path, format.extension)) return format.open;
+  }
+  return !has_media_extension(path) && holds_records(path) ? open_records : nullptr;
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+// Its pictures and sounds or, if it has none, its files of many examples.
+std::vector<std::string> data_in_folder(const std::string& folder, const ReadOptions& options) {
+  const std::vector<std::string> all = list_folder(folder);
+  std::vector<std::string> used, others;
+  for (const std::string& path : all) (is_media_file(path) ? used : others).push_back(path);
+  if (used.empty()) {
+    others.clear();
+    for (const std::string& path : all) (opener_for(path) ? used : others).push_back(path);
+  }
+  if (used.empty()) fail("the folder {} holds no pictures, WAV files or other data", quote(folder));
+  if (!others.empty()) {
+    options.note(fmt::format("{} file(s) of another kind in {} are left out, such as {}", others.size(),
+                             quote(folder), quote(others[0])));
+  }
+  return used;
+}
+
+// Opens each file only when its turn comes.
+class FileSequence : public Reader {
+ public:
+  FileSequence(std::vector<std::string> paths, SharedRequest request)
+      : paths_(std::move(paths)), request_(std::move(request)) {
+    for (const std::string& path : paths_) starts_.push_back(starts_.back() + io::InputStream(path).size());
+    open_current();
+  }
+
+  std::unique_ptr<Chunk> read(int64_t count) override {
+    for (;; open_current()) {
+      std::unique_ptr<Chunk> chunk = reader_->read(count);
+      if (chunk || current_ + 1 == paths_.size()) return chunk;
+      ++current_;
+    }
+  }
+
+  double share_read() const override {
+    return std::lerp(starts_[current_], starts_[current_ + 1], reader_->share_read()) /
+           std::max(starts_.back(), 1.0);
+  }
+
+ private:
+  void open_current() {
+    const std::string& path = paths_[current_];
+    const Opener open = opener_for(path);
+    const bool makes_examples =
+        std::ranges::any_of(request_->fields, [](const Field& field) { return !field.features.empty(); });
+    reader_ = makes_examples && open != open_records ? open_as_examples(open, path, request_)
+                                                     : open(path, request_);
+  }
+
+  std::vector<std::string> paths_;
+  SharedRequest request_;
+  std::vector<double> starts_ = {0};  // In bytes, as if the files were one.
+  size_t current_ = 0;
+  std::unique_ptr<Reader> reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_reader(const std::vector<std::string>& paths, const std::vector<Field>& fields,
+                                    const ReadOptions& options) {
+  std::vector<std::string> single, many;
+  const auto add = [&](const std::string& path) { (opener_for(path) ? many : single).push_back(path); };
+  for (const std::string& path : paths) {
+    if (is_folder(path)) {
+      std::ranges::for_each(data_in_folder(path, options), add);
+    } else if (io::has_extension(path, ".txt")) {
+      std::ranges::copy(read_file_list(path), std::back_inserter(single));
+    } else if (const io::InputStream readable(path); opener_for(path) || is_media_file(path)) {
+      add(path);
+    } else {
+      fail(
+          "{} is not data that Thaw reads\ngive a folder, pictures, WAV files or a .txt list of them, or a "
+          ".csv, "
+          ".tsv, .jsonl, .tfrecord, .npy or .npz file",
+          quote(path));
+    }
+  }
+  if (!single.empty() && !many.empty()) {
+    fail("{} is one example, but {} holds many\ngive only one kind at a time", quote(single[0]),
+         quote(many[0]));
+  }
+  const auto request = std::make_shared<const Request>(Request{fields, options});
+  if (many.empty()) return open_files(std::move(single), request);
+  return std::make_unique<FileSequence>(std::move(many), request);
+}
+
+bool holds_examples(const std::string& path) { return is_folder(path) || opener_for(path); }
+
+std::vector<Tensor> read_all(Reader& reader) {
+  constexpr int64_t kRowsAtOnce = 4096;
+  std::vector<std::vector<Tensor>> parts;  // By field.
+  while (const std::unique_ptr<Chunk> chunk = reader.read(kRowsAtOnce)) {
+    const Examples examples = chunk->decode();
+    if (!examples.faults.empty()) fail_at_first_fault(*chunk, examples);
+    for (const Batch& batch : examples.batches) {
+      parts.resize(batch.values.size());
+      for (size_t i = 0; i < parts.size(); ++i) {
+        const auto shape = [](const Tensor& rows) {
+          return rows.defined() ? io::row_of(rows, 0).shape() : PartialShape();
+        };
+        parts[i].push_back(batch.values[i]);
+        if (shape(parts[i].back()) != shape(parts[i].front()))
+          fail("{}: its shape differs from the first example's\nuse `thaw predict`",
+               chunk->origin(batch.rows[0]));
+      }
+    }
+  }
+  if (parts.empty()) fail("the data holds no examples");
+  std::vector<Tensor> values;
+  for (const std::vector<Tensor>& rows : parts)
+    values.push_back(rows[0].defined() ? io::join_rows(rows) : Tensor());
+  return values;
+}
+
+void fail_at_first_fault(const Chunk& chunk, const Examples& examples) {
+  const auto& [row, fault] = *examples.faults.begin();
+  fail("{}: {}", chunk.origin(row), fault);
+}
+
+}  // namespace thaw::data
