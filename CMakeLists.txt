@@ -43,9 +43,9 @@ foreach(layer base ir reference passes autodiff runtime backends/cpu)
   add_subdirectory(src/${layer})
 endforeach()
 if(NOT THAW_KERNELS_ONLY)
-  foreach(layer backends/cuda backends/fpga download sentencepiece io data host_ops frontends/common
+  foreach(layer backends/cuda backends/fpga download sentencepiece transport io data host_ops frontends/common
       frontends/tensorflow frontends/keras frontends/tfjs frontends/tflite export session mpi train tools/engines
-      tools/check tools/bench tools/train_bench tools/cli)
+      tools/check tools/bench tools/train_bench tools/serve tools/cli)
     add_subdirectory(src/${layer})
   endforeach()
   include(cmake/Shipping.cmake)

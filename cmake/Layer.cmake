@@ -32,16 +32,19 @@ function(thaw_layer folder)
   endif()
 endfunction()
 
-# thaw_module(<folder> <library>...) makes src/<folder> the module libthaw_<folder>.so, which is loaded on demand.
-# The users of thaw_<folder>_interface see its header, and link to nothing.
-function(thaw_module name)
+# The users of thaw_<folder>_interface see a module's header, and link to nothing.
+function(thaw_module_interface name)
   set(root "${PROJECT_BINARY_DIR}/layers/${name}")
   file(MAKE_DIRECTORY "${root}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${name}" SYMBOLIC)
   add_library(thaw_${name}_interface INTERFACE)
   target_include_directories(thaw_${name}_interface INTERFACE "${root}")
+endfunction()
 
-  add_library(thaw_${name} MODULE module.cc)
+# thaw_module(<folder> <library>...) makes src/<folder> the module libthaw_<folder>.so, which is loaded on demand.
+function(thaw_module name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_library(thaw_${name} MODULE ${sources})
   target_link_libraries(thaw_${name} PRIVATE thaw_${name}_interface ${ARGN})
   set_target_properties(thaw_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endfunction()

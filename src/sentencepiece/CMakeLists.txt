@@ -1,3 +1,4 @@
 pkg_check_modules(SENTENCEPIECE REQUIRED sentencepiece)
 
+thaw_module_interface(sentencepiece)
 thaw_module(sentencepiece sentencepiece)

@@ -22,8 +22,8 @@ struct Option {
 
   std::string names;       // "-o,--output". Without a dash it is the one positional argument, a string.
   std::string value_name;  // For the help: "FILE".
-  std::string help;
-  Target target;  // Keeps its value if the option is not given.
+  std::string help;        // Without one, the option is not listed.
+  Target target;           // Keeps its value if the option is not given.
 };
 
 using Options = std::vector<Option>;
@@ -68,6 +68,7 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> install_peers_command();
 std::unique_ptr<Command> record_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> train_command();
 
 }  // namespace thaw::cli

@@ -21,6 +21,13 @@ Number parse_number(const std::string& text, const Option& option, std::string_v
   return value;
 }
 
+bool parse_truth(const std::string& text, const Option& option) {
+  const std::string word = CLI::detail::to_lower(text);
+  if (word != "true" && word != "false" && word != "1" && word != "0")
+    fail("{} is true or false, not {}", option.names, quote(text));
+  return word == "true" || word == "1";
+}
+
 bool is_list(const Option& option) {
   return std::holds_alternative<std::vector<std::string>*>(option.target);
 }
@@ -32,7 +39,7 @@ void store(const Option& option, const std::string& text) {
     const Option& option;
     const std::string& text;
 
-    void operator()(bool* flag) const { *flag = text != "false" && text != "0"; }
+    void operator()(bool* flag) const { *flag = parse_truth(text, option); }
     void operator()(int* count) const { *count = parse_number<int>(text, option, "a whole number"); }
     void operator()(std::optional<int>* count) const { (*this)(&count->emplace()); }
     void operator()(double* number) const { *number = parse_number<double>(text, option, "a number"); }
@@ -49,7 +56,11 @@ class Subcommand {
       : command(command), app(*parent.add_subcommand(command.name, command.summary)) {
     Options options;
     command.declare(options);
-    for (const Option& option : options) declared_[add(option)] = option;
+    for (const Option& option : options) {
+      CLI::Option* added = add(option);
+      if (option.help.empty()) added->group("");
+      declared_[added] = option;
+    }
   }
 
   // A bare word is the positional argument or, once that is taken, continues the list option before it.
@@ -86,6 +97,21 @@ class Subcommand {
   std::map<const CLI::Option*, Option> declared_;
 };
 
+// It takes them last first. And it would give "--name=" the next argument, as a script with an unset variable
+// does not intend.
+std::vector<std::string> arguments_for_cli11(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string_view argument = argv[i];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      arguments.emplace_back();
+      argument.remove_suffix(1);
+    }
+    arguments.emplace_back(argument);
+  }
+  return arguments;
+}
+
 }  // namespace
 
 Command* parse_arguments(int argc, const char* const* argv, const Commands& commands) {
@@ -104,7 +130,7 @@ Command* parse_arguments(int argc, const char* const* argv, const Commands& comm
   };
 
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_for_cli11(argc, argv));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/convert.h"
 #include "base/error.h"
 #include "base/memory_limit.h"
 #include "io/wire.h"
@@ -152,6 +153,39 @@ Tensor decode_tensor(const io::Bytes& file, std::string_view message, TfType typ
     case DType::C128: return from_floats<double>(message, dtype, shape);
     default: return from_integers(message, dtype, shape);
   }
+}
+
+io::MessageWriter tensor_proto(const Tensor& tensor, TensorForm form) {
+  const DType dtype = tensor.dtype();
+  io::MessageWriter shape, message, packed;
+  for (const int64_t size : tensor.shape())
+    shape.nested(2, size == 0 ? io::MessageWriter() : io::MessageWriter().integer(1, size));
+  message.integer(1, stored_type(dtype).code).nested(2, shape);
+  if (tensor.size() == 0) return message;
+
+  const int field = form == TensorForm::Content ? kContentField : values_field(dtype);
+  const bool is_half = dtype == DType::F16 || dtype == DType::BF16;
+  if (dtype == DType::String && form == TensorForm::Listed) {
+    for (const std::string& text : tensor.values<std::string>()) message.text(field, claimed(text));
+  } else if (dtype == DType::String) {
+    for (const std::string& text : tensor.values<std::string>()) packed.varint(text.size());
+    for (const std::string& text : tensor.values<std::string>()) packed.append(claimed(text));
+    message.nested(field, packed);
+  } else if (form == TensorForm::Listed && (is_integer(dtype) || dtype == DType::Bool || is_half)) {
+    const Tensor integers = is_half ? Tensor(DType::U16, tensor.shape(), tensor.storage()) : tensor;
+    const Tensor wide = convert(integers, DType::I64);
+    for (const int64_t value : wide.values<int64_t>()) packed.varint(value);
+    message.nested(field, packed);
+  } else {
+    message.elements(field, tensor);
+  }
+  return message;
+}
+
+TfType stored_type(DType dtype) {
+  TfType type{1};
+  while (type.dtype() != dtype || type.is_quantized()) ++type.code;
+  return type;
 }
 
 DType storable_dtype(TfType type) {

@@ -4,7 +4,6 @@
 #include "frontends/tensorflow/files/tensor_proto.h"
 #include "frontends/tensorflow/import/context.h"
 #include "frontends/tensorflow/ops/sparse.h"
-#include "frontends/tensorflow/write/graph_def.h"
 
 namespace thaw::tf {
 namespace {
@@ -12,21 +11,10 @@ namespace {
 using namespace ir;
 using host_ops::Integers;
 
-// A TensorProto, with the bytes that TensorFlow gives it. The parts of a sparse tensor have their strings
-// packed.
+// The parts of a sparse tensor have their strings packed.
 std::string serialize(const Tensor& tensor, bool packs_strings = true) {
-  io::MessageWriter shape, message;
-  for (const int64_t size : tensor.shape())
-    shape.nested(2, size == 0 ? io::MessageWriter() : io::MessageWriter().integer(1, size));
-  message.integer(1, stored_type(tensor.dtype()).code).nested(2, shape);
-  if (tensor.size() == 0) return message.to_string();
-  if (tensor.dtype() != DType::String) return message.elements(4, tensor).to_string();
-  io::MessageWriter packed;
-  for (const std::string& text : tensor.values<std::string>())
-    packs_strings ? packed.varint(text.size()) : message.text(8, claimed(text));
-  if (!packs_strings) return message.to_string();
-  for (const std::string& text : tensor.values<std::string>()) packed.append(claimed(text));
-  return message.nested(4, packed).to_string();
+  const bool is_listed = tensor.dtype() == DType::String && !packs_strings;
+  return tensor_proto(tensor, is_listed ? TensorForm::Listed : TensorForm::Content).to_string();
 }
 
 Tensor parse(const std::string& message, DType dtype) {

@@ -90,12 +90,6 @@ io::MessageWriter encode_function(const FunctionDef& function) {
 
 }  // namespace
 
-TfType stored_type(DType dtype) {
-  TfType type{1};
-  while (type.dtype() != dtype || type.is_quantized()) ++type.code;
-  return type;
-}
-
 io::MessageWriter encode_shape(const PartialShape& shape) {
   io::MessageWriter message;
   if (!shape) return message.integer(3, 1);

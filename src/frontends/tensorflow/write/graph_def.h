@@ -7,6 +7,7 @@
 
 #include "frontends/common/excerpt.h"
 #include "frontends/tensorflow/files/model_file.h"
+#include "frontends/tensorflow/files/tensor_proto.h"
 #include "frontends/tensorflow/import/node_index.h"
 #include "io/message_writer.h"
 
@@ -45,7 +46,6 @@ struct Frozen {
 Frozen freeze(const ModelFile& file, const std::vector<Input>& inputs,
               const std::vector<std::string>& outputs);
 
-TfType stored_type(DType dtype);
 Attribute of_type(TfType type);
 NodeDef constant(std::string name, TfType type, const Tensor& value);
 

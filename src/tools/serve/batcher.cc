@@ -1,0 +1,154 @@
+#include "tools/serve/batcher.h"
+
+#include "frontends/tensorflow/files/tensor_proto.h"
+#include "io/rows.h"
+
+namespace thaw::serve {
+
+void Task::run_alone() const {
+  NamedTensors results;
+  const Status status = status_of([&] {
+    if (is_abandoned()) refuse(Code::DeadlineExceeded, "nobody waits for the query");
+    results = servable->run(*query, {.cancelled = is_abandoned});
+  });
+  finish(status, std::move(results));
+}
+
+Batcher::Batcher(int threads, Metrics& metrics) : metrics_(metrics) {
+  for (int i = 0; i < threads; ++i)
+    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+}
+
+// The proof is about the required inputs, with their declared types. Anything else runs alone.
+std::optional<Batcher::Batch> Batcher::batch_of_one(const Task& task) {
+  Servable& servable = *task.servable;
+  const Query& query = *task.query;
+  if (!servable.batching || !servable.has_independent_rows(*query.signature)) return {};
+  Batch batch;
+  io::MessageWriter likeness;
+  size_t fed = 0;
+  for (const TensorSpec& input : servable.declared_inputs(*query.signature)) {
+    if (input.optional) continue;
+    const auto feed = query.feeds.find(input.name);
+    if (feed == query.feeds.end()) return {};
+    const Tensor& value = feed->second;
+    if (value.dtype() != input.dtype || !session::fits(input, value.shape())) return {};
+    ++fed;
+    if (value.rank() == 0 || input.shape->front() != kUnknown) {
+      likeness.nested(1, tf::tensor_proto(value, tf::TensorForm::Content));
+      continue;
+    }
+    if (!batch.row_inputs.empty() && value.dim(0) != batch.rows) return {};
+    batch.rows = value.dim(0);
+    batch.row_inputs.push_back(input.name);
+    for (const int64_t size : std::span(value.shape()).subspan(1)) likeness.integer(2, size);
+  }
+  if (fed != query.feeds.size() || batch.rows == 0 || batch.rows > servable.batching->max_batch_size)
+    return {};
+  for (const std::string& output : query.outputs) likeness.text(3, output);
+  batch.likeness = likeness.to_string();
+  batch.members.push_back({task, batch.rows, Clock::now()});
+  batch.due = batch.members[0].arrival + servable.batching->timeout;
+  return batch;
+}
+
+bool Batcher::submit(const Task& task) {
+  std::optional<Batch> own = batch_of_one(task);
+  if (!own) return false;
+  const BatchingParameters& parameters = *task.servable->batching;
+  const std::lock_guard lock(mutex_);
+  std::list<Batch>& queue = queues_[task.query->signature];
+  int64_t waiting = own->rows;
+  Batch* open = nullptr;
+  for (Batch& batch : queue) {
+    waiting += batch.rows;
+    if (batch.likeness == own->likeness) open = &batch;
+  }
+  if (waiting > parameters.max_waiting_rows)
+    refuse(Code::Unavailable, "The batch scheduling queue to which this task was submitted is full");
+
+  const auto hasten = [&](Batch& batch) { batch.due = std::min(batch.due, Clock::now()); };
+  if (open && open->rows + own->rows <= parameters.max_batch_size) {
+    open->members.push_back(std::move(own->members[0]));
+    open->rows += own->rows;
+    if (open->rows < parameters.max_batch_size) return true;
+  } else {
+    if (open) hasten(*open);
+    open = &queue.emplace_back(std::move(*own));
+  }
+  if (open->rows == parameters.max_batch_size) hasten(*open);
+  ++changes_;
+  changed_.notify_all();
+  return true;
+}
+
+void Batcher::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    auto home = queues_.end();
+    std::list<Batch>::iterator first;
+    for (auto queue = queues_.begin(); queue != queues_.end(); ++queue) {
+      const auto batch = std::ranges::min_element(queue->second, {}, &Batch::due);
+      if (home == queues_.end() || batch->due < first->due) std::tie(home, first) = std::pair(queue, batch);
+    }
+    const auto has_changed = [this, seen = changes_] { return changes_ != seen; };
+    if (home == queues_.end()) {
+      changed_.wait(lock, stop, has_changed);
+    } else if (const Clock::time_point due = first->due; due > Clock::now()) {
+      changed_.wait_until(lock, stop, due, has_changed);
+    } else {
+      Batch batch = std::move(*first);
+      home->second.erase(first);
+      if (home->second.empty()) queues_.erase(home);
+      lock.unlock();
+      run(std::exchange(batch, {}));
+      lock.lock();
+    }
+  }
+}
+
+std::vector<NamedTensors> Batcher::run_together(const Batch& batch) {
+  const Task& first = batch.members[0].task;
+  const std::vector<int64_t>& allowed = first.servable->batching->allowed_sizes;
+  const int64_t size = allowed.empty() ? batch.rows : *std::ranges::lower_bound(allowed, batch.rows);
+  Query joined = *first.query;
+  for (const std::string& name : batch.row_inputs) {
+    std::vector<Tensor> parts;
+    for (const Member& member : batch.members) parts.push_back(member.task.query->feeds.at(name));
+    if (size > batch.rows)
+      parts.push_back(io::repeat_rows(io::slice_rows(parts[0], 0, 1), size - batch.rows));
+    joined.feeds[name] = io::join_rows(parts);
+  }
+  const auto are_abandoned = [&] {
+    return std::ranges::all_of(batch.members,
+                               [](const Member& member) { return member.task.is_abandoned(); });
+  };
+  if (are_abandoned()) fail("nobody waits for the batch");
+  const NamedTensors results = first.servable->run(joined, {.cancelled = are_abandoned});
+
+  std::vector<NamedTensors> shares;
+  int64_t row = 0;
+  for (const Member& member : batch.members) {
+    NamedTensors& share = shares.emplace_back();
+    for (const auto& [name, result] : results) {
+      if (result.rank() == 0 || result.dim(0) != size) fail("{} has no row for each example", quote(name));
+      share[name] = io::slice_rows(result, row, member.rows);
+    }
+    row += member.rows;
+  }
+  return shares;
+}
+
+void Batcher::run(const Batch& batch) {
+  for (const Member& member : batch.members)
+    metrics_.add(Metric::QueuingLatency, {"shared_batch_threads"}, microseconds_since(member.arrival));
+  std::vector<NamedTensors> shares;
+  // To run each alone is the way to learn whose fault a failure is.
+  const bool has_failed = !status_of([&] { shares = run_together(batch); }).ok();
+  for (size_t i = 0; i < batch.members.size(); ++i) {
+    const Task& task = batch.members[i].task;
+    has_failed ? task.run_alone() : task.finish({}, std::move(shares[i]));
+  }
+}
+
+}  // namespace thaw::serve

@@ -1,0 +1,148 @@
+#include "tools/serve/json_values.h"
+
+#include <limits>
+
+#include "base/convert.h"
+#include "base/limits.h"
+#include "host_ops/encodings.h"
+#include "tools/serve/status.h"
+
+namespace thaw::serve {
+namespace {
+
+std::string_view trimmed(std::string_view token) {
+  return token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
+}
+
+std::optional<double> bare_word(std::string_view token) {
+  if (token == "NaN") return std::numeric_limits<double>::quiet_NaN();
+  if (token == "Infinity") return std::numeric_limits<double>::infinity();
+  if (token == "-Infinity") return -std::numeric_limits<double>::infinity();
+  return {};
+}
+
+bool holds(DType dtype, int64_t value) {
+  const size_t bits = 8 * size_of(dtype) - is_signed_integer(dtype);
+  return dtype == DType::I64 || (value >> bits) == (value < 0 && is_signed_integer(dtype) ? -1 : 0);
+}
+
+// Either alphabet will do, and the line breaks that the base64 command adds.
+std::string decoded_base64(std::string_view text, const std::string& name) {
+  std::string digits(text);
+  std::erase_if(digits, [](char digit) { return digit == '\n' || digit == '\r' || digit == ' '; });
+  for (char& digit : digits) digit = digit == '+' ? '-' : digit == '/' ? '_' : digit;
+  try {
+    return std::move(*host_ops::decode_base64(Tensor::scalar(std::move(digits))).data<std::string>());
+  } catch (const Error&) {
+    fail("{} has a \"b64\" that is not Base64", name);
+  }
+}
+
+}  // namespace
+
+std::string_view spelling_of(json::value value) { return trimmed(value.raw_json_token()); }
+
+TensorReader::TensorReader(std::string name, DType dtype) : name_(std::move(name)), dtype_(dtype) {
+  if (is_complex(dtype))
+    refuse(Code::Unimplemented, "{} is {}, which JSON cannot hold; use gRPC", name_, thaw::name_of(dtype));
+}
+
+void TensorReader::add_row(json::value value) {
+  read(value, 0);
+  ++rows_;
+}
+
+void TensorReader::add_encoded_row(std::string_view text) {
+  if (dtype_ != DType::String) reject("{");
+  note_element(0);
+  strings_.push_back(decoded_base64(text, name_));
+  ++rows_;
+}
+
+void TensorReader::read(json::value value, size_t depth) {
+  const std::string_view token = value.raw_json_token();
+  if (!token.starts_with('[')) {
+    note_element(depth);
+    return read_element(value, token);
+  }
+  if (depth == sizes_.size()) {
+    if (has_elements_) reject_as_ragged();
+    if (depth + 1 >= kMaxRank) fail("{} has lists nested over {} deep", name_, kMaxRank - 1);
+    sizes_.push_back(kUnknown);
+  }
+  int64_t count = 0;
+  for (const json::value item : value.get_array()) {
+    read(item, depth + 1);
+    ++count;
+  }
+  if (sizes_[depth] != kUnknown && sizes_[depth] != count) reject_as_ragged();
+  sizes_[depth] = count;
+}
+
+void TensorReader::note_element(size_t depth) {
+  if (depth != sizes_.size()) reject_as_ragged();
+  has_elements_ = true;
+}
+
+void TensorReader::read_element(json::value value, std::string_view token) {
+  if (is_float(dtype_)) {
+    double real = 0;
+    if (token.starts_with('N') || token.starts_with('I') || token.starts_with("-I")) {
+      const std::optional<double> word = bare_word(trimmed(token));
+      word ? void(real = *word) : reject(token);
+    } else if (value.get_double().get(real)) {
+      reject(token);
+    }
+    reals_.push_back(real);
+  } else if (dtype_ == DType::U64) {
+    uint64_t integer = 0;
+    if (value.get_uint64().get(integer)) reject(token);
+    integers_.push_back(static_cast<int64_t>(integer));
+  } else if (is_integer(dtype_)) {
+    int64_t integer = 0;
+    if (value.get_int64().get(integer) || !holds(dtype_, integer)) reject(token);
+    integers_.push_back(integer);
+  } else if (dtype_ == DType::Bool) {
+    bool truth = false;
+    if (value.get_bool().get(truth)) reject(token);
+    integers_.push_back(truth);
+  } else if (token.starts_with('"')) {
+    strings_.emplace_back(value.get_string().value());
+  } else if (token.starts_with('{')) {
+    const size_t before = strings_.size();
+    for (json::field field : value.get_object()) {
+      if (strings_.size() > before || field.unescaped_key().value() != "b64") reject(token);
+      strings_.push_back(decoded_base64(field.value().get_string(), name_));
+    }
+    if (strings_.size() == before) reject(token);
+  } else {
+    reject(token);
+  }
+}
+
+void TensorReader::reject(std::string_view token) const {
+  constexpr size_t kLongestShown = 40;
+  const std::string_view object =
+      dtype_ == DType::String ? R"(an object other than {"b64": TEXT})" : "an object";
+  fail("{} takes {}, but is given {}", name_, thaw::name_of(dtype_),
+       token.starts_with('{') ? object : trimmed(token).substr(0, kLongestShown));
+}
+
+void TensorReader::reject_as_ragged() const {
+  fail("{} is ragged: lists at one depth must be of one length", name_);
+}
+
+Tensor TensorReader::take() {
+  Shape shape = sizes_;
+  shape.insert(shape.begin(), rows_);
+  Tensor tensor(dtype_, std::move(shape));
+  if (dtype_ == DType::String) {
+    std::ranges::move(strings_, tensor.data<std::string>());
+  } else if (tensor.size() > 0) {
+    is_float(dtype_) ? convert_elements(DType::F64, reals_.data(), dtype_, tensor.bytes(), tensor.size())
+                     : convert_elements(DType::I64, integers_.data(), dtype_, tensor.bytes(), tensor.size());
+  }
+  return tensor;
+}
+
+}  // namespace thaw::serve
