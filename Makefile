@@ -10,13 +10,20 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 # CMake would otherwise keep what it found for an earlier interpreter.
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
-.PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-generators bench-ops bench-sessions bench-training
+.PHONY: thaw serve demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
+.PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training
 .PHONY: shipped install deb python wheel test-package
 .NOTPARALLEL:
 
+# With the server's module, where its libraries are installed.
 thaw: build/build.ninja
-	cmake --build build --parallel $(JOBS) --target thaw thaw_c
+	cmake --build build --parallel $(JOBS) --target thaw thaw_c thaw_serving
+
+serve:
+	@$(INSTALL) build serve
+	@$(MAKE) --no-print-directory build/build.ninja
+	cmake build
+	@$(MAKE) --no-print-directory thaw
 
 build/build.ninja:
 	@cmake --preset release -DTHAW_TESTS=OFF || \
@@ -24,7 +31,8 @@ build/build.ninja:
 
 demo:
 	@$(INSTALL) build
-	@$(MAKE) --no-print-directory thaw
+	@$(MAKE) --no-print-directory build/build.ninja
+	cmake --build build --parallel $(JOBS) --target thaw
 	build/thaw run demo/fashion.pb -i image=demo/ankle-boot.png --pixels 0..1 --labels demo/labels.txt
 
 shipped: build/build.ninja
@@ -53,14 +61,15 @@ test-package: wheel deb
 	PYTHONPATH=$(abspath build/unpacked) $(VENV)/bin/pytest tests/package
 
 with-tests:
-	@$(INSTALL) build test
+	@$(INSTALL) build serve test
 	cmake --preset release -DTHAW_TESTS=ON
 
 test: with-tests
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
-test-tensorflow: thaw $(VENV)/installed
+test-tensorflow: serve $(VENV)/installed
+	@$(INSTALL) clients
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow tests/tflite
 
 # ncnn's packages would bring OpenCV and PyTorch, which are not needed. Release 5 of transformers has no
@@ -84,6 +93,11 @@ bench: bench-engines
 # For example: make bench-ops BENCH='Reduction.*int32'
 bench-ops: python
 	@$(BENCH_PYTHON) -m bench.ops $(BENCH)
+
+bench-serving: serve bench-engines
+	@$(INSTALL) clients
+	@$(VENV)/bin/pip install --quiet --upgrade --target build/bench-servers fastapi 'uvicorn[standard]' orjson
+	@$(BENCH_PYTHON) -m bench.serving $(BENCH)
 
 bench-sessions: bench-engines
 	@$(BENCH_PYTHON) -m bench.sessions $(BENCH)
@@ -131,10 +145,10 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins safety session threads tools train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins safety serve session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
-FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga
+FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga request
 FUZZ_SECONDS ?= 600
 
 # The sanitizers need addresses that newer kernels may give away at random. A container may not allow this.
@@ -152,8 +166,9 @@ test-sanitizers:
 test-threads:
 	@$(INSTALL) build test sanitizers
 	cmake --preset threads
-	cmake --build build/threads --parallel $(JOBS) --target threads_test
+	cmake --build build/threads --parallel $(JOBS) --target threads_test serve_test
 	$(FIXED_ADDRESSES) build/threads/threads_test
+	$(FIXED_ADDRESSES) build/threads/serve_test
 
 fuzz: build/fuzz/seeds/made build/fuzz/seeds/tflite/0.tflite
 	@$(INSTALL) build sanitizers
@@ -176,7 +191,7 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/mypy
 
 lint-cxx: $(VENV)/installed
-	@$(INSTALL) build test lint
+	@$(INSTALL) build serve test lint
 	cmake --preset lint $(WITH_PYTHON)
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	@scripts/clang-tidy.sh build/lint $(JOBS) $(filter %.cc,$(CXX_FILES))

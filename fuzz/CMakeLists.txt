@@ -19,6 +19,7 @@ thaw_fuzzer(idx thaw_tensorflow)
 thaw_fuzzer(keras thaw_session)
 thaw_fuzzer(lambda thaw_keras)
 thaw_fuzzer(manifest thaw_bench)
+thaw_fuzzer(request thaw_serve)
 thaw_fuzzer(tflite thaw_session)
 thaw_fuzzer(value thaw_tensorflow)
 

@@ -24,6 +24,11 @@ case $target in
       while read -r number code; do base64 -d <<<"$code" >"$seeds/$number"; done
     ;;
   manifest) seed bench/standins.yaml fuzz/seeds/manifest.yaml ;;
+  request)
+    split --lines=1 fuzz/seeds/requests.jsonl "$seeds/json-"
+    printf '\n\3\x1a\1F\x12\x17\n\6inputs\x12\r\10\1\x12\4\x12\2\10\2\x2d\0\0\x80\x3f' >"$seeds/predict"
+    printf '\n\3\x1a\1S\x12\10\x12\6\n\1a\x12\1b' >"$seeds/classify"
+    ;;
   idx)
     printf '\0\0\x0b\2\0\0\0\1\0\0\0\2abcd' >"$seeds/plain"
     gzip -c "$seeds/plain" >"$seeds/gzipped"

@@ -2,6 +2,7 @@
 # make-deb.sh BUILD DESTINATION packs what `cmake --install BUILD` gives into DESTINATION/thaw_*.deb.
 # CPack is not used because it would make what any module needs, such as CUDA, a dependency of the whole.
 set -euo pipefail
+shopt -s extglob
 umask 022
 
 work=$(mktemp -d)
@@ -17,7 +18,7 @@ needs() {
 }
 
 depends=$(needs "$root/usr/bin/thaw" "$root"/usr/lib/libthaw_cxx.so.*.*.* "$root/usr/lib/libthaw_sentencepiece.so")
-recommends=$(needs "$root/usr/lib/libthaw_download.so")
+recommends=$(needs "$root"/usr/lib/libthaw_@(download|transport).so)
 cat >"$root/DEBIAN/control" <<END
 Package: thaw
 Version: $(pkg-config --modversion "$root/usr/lib/pkgconfig/thaw.pc")

@@ -48,16 +48,15 @@ HttpResponse refusal(int status, const std::string& cause) {
 
 class Connection {
  public:
-  Connection(tcp::socket socket, Shared& shared)
+  Connection(tcp::socket socket, Shared& shared, bool is_surplus)
       : shared_(shared),
         socket_(std::move(socket)),
         answered_(socket_.get_executor(), Clock::time_point::max()),
-        is_surplus_(++shared.connections > shared.settings.max_connections) {
+        is_surplus_(is_surplus) {
     boost::system::error_code gone;
     socket_.set_option(tcp::no_delay(true), gone);
     peer_ = socket_.remote_endpoint(gone).address().to_string();
   }
-  ~Connection() { --shared_.connections; }
 
   awaitable<void> converse() {
     if (is_surplus_) co_return co_await refuse(refusal(503, "the server has too many connections"));
@@ -191,19 +190,23 @@ class Loop {
   }
   void join() { thread_ = {}; }
 
-  void adopt(tcp::socket socket) { asio::co_spawn(context, host(std::move(socket)), asio::detached); }
+  void adopt(tcp::socket socket) {
+    const bool is_surplus = ++shared_.connections > shared_.settings.max_connections;
+    asio::co_spawn(context, host(std::move(socket), is_surplus), asio::detached);
+  }
 
   asio::io_context context{1};
 
  private:
-  awaitable<void> host(tcp::socket socket) {
-    const auto connection = connections_.emplace(connections_.end(), std::move(socket), shared_);
+  awaitable<void> host(tcp::socket socket, bool is_surplus) {
+    const auto connection = connections_.emplace(connections_.end(), std::move(socket), shared_, is_surplus);
     try {
       co_await connection->converse();
     } catch (const std::exception&) {
       // The client has gone or fallen silent, so there is nobody to tell.
     }
     connections_.erase(connection);
+    --shared_.connections;
   }
 
   awaitable<void> sweep() {

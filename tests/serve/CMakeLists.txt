@@ -1,0 +1,1 @@
+thaw_tests(serve thaw_serve)
