@@ -1,4 +1,4 @@
-"""The baseline for small requests: FastAPI over ONNX Runtime, without the validation and threads that slow it."""
+"""The baseline for small requests: FastAPI over ONNX Runtime, with no validation or threads to slow it."""
 
 import os
 
@@ -14,7 +14,7 @@ session = onnxruntime.InferenceSession(os.environ["MODEL"], options, ["CPUExecut
 app = FastAPI()
 
 
-@app.post("/v1/models/default:predict")  # type: ignore[untyped-decorator]
+@app.post("/v1/models/default:predict")
 async def predict(request: Request) -> Response:
     x = np.array(orjson.loads(await request.body())["instances"], np.float32)
     (y,) = session.run(None, {"x": x})

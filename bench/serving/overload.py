@@ -109,7 +109,6 @@ def overload(folder: Path) -> None:
                 call.exception()
             time.sleep(10)
             idle = resident_megabytes(server.pid)
-    print(
-        f"Capacity {capacity:.0f} a second; {len(versions)} versions answered; {dict(collections.Counter(outcomes))}"
-    )
+    print(f"Capacity: {capacity:.0f} a second. Versions that answered: {len(versions)}")
+    print(dict(collections.Counter(outcomes)))
     print(f"MB at each minute: {memory}; 10 s after the last answer: {idle}")

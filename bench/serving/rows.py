@@ -1,4 +1,4 @@
-"""Each function prints a row or two of the table in docs/serve.md. Rivals take turns, and medians are compared."""
+"""The rows of the table in docs/serve.md. Rivals take turns, and medians are compared."""
 
 import contextlib
 import http.client
@@ -31,6 +31,10 @@ from bench.serving.harness import (
 
 ROUNDS = 5
 CLIENTS = 32
+
+
+def row(work: str, ours: str, rival: str, ratio: float) -> None:
+    print(f"| {work} | {ours} | {rival} | {ratio:.2f} |")
 
 
 def medians(turns: dict[str, Callable[[], float]]) -> dict[str, float]:
@@ -95,9 +99,7 @@ def tiny(folder: Path) -> None:
             )
         rates = requests_a_second(ports, model, 16)
     ours, peer = rates.pop("Thaw"), max(rates, key=rates.__getitem__)
-    print(
-        f"| A tiny MLP over REST | {ours:,.0f} a second | {rates[peer]:,.0f}, {peer} | {ours / rates[peer]:.2f} |"
-    )
+    row("A tiny MLP over REST", f"{ours:,.0f} a second", f"{rates[peer]:,.0f}, {peer}", ours / rates[peer])
 
 
 def batching(folder: Path) -> None:
@@ -105,10 +107,8 @@ def batching(folder: Path) -> None:
     model = save_mlp(path, [256, 2048, 2048, 10])
     with thaw_server(path) as plain, thaw_server(path, "--enable_batching") as batched:
         rates = requests_a_second({"plain": plain.rest_port, "batched": batched.rest_port}, model, 256)
-    ratio = rates["batched"] / rates["plain"]
-    print(
-        f"| An MLP with batching | {rates['batched']:,.0f} a second | {rates['plain']:,.0f} without | {ratio:.2f} |"
-    )
+    ours, theirs = rates["batched"], rates["plain"]
+    row("An MLP with batching", f"{ours:,.0f} a second", f"{theirs:,.0f} without", ours / theirs)
 
 
 def milliseconds_of(call: Callable[[], object]) -> Callable[[], float]:
@@ -148,6 +148,4 @@ def resnet(folder: Path) -> None:
         times = medians({name: milliseconds_of(call) for name, call in calls.items()})
     for protocol, rival in ("gRPC", "in process"), ("gRPC", "TensorFlow"), ("REST", "in process"):
         ours, theirs = times[protocol], times[rival]
-        print(
-            f"| ResNet-50 over {protocol} | {ours:.1f} ms | {theirs:.1f} ms, {rival} | {theirs / ours:.2f} |"
-        )
+        row(f"ResNet-50 over {protocol}", f"{ours:.1f} ms", f"{theirs:.1f} ms, {rival}", theirs / ours)

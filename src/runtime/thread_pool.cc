@@ -25,6 +25,10 @@ namespace {
 // and the gap between calls in a loop, yet an idle process uses no CPU.
 constexpr auto kSpinTime = std::chrono::milliseconds(1);
 
+// After this, a worker gives way to any thread that wants its core, such as a server's that has requests to
+// read.
+constexpr auto kGreedyTime = std::chrono::microseconds(30);
+
 // If every worker looked at every seat, a loop would cost the square of their number. The caller does.
 constexpr int kWorkersPatience = 3;
 
@@ -107,16 +111,19 @@ class alignas(kCacheLine) Worker {
   Seat& await_seat(uint32_t& wake_ups) {
     const auto clock = std::chrono::steady_clock::now;
     processor_.store(sched_getcpu(), std::memory_order_relaxed);
-    auto deadline = clock() + kSpinTime;
+    auto idle_since = clock();
     for (int spins = 1;; ++spins) {
       uintptr_t state = mailbox_.load(std::memory_order_relaxed);
       if (state > kAsleep && mailbox_.compare_exchange_strong(state, kUnavailable))
         return *reinterpret_cast<Seat*>(state);  // NOLINT(performance-no-int-to-ptr)
       relax();
-      if (spins % 256 == 0 && state == kSpinning && clock() > deadline &&
-          mailbox_.compare_exchange_strong(state, kAsleep)) {
+      if (spins % 256 != 0 || state != kSpinning) continue;
+      const auto idle_time = clock() - idle_since;
+      if (idle_time > kSpinTime && mailbox_.compare_exchange_strong(state, kAsleep)) {
         wake_ups_.wait(wake_ups++);
-        deadline = clock() + kSpinTime;
+        idle_since = clock();
+      } else if (idle_time > kGreedyTime) {
+        std::this_thread::yield();
       }
     }
   }

@@ -28,12 +28,13 @@ frontend::EntryPoint& Session::entry_point(const std::string& signature) {
 
 NamedTensors Session::run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                           const RunOptions& options) {
-  return run(call_of(feeds, fetches, options.signature), options.profile, /*may_write=*/true);
+  return *run(call_of(feeds, fetches, options.signature), options.profile, /*may_write=*/true);
 }
 
-void Session::rehearse(const NamedTensors& feeds, const std::vector<std::string>& fetches,
-                       const std::string& signature) {
-  run(call_of(feeds, fetches, signature), nullptr, /*may_write=*/false);
+std::optional<NamedTensors> Session::run_read_only(const NamedTensors& feeds,
+                                                   const std::vector<std::string>& fetches,
+                                                   const std::string& signature) {
+  return run(call_of(feeds, fetches, signature), nullptr, /*may_write=*/false);
 }
 
 Call Session::call_of(const NamedTensors& feeds, const std::vector<std::string>& fetches,
@@ -44,7 +45,7 @@ Call Session::call_of(const NamedTensors& feeds, const std::vector<std::string>&
   return call;
 }
 
-NamedTensors Session::run(const Call& call, Profile* profile, bool may_write) {
+std::optional<NamedTensors> Session::run(const Call& call, Profile* profile, bool may_write) {
   for (auto least = Specialization::Declared;;) {
     const std::shared_ptr<const Compiled> compiled = programs_.get(call, least);
     if (compiled->writes_state && !may_write) return {};

@@ -24,9 +24,10 @@ class Session {
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                    const RunOptions& options);
 
-  // Does all that makes a first call slow, and changes no variable or table.
-  void rehearse(const NamedTensors& feeds, const std::vector<std::string>& fetches,
-                const std::string& signature);
+  // Gives nothing if the call could change a variable or a table. So it may be stopped, or made for no one.
+  std::optional<NamedTensors> run_read_only(const NamedTensors& feeds,
+                                            const std::vector<std::string>& fetches,
+                                            const std::string& signature);
 
   bool has_independent_rows(const std::string& signature);
 
@@ -36,7 +37,7 @@ class Session {
  private:
   Call call_of(const NamedTensors& feeds, const std::vector<std::string>& fetches,
                const std::string& signature);
-  NamedTensors run(const Call& call, Profile* profile, bool may_write);
+  std::optional<NamedTensors> run(const Call& call, Profile* profile, bool may_write);
   NamedTensors execute(const Compiled& compiled, const NamedTensors& feeds, Profile* profile);
 
   std::shared_ptr<runtime::Device> device_;

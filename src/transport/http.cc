@@ -138,11 +138,16 @@ class Connection {
     request.is_gzipped = boost::beast::iequals(message[http::field::content_encoding], "gzip");
     request.has_web_origin = origin.starts_with("http://") || origin.starts_with("https://");
     HttpResponse response;
-    shared_.handler(std::move(request), [&](HttpResponse given) {
+    bool is_answered_here = false;
+    shared_.handler(std::move(request), [&, home = std::this_thread::get_id()](HttpResponse given) {
       response = std::move(given);
-      asio::post(answered_.get_executor(), [this] { answered_.cancel(); });
+      if (std::this_thread::get_id() == home) {
+        is_answered_here = true;
+      } else {
+        asio::post(answered_.get_executor(), [this] { answered_.cancel(); });
+      }
     });
-    co_await answered_.async_wait(kNoThrow);
+    if (!is_answered_here) co_await answered_.async_wait(kNoThrow);
     co_return response;
   }
 

@@ -11,7 +11,7 @@
 
 namespace thaw::transport {
 
-// A handler must not block. It may respond from any thread, and must do so exactly once.
+// A handler must not block. It responds exactly once: before it returns, or else from a thread of its own.
 template <class Request, class Response>
 using Handler = std::function<void(Request request, std::function<void(Response)> respond)>;
 

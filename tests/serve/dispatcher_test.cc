@@ -118,6 +118,17 @@ TEST_F(Requests, ADeadlineEndsTheWork) {
   EXPECT_EQ(predict(R"({"inputs": 3})"), R"(200 {"outputs": 3.0})");
 }
 
+// Brief requests come to run on the caller's thread, which stands for the network's.
+TEST_F(Requests, OneThatIsUnexpectedlyLongDoesNotHoldUpTheNetwork) {
+  serve_counter();
+  const std::shared_ptr<Servable> servable = catalog->find({"m"});
+  servable->pace_of(servable->signature("")).note(1000, 0);
+  rest->timeout_seconds = 0.3;
+  std::future<std::string> endless = send(R"({"inputs": Infinity})");
+  EXPECT_EQ(predict(R"({"inputs": 3})"), R"(200 {"outputs": 3.0})");
+  EXPECT_HOLDS(endless.get(), "504");
+}
+
 TEST_F(Requests, TooManyAreRefusedAtOnceButStatusIsNot) {
   settings.max_pending_requests = 1;
   serve_counter();

@@ -5,15 +5,6 @@
 
 namespace thaw::serve {
 
-void Task::run_alone() const {
-  NamedTensors results;
-  const Status status = status_of([&] {
-    if (is_abandoned()) refuse(Code::DeadlineExceeded, "nobody waits for the query");
-    results = servable->run(*query, {.cancelled = is_abandoned});
-  });
-  finish(status, std::move(results));
-}
-
 Batcher::Batcher(int threads, Metrics& metrics) : metrics_(metrics) {
   for (int i = 0; i < threads; ++i)
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
@@ -57,7 +48,7 @@ bool Batcher::submit(const Task& task) {
   if (!own) return false;
   const BatchingParameters& parameters = *task.servable->batching;
   const std::lock_guard lock(mutex_);
-  std::list<Batch>& queue = queues_[task.query->signature];
+  auto& [queue, running] = queues_[task.query->signature];
   int64_t waiting = own->rows;
   Batch* open = nullptr;
   for (Batch& batch : queue) {
@@ -67,42 +58,61 @@ bool Batcher::submit(const Task& task) {
   if (waiting > parameters.max_waiting_rows)
     refuse(Code::Unavailable, "The batch scheduling queue to which this task was submitted is full");
 
-  const auto hasten = [&](Batch& batch) { batch.due = std::min(batch.due, Clock::now()); };
+  const auto close = [&](Batch& batch) {
+    batch.is_full = true;
+    batch.due = std::min(batch.due, Clock::now());
+  };
   if (open && open->rows + own->rows <= parameters.max_batch_size) {
     open->members.push_back(std::move(own->members[0]));
     open->rows += own->rows;
     if (open->rows < parameters.max_batch_size) return true;
   } else {
-    if (open) hasten(*open);
+    if (open) close(*open);
     open = &queue.emplace_back(std::move(*own));
   }
-  if (open->rows == parameters.max_batch_size) hasten(*open);
+  if (open->rows == parameters.max_batch_size) close(*open);
+  if (open->is_full || queue.size() > 1 || !running.contains(open->likeness)) announce();
+  return true;
+}
+
+void Batcher::announce() {
   ++changes_;
   changed_.notify_all();
-  return true;
+}
+
+// A batch that is not full waits for the last of its kind to end. That one has all the cores, and reads the
+// weights once, where two small ones would read them twice.
+Batcher::Place Batcher::next_batch() {
+  Place first;
+  for (auto& [signature, queue] : queues_) {
+    for (auto batch = queue.waiting.begin(); batch != queue.waiting.end(); ++batch) {
+      const bool may_run = batch->is_full || !queue.running.contains(batch->likeness);
+      if (may_run && (!first.first || batch->due < first.second->due)) first = {&queue, batch};
+    }
+  }
+  return first;
 }
 
 void Batcher::work(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
-    auto home = queues_.end();
-    std::list<Batch>::iterator first;
-    for (auto queue = queues_.begin(); queue != queues_.end(); ++queue) {
-      const auto batch = std::ranges::min_element(queue->second, {}, &Batch::due);
-      if (home == queues_.end() || batch->due < first->due) std::tie(home, first) = std::pair(queue, batch);
-    }
+    const auto [queue, next] = next_batch();
     const auto has_changed = [this, seen = changes_] { return changes_ != seen; };
-    if (home == queues_.end()) {
+    if (!queue) {
       changed_.wait(lock, stop, has_changed);
-    } else if (const Clock::time_point due = first->due; due > Clock::now()) {
+    } else if (const Clock::time_point due = next->due; due > Clock::now()) {
       changed_.wait_until(lock, stop, due, has_changed);
     } else {
-      Batch batch = std::move(*first);
-      home->second.erase(first);
-      if (home->second.empty()) queues_.erase(home);
+      Batch batch = std::move(*next);
+      queue->waiting.erase(next);
+      const auto turn = queue->running.insert(batch.likeness);
+      const Signature* signature = batch.members[0].task.query->signature;
       lock.unlock();
       run(std::exchange(batch, {}));
       lock.lock();
+      queue->running.erase(turn);
+      if (queue->waiting.empty() && queue->running.empty()) queues_.erase(signature);
+      announce();
     }
   }
 }

@@ -9,20 +9,9 @@
 #include <thread>
 
 #include "tools/serve/metrics.h"
-#include "tools/serve/servable.h"
+#include "tools/serve/task.h"
 
 namespace thaw::serve {
-
-// A query, and the client that waits for it. `finish` keeps the first two alive.
-struct Task {
-  // Does not throw.
-  void run_alone() const;
-
-  Servable* servable;
-  const Query* query;
-  std::function<bool()> is_abandoned;
-  std::function<void(Status, NamedTensors)> finish;
-};
 
 class Batcher {
  public:
@@ -44,17 +33,27 @@ class Batcher {
     std::vector<Member> members;
     int64_t rows = 0;
     Clock::time_point due;
+    bool is_full = false;
   };
+
+  struct Queue {
+    std::list<Batch> waiting;
+    std::multiset<std::string> running;  // Their likenesses.
+  };
+
+  using Place = std::pair<Queue*, std::list<Batch>::iterator>;
 
   static std::optional<Batch> batch_of_one(const Task& task);
   static std::vector<NamedTensors> run_together(const Batch& batch);
+  void announce();
+  Place next_batch();
   void run(const Batch& batch);
   void work(const std::stop_token& stop);
 
   Metrics& metrics_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<const Signature*, std::list<Batch>> queues_;
+  std::map<const Signature*, Queue> queues_;
   uint64_t changes_ = 0;
   std::vector<std::jthread> threads_;
 };

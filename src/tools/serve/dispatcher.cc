@@ -2,25 +2,34 @@
 
 #include <cmath>
 
-#include "runtime/thread_pool.h"
+#include "base/parallel.h"
 #include "tools/serve/warmup.h"
 
 namespace thaw::serve {
 
-struct Dispatcher::Job : Request {
-  void limit_to(std::optional<double> seconds) {
-    constexpr double kYear = 3e7;  // Much more would overflow.
-    if (!seconds) return;
-    deadline = std::min(
-        deadline, Clock::now() + std::chrono::microseconds(std::llround(std::min(*seconds, kYear) * 1e6)));
-  }
+namespace {
 
-  bool is_late() const { return Clock::now() >= deadline; }
+int64_t examples_in(const Query& query) {
+  if (query.feeds.empty()) return 0;
+  const Tensor& feed = query.feeds.begin()->second;
+  return feed.rank() > 0 ? feed.dim(0) : 1;
+}
+
+bool have_passed(std::optional<double> seconds, Clock::time_point start) {
+  return seconds && microseconds_since(start) >= 1e6 * *seconds;
+}
+
+}  // namespace
+
+struct Dispatcher::Job : Request {
+  bool is_late() const {
+    return have_passed(seconds_left, arrival) || (run_start && have_passed(seconds_to_run, *run_start));
+  }
   bool is_abandoned() const { return is_late() || (is_cancelled && is_cancelled()); }
 
   const Clock::time_point arrival = Clock::now();
-  Clock::time_point deadline = Clock::time_point::max();
-  Clock::time_point run_start;
+  std::optional<Clock::time_point> run_start;
+  bool is_on_worker = false;
   Work work;
   std::vector<NamedTensors> results;
 };
@@ -29,6 +38,7 @@ Dispatcher::Dispatcher(const DispatcherSettings& settings, const Catalog& catalo
     : settings_(settings),
       catalog_(catalog),
       metrics_(metrics),
+      reading_threads_(settings.reading_threads),
       batcher_(settings.batch_threads, metrics),
       workers_(settings.workers) {
   if (!settings.request_log.empty()) log_.emplace(settings.request_log);
@@ -37,19 +47,23 @@ Dispatcher::Dispatcher(const DispatcherSettings& settings, const Catalog& catalo
 void Dispatcher::submit(Request request) {
   const auto job = std::make_shared<Job>(Job{std::move(request)});
   job->record.request_bytes = job->body.size();
-  job->limit_to(job->seconds_left);
+
   const int requests = ++pending_requests_;
   const int64_t bytes = pending_bytes_ += std::ssize(job->body);
-  if (job->is_quick) return start(job);
-  if (requests > settings_.max_pending_requests || bytes > settings_.max_pending_bytes)
+  if (!job->is_quick && (requests > settings_.max_pending_requests || bytes > settings_.max_pending_bytes))
     return finish(*job, {Code::Unavailable, "the server has too many requests waiting; try again later"});
-  workers_.submit([this, job] {
+  job->is_quick || job->is_cheap_to_read ? read(job) : move_to_worker(job, &Dispatcher::read);
+}
+
+void Dispatcher::move_to_worker(const std::shared_ptr<Job>& job, Step step) {
+  job->is_on_worker = true;
+  workers_.submit([this, job, step] {
     const runtime::BusyThread busy;
-    start(job);
+    (this->*step)(job);
   });
 }
 
-void Dispatcher::start(const std::shared_ptr<Job>& job) {
+void Dispatcher::read(const std::shared_ptr<Job>& job) {
   Context context = settings_.context;
   context.find = [&](const ModelSpec& spec) {
     job->record.model = spec.name;
@@ -57,35 +71,46 @@ void Dispatcher::start(const std::shared_ptr<Job>& job) {
     job->record.version = servable->version;
     return servable;
   };
+  const auto share_out = [&](int64_t count, double cycles, ThreadLoan::Task task) {
+    constexpr double kCyclesPerTask = 200'000;
+    const int64_t tasks = std::clamp<int64_t>(std::llround(cycles / kCyclesPerTask), 1, count);
+    reading_threads_.parallel_for(tasks,
+                                  [&](int64_t i, int) { task(count * i / tasks, count * (i + 1) / tasks); });
+  };
   const Status status = status_of([&] {
     if (job->is_abandoned()) refuse(Code::DeadlineExceeded, "nobody waits for the request");
+    const ThreadLoan::Loop loop = share_out;
+    const ThreadLoan loan(loop);
     job->work = job->read(std::move(job->body), context);
   });
-  if (!status.ok()) return finish(*job, status);
-  job->limit_to(job->seconds_to_run);
-  job->run_start = Clock::now();
-  run_next_query(job);
+  status.ok() ? run_next_query(job) : finish(*job, status);
 }
 
 void Dispatcher::run_next_query(const std::shared_ptr<Job>& job) {
   if (job->results.size() == job->work.queries.size()) return finish(*job, {});
   const Query& query = job->work.queries[job->results.size()];
+  Pace& pace = job->work.servable->pace_of(*query.signature);
   job->record.signature = query.signature->key;
-  if (!query.feeds.empty()) {
-    const Tensor& feed = query.feeds.begin()->second;
-    job->record.examples = feed.rank() > 0 ? feed.dim(0) : 1;
-  }
-  const auto go_on = [this, job, &query](const Status& status, NamedTensors results) {
+  job->record.examples = examples_in(query);
+  job->run_start = Clock::now();
+
+  const auto go_on = [this, job, &query, &pace](const Status& status, NamedTensors results) {
     if (!status.ok()) return finish(*job, status);
+    pace.has_answered = true;
     job->work.servable->recent->note(query);
     job->results.push_back(std::move(results));
     run_next_query(job);
   };
-  const Task task{job->work.servable.get(), &query, [&job = *job] { return job.is_abandoned(); }, go_on};
-  bool is_batched = false;
-  if (const Status status = status_of([&] { is_batched = batcher_.submit(task); }); !status.ok())
-    return finish(*job, status);
-  if (!is_batched) task.run_alone();
+  const Task task{job->work.servable.get(), &query, job->record.request_bytes,
+                  [&job = *job] { return job.is_abandoned(); }, go_on};
+  if (job->is_on_worker || pace.has_answered) {
+    bool is_batched = false;
+    if (const Status status = status_of([&] { is_batched = batcher_.submit(task); }); !status.ok())
+      return finish(*job, status);
+    if (is_batched) return;
+  }
+  if (job->is_on_worker) return task.run_alone();
+  if (!task.run_if_brief()) move_to_worker(job, &Dispatcher::run_next_query);
 }
 
 void Dispatcher::finish(Job& job, Status status) {
@@ -94,7 +119,7 @@ void Dispatcher::finish(Job& job, Status status) {
   if (status.ok()) {
     if (!job.results.empty())
       metrics_.add(Metric::RuntimeLatency, {record.model, std::string(record.api), "TF1"},
-                   microseconds_since(job.run_start));
+                   microseconds_since(*job.run_start));
     status = status_of([&] { reply = job.work.reply(job.results); });
   } else if (status.code == Code::DeadlineExceeded) {
     status = job.is_late() ? Status{Code::DeadlineExceeded, "the request's deadline passed"}

@@ -23,7 +23,8 @@ void for_each_field(json::object object, Visitor visit) {
 class Body {
  public:
   explicit Body(std::string text) : text_(std::move(text)) {
-    constexpr double kMostBytesPerCharacter = 10;  // "0," is two tokens, a double and an element.
+    constexpr double kMostBytesPerCharacter =
+        24;  // "0," is two tokens, a spelling in a growing list, and an element.
     claim_memory(kMostBytesPerCharacter * static_cast<double>(text_.size()));
     text_.reserve(text_.size() + simdjson::SIMDJSON_PADDING);
   }

@@ -1,9 +1,10 @@
 #include "tools/serve/json_values.h"
 
-#include <limits>
+#include <charconv>
 
 #include "base/convert.h"
 #include "base/limits.h"
+#include "base/parallel.h"
 #include "host_ops/encodings.h"
 #include "tools/serve/status.h"
 
@@ -12,13 +13,6 @@ namespace {
 
 std::string_view trimmed(std::string_view token) {
   return token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
-}
-
-std::optional<double> bare_word(std::string_view token) {
-  if (token == "NaN") return std::numeric_limits<double>::quiet_NaN();
-  if (token == "Infinity") return std::numeric_limits<double>::infinity();
-  if (token == "-Infinity") return -std::numeric_limits<double>::infinity();
-  return {};
 }
 
 bool holds(DType dtype, int64_t value) {
@@ -71,8 +65,14 @@ void TensorReader::read(json::value value, size_t depth) {
     sizes_.push_back(kUnknown);
   }
   int64_t count = 0;
-  for (const json::value item : value.get_array()) {
-    read(item, depth + 1);
+  for (auto item : value.get_array()) {
+    // A picture is nearly all floats in its innermost lists, so they do without the call.
+    const std::string_view spelling = item.raw_json_token();
+    if (is_float(dtype_) && has_elements_ && depth + 1 == sizes_.size() && !spelling.starts_with('[')) {
+      spellings_.emplace_back(spelling.data(), spelling.size());
+    } else {
+      read(item.value_unsafe(), depth + 1);
+    }
     ++count;
   }
   if (sizes_[depth] != kUnknown && sizes_[depth] != count) reject_as_ragged();
@@ -86,14 +86,7 @@ void TensorReader::note_element(size_t depth) {
 
 void TensorReader::read_element(json::value value, std::string_view token) {
   if (is_float(dtype_)) {
-    double real = 0;
-    if (token.starts_with('N') || token.starts_with('I') || token.starts_with("-I")) {
-      const std::optional<double> word = bare_word(trimmed(token));
-      word ? void(real = *word) : reject(token);
-    } else if (value.get_double().get(real)) {
-      reject(token);
-    }
-    reals_.push_back(real);
+    spellings_.push_back(token);
   } else if (dtype_ == DType::U64) {
     uint64_t integer = 0;
     if (value.get_uint64().get(integer)) reject(token);
@@ -132,15 +125,29 @@ void TensorReader::reject_as_ragged() const {
   fail("{} is ragged: lists at one depth must be of one length", name_);
 }
 
+// By way of a double, as in TensorFlow Serving. from_chars() knows NaN and Infinity too.
+void TensorReader::convert_reals(int64_t first, int64_t end, Tensor& tensor) const {
+  std::vector<double> reals(end - first);
+  for (int64_t i = first; i < end; ++i) {
+    const std::string_view token = spellings_[i];
+    const auto [rest, error] = std::from_chars(token.begin(), token.end(), reals[i - first]);
+    if (error != std::errc() || (rest != token.end() && !trimmed({rest, token.end()}).empty())) reject(token);
+  }
+  convert_elements(DType::F64, reals.data(), dtype_, tensor.bytes() + first * size_of(dtype_), end - first);
+}
+
 Tensor TensorReader::take() {
   Shape shape = sizes_;
   shape.insert(shape.begin(), rows_);
   Tensor tensor(dtype_, std::move(shape));
   if (dtype_ == DType::String) {
     std::ranges::move(strings_, tensor.data<std::string>());
+  } else if (is_float(dtype_)) {
+    constexpr double kCyclesPerNumber = 80;
+    for_each_range(tensor.size(), kCyclesPerNumber,
+                   [&](int64_t first, int64_t end) { convert_reals(first, end, tensor); });
   } else if (tensor.size() > 0) {
-    is_float(dtype_) ? convert_elements(DType::F64, reals_.data(), dtype_, tensor.bytes(), tensor.size())
-                     : convert_elements(DType::I64, integers_.data(), dtype_, tensor.bytes(), tensor.size());
+    convert_elements(DType::I64, integers_.data(), dtype_, tensor.bytes(), tensor.size());
   }
   return tensor;
 }

@@ -24,11 +24,14 @@ class TensorReader {
   void add_encoded_row(std::string_view text);
 
   int64_t rows() const { return rows_; }
+
+  // While the JSON text still exists.
   Tensor take();
 
  private:
   void read(json::value value, size_t depth);
   void read_element(json::value value, std::string_view token);
+  void convert_reals(int64_t first, int64_t end, Tensor& tensor) const;
   void note_element(size_t depth);
   [[noreturn]] void reject(std::string_view token) const;
   [[noreturn]] void reject_as_ragged() const;
@@ -38,7 +41,8 @@ class TensorReader {
   int64_t rows_ = 0;
   Shape sizes_;  // Of a row. A size is unknown until the first list at its depth has ended.
   bool has_elements_ = false;
-  std::vector<double> reals_;
+  std::vector<std::string_view>
+      spellings_;  // Of floats, which are slow to convert, and so left for several threads.
   std::vector<int64_t> integers_;
   std::vector<std::string> strings_;
 };

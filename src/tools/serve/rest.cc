@@ -151,6 +151,7 @@ void route(const Catalog& catalog, const transport::HttpRequest& http, std::stri
   if (route) request.record.model = route->spec.name;
   if (!request.is_quick) {
     request.record.api = action->api;
+    request.is_cheap_to_read = !http.is_gzipped && request.body.size() <= kSmallMessageBytes;
     request.read = [action, spec = route->spec, is_gzipped = http.is_gzipped](std::string body,
                                                                               const Context& context) {
       return action->read(spec, is_gzipped ? inflated(body, context.max_bytes) : std::move(body), context);

@@ -22,6 +22,16 @@ std::string listing_of(const std::vector<TensorSpec>& tensors) {
 
 }  // namespace
 
+size_t bytes_in(const NamedTensors& tensors) {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.byte_size();
+    if (tensor.dtype() != DType::String) continue;
+    for (const std::string& text : tensor.values<std::string>()) bytes += text.size();
+  }
+  return bytes;
+}
+
 const TensorSpec* find_input(const Signature& signature, std::string_view key) {
   auto found = std::ranges::find(signature.inputs, key, &TensorSpec::name);
   if (found == signature.inputs.end())
@@ -54,7 +64,7 @@ Servable::Servable(std::string name, int64_t version, const std::string& path, c
   }
   for (auto& [key, signature] : signatures_) {
     if (signature.method.empty()) signature.method = "tensorflow/serving/predict";
-    independence_[&signature];
+    knowledge_[&signature];
   }
 }
 
@@ -113,16 +123,20 @@ NamedTensors Servable::run(const Query& query, const StopCondition& stop) {
   return results;
 }
 
-void Servable::rehearse(const Query& query) {
-  session_.rehearse(query.feeds, query.outputs, session_key(*query.signature));
+std::optional<NamedTensors> Servable::run_read_only(const Query& query, const StopCondition& stop) {
+  expect_complete(query);
+  std::optional<NamedTensors> results;
+  run_stoppably(stop, [&] {
+    results = session_.run_read_only(query.feeds, query.outputs, session_key(*query.signature));
+  });
+  return results;
 }
 
 bool Servable::has_independent_rows(const Signature& signature) {
-  auto& [once, is_proved] = independence_.at(&signature);
-  std::call_once(once, [&, &is_proved = is_proved] {
-    is_proved = session_.has_independent_rows(session_key(signature));
-  });
-  return is_proved;
+  Knowledge& known = knowledge_.at(&signature);
+  std::call_once(known.proving,
+                 [&] { known.has_independent_rows = session_.has_independent_rows(session_key(signature)); });
+  return known.has_independent_rows;
 }
 
 }  // namespace thaw::serve

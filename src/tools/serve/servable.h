@@ -6,6 +6,7 @@
 
 #include "session/session.h"
 #include "tools/serve/config.h"
+#include "tools/serve/pace.h"
 #include "tools/serve/status.h"
 
 namespace thaw::serve {
@@ -17,6 +18,8 @@ const TensorSpec* find_input(const Signature& signature, std::string_view key);
 
 // The same, but throws, naming the inputs that there are.
 const TensorSpec& input_of(const Signature& signature, std::string_view key);
+
+size_t bytes_in(const NamedTensors& tensors);
 
 struct Query {
   const Signature* signature;
@@ -40,8 +43,10 @@ class Servable {
 
   NamedTensors run(const Query& query, const StopCondition& stop);
 
-  // Makes the query's first run quick, and changes nothing.
-  void rehearse(const Query& query);
+  // Gives nothing if the query could change a variable or a table.
+  std::optional<NamedTensors> run_read_only(const Query& query, const StopCondition& stop);
+
+  Pace& pace_of(const Signature& signature) { return knowledge_.at(&signature).pace; }
 
   // Whether it is proved that the query's answer is the same among the rows of others like it. Throws if the
   // signature cannot be lowered.
@@ -56,13 +61,19 @@ class Servable {
   std::shared_ptr<RecentQueries> recent;  // Of all the model's versions.
 
  private:
+  struct Knowledge {
+    std::once_flag proving;
+    bool has_independent_rows = false;
+    Pace pace;
+  };
+
   std::string session_key(const Signature& signature) const;
   void expect_complete(const Query& query) const;
 
   session::Session session_;
   std::map<std::string, Signature, std::less<>> signatures_;
   bool has_own_default_;
-  std::map<const Signature*, std::pair<std::once_flag, bool>> independence_;
+  std::map<const Signature*, Knowledge> knowledge_;
 };
 
 }  // namespace thaw::serve

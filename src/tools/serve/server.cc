@@ -75,15 +75,15 @@ CatalogSettings catalog_settings(const Flags& flags, const LoadOptions& options,
           .report = say};
 }
 
-DispatcherSettings dispatcher_settings(const Flags& flags,
-                                       const std::optional<BatchingParameters>& batching) {
+DispatcherSettings dispatcher_settings(const Flags& flags, const Loader& loader) {
   // More workers than cores, so that a few slow requests do not hold up the quick ones.
   const int asked = std::max(flags.rest_api_num_threads, flags.grpc_max_threads);
   return {.context = {.max_bytes = static_cast<size_t>(flags.max_request_bytes),
                       .checks_method_names = flags.enable_signature_method_name_check,
                       .replies_with_tensor_content = flags.enable_serialization_as_tensor_content},
           .workers = std::min(asked > 0 ? asked : 4 * available_threads(), kMaxThreads),
-          .batch_threads = batching ? batching->threads : 0,
+          .batch_threads = loader.batching ? loader.batching->threads : 0,
+          .reading_threads = loader.options.device.threads,
           .max_pending_requests = flags.max_pending_requests,
           .request_log = flags.request_log};
 }
@@ -201,7 +201,7 @@ void run_server(const Flags& flags, const LoadOptions& options) {
   Metrics metrics;
   const CatalogSettings settings = catalog_settings(flags, options, metrics);
   Catalog catalog(settings);
-  Dispatcher dispatcher(dispatcher_settings(flags, settings.loader.batching), catalog, metrics);
+  Dispatcher dispatcher(dispatcher_settings(flags, settings.loader), catalog, metrics);
   const RpcApi rpc_api{dispatcher, catalog, flags.allow_remote_reload};
   RestApi rest_api{dispatcher, catalog, metrics};
   if (!flags.monitoring_config_file.empty())

@@ -1,6 +1,5 @@
 #include "tools/serve/warmup.h"
 
-#include "base/stop.h"
 #include "io/records.h"
 #include "io/wire.h"
 #include "tools/serve/rpc_messages.h"
@@ -18,16 +17,6 @@ bool have_equal_shapes(const NamedTensors& a, const NamedTensors& b) {
   return std::ranges::equal(a, b, [](const auto& x, const auto& y) {
     return x.first == y.first && x.second.shape() == y.second.shape();
   });
-}
-
-size_t bytes_in(const NamedTensors& feeds) {
-  size_t bytes = 0;
-  for (const auto& [name, feed] : feeds) {
-    bytes += feed.byte_size();
-    if (feed.dtype() != DType::String) continue;
-    for (const std::string& text : feed.values<std::string>()) bytes += text.size();
-  }
-  return bytes;
 }
 
 // By the fields of a PredictionLog.
@@ -105,7 +94,7 @@ void replay_recorded_requests(const std::shared_ptr<Servable>& servable, const s
 void rehearse(Servable& servable, const StopCondition& stop) {
   const auto attempt = [&](const Query& query, bool must_be_supported) {
     try {
-      run_stoppably({kRehearsalSeconds, stop.cancelled}, [&] { servable.rehearse(query); });
+      servable.run_read_only(query, {kRehearsalSeconds, stop.cancelled});
     } catch (const Error& error) {
       // The feeds may not suit this version, so other failures say nothing of it.
       if (must_be_supported && error.kind() == Error::Kind::Unsupported) throw;
