@@ -8,6 +8,7 @@ option(THAW_TESTS "Build the tests" ON)
 option(THAW_PYTHON_MODULE "Build the Python package, for Python_EXECUTABLE" OFF)
 option(THAW_FUZZERS "Build the fuzzers, as the preset fuzz does" OFF)
 option(THAW_LINT "Every target and no precompiled header, as clang-tidy and editors need" OFF)
+option(THAW_PORTABLE "For release/build.sh: no module that needs a library of the system's" OFF)
 option(THAW_KERNELS_ONLY "Build only the layers under the CPU kernels' tests, for cross-compiling" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -12,7 +12,7 @@ WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspat
 
 .PHONY: thaw serve demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
 .PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training
-.PHONY: shipped install deb python wheel test-package
+.PHONY: shipped install deb python wheel release test-package test-release
 .NOTPARALLEL:
 
 # With the server's module, where its libraries are installed.
@@ -54,6 +54,15 @@ wheel: python
 	rm -f build/dist/*.whl
 	$(VENV)/bin/pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build/dist \
 	  --config-settings cmake.source-dir=python/prebuilt
+
+# Wheels and an archive for any x86-64 Linux with glibc 2.28, in build/dist.
+release:
+	@$(INSTALL) build
+	release/build.sh
+
+test-release: release deb
+	@$(INSTALL) release-test
+	release/try.sh
 
 test-package: wheel deb
 	@$(INSTALL) package

@@ -1,13 +1,16 @@
 # Builds the package in <build>/python, where PYTHONPATH can find it, and installs it as a wheel's contents.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/thaw")
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(thaw_python NB_DOMAIN thaw NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
+if(THAW_PORTABLE)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(thaw_python ${abi} NB_DOMAIN thaw NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 target_link_libraries(thaw_python PRIVATE thaw_check)
 target_compile_definitions(thaw_python PRIVATE THAW_VERSION="${PROJECT_VERSION}")
 thaw_exports(thaw_python native/exports.map)
@@ -29,4 +32,5 @@ install(FILES thaw_command.py DESTINATION . ${for_wheels})
 install(DIRECTORY thaw DESTINATION . ${for_wheels} PATTERN __pycache__ EXCLUDE)
 install(TARGETS thaw_python thaw ${THAW_MODULES} DESTINATION thaw ${for_wheels})
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
-  \"${Python_EXECUTABLE}\" \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\${CMAKE_INSTALL_PREFIX}/thaw\")" ${for_wheels})
+  \"${Python_EXECUTABLE}\" \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\${CMAKE_INSTALL_PREFIX}/thaw\"
+  $<$<BOOL:${THAW_PORTABLE}>:--portable>)" ${for_wheels})

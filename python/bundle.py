@@ -1,4 +1,4 @@
-"""bundle.py FOLDER makes the package in that folder independent of the libraries that it was built with.
+"""bundle.py FOLDER [--portable] makes the package in that folder independent of its libraries.
 
 It copies them in, with their licences. auditwheel does that too, but only to a finished wheel, so not under
 `pip install .`, and it leaves the symbols as they are. Here they get a prefix: otherwise the protobuf, RE2 or
@@ -11,35 +11,20 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from importlib import metadata
 from pathlib import Path
 
+from licences import copy_licences
+
 # Every Linux with Python has these.
-SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z))\.so")
+SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|z))\.so")
+
+# It has this too, but perhaps too old a one, so a portable package brings its own.
+CXX_RUNTIME = "libstdc++.so.6"
 
 # Under the LGPL, so their symbols stay as they are and a user can put another build in their place.
 REPLACEABLE = re.compile(r"lib(csv|exif|unistring)\.so")
 
-# The Debian packages whose headers put code into Thaw's own files.
-COMPILED_IN = [
-    "libcli11-dev",
-    "libeigen3-dev",
-    "libflatbuffers-dev",
-    "libgemmlowp-dev",
-    "libhwy-dev",
-    "libprotozero-dev",
-    "libxbyak-dev",
-    "nlohmann-json3-dev",
-]
-
-NOTICE = """\
-Thaw includes the software below, and each one's licence is in the file of its name.
-The source of a Debian package is at https://snapshot.debian.org/package/SOURCE/VERSION/.
-
-libcsv, libexif and libunistring are under the LGPL. To use another build of one, copy it over its file in
-../libs.
-
-"""
+SERVING_MODULE = "libthaw_transport.so"
 
 # pip may have installed it in an environment that is not activated.
 PATCHELF = shutil.which("patchelf", path=sysconfig.get_path("scripts")) or "patchelf"
@@ -49,9 +34,9 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def libraries_of(binary: Path) -> dict[str, Path]:
+def libraries_of(*binaries: Path) -> dict[str, Path]:
     """By soname, with those that they need in turn."""
-    return {name: Path(path) for name, path in re.findall(r"(\S+) => (/.*) \(0x", output_of("ldd", binary))}
+    return {name: Path(path) for name, path in re.findall(r"(\S+) => (/.*) \(0x", output_of("ldd", *binaries))}
 
 
 def symbols_of(*libraries: Path) -> set[str]:
@@ -64,73 +49,46 @@ def private_name(soname: str) -> str:
     return "libthaw-" + soname.removeprefix("lib")
 
 
-def relink(binary: Path, sonames: set[str], renames: Path, search_path: str) -> None:
+def relink(binary: Path, sonames: set[str], renames: Path, search_path: str, keeps_paths: bool) -> None:
     needed = sonames & set(output_of(PATCHELF, "--print-needed", binary).split())
     for soname in sorted(needed):
         output_of(PATCHELF, "--replace-needed", soname, private_name(soname), binary)
     output_of(PATCHELF, "--rename-dynamic-symbols", renames, binary)
-    output_of(PATCHELF, "--force-rpath", "--add-rpath", search_path, binary)
+    output_of(PATCHELF, "--force-rpath", "--add-rpath" if keeps_paths else "--set-rpath", search_path, binary)
 
 
-def bundle(package: Path) -> list[Path]:
-    """Returns the libraries that it copied. What no model needs to run, such as libcurl, is left out."""
-    engines = [package / "thaw", package / "libthaw_sentencepiece.so", *package.glob("_native*.so")]
-    modules = [module for module in package.glob("libthaw_*.so") if module not in engines]
-    needed = {name: path for engine in engines for name, path in libraries_of(engine).items()}
-    bundled = {name: path for name, path in needed.items() if not SYSTEM.match(name)}
+def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: bool) -> list[Path]:
+    """Copies what the engines need to a folder beside them, and returns the originals."""
+    needed = libraries_of(*engines)
+    bundled = {name: path for name, path in needed.items() if not SYSTEM.match(name) and (is_portable or name != CXX_RUNTIME)}
     symbols = symbols_of(*(path for name, path in bundled.items() if not REPLACEABLE.match(name)))
     symbols -= symbols_of(*(path for name, path in needed.items() if name not in bundled))
 
-    (package / "libs").mkdir()
+    folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         renames = Path(scratch, "renames")
         renames.write_text("".join(f"{symbol} thaw_private_{symbol}\n" for symbol in sorted(symbols)))
         for soname, path in bundled.items():
-            copy = Path(shutil.copyfile(path, package / "libs" / private_name(soname)))
+            copy = Path(shutil.copyfile(path, folder / private_name(soname)))
+            if is_portable:  # Debian's are stripped already.
+                output_of("strip", copy)
             output_of(PATCHELF, "--set-soname", copy.name, copy)
-            relink(copy, set(bundled), renames, "$ORIGIN")
+            relink(copy, set(bundled), renames, "$ORIGIN", keeps_paths=False)
         for binary in engines + modules:
             output_of("strip", binary)
-            relink(binary, set(bundled), renames, "$ORIGIN/libs")
+            relink(binary, set(bundled), renames, f"$ORIGIN/{folder.name}", keeps_paths=binary in modules)
     return list(bundled.values())
 
 
-def debian_package_of(library: Path) -> str | None:
-    query = ["dpkg-query", "--search", f"*/{library.resolve().name}"]
-    found = subprocess.run(query, capture_output=True, text=True) if shutil.which(query[0]) else None
-    return found.stdout.partition(":")[0] if found and found.returncode == 0 else None
-
-
-def copy_debian_licence(package: str, folder: Path) -> str:
-    """Returns the package's line in the notice."""
-    text = Path("/usr/share/doc", package, "copyright").read_text(encoding="utf-8")
-    (folder / package).write_text(text, encoding="utf-8")
-    for name in set(re.findall(r"/usr/share/common-licenses/([\w.+-]*\w)", text)):
-        if (common := Path("/usr/share/common-licenses", name)).exists():
-            shutil.copyfile(common, folder / name)
-    source = output_of("dpkg-query", "--show", "--showformat=${source:Package} ${source:Version}\n", package)
-    return f"{package}: Debian's {source.splitlines()[0]}"
-
-
-def copy_licences(libraries: list[Path], folder: Path) -> None:
-    folder.mkdir()
-    nanobind = metadata.distribution("nanobind")
-    texts = [file.read_text() for file in nanobind.files or [] if file.name == "LICENSE"]
-    # Its hash table has the licence only in its headers.
-    robin_map = Path(str(nanobind.locate_file("nanobind/ext/robin_map/include/tsl/robin_map.h")))
-    (folder / "nanobind").write_text("\n".join([*texts, robin_map.read_text().partition("*/")[0]]))
-    lines = [f"nanobind: {nanobind.version} from PyPI, with tsl::robin_map"]
-    if (folder.parent / "libthaw_cuda.so").exists():
-        lines.append("NVIDIA's CUDA runtime: in libthaw_cuda.so, under https://docs.nvidia.com/cuda/eula/")
-
-    for package in [debian_package_of(library) or library.name for library in libraries] + COMPILED_IN:
-        if Path("/usr/share/doc", package, "copyright").exists():
-            lines.append(copy_debian_licence(package, folder))
-        else:
-            lines.append(f"{package}: NO LICENCE WAS FOUND. Add it before passing this wheel on")
-            print("warning:", lines[-1], file=sys.stderr)
-    (folder / "NOTICE").write_text(NOTICE + "".join(f"{line}\n" for line in sorted(lines)))
+def bundle_package(package: Path, is_portable: bool) -> None:
+    """The libraries of what no model needs to run, such as libcurl, are left to the system."""
+    if is_portable:
+        (package / SERVING_MODULE).unlink()  # It has a wheel of its own.
+    engines = [package / "thaw", package / "libthaw_sentencepiece.so", *package.glob("_native*.so")]
+    modules = [module for module in package.glob("libthaw_*.so") if module not in engines]
+    libraries = bundle(engines, modules, package / "libs", is_portable)
+    copy_licences([*engines, *modules], libraries, package / "licenses")
 
 
 if __name__ == "__main__":
-    copy_licences(bundle(Path(sys.argv[1])), Path(sys.argv[1], "licenses"))
+    bundle_package(Path(sys.argv[1]), "--portable" in sys.argv[2:])

@@ -89,14 +89,14 @@ Tensor copy_strings(nb::handle array, const TensorSpec& input) {
 
 // Gives no tensor unless the engine can read the array where it lies.
 Tensor Lender::borrow(nb::handle array) {
-  nb::object holder = nb::steal(PyMemoryView_FromObject(array.ptr()));
-  if (!holder.is_valid()) {
+  View holder(new Py_buffer{});
+  if (PyObject_GetBuffer(array.ptr(), holder.get(), PyBUF_FULL_RO) != 0) {
     PyErr_Clear();
     return {};
   }
-  const Py_buffer& view = *PyMemoryView_GET_BUFFER(holder.ptr());
+  const Py_buffer& view = *holder;
   const Number* const number = find_number(view);
-  if (!number || !PyBuffer_IsContiguous(&view, 'C')) return {};
+  if (!number || (view.ndim > 0 && !view.shape) || !PyBuffer_IsContiguous(&view, 'C')) return {};
   const size_t alignment = is_complex(number->dtype) ? view.itemsize / 2 : view.itemsize;
   if (view.len > 0 && reinterpret_cast<uintptr_t>(view.buf) % alignment != 0) return {};
 

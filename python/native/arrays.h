@@ -20,9 +20,17 @@ class Lender {
   Tensor lend(nb::handle value, const TensorSpec& input);
 
  private:
+  struct Release {
+    void operator()(Py_buffer* view) const {
+      PyBuffer_Release(view);
+      delete view;
+    }
+  };
+  using View = std::unique_ptr<Py_buffer, Release>;
+
   Tensor borrow(nb::handle array);
 
-  std::vector<nb::object> views_;
+  std::vector<View> views_;
 };
 
 // To the input's dtype, which must be known. Needs no lock.

@@ -3,4 +3,5 @@ cmake_minimum_required(VERSION 3.25)
 project(thaw_prebuilt NONE)
 
 add_custom_target(thaw_python)  # pyproject.toml asks for it.
-install(SCRIPT "${CMAKE_CURRENT_SOURCE_DIR}/../../build/python/cmake_install.cmake" COMPONENT wheel)
+set(THAW_BUILD "${CMAKE_CURRENT_SOURCE_DIR}/../../build" CACHE PATH "The build folder")
+install(SCRIPT "${THAW_BUILD}/python/cmake_install.cmake" COMPONENT wheel)

@@ -1,0 +1,94 @@
+"""Gathers the licences of the software that a package of Thaw's includes."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+# The Debian packages whose headers put code into Thaw's own files.
+COMPILED_IN = [
+    "libcli11-dev",
+    "libeigen3-dev",
+    "libflatbuffers-dev",
+    "libgemmlowp-dev",
+    "libhwy-dev",
+    "libprotozero-dev",
+    "libxbyak-dev",
+    "nlohmann-json3-dev",
+    "robin-map-dev",
+]
+
+NOTICE = """\
+Thaw includes the software below, and each one's licence is in the file or folder of its name.
+The source of a Debian package is at https://snapshot.debian.org/package/SOURCE/VERSION/, and the recipe of a
+conda-forge package, which names its source, is in that package.
+
+libcsv, libexif and libunistring are under the LGPL. To use another build of one, copy it over its file.
+
+"""
+
+
+def output_if_any(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True).stdout if shutil.which(command[0]) else ""
+
+
+def copy_debian_licence(package: str, folder: Path) -> str | None:
+    """Returns the package's line in the notice, as the next one does."""
+    file = Path("/usr/share/doc", package, "copyright")
+    if not file.exists():
+        return None
+    text = file.read_text(encoding="utf-8")
+    (folder / package).write_text(text, encoding="utf-8")
+    for name in set(re.findall(r"/usr/share/common-licenses/([\w.+-]*\w)", text)):
+        if (common := Path("/usr/share/common-licenses", name)).exists():
+            shutil.copyfile(common, folder / name)
+    source = output_if_any("dpkg-query", "--show", "--showformat=${source:Package} ${source:Version}\n", package)
+    return f"{package}: Debian's {source.splitlines()[0]}"
+
+
+def copy_conda_licence(library: Path, folder: Path) -> str | None:
+    prefix = library.parents[1]
+    for record in (json.loads(file.read_text()) for file in prefix.glob("conda-meta/*.json")):
+        if f"lib/{library.name}" not in record["files"]:
+            continue
+        unpacked = Path(record["extracted_package_dir"])
+        texts = [file for place in ("info", "share") for file in (unpacked / place / "licenses").rglob("*") if file.is_file()]
+        (folder / record["name"]).mkdir(exist_ok=True)
+        for text in texts:
+            shutil.copyfile(text, folder / record["name"] / text.name)
+        if texts:
+            return f"{record['name']}: conda-forge's {record['version']} ({record['build']}), {record['license']}"
+    return None
+
+
+def copy_library_licence(library: Path, folder: Path) -> str | None:
+    if (library.parents[1] / "conda-meta").exists():
+        return copy_conda_licence(library, folder)
+    package = output_if_any("dpkg-query", "--search", f"*/{library.name}").partition(":")[0]
+    return copy_debian_licence(package, folder) if package else None
+
+
+def copy_nanobind_licence(folder: Path) -> str:
+    nanobind = metadata.distribution("nanobind")
+    (folder / "nanobind").write_text("\n".join(file.read_text() for file in nanobind.files or [] if file.name == "LICENSE"))
+    return f"nanobind: {nanobind.version} from PyPI"
+
+
+def copy_licences(binaries: list[Path], libraries: list[Path], folder: Path) -> None:
+    """For what is compiled into Thaw's own binaries, and the libraries that go with them."""
+    folder.mkdir(parents=True)
+    names = [binary.name for binary in binaries]
+    packages = COMPILED_IN * ("thaw" in names) + ["libboost1.81-dev"] * ("libthaw_transport.so" in names)
+    found = {package: copy_debian_licence(package, folder) for package in packages}
+    found |= {library.name: copy_library_licence(library.resolve(), folder) for library in libraries}
+    lines = {line or f"{name}: NO LICENCE WAS FOUND. Add it before passing this on" for name, line in found.items()}
+    if any(name.startswith("_native") for name in names):
+        lines.add(copy_nanobind_licence(folder))
+    if "libthaw_cuda.so" in names:
+        lines.add("NVIDIA's CUDA runtime: in libthaw_cuda.so, under https://docs.nvidia.com/cuda/eula/")
+    if not all(found.values()):
+        print("warning: no licence was found for", *(name for name in found if not found[name]), file=sys.stderr)
+    (folder / "NOTICE").write_text(NOTICE + "".join(f"{line}\n" for line in sorted(lines)))

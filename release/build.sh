@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Compiles Thaw for any x86-64 Linux with glibc 2.28 or later, and writes its wheels and archive to build/dist.
+# It runs on Debian 12, and needs micromamba.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+command -v micromamba >/dev/null || { echo "error: there is no micromamba; it is conda-forge's installer" >&2; exit 2; }
+work=$PWD/build/release
+toolchain=$work/toolchain debian=$work/debian tree=$work/tree
+export CC=$toolchain/bin/x86_64-conda-linux-gnu-gcc CXX=$toolchain/bin/x86_64-conda-linux-gnu-g++
+
+# conda_environment FOLDER ARGUMENT... holds conda-forge to packages for the oldest glibc.
+conda_environment() {
+  [[ -d $1/conda-meta ]] ||
+    CONDA_OVERRIDE_GLIBC=2.28 micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+}
+
+conda_environment "$toolchain" --file release/environment.yml
+
+# The headers are the versions that the tests compile. conda-forge lacks the three small libraries, which need
+# nothing of a new glibc, and its libunistring has older Unicode data.
+scripts/unpack-packages.sh amd64 "$debian" libboost1.81-dev libcli11-dev libeigen3-dev libflatbuffers-dev \
+  libgemmlowp-dev libhwy-dev libprotozero-dev libxbyak-dev nlohmann-json3-dev robin-map-dev \
+  libcsv-dev libcsv3 libfarmhash-dev libfarmhash0 libminizip-dev libminizip1 source:libunistring
+libraries=$debian/usr/lib/x86_64-linux-gnu
+if [[ ! -e $libraries/libunistring.so ]]; then
+  mkdir -p "$work/unistring"
+  tar -xf "$debian"/libunistring_*.orig.tar.xz -C "$work/unistring" --strip-components 1
+  (cd "$work/unistring" && ./configure --quiet --disable-static --prefix "$debian/usr" --libdir "$libraries" CFLAGS=-O2 &&
+    make --quiet -C lib -j "$(nproc)" install >/dev/null)
+fi
+
+mkdir -p build/dist
+# nanobind can use the stable ABI only from Python 3.12 on, so 3.11 has a wheel of its own.
+for version in 3.11 3.12; do
+  python=$work/python$version/bin/python
+  conda_environment "$work/python$version" "python=$version" pip
+  "$python" -m pip install --quiet --root-user-action ignore --constraint <(grep -v '\[' requirements.txt) auditwheel nanobind patchelf scikit-build-core wheel
+  PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig:$libraries/pkgconfig cmake -S . -B "$tree" -G Ninja -U '_Python*' -U 'NB_*' -U 'nanobind_*' \
+    -DCMAKE_BUILD_TYPE=Release -DTHAW_TESTS=OFF -DTHAW_PORTABLE=ON -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE="$python" \
+    -DCMAKE_PREFIX_PATH="$toolchain;$debian/usr" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' \
+    -DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu -DCMAKE_CXX_FLAGS="-isystem $toolchain/include -isystem $debian/usr/include" \
+    -DCMAKE_{EXE,MODULE,SHARED}_LINKER_FLAGS="-L$toolchain/lib -Wl,--disable-new-dtags,-rpath,$toolchain/lib:$libraries"
+  cmake --build "$tree" --parallel "$(nproc)" --target thaw_shipped thaw_python
+  PYTHONPATH=python "$python" -m release.pack wheel "$tree" build/dist
+done
+PYTHONPATH=python "$python" -m release.pack serving-wheel "$tree" build/dist
+PYTHONPATH=python "$python" -m release.pack archive "$tree" build/dist
