@@ -45,7 +45,7 @@ endforeach()
 if(NOT THAW_KERNELS_ONLY)
   foreach(layer backends/cuda backends/fpga download sentencepiece io data host_ops frontends/common
       frontends/tensorflow frontends/keras frontends/tfjs frontends/tflite export session mpi train tools/engines
-      tools/check tools/bench tools/train_bench tools/cli)
+      tools/check tools/bench tools/train_bench tools/predict tools/cli)
     add_subdirectory(src/${layer})
   endforeach()
   include(cmake/Shipping.cmake)

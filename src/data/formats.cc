@@ -115,8 +115,6 @@ Tensor fitted(const Tensor& rows, const Field& field) {
   }
 }
 
-Tensor no_values(const Field& field) { return {field.dtype, {1, 0}}; }
-
 Examples decode_each(int64_t count, const Request& request, FunctionRef<void(int64_t, Row&)> decode) {
   Examples examples;
   examples.kept.resize(request.options.keep.size());

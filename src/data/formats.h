@@ -45,9 +45,6 @@ std::optional<Shape> fitted_shape(const Shape& example, const Field& field);
 // [rows, ...] in the field's dtype and shape. Throws if that would lose anything.
 Tensor fitted(const Tensor& rows, const Field& field);
 
-// [1, 0], for a feature that an example lacks.
-Tensor no_values(const Field& field);
-
 struct Row {
   std::vector<Tensor> values;  // [1, ...] for each field.
   std::vector<Tensor> kept;

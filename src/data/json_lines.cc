@@ -50,7 +50,7 @@ Tensor kept_value(const Json& value) {
 Tensor field_value(const Json& value, const Field& field) {
   if (value.is_null()) {
     if (field.need == Field::Need::Required) fail("{} is null", quote(field.name));
-    return field.need == Field::Need::Feature ? no_values(field) : Tensor();
+    return field.need == Field::Need::Feature ? Tensor(field.dtype, {1, 0}) : Tensor();
   }
   const bool may_be_numbers = field.dtype != DType::String || value.empty();
   Tensor tensor;

@@ -131,7 +131,7 @@ std::vector<Tensor> read_all(Reader& reader) {
   std::vector<std::vector<Tensor>> parts;  // By field.
   while (const std::unique_ptr<Chunk> chunk = reader.read(kRowsAtOnce)) {
     const Examples examples = chunk->decode();
-    if (!examples.faults.empty()) fail_at_first_fault(*chunk, examples);
+    if (!examples.faults.empty()) fail("{}", first_fault(*chunk, examples));
     for (const Batch& batch : examples.batches) {
       parts.resize(batch.values.size());
       for (size_t i = 0; i < parts.size(); ++i) {
@@ -152,9 +152,24 @@ std::vector<Tensor> read_all(Reader& reader) {
   return values;
 }
 
-void fail_at_first_fault(const Chunk& chunk, const Examples& examples) {
+std::map<std::string, Tensor> read_feeds(const std::string& path, const std::vector<Field>& fields,
+                                         const ReadOptions& options) {
+  const std::vector<Tensor> values = read_all(*open_reader({path}, fields, options));
+  std::map<std::string, Tensor> feeds;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (!values[i].defined()) continue;
+    const bool is_batch = fields[i].takes_batch(values[i]);
+    if (!is_batch && values[i].dim(0) > 1)
+      fail("{} holds {} examples, but {} takes one at a time\nuse `thaw predict`", quote(path),
+           values[i].dim(0), quote(fields[i].name));
+    feeds[fields[i].name] = is_batch ? values[i] : io::row_of(values[i], 0);
+  }
+  return feeds;
+}
+
+std::string first_fault(const Chunk& chunk, const Examples& examples) {
   const auto& [row, fault] = *examples.faults.begin();
-  fail("{}: {}", chunk.origin(row), fault);
+  return fmt::format("{}: {}", chunk.origin(row), fault);
 }
 
 }  // namespace thaw::data

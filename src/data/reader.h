@@ -21,6 +21,9 @@ struct Field {
     Feature,   // Likewise, and an empty cell or a null gives no values.
   };
 
+  // Whether the input takes these [examples, ...] as they are, and not one by one.
+  bool takes_batch(const Tensor& values) const { return !shape || std::ssize(*shape) == values.rank(); }
+
   std::string name;
   DType dtype = DType::F32;
 
@@ -101,10 +104,17 @@ std::unique_ptr<Reader> open_reader(const std::vector<std::string>& paths, const
 // Whether the path is a folder or has the name of a file with many examples.
 bool holds_examples(const std::string& path);
 
+// Whether a table names the field's columns, and has others besides.
+bool has_own_columns(const std::string& path, const Field& field, const io::TableFormat& format);
+
 // All that is left, as one batch. Throws for a bad row, or if shapes differ.
 std::vector<Tensor> read_all(Reader& reader);
 
+// The same as the feeds of one call, by name.
+std::map<std::string, Tensor> read_feeds(const std::string& path, const std::vector<Field>& fields,
+                                         const ReadOptions& options);
+
 // `origin: fault`, of the first row that has one.
-[[noreturn]] void fail_at_first_fault(const Chunk& chunk, const Examples& examples);
+std::string first_fault(const Chunk& chunk, const Examples& examples);
 
 }  // namespace thaw::data

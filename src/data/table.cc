@@ -110,17 +110,22 @@ class TableChunk : public Chunk {
     return tensor;
   }
 
-  Tensor value_of(const Field& field, const Block& block) const {
+  // A feature may be missing, and one of open length may end early.
+  size_t feature_width(const Field& field, int64_t row, const Block& block) const {
+    size_t width = block.width;
+    while (width > 0 && io::trimmed(cell(row, block.first_slot + width - 1)).empty()) --width;
+    return width > 0 && field.shape ? block.width : width;
+  }
+
+  Tensor value_of(const Field& field, Block block) const {
     if (field.need == Field::Need::Feature) {
-      int64_t missing = 0;
-      for (int64_t row = block.first_row; row < block.first_row + block.rows; ++row) {
-        bool is_empty = true;
-        for (size_t i = 0; i < block.width; ++i)
-          is_empty &= io::trimmed(cell(row, block.first_slot + i)).empty();
-        missing += is_empty;
+      const size_t width = feature_width(field, block.first_row, block);
+      for (int64_t row = block.first_row + 1; row < block.first_row + block.rows; ++row) {
+        if (feature_width(field, row, block) != width)
+          fail("the rows differ in shape");  // So each is read alone.
       }
-      if (missing > 0 && block.rows > 1) fail("the rows differ in their features");  // So each is read alone.
-      if (missing > 0) return no_values(field);
+      if (width == 0) return {field.dtype, {block.rows, 0}};
+      block.width = width;
     }
     return fitted(field.dtype == DType::String ? parse_block(block, &TableChunk::text)
                   : field.dtype == DType::U64  ? parse_block(block, &TableChunk::integer<uint64_t>)

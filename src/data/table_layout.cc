@@ -89,6 +89,13 @@ class LayoutFinder {
     return layout_;
   }
 
+  bool has_own_columns(const Field& field) {
+    if (!find_header_by_names()) return false;
+    const size_t count = named_columns(layout_.names, field).size();
+    return count > 0 && count < layout_.names.size() && takes_width(field, count) &&
+           !takes_width(field, layout_.names.size());
+  }
+
  private:
   std::optional<char> stated_separator() const {
     if (io::has_extension(path_, ".tsv") || io::has_extension(path_, ".tsv.gz"))
@@ -247,6 +254,11 @@ std::string TableLayout::describe(size_t column) const {
 
 TableLayout find_layout(const std::string& path, const Request& request) {
   return LayoutFinder(path, request).find();
+}
+
+bool has_own_columns(const std::string& path, const Field& field, const io::TableFormat& format) {
+  const Request request{{field}, {.table = format}};
+  return io::stamp_of(path) && LayoutFinder(path, request).has_own_columns(field);
 }
 
 }  // namespace thaw::data

@@ -114,8 +114,14 @@ Tensor read_untyped(std::string_view text, const ExpectedValue& expected, const 
 }  // namespace
 
 Tensor read_value(std::string_view text, const ExpectedValue& expected, const ValueOptions& options) {
-  const Tensor value = read_untyped(text, expected, options);
-  return expected.dtype ? convert_losslessly(value, *expected.dtype) : value;
+  return as_expected(read_untyped(text, expected, options), expected);
+}
+
+Tensor as_expected(const Tensor& value, const ExpectedValue& expected) {
+  const bool serves_as_column =
+      value.rank() <= 1 && (expected.shape == Shape{kUnknown, 1} || expected.shape == Shape{value.size(), 1});
+  const Tensor shaped = serves_as_column ? value.reshaped({value.size(), 1}) : value;
+  return convert_losslessly(shaped, expected.dtype.value_or(value.dtype()));
 }
 
 bool names_generator(std::string_view text) {

@@ -59,6 +59,9 @@ struct ValueOptions {
 // The result has the expected dtype. Checking its shape is left to the model.
 Tensor read_value(std::string_view text, const ExpectedValue& expected, const ValueOptions& options = {});
 
+// In the expected dtype. A scalar or a vector also serves an input that is one column.
+Tensor as_expected(const Tensor& value, const ExpectedValue& expected);
+
 // Whether `text` asks for made-up values.
 bool names_generator(std::string_view text);
 

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/stop.h"
 #include "ir/build.h"
+#include "ir/example_parser.h"
 #include "ir/infer.h"
 #include "ir/item_map.h"
 #include "passes/symbolic_size.h"
@@ -300,6 +301,18 @@ bool differs_by_call(const Node& node) {
   return node.kind() == Kind::Random || (host && host->effect == Host::Effect::Writes);
 }
 
+// Only a feature with a fixed number of values is the same in any batch: others are padded or packed.
+Fact fact_of_feature(Value result, const ExampleParser& parser, const Facts& in) {
+  const Sizes& examples = in[parser.operand].shape;
+  const bool is_fixed = std::ranges::all_of(
+      std::span(parser.features).first(std::min<size_t>(result.index + 1, parser.features.size())),
+      [](const ExampleParser::Feature& feature) { return feature.count != kUnknown; });
+  if (!is_fixed || !std::ranges::all_of(std::span(in).first(parser.operand), &Fact::is_shared)) return kMixed;
+  Sizes shape = plain_sizes(result.shape());
+  std::ranges::copy(examples, shape.begin());
+  return fact_with_rows(result, shape);
+}
+
 Fact fact_of_result(Value result, const Facts& in) {
   const Node& node = *result.node;
   const bool is_all_shared = std::ranges::all_of(in, &Fact::is_shared);
@@ -310,6 +323,8 @@ Fact fact_of_result(Value result, const Facts& in) {
     return in[1].is_shared() && !in[2].counts_rows() ? join(in[0], {in[2].shape}) : kMixed;
   if (node.kind() == Kind::ListLength) return shared_fact(result, {});
   if (std::ranges::any_of(in, &Fact::is_blank)) return kMixed;
+  if (const ExampleParser* parser = example_parser_of(node); parser && !is_all_shared)
+    return fact_of_feature(result, *parser, in);
 
   if (may_hold_sizes(result.type()) && !in.empty() &&
       std::ranges::all_of(node.inputs, may_hold_sizes, &Value::type) &&

@@ -1,4 +1,4 @@
-thaw_layer(session USES tensorflow keras tfjs tflite export cpu fpga LIBRARIES nlohmann_json::nlohmann_json COLD)
+thaw_layer(session USES data tensorflow keras tfjs tflite export cpu fpga LIBRARIES nlohmann_json::nlohmann_json COLD)
 set_source_files_properties(devices.cc PROPERTIES COMPILE_DEFINITIONS THAW_VERSION="${PROJECT_VERSION}")
 
 # Of the CUDA module, which may not be built, only the header is seen.

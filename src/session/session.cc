@@ -71,6 +71,19 @@ bool Session::has_independent_rows(const std::string& signature) {
   return lowered && !lowered->writes_state && passes::has_independent_rows(*lowered->graph);
 }
 
+std::optional<frontend::Lowered> Session::try_lowering(std::vector<frontend::Feed> feeds,
+                                                       const std::vector<std::string>& fetches) {
+  frontend::EntryPoint& entry = *default_entry_point_;
+  try {
+    const frontend::Lowering lowering = programs_.lower(
+        entry, {std::move(feeds), fetches.empty() ? entry.default_fetches() : fetches, reference::folding()});
+    if (const auto* lowered = std::get_if<frontend::Lowered>(&lowering)) return *lowered;
+  } catch (const Error&) {
+    // If the fault is the model's, a call reports it.
+  }
+  return {};
+}
+
 NamedTensors Session::execute(const Compiled& compiled, const NamedTensors& feeds, Profile* profile) {
   std::vector<Tensor> arguments = compiled.assumptions.arguments_from(feeds);
   // An update is a read and then a write, and no other may come between.

@@ -30,6 +30,10 @@ class Session {
 
   bool has_independent_rows(const std::string& signature);
 
+  // For an analysis of the signature that the model was loaded with. Nothing if it cannot be lowered so.
+  std::optional<frontend::Lowered> try_lowering(std::vector<frontend::Feed> feeds,
+                                                const std::vector<std::string>& fetches);
+
   // Whether a call may have changed a variable or a table, so that the model is no longer what its files say.
   bool has_changed() const { return has_changed_; }
 

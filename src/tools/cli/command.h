@@ -20,7 +20,7 @@ struct Option {
   using Target = std::variant<bool*, int*, std::optional<int>*, double*, std::string*,
                               std::optional<std::string>*, std::vector<std::string>*>;
 
-  std::string names;       // "-o,--output". Without a dash it is the one positional argument, a string.
+  std::string names;       // "-o,--output". Without a dash it is positional: a string, then perhaps a list.
   std::string value_name;  // For the help: "FILE".
   std::string help;
   Target target;  // Keeps its value if the option is not given.
@@ -54,6 +54,10 @@ void print_error(std::string_view text);
 // Redraws the last line of standard error, if that is a terminal.
 void show_progress(const std::string& text);
 
+// Parts of that line: "[####......]" for a share from 0 to 1, and "2:05".
+std::string bar(double share);
+std::string clock_time(double seconds);
+
 // For text from a file, which must not be able to drive the terminal.
 
 // printable(), with the further lines indented by `margin` spaces.
@@ -66,6 +70,7 @@ std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> freeze_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> install_peers_command();
+std::unique_ptr<Command> predict_command();
 std::unique_ptr<Command> record_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> train_command();

@@ -21,6 +21,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   Commands commands;
   commands.push_back(inspect_command());
   commands.push_back(run_command());
+  commands.push_back(predict_command());
   commands.push_back(bench_command());
   commands.push_back(check_command());
   commands.push_back(record_command());

@@ -8,7 +8,11 @@
 #include <set>
 
 #include "base/error.h"
+#include "io/file.h"
+#include "io/image_input.h"
 #include "io/npy.h"
+#include "io/table.h"
+#include "session/fields.h"
 #include "session/pixel_range.h"
 #include "thaw/devices.h"
 
@@ -37,6 +41,19 @@ Assignment split_assignment(const std::string& text, const Model& model) {
          quote(text), names.empty() ? "none" : names);
   }
   return {model.inputs()[0].name, text};
+}
+
+// The input as a field, if the value is for a reader of many examples. Arrays and plain tables are not.
+std::optional<data::Field> field_for_reader(const Model& model, const Assignment& assignment,
+                                            const FeedOptions& options) {
+  const std::string& path = assignment.value;
+  if (path.starts_with('@') || io::names_generator(path) || io::has_extension(path, ".npy") ||
+      io::has_extension(path, ".npz") || !data::holds_examples(path))
+    return {};
+  data::Field field = session::field_of(model, assignment.name, options.outputs);
+  const bool is_plain_table =
+      io::is_table_name(path) && field.features.empty() && !data::has_own_columns(path, field, options.table);
+  return is_plain_table ? std::nullopt : std::optional(std::move(field));
 }
 
 template <class Read>
@@ -113,9 +130,8 @@ LoadOptions ModelOptions::load_options() const {
 
 void FeedOptions::declare(Options& options) {
   options.push_back({"-i,--input", "NAME=VALUE",
-                     "Feed a .npy, .csv or image file, a JSON literal, @FILE, ramp, random or zeros",
-                     &inputs});
-  options.push_back({"--feeds", "IN.npz", "Feed each array to the input of its name", &archive});
+                     "Feed a file or folder of data, a JSON literal, @FILE, ramp, random or zeros", &inputs});
+  options.push_back({"--feeds", "FILE", "Feed each array, column or key to the input of its name", &archive});
   declare_formats(options);
   declare_outputs(options);
 }
@@ -124,6 +140,7 @@ void FeedOptions::declare_formats(Options& options) {
   options.insert(
       options.end(),
       {{"--pixels", "RANGE", "How images become floats: 0..1, 0..255, -1..1, imagenet or caffe", &pixels},
+       {"--sample-rate", "HZ", "Refuse a WAV file that has another rate", &sample_rate},
        {"--header-lines", "N", "How many lines lie above a table's data", &table.header_lines},
        {"--footer-lines", "N", "How many lie below it", &table.footer_lines},
        {"--separator", "CHARACTER", "What separates a table's cells, such as , or tab", &table.separator},
@@ -138,6 +155,7 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
   NamedTensors feeds;
   std::map<std::string, io::UnscaledImage> images;
   std::map<std::string, std::string> names_by_tensor;
+  std::vector<std::pair<std::string, std::vector<data::Field>>> streams;  // Files and folders of examples.
   std::vector<std::string> notes;
   for (const std::string& text : inputs) {
     const Assignment assignment = split_assignment(text, model);
@@ -146,20 +164,36 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
       fail("input {} is given twice\ngive it once", quote(assignment.name));
     }
     io::UnscaledImage image;
+    if (const std::optional<data::Field> field = field_for_reader(model, assignment, *this)) {
+      streams.push_back({assignment.value, {*field}});
+      continue;
+    }
     feeds[assignment.name] = for_input(assignment.name, [&] {
       return io::read_value(assignment.value, {spec.dtype, spec.shape, assignment.name},
-                            {pixels, &notes, table, source ? &image : nullptr});
+                            {pixels, &notes, table, source ? &image : nullptr, sample_rate});
     });
     if (image) images[assignment.name] = image;
   }
-  for (const auto& array : archive.empty() ? NamedTensors() : io::read_npz(archive)) {
+  const bool is_npz =
+      !archive.empty() && (io::has_extension(archive, ".npz") || !data::holds_examples(archive));
+  if (!archive.empty() && !is_npz) {
+    std::vector<data::Field> fields = session::fields_of(model, outputs);
+    std::erase_if(fields, [&](const data::Field& field) {
+      return names_by_tensor.contains(model.describe(field.name).tensor);
+    });
+    if (!fields.empty()) streams.push_back({archive, fields});
+  }
+  for (const auto& array : is_npz ? io::read_npz(archive) : NamedTensors()) {
     const TensorSpec spec = model.describe(array.first);
     if (names_by_tensor.contains(spec.tensor)) continue;  // -i takes precedence.
-    feeds[array.first] = for_input(array.first, [&] {
-      return io::convert_losslessly(array.second, spec.dtype.value_or(array.second.dtype()));
-    });
+    feeds[array.first] =
+        for_input(array.first, [&] { return io::as_expected(array.second, {spec.dtype, spec.shape}); });
   }
-  if (source && !pixels.empty() && images.empty() && !feeds.empty() && !are_made_up()) {
+  for (const auto& [path, fields] : streams)
+    feeds.merge(data::read_feeds(path, fields, read_options(source, feeds)));
+  const bool has_folder =
+      std::ranges::any_of(streams, [](const auto& stream) { return !io::stamp_of(stream.first); });
+  if (source && !pixels.empty() && images.empty() && !has_folder && !feeds.empty() && !are_made_up()) {
     fail(
         "--pixels scales only a JPEG or PNG file for a float input, and no feed is one\n"
         "leave it out, and give the values in the range that the model takes");
@@ -173,6 +207,27 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
   }
   for (const std::string& note : notes) print_note(note);
   return feeds;
+}
+
+data::ReadOptions FeedOptions::read_options(const ModelOptions* source, const NamedTensors& feeds) const {
+  data::ReadOptions options{
+      .table = table, .pixels = pixels, .sample_rate = sample_rate, .note = print_note_once};
+  if (!source) return options;
+  // To find out takes another load of the model.
+  const auto known = std::make_shared<std::map<std::string, std::string>>();
+  options.shown_pixels = [this, source, &feeds, known](const data::Field& field) {
+    if (known->contains(field.name)) return known->at(field.name);
+    constexpr int64_t kUsualSide = 224;
+    Shape shape = field.shape.value_or(Shape(4, kUnknown));
+    if (io::has_batch_of_images(shape) && shape.front() == kUnknown) shape.front() = 1;
+    if (shape.size() > 2 && shape.back() == kUnknown) shape.back() = 3;
+    std::ranges::replace(shape, kUnknown, kUsualSide);
+    NamedTensors all = feeds;
+    all[field.name] = Tensor::zeros(field.dtype, shape);
+    return (*known)[field.name] =
+               session::pixel_ranges(source->path, source->load_options(), all, outputs).at(field.name);
+  };
+  return options;
 }
 
 FeedOptions FeedOptions::for_comparison() const {

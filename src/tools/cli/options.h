@@ -2,7 +2,7 @@
 
 // The groups of options that commands share.
 
-#include "io/values.h"
+#include "data/reader.h"
 #include "thaw/model.h"
 #include "tools/cli/command.h"
 
@@ -47,6 +47,9 @@ struct FeedOptions {
   // With `source`, so is a --pixels that would scale nothing.
   NamedTensors read(const Model& model, const ModelOptions* source = nullptr) const;
 
+  // How to read many examples, beside the `feeds` that apply to them all. It refers to its arguments.
+  data::ReadOptions read_options(const ModelOptions* source, const NamedTensors& feeds) const;
+
   // For engines that are all given the same feeds, where any range of pixels will do.
   FeedOptions for_comparison() const;
 
@@ -56,6 +59,7 @@ struct FeedOptions {
   std::vector<std::string> inputs;
   std::string archive;
   std::string pixels;
+  int sample_rate = 0;
   io::TableFormat table;
   std::vector<std::string> outputs;
 };

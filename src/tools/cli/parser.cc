@@ -49,10 +49,15 @@ class Subcommand {
       : command(command), app(*parent.add_subcommand(command.name, command.summary)) {
     Options options;
     command.declare(options);
-    for (const Option& option : options) declared_[add(option)] = option;
+    for (const Option& option : options) {
+      const CLI::Option* added = add(option);
+      declared_[added] = option;
+      if (is_positional(option) && is_list(option)) further_words_ = &declared_[added];
+    }
   }
 
-  // A bare word is the positional argument or, once that is taken, continues the list option before it.
+  // A bare word is the positional argument. Once that is taken, it joins the positional list or, if there is
+  // none, continues the list option before it.
   // Letting lists take every word after them would swallow MODEL in `-o y MODEL`.
   void store_all() const {
     std::map<const CLI::Option*, size_t> used;
@@ -63,6 +68,7 @@ class Subcommand {
       const std::string& text = parsed->results().at(index);
       if (!is_positional(option)) open_list = is_list(option) ? &option : nullptr;
       if (is_positional(option) && index > 0) {
+        if (further_words_) open_list = further_words_;
         if (!open_list) fail("unexpected argument {}\nsee `thaw {} --help`", quote(text), command.name);
         store(*open_list, text);
       } else {
@@ -84,6 +90,7 @@ class Subcommand {
   }
 
   std::map<const CLI::Option*, Option> declared_;
+  const Option* further_words_ = nullptr;
 };
 
 }  // namespace

@@ -2,9 +2,10 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "data/labels.h"
 #include "io/npy.h"
+#include "session/classes.h"
 #include "session/results.h"
-#include "session/session.h"
 #include "tools/cli/options.h"
 #include "tools/cli/summary.h"
 
@@ -19,8 +20,8 @@ class Run : public Command {
     model_.declare(options);
     feeds_.declare(options);
     options.push_back({"--save", "OUT.npz", "Save the outputs, keyed by their names", &save_});
-    options.push_back(
-        {"--labels", "FILE", "Show the best classes, by a file with one label a line", &labels_});
+    options.push_back({"--labels", "FILE",
+                       "Show the best classes, by a file with one label a line or a class map", &labels_});
     options.push_back({"--top", "N", "How many classes to show; by default 5", &top_});
     model_.declare_engine(options);
     model_.declare_timeout(options);
@@ -38,7 +39,7 @@ class Run : public Command {
           names.size());
     }
     const std::vector<std::string> labels =
-        labels_.empty() ? std::vector<std::string>() : read_labels(labels_);
+        labels_.empty() ? std::vector<std::string>() : data::read_labels(labels_);
 
     const NamedTensors results = model.run(feeds_.read(model, &model_), feeds_.outputs);
     // A node such as an initialiser is run only for its effects.
@@ -61,28 +62,18 @@ class Run : public Command {
     return names;
   }
 
-  // Without `given` labels, each output has those that the model holds for it.
   void print(const Model& model, const std::vector<std::string>& names, const NamedTensors& results,
              const std::vector<std::string>& given) const {
     bool labelled = false;
-    std::string candidates;
     for (const std::string& name : names) {
       const Tensor& result = results.at(name);
-      const std::vector<std::string> labels =
-          given.empty() ? labels_in(session_of(model).entry_point("").recorded_labels(name)) : given;
-      const int64_t classes = class_count(result);
-      const bool fits = !labels.empty() && classes == std::ssize(labels);
+      const std::vector<std::string> labels = session::labels_for(model, name, given);
+      const bool fits = !labels.empty() && session::class_count(result) == std::ssize(labels);
       labelled |= fits;
-      if (classes > 0) candidates += fmt::format("; {} has {} classes", quote(name), classes);
       fmt::print("{}  {}{}\n{}", printable(name), name_of(result.dtype()), to_string(result.shape()),
                  fits ? top_classes(result, labels, top_) : summarize(result));
     }
-    if (!given.empty() && !labelled) {
-      fail(
-          "{} has {} labels, which fit no output{}\n"
-          "give a line for each class and nothing else; a model may count \"background\" as its first class",
-          quote(labels_), given.size(), candidates);
-    }
+    if (!given.empty() && !labelled) session::fail_as_unfit(labels_, given.size(), results);
   }
 
   ModelOptions model_;

@@ -1,13 +1,12 @@
 #include "tools/cli/summary.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/complex.h"
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/shape.h"
-#include "io/file.h"
+#include "session/classes.h"
 #include "tools/cli/command.h"
 
 namespace thaw::cli {
@@ -109,46 +108,14 @@ std::string summarize(const Tensor& tensor) {
   return both_ends(tensor) + (is_ordered ? statistics(tensor) : "");
 }
 
-std::vector<std::string> labels_in(std::string_view contents) {
-  std::vector<std::string> labels;
-  for (std::string_view rest = io::without_byte_order_mark(contents);;) {
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
-    if (rest.empty()) break;
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
-    rest.remove_prefix(line.size());
-  }
-  return labels;
-}
-
-std::vector<std::string> read_labels(const std::string& path) {
-  std::vector<std::string> labels = labels_in(io::read_text_file(path));
-  if (labels.empty()) fail("{} holds no labels\nwrite one on each line", quote(path));
-  return labels;
-}
-
-int64_t class_count(const Tensor& tensor) {
-  if (tensor.rank() == 0 || tensor.size() == 0) return 0;
-  const bool is_score =
-      is_float(tensor.dtype()) || tensor.dtype() == DType::U8 || tensor.dtype() == DType::I8;
-  const int64_t batch = tensor.rank() == 1 ? 1 : tensor.dim(0);
-  return is_score && tensor.size() == batch * tensor.dim(-1) ? tensor.dim(-1) : 0;
-}
-
 std::string top_classes(const Tensor& scores, const std::vector<std::string>& labels, int count) {
   const std::vector<double> values = to_doubles(scores);
   const size_t examples = values.size() / labels.size();
-  const size_t shown = std::min<size_t>(count, labels.size());
   std::string text;
   for (size_t example = 0; example < examples; ++example) {
     const double* row = &values[example * labels.size()];
-    std::vector<size_t> order(labels.size());
-    std::iota(order.begin(), order.end(), 0);
-    // NaN comes first, so that it is seen.
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](size_t index) { return std::isnan(row[index]) ? INFINITY : row[index]; });
     if (examples > 1) text += fmt::format("  example {}\n", example);
-    for (size_t index : std::span(order).first(shown)) {
+    for (const int64_t index : session::best_classes({row, labels.size()}, count)) {
       text += fmt::format("  {:>10.4f}  {} ({})\n", row[index], printable(labels[index]), index);
     }
   }

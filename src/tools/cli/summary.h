@@ -12,13 +12,6 @@ namespace thaw::cli {
 // A small tensor's values, or a large one's ends and statistics. Each line is indented and terminated.
 std::string summarize(const Tensor& tensor);
 
-// One label on each line that is not blank.
-std::vector<std::string> labels_in(std::string_view contents);
-std::vector<std::string> read_labels(const std::string& path);
-
-// How many classes the tensor would score, as the last axis after a batch; 0 if it cannot be such scores.
-int64_t class_count(const Tensor& tensor);
-
 // The best classes of each example, for scores with as many classes as there are labels.
 std::string top_classes(const Tensor& scores, const std::vector<std::string>& labels, int count);
 

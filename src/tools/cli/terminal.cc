@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 
 #include "base/error.h"
@@ -23,6 +24,17 @@ void print_error(std::string_view text) { print_diagnostic("error: ", text); }
 
 void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO)) fmt::print(stderr, "\r{}\033[K", text);
+}
+
+std::string clock_time(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  return whole < 3600 ? fmt::format("{}:{:02}", whole / 60, whole % 60)
+                      : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string bar(double share) {
+  constexpr int kWidth = 20;
+  return fmt::format("[{:.<{}}]", std::string(static_cast<size_t>(kWidth * share), '#'), kWidth);
 }
 
 std::string indented(std::string_view text, size_t margin) {

@@ -18,17 +18,10 @@
 namespace thaw::cli {
 namespace {
 
-std::string clock_time(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  return whole < 3600 ? fmt::format("{}:{:02}", whole / 60, whole % 60)
-                      : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
 // Short enough for 80 columns, since a line that wraps cannot be redrawn.
 std::string progress_bar(const train::Trainer& trainer, const train::Progress& progress) {
-  constexpr int64_t kWidth = 20;
-  return fmt::format("epoch {} [{:.<{}}] loss {:.4g}, accuracy {:.3f}, {} left", trainer.epochs().size(),
-                     std::string(kWidth * progress.step / trainer.steps_per_epoch(), '#'), kWidth,
+  return fmt::format("epoch {} {} loss {:.4g}, accuracy {:.3f}, {} left", trainer.epochs().size(),
+                     bar(static_cast<double>(progress.step) / trainer.steps_per_epoch()),
                      progress.training.loss, progress.training.accuracy, clock_time(progress.seconds_left));
 }
 

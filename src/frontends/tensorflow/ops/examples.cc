@@ -3,6 +3,7 @@
 #include "host_ops/examples.h"
 
 #include "frontends/tensorflow/ops/host_op.h"
+#include "ir/example_parser.h"
 
 namespace thaw::tf {
 namespace {
@@ -100,6 +101,16 @@ class Features {
     }
   }
 
+  std::vector<ExampleParser::Feature> describe(const Values& defaults) const {
+    std::vector<ExampleParser::Feature> described;
+    for (const Request& request : requests) {
+      const bool is_fixed = request.layout == Request::Layout::Dense && is_static(request.shape);
+      described.push_back({request.key, request.dtype, is_fixed ? element_count(request.shape) : kUnknown,
+                           is_fixed && element_count(defaults[described.size()].shape()) == 0});
+    }
+    return described;
+  }
+
   Requests requests;  // The dense ones come first.
 
  private:
@@ -149,7 +160,9 @@ Values parse(const OpNode& node, const Features& features, const Values& default
     }
     return tensors;
   };
-  const Values parsed = host_values("parse_examples", operands, results, run);
+  Host op = host_op("parse_examples", operands, results, run);
+  if (!lists) op.infer = ExampleParser{op.infer, features.describe(defaults), defaults.size()};
+  const Values parsed = emit(op, operands);
   std::span<const Value> rest = parsed;
   Values outputs;
   features.arrange(rest, serialized, false, outputs);

@@ -83,18 +83,25 @@ std::vector<Result> sparse_results(DType dtype, const Size& rank) {
   return {{DType::I64, {kUnknown, rank}}, {dtype, {kUnknown}}, {DType::I64, {rank}}};
 }
 
-Values host_values(HostId id, const Values& operands, const std::vector<Result>& results,
-                   std::function<Tensors(Arguments)> run, Effect effect) {
-  Values inputs = operands;
+Host host_op(HostId id, Values& operands, const std::vector<Result>& results,
+             std::function<Tensors(Arguments)> run, Effect effect) {
+  const size_t count = operands.size();
   std::vector<TypeRule> rules;
-  for (const Result& result : results) rules.push_back(rule_for(result, inputs));
+  for (const Result& result : results) rules.push_back(rule_for(result, operands));
   const auto infer = [rules](std::span<const Type> types) { return types_from(rules, types); };
-  const auto checked_run = [rules, run = std::move(run), count = operands.size()](Arguments in) {
+  const auto checked_run = [rules, run = std::move(run), count](Arguments in) {
     Tensors tensors = run(in.first(count));
     expect_declared(tensors, rules, in);
     return tensors;
   };
-  return emit(Host{std::move(id), infer, checked_run, effect}, inputs);
+  return {std::move(id), infer, checked_run, effect};
+}
+
+Values host_values(HostId id, const Values& operands, const std::vector<Result>& results,
+                   std::function<Tensors(Arguments)> run, Effect effect) {
+  Values inputs = operands;
+  const Host op = host_op(std::move(id), inputs, results, std::move(run), effect);
+  return emit(op, inputs);
 }
 
 Value host_value(HostId id, const Values& operands, const Result& result,

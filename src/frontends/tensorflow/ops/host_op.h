@@ -44,6 +44,10 @@ Values host_values(HostId id, const Values& operands, const std::vector<Result>&
 Value host_value(HostId id, const Values& operands, const Result& result,
                  std::function<Tensor(Arguments)> run, Effect effect = Effect::None);
 
+// The op that those emit. `operands` gains the values that only give sizes.
+ir::Host host_op(HostId id, Values& operands, const std::vector<Result>& results,
+                 std::function<Tensors(Arguments)> run, Effect effect = Effect::None);
+
 // All of them, broadcast to one shape.
 Values broadcast_together(Values values);
 
