@@ -88,6 +88,10 @@ bench-ops: python
 bench-sessions: bench-engines
 	@$(BENCH_PYTHON) -m bench.sessions $(BENCH)
 
+.PHONY: bench-predict
+bench-predict: thaw python
+	@$(BENCH_PYTHON) -m bench.predict $(BENCH)
+
 bench-generators: bench-engines
 	@$(BENCH_PYTHON) -m bench.generators $(BENCH)
 
@@ -131,7 +135,7 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins safety session threads tools train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins predict safety session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
 FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga

@@ -26,6 +26,6 @@ target_sources(fuzz_graph PRIVATE text_mutator.cc)
 set_source_files_properties(text_mutator.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 if(THAW_FUZZERS)
-  set_source_files_properties(../src/frontends/tensorflow/files/sorted_table.cc TARGET_DIRECTORY thaw_tensorflow
+  set_source_files_properties(../src/io/checksum.cc TARGET_DIRECTORY thaw_io
     PROPERTIES COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()

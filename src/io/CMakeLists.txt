@@ -16,5 +16,5 @@ thaw_layer(io USES base COLD UNITY
 target_include_directories(thaw_io PUBLIC "${FLATBUFFERS_FOLDER}" PRIVATE "${PROTOZERO_FOLDER}")
 # Leaves FlatBuffers with no code to link.
 target_compile_definitions(thaw_io PUBLIC FLATBUFFERS_LOCALE_INDEPENDENT=0)
-# It runs once for each picture, unlike the rest.
-set_source_files_properties(lanczos.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# These run for each picture or row, unlike the rest.
+set_source_files_properties(csv.cc input_stream.cc lanczos.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

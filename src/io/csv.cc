@@ -30,7 +30,8 @@ CsvParser::CsvParser(char separator, bool trim)
                 csv_free(parser);
                 delete parser;
               }),
-      separator_(separator) {
+      separator_(separator),
+      trims_(trim) {
   csv_init(parser_.get(), 0);
   csv_set_delim(parser_.get(), separator);
   if (!trim) csv_set_space_func(parser_.get(), [](unsigned char) { return 0; });
@@ -43,11 +44,22 @@ bool CsvParser::feed(std::string_view line) {
     row_.cells.clear();
     if (line.find_first_not_of(separator_ == '\t' ? " \r\n" : " \t\r\n") == std::string_view::npos)
       return true;
+    if (!trims_ && separator_ != ' ' && line.find('"') == std::string_view::npos) return split_plain(line);
   }
   is_within_row_ = true;
   if (csv_parse(parser_.get(), line.data(), line.size(), end_cell, end_row, this) != line.size())
     throw std::bad_alloc();
   return !is_within_row_;
+}
+
+// Most lines have nothing to unquote, and libcsv would take a fifth of the time to score them.
+bool CsvParser::split_plain(std::string_view line) {
+  while (line.ends_with('\n') || line.ends_with('\r')) line.remove_suffix(1);
+  for (size_t end = 0; end != std::string_view::npos; line.remove_prefix(end + 1)) {
+    end = line.find(separator_);
+    row_.cells.emplace_back(line.substr(0, end));
+  }
+  return true;
 }
 
 bool CsvParser::finish(const std::string& path) {

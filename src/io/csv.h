@@ -34,11 +34,13 @@ class CsvParser {
   CsvRow& row() { return row_; }
 
  private:
+  bool split_plain(std::string_view line);
   static void end_cell(void* cell, size_t size, void* self);
   static void end_row(int terminator, void* self);
 
   std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
   char separator_;
+  bool trims_;
   int64_t lines_ = 0;
   bool is_within_row_ = false;
   CsvRow row_;

@@ -209,6 +209,10 @@ def test_counting(d):
         raw.DenseBincount(input=values, size=size, weights=weights),
     )
     yield raw.DenseBincount(input=values, size=size, weights=d.floats([0]), binary_output=True)
+    # As Keras's encoders call it.
+    yield tf.math.bincount(
+        tf.cast(values, tf.int32), minlength=5, maxlength=5, axis=-1, binary_output=d.round % 4 > 1
+    )
     for x in (
         d.integers([60], high=20),
         d.floats([60], low=-9, high=20),

@@ -62,7 +62,7 @@ data::Batch first_example(data::Reader& reader, const Job& job) {
 // The output file, whose columns are known only once a row has results.
 class Output {
  public:
-  explicit Output(const Job& job) : job_(job) {}
+  explicit Output(const Job& job) : job_(job), unseen_(job.reading.keep) {}
 
   // On any thread, to spare append() the work.
   void encode_ahead(Work& work) const {
@@ -72,6 +72,10 @@ class Output {
   void append(Work& work) {
     progress_ = {progress_.rows + work.block.rows, progress_.bad_rows + work.bad_rows, work.share_read};
     if (first_fault_.empty()) first_fault_ = work.first_fault;
+    for (const Column& column : work.block.columns) {
+      if (!unseen_.empty() && std::ranges::any_of(column.cells, &Tensor::defined))
+        std::erase(unseen_, column.name);
+    }
     if (!is_open_ && work.block.has_results) open(work.block);
     if (is_open_) {
       writer_->append(work.encoded ? *work.encoded : writer_->encode(work.block));
@@ -84,6 +88,8 @@ class Output {
 
   Progress commit() {
     if (!is_open_) fail_as_all_bad(progress_.rows, first_fault_);
+    if (!unseen_.empty())
+      fail("no example has {} to keep\ncheck its spelling, or leave it out of --keep", quote(unseen_[0]));
     writer_->commit(progress_.rows);
     return progress_;
   }
@@ -99,6 +105,7 @@ class Output {
   }
 
   const Job& job_;
+  std::vector<std::string> unseen_;  // What is to be kept. JSON and records have no header to check it by.
   std::unique_ptr<Writer> writer_;
   std::atomic<bool> is_open_ = false;
   std::vector<Block> waiting_;

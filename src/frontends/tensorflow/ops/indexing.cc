@@ -167,6 +167,14 @@ Values lower_bincount(const OpNode& node) {
   if (dense && values.rank() > 2) with_rank(values, 2, "the input");
   check(values >= 0, "the values to count must not be negative");
   const bool binary_output = node.flag("binary_output", false);
+  // With few values in a row, to compare each with every bin is as quick, and shows that rows are
+  // independent.
+  constexpr int64_t kMostCompared = 8;
+  if (dense && values.rank() == 2 && values.dim(1) > 0 && values.dim(1) <= kMostCompared &&
+      known_elements(size)[0] > 0 && (binary_output || element_count(node[2].shape()) == 0)) {
+    const Value hits = cast(equal(expand_dims(values, 2), iota(size)), dtype);
+    return {reduce(binary_output ? ReduceFn::Max : ReduceFn::Sum, hits, {1})};
+  }
   const auto ones = [&] { return Values{broadcast(scalar(dtype, 1), make_shape({size_of(values)}))}; };
   const Value weights =
       binary_output ? ones()[0]

@@ -26,6 +26,19 @@ Values lower_compare(const OpNode& node) {
   return {compare(fn, node[0], node[1])};
 }
 
+// tf.math.bincount, and so each of Keras's encoders, clamps its size from both sides to one constant.
+Values lower_minimum(const OpNode& node) {
+  const Value limit = node[0], x = node[1];
+  const auto* inner = x.node->op.get_if<Binary>();
+  if (inner && inner->fn == BinaryFn::Max && is_signed_integer(x.dtype()) && x.dtype() == limit.dtype() &&
+      x.rank() == 0 && limit.rank() == 0) {
+    const std::optional<int64_t> least = known_elements(x.node->inputs[0])[0],
+                                 most = known_elements(limit)[0];
+    if (least && least == most) return {limit};
+  }
+  return {minimum(limit, x)};
+}
+
 bool cannot_broadcast(Value a, Value b) {
   for (int axis = -std::min(a.rank(), b.rank()); axis < 0; ++axis) {
     const auto is_firm = [](int64_t size) { return size != 1 && size != kUnknown; };
@@ -208,7 +221,7 @@ constexpr OpEntry kOps[] = {
     {"Mod TruncateMod", lower_binary<BinaryFn::Mod>},
     {"FloorMod", lower_binary<BinaryFn::FloorMod>},
     {"Pow", lower_binary<BinaryFn::Pow>},
-    {"Minimum", lower_binary<BinaryFn::Min>},
+    {"Minimum", lower_minimum},
     {"Maximum", lower_binary<BinaryFn::Max>},
     {"Atan2", lower_binary<BinaryFn::Atan2>},
     {"LogicalAnd BitwiseAnd", lower_binary<BinaryFn::And>},
