@@ -41,22 +41,22 @@ class ArrayReader : public Reader {
  public:
   ArrayReader(const std::string& path, const SharedRequest& request)
       : path_(path), request_(request), is_archive_(io::has_extension(path, ".npz")) {
-    const std::vector<std::string> names = is_archive_ ? io::npz_names(path) : std::vector<std::string>();
-    std::vector<std::string> others = names;
+    std::vector<std::string> others = is_archive_ ? io::npz_names(path) : std::vector<std::string>();
+    const Names names(others);
     for (const std::string& name : request->options.keep) {
-      const std::optional<size_t> found = find_name(names, name);
-      if (!found) fail_as_missing(quote(path), "array", name, names);
+      const std::optional<size_t> found = names.find(name);
+      if (!found) names.fail_as_missing(quote(path), "array", name);
       kept_.push_back(open(names[*found]));
       std::erase(others, names[*found]);
     }
     for (const Field& field : request->fields) {
       std::optional<io::ArrayStream>& array = arrays_.emplace_back();
-      if (const std::optional<size_t> found = find_name(names, field.name)) {
+      if (const std::optional<size_t> found = names.find(field.name)) {
         array = open(names[*found]);
       } else if (&field == sole_field(request->fields) && (!is_archive_ || others.size() == 1)) {
         array = open(is_archive_ ? others[0] : "");
       } else if (field.need == Field::Need::Required) {
-        fail_as_missing(quote(path), "array", field.name, names);
+        names.fail_as_missing(quote(path), "array", field.name);
       }
       // What is wrong with every row is wrong with the file.
       if (array) in_file([&] { fitted(array->next(0), field); });

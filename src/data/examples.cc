@@ -99,10 +99,9 @@ class ExampleReader : public Reader {
 // A NumPy file may hold the examples themselves.
 bool holds_serialized(const std::string& path, const Request& request) {
   if (!io::has_extension(path, ".npz")) return io::has_extension(path, ".npy");
-  const std::vector<std::string> names = io::npz_names(path);
-  return std::ranges::any_of(request.fields, [&](const Field& field) {
-    return !field.features.empty() && find_name(names, field.name);
-  });
+  const Names names(io::npz_names(path));
+  return std::ranges::any_of(
+      request.fields, [&](const Field& field) { return !field.features.empty() && names.has(field.name); });
 }
 
 }  // namespace

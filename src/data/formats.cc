@@ -1,11 +1,8 @@
 #include "data/formats.h"
 
-#include <strings.h>
-
 #include <numeric>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "io/rows.h"
 
 namespace thaw::data {
@@ -54,36 +51,6 @@ const Field* sole_field(const std::vector<Field>& fields) {
   if (fields.size() == 1 && fields[0].need != Field::Need::Feature) return &fields[0];
   if (std::ranges::count(fields, Field::Need::Required, &Field::need) != 1) return nullptr;
   return &*std::ranges::find(fields, Field::Need::Required, &Field::need);
-}
-
-std::optional<size_t> find_name(std::span<const std::string> names, std::string_view wanted) {
-  const auto bare = [](std::string_view name) {
-    return name.substr(0, name.size() - 2 * name.ends_with(":0"));
-  };
-  const auto is_alike = [&](std::string_view name) {
-    return bare(name).size() == bare(wanted).size() &&
-           strncasecmp(name.data(), wanted.data(), bare(wanted).size()) == 0;
-  };
-  const auto is_same = [&](std::string_view name) { return bare(name) == bare(wanted); };
-  for (const FunctionRef<bool(std::string_view)> test :
-       {FunctionRef<bool(std::string_view)>(is_same), {is_alike}}) {
-    const auto found = std::ranges::find_if(names, test);
-    if (found == names.end()) continue;
-    if (std::any_of(found + 1, names.end(), test))
-      fail("the name {} is there more than once\nrename all but one", quote(wanted));
-    return found - names.begin();
-  }
-  return {};
-}
-
-void fail_as_missing(std::string_view place, std::string_view kind, std::string_view wanted,
-                     std::span<const std::string> names) {
-  constexpr size_t kMostShown = 20;
-  std::vector<std::string> shown;
-  for (const std::string& name : names.first(std::min(names.size(), kMostShown)))
-    shown.push_back(quote(name));
-  if (names.size() > kMostShown) shown.emplace_back("...");
-  fail("{} has no {} {}\nit has {}", place, kind, quote(wanted), shown.empty() ? "none" : join(shown, ", "));
 }
 
 std::optional<Shape> fitted_shape(const Shape& example, const Field& field) {

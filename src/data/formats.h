@@ -3,7 +3,8 @@
 // The reader of each format, and what they share.
 
 #include "base/function_ref.h"
-#include "data/reader.h"
+#include "data/listing.h"
+#include "data/names.h"
 
 namespace thaw::data {
 
@@ -14,7 +15,7 @@ struct Request {
 };
 using SharedRequest = std::shared_ptr<const Request>;
 
-std::unique_ptr<Reader> open_files(std::vector<std::string> paths, const SharedRequest& request);
+std::unique_ptr<Reader> open_files(std::vector<ListedFile> files, const SharedRequest& request);
 std::unique_ptr<Reader> open_table(const std::string& path, const SharedRequest& request);
 std::unique_ptr<Reader> open_json_lines(const std::string& path, const SharedRequest& request);
 std::unique_ptr<Reader> open_records(const std::string& path, const SharedRequest& request);
@@ -31,13 +32,6 @@ bool holds_records(const std::string& path);
 // The field that takes what has no name: the only one, or the only one that is required. Null if there is
 // none.
 const Field* sole_field(const std::vector<Field>& fields);
-
-// Where `wanted` is among the names. If it is not, a tensor's ":0" and the case of letters do not count.
-std::optional<size_t> find_name(std::span<const std::string> names, std::string_view wanted);
-
-// `kind` is "column" or "array", say.
-[[noreturn]] void fail_as_missing(std::string_view place, std::string_view kind, std::string_view wanted,
-                                  std::span<const std::string> names);
 
 // The shape in which the field takes one example that has the given shape, if it does.
 std::optional<Shape> fitted_shape(const Shape& example, const Field& field);

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "data/formats.h"
-#include "io/file.h"
 #include "io/input_stream.h"
 #include "io/json_value.h"
 #include "io/rows.h"
@@ -87,20 +86,21 @@ class JsonChunk : public Chunk {
       row.values[field - fields.data()] = field_value(line, *field);
       return;
     }
-    std::vector<std::string> keys;
-    for (const auto& item : line.items()) keys.push_back(item.key());
+    std::vector<std::string> written;
+    for (const auto& item : line.items()) written.push_back(item.key());
+    const Names keys(std::move(written));
     for (size_t i = 0; i < row.kept.size(); ++i) {
-      if (const std::optional<size_t> key = find_name(keys, request_->options.keep[i]))
+      if (const std::optional<size_t> key = keys.find(request_->options.keep[i]))
         row.kept[i] = kept_value(line[keys[*key]]);
     }
     bool has_any = false;
     for (size_t i = 0; i < fields.size(); ++i) {
-      const std::optional<size_t> key = find_name(keys, fields[i].name);
-      if (!key && fields[i].need == Field::Need::Required) fail_as_missing("it", "key", fields[i].name, keys);
+      const std::optional<size_t> key = keys.find(fields[i].name);
+      if (!key && fields[i].need == Field::Need::Required) keys.fail_as_missing("it", "key", fields[i].name);
       row.values[i] = key ? field_value(line[keys[*key]], fields[i]) : field_value(nullptr, fields[i]);
       has_any |= key.has_value();
     }
-    if (!has_any && !keys.empty()) fail_as_missing("it", "key", fields[0].name, keys);
+    if (!has_any && !keys.empty()) keys.fail_as_missing("it", "key", fields[0].name);
   }
 
   std::string path_;
@@ -114,10 +114,8 @@ class JsonReader : public Reader {
 
   std::unique_ptr<Chunk> read(int64_t count) override {
     auto chunk = std::make_unique<JsonChunk>(lines_.stream().path(), request_);
-    for (std::string_view line; chunk->size() < count && !(line = lines_.next()).empty();) {
-      line = io::trimmed(line);
-      if (!line.empty()) chunk->add(lines_.line_number(), line);
-    }
+    for (std::string_view line; chunk->size() < count && !(line = lines_.next_filled()).empty();)
+      chunk->add(lines_.line_number(), line);
     return chunk->size() > 0 ? std::move(chunk) : nullptr;
   }
 

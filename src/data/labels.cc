@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "data/formats.h"
+#include "data/names.h"
 #include "io/cells.h"
 #include "io/file.h"
 #include "io/input_stream.h"
@@ -29,7 +29,7 @@ class ClassMap {
       (is_numbered ? number_columns_ : text_columns_).push_back(column);
     }
     for (const std::string_view heading : kLabelHeadings) {
-      const std::optional<size_t> column = find_name(heading_, heading);
+      const std::optional<size_t> column = heading_.find(heading);
       if (!named_column_ && column && std::ranges::count(text_columns_, *column) > 0) named_column_ = column;
     }
   }
@@ -77,7 +77,7 @@ class ClassMap {
          quote(path_), quote(heading_[number_columns_[0]]), rows_.size());
   }
 
-  std::vector<std::string> heading_;
+  Names heading_;
   std::vector<io::CsvRow> rows_;
   const std::string& path_;
   std::vector<size_t> number_columns_, text_columns_;

@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "data/files.h"
 #include "data/formats.h"
+
 #include "io/input_stream.h"
 #include "io/rows.h"
 
@@ -25,11 +25,16 @@ constexpr Format kFormats[] = {
     {".tfrecord", open_records},    {".tfrecords", open_records},
 };
 
-// Null for a file that is one example. Shards of records go by many names.
-Opener opener_for(const std::string& path) {
+Opener opener_by_name(const std::string& path) {
   for (const Format& format : kFormats) {
     if (io::has_extension(path, format.extension)) return format.open;
   }
+  return nullptr;
+}
+
+// Null for a file that is one example. Shards of records go by many names.
+Opener opener_for(const std::string& path) {
+  if (const Opener open = opener_by_name(path)) return open;
   return !has_media_extension(path) && holds_records(path) ? open_records : nullptr;
 }
 
@@ -42,7 +47,9 @@ bool is_folder(const std::string& path) {
 std::vector<std::string> data_in_folder(const std::string& folder, const ReadOptions& options) {
   const std::vector<std::string> all = list_folder(folder);
   std::vector<std::string> used, others;
-  for (const std::string& path : all) (is_media_file(path) ? used : others).push_back(path);
+  // An earlier output may lie among them, and to open it would make it an input.
+  for (const std::string& path : all)
+    (!opener_by_name(path) && is_media_file(path) ? used : others).push_back(path);
   if (used.empty()) {
     others.clear();
     for (const std::string& path : all) (opener_for(path) ? used : others).push_back(path);
@@ -53,6 +60,28 @@ std::vector<std::string> data_in_folder(const std::string& folder, const ReadOpt
                              quote(folder), quote(others[0])));
   }
   return used;
+}
+
+bool starts_with_example(const std::string& table, Request request) {
+  request.options.note = [](const std::string&) {};
+  try {
+    const std::unique_ptr<Chunk> first = open_table(table, std::make_shared<const Request>(request))->read(1);
+    return first && first->decode().faults.empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A table is a list only for an input of numbers, and not if it has those: to one of strings, a path is text.
+std::optional<std::vector<ListedFile>> files_listed_in(const std::string& path,
+                                                       const std::vector<Field>& fields,
+                                                       const ReadOptions& options) {
+  if (io::has_extension(path, ".txt")) return read_file_list(path);
+  const Field* field = sole_field(fields);
+  if (opener_by_name(path) != open_table || !field || field->dtype == DType::String ||
+      has_own_columns(path, *field, options.table) || starts_with_example(path, {fields, options}))
+    return {};
+  return read_file_table(path, options);
 }
 
 // Opens each file only when its turn comes.
@@ -77,6 +106,8 @@ class FileSequence : public Reader {
            std::max(starts_.back(), 1.0);
   }
 
+  bool may_hold_pictures() const override { return reader_->may_hold_pictures(); }
+
  private:
   void open_current() {
     const std::string& path = paths_[current_];
@@ -98,25 +129,27 @@ class FileSequence : public Reader {
 
 std::unique_ptr<Reader> open_reader(const std::vector<std::string>& paths, const std::vector<Field>& fields,
                                     const ReadOptions& options) {
-  std::vector<std::string> single, many;
-  const auto add = [&](const std::string& path) { (opener_for(path) ? many : single).push_back(path); };
+  std::vector<ListedFile> single;
+  std::vector<std::string> many;
+  const auto add = [&](const std::string& path) {
+    opener_for(path) ? many.push_back(path) : single.push_back({path});
+  };
   for (const std::string& path : paths) {
     if (is_folder(path)) {
       std::ranges::for_each(data_in_folder(path, options), add);
-    } else if (io::has_extension(path, ".txt")) {
-      std::ranges::copy(read_file_list(path), std::back_inserter(single));
+    } else if (std::optional<std::vector<ListedFile>> listed = files_listed_in(path, fields, options)) {
+      std::ranges::move(*listed, std::back_inserter(single));
     } else if (const io::InputStream readable(path); opener_for(path) || is_media_file(path)) {
       add(path);
     } else {
       fail(
-          "{} is not data that Thaw reads\ngive a folder, pictures, WAV files or a .txt list of them, or a "
-          ".csv, "
-          ".tsv, .jsonl, .tfrecord, .npy or .npz file",
+          "{} is not data that Thaw reads\n"
+          "give pictures, WAV files, a folder or a list of them, or .csv, .jsonl, .tfrecord, .npy or .npz",
           quote(path));
     }
   }
   if (!single.empty() && !many.empty()) {
-    fail("{} is one example, but {} holds many\ngive only one kind at a time", quote(single[0]),
+    fail("{} is one example, but {} holds many\ngive only one kind at a time", quote(single[0].path),
          quote(many[0]));
   }
   const auto request = std::make_shared<const Request>(Request{fields, options});
@@ -152,16 +185,15 @@ std::vector<Tensor> read_all(Reader& reader) {
   return values;
 }
 
-std::map<std::string, Tensor> read_feeds(const std::string& path, const std::vector<Field>& fields,
-                                         const ReadOptions& options) {
-  const std::vector<Tensor> values = read_all(*open_reader({path}, fields, options));
+std::map<std::string, Tensor> read_feeds(Reader& reader, const std::vector<Field>& fields) {
+  const std::vector<Tensor> values = read_all(reader);
   std::map<std::string, Tensor> feeds;
   for (size_t i = 0; i < fields.size(); ++i) {
     if (!values[i].defined()) continue;
     const bool is_batch = fields[i].takes_batch(values[i]);
     if (!is_batch && values[i].dim(0) > 1)
-      fail("{} holds {} examples, but {} takes one at a time\nuse `thaw predict`", quote(path),
-           values[i].dim(0), quote(fields[i].name));
+      fail("there are {} examples, but {} takes one at a time\nuse `thaw predict`", values[i].dim(0),
+           quote(fields[i].name));
     feeds[fields[i].name] = is_batch ? values[i] : io::row_of(values[i], 0);
   }
   return feeds;

@@ -52,6 +52,9 @@ struct Examples {
   std::vector<std::vector<Tensor>> kept;
 };
 
+// Where an output has the path of an example that is a file.
+inline constexpr const char* kFileColumn = "file";
+
 // Consecutive examples, not yet decoded. It may outlive its reader.
 class Chunk {
  public:
@@ -94,10 +97,13 @@ class Reader {
 
   // Whether each example is a file of its own.
   virtual bool reads_files() const { return false; }
+
+  // If not, a range of pixels would scale nothing.
+  virtual bool may_hold_pictures() const { return reads_files(); }
 };
 
-// The examples in each path in turn: a folder, a list of files (.txt), a picture, a WAV file, a table,
-// JSON Lines, TFRecords, a .npy or a .npz file. They are all files of their own, or none is.
+// The examples in each path in turn: a folder, a list of files (.txt or a table), a picture, a WAV file, a
+// table, JSON Lines, TFRecords, a .npy or a .npz file. They are all files of their own, or none is.
 std::unique_ptr<Reader> open_reader(const std::vector<std::string>& paths, const std::vector<Field>& fields,
                                     const ReadOptions& options = {});
 
@@ -111,8 +117,7 @@ bool has_own_columns(const std::string& path, const Field& field, const io::Tabl
 std::vector<Tensor> read_all(Reader& reader);
 
 // The same as the feeds of one call, by name.
-std::map<std::string, Tensor> read_feeds(const std::string& path, const std::vector<Field>& fields,
-                                         const ReadOptions& options);
+std::map<std::string, Tensor> read_feeds(Reader& reader, const std::vector<Field>& fields);
 
 // `origin: fault`, of the first row that has one.
 std::string first_fault(const Chunk& chunk, const Examples& examples);

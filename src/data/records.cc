@@ -41,17 +41,19 @@ class FeatureMap {
     std::map<std::string_view, std::string_view> latest;
     io::for_each_feature(example,
                          [&](std::string_view name, std::string_view message) { latest[name] = message; });
+    std::vector<std::string> names;
     for (const auto& [name, message] : latest) {
-      names_.emplace_back(name);
+      names.emplace_back(name);
       messages_.push_back(message);
     }
+    names_ = Names(std::move(names));
   }
 
-  const std::vector<std::string>& names() const { return names_; }
+  const Names& names() const { return names_; }
 
   // A vector, or a scalar if there is one value. Undefined if there is no such feature.
   Tensor find(const std::string& name) const {
-    const std::optional<size_t> place = find_name(names_, name);
+    const std::optional<size_t> place = names_.find(name);
     if (!place) return {};
     io::FeatureValues pool;
     const io::Feature feature(messages_[*place], pool);
@@ -65,7 +67,7 @@ class FeatureMap {
   }
 
  private:
-  std::vector<std::string> names_;
+  Names names_;
   std::vector<std::string_view> messages_;
 };
 
@@ -112,7 +114,7 @@ class RecordChunk : public Chunk {
         value = Tensor::scalar(std::string(record));
       if (!value.defined()) {
         if (field.need == Field::Need::Required)
-          fail_as_missing("it", "feature", field.name, features->names());
+          features->names().fail_as_missing("it", "feature", field.name);
       } else if (value.dtype() == DType::String && value.rank() == 0) {
         row.values[i] = decode_media(value.item<std::string>(), field.name, field, request_->options);
       } else {
@@ -153,6 +155,7 @@ class RecordReader : public Reader {
   }
 
   double share_read() const override { return stream_.share_read(); }
+  bool may_hold_pictures() const override { return true; }
 
  private:
   io::InputStream stream_;

@@ -48,13 +48,13 @@ bool takes_width(const Field& field, int64_t width) {
 }
 
 // NAME, or else NAME_0, NAME_1 and so on.
-std::vector<size_t> named_columns(const std::vector<std::string>& names, const Field& field) {
-  if (const std::optional<size_t> column = find_name(names, field.name); column && takes_width(field, 1))
+std::vector<size_t> named_columns(const Names& names, const Field& field) {
+  if (const std::optional<size_t> column = names.find(field.name); column && takes_width(field, 1))
     return {*column};
   std::vector<size_t> columns;
-  for (const std::string& stem : {field.name, field.name.substr(0, field.name.rfind(":0"))}) {
+  for (const std::string_view stem : {std::string_view(field.name), bare_name(field.name)}) {
     if (!columns.empty()) break;
-    while (const std::optional<size_t> column = find_name(names, fmt::format("{}_{}", stem, columns.size())))
+    while (const std::optional<size_t> column = names.find(fmt::format("{}_{}", stem, columns.size())))
       columns.push_back(*column);
   }
   return columns;
@@ -78,13 +78,13 @@ class LayoutFinder {
         !layout_.names.empty() || rows_.empty() ? layout_.names.size() : io::filled_width(rows_[0]);
 
     for (const std::string& name : request_.options.keep) {
-      const std::optional<size_t> column = find_name(layout_.names, name);
-      if (!column) fail_as_missing(quote(path_), "column", name, layout_.names);
+      const std::optional<size_t> column = layout_.names.find(name);
+      if (!column) layout_.names.fail_as_missing(quote(path_), "column", name);
       layout_.kept.push_back(*column);
     }
     for (const Field& field : request_.fields) layout_.columns.push_back(columns_for(field, &field == sole));
     if (std::ranges::all_of(layout_.columns, &std::vector<size_t>::empty))
-      fail_as_missing(quote(path_), "column", request_.fields.at(0).name, layout_.names);
+      layout_.names.fail_as_missing(quote(path_), "column", request_.fields.at(0).name);
     layout_.decimal = format_.decimal.empty() ? shown_decimal_mark() : format_.decimal_mark();
     return layout_;
   }
@@ -103,29 +103,27 @@ class LayoutFinder {
     return format_.separator_mark();
   }
 
-  static std::vector<std::string> names_in(const io::CsvRow& row) {
+  static Names names_in(const io::CsvRow& row) {
     std::vector<std::string> names;
     for (size_t i = 0; i < io::filled_width(row); ++i) names.emplace_back(io::trimmed(row.cells[i]));
     if (io::is_comment(row)) names[0] = io::trimmed(names[0].substr(1));
-    return names;
+    return Names(std::move(names));
   }
 
   // How many of the columns that are wanted the row names.
   int64_t count_names(const io::CsvRow& row) const {
-    std::vector<std::string> names = names_in(row);
-    const auto has = [&](const std::string& wanted) {
-      return std::ranges::any_of(
-          names, [&](const std::string& name) { return find_name({&name, 1}, wanted).has_value(); });
+    const Names names = names_in(row);
+    const auto is_named = [&](const Field& field) {
+      return names.has(field.name) || names.has(field.name + "_0") ||
+             names.has(std::string(bare_name(field.name)) + "_0");
     };
-    return std::ranges::count_if(request_.options.keep, has) +
-           std::ranges::count_if(request_.fields, [&](const Field& field) {
-             return has(field.name) || has(field.name + "_0") ||
-                    has(field.name.substr(0, field.name.rfind(":0")) + "_0");
-           });
+    return std::ranges::count_if(request_.fields, is_named) +
+           std::ranges::count_if(request_.options.keep,
+                                 [&](const std::string& name) { return names.has(name); });
   }
 
   // The header is the first row that has the most of those names, under any separator. Only titles, which are
-  // narrower and hold no number, may lie above one that is not stated: any other row could be an example.
+  // narrower, may lie above one that is not stated: any other row could be an example.
   bool find_header_by_names() {
     const std::optional<char> stated = stated_separator();
     int64_t best = 0;
@@ -178,7 +176,7 @@ class LayoutFinder {
     const auto data = std::find_if(rows_.begin() + static_cast<int64_t>(size), rows_.end(), io::filled_width);
     if (sole && data != rows_.end() && layout_.names.size() != io::filled_width(*data) &&
         (layout_.names.size() == 1 || io::is_comment(rows_[size - 1]) || layout_.separator == ' '))
-      layout_.names.clear();
+      layout_.names = {};
   }
 
   void set_header(const io::CsvRow& row) {
@@ -190,9 +188,9 @@ class LayoutFinder {
     std::vector<size_t> columns = named_columns(layout_.names, field);
     if (!columns.empty() && takes_width(field, std::ssize(columns))) return columns;
     if (!is_sole) {
-      if (columns.empty() && !find_name(layout_.names, field.name)) {
+      if (columns.empty() && !layout_.names.find(field.name)) {
         if (field.need != Field::Need::Required) return {};
-        fail_as_missing(quote(path_), "column", field.name, layout_.names);
+        layout_.names.fail_as_missing(quote(path_), "column", field.name);
       }
       fail(
           "{} has {} column(s) for {}, but the model takes {}\nname one for each value: NAME_0, NAME_1 and "

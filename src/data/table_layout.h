@@ -14,7 +14,7 @@ struct TableLayout {
   bool trims = false;           // Whether text loses the spaces around it. Numbers always do.
   std::optional<char> decimal;  // Unless no number at the start shows it.
   int64_t header_lines = 0;
-  std::vector<std::string> names;  // Of the columns, if the table has a header.
+  Names names;  // Of the columns, if the table has a header.
   size_t width = 0;
 
   std::vector<std::vector<size_t>> columns;  // For each field; none if the table lacks it.

@@ -76,6 +76,12 @@ std::string_view LineReader::next() {
   }
 }
 
+std::string_view LineReader::next_filled() {
+  std::string_view line = next();
+  while (!line.empty() && trimmed(line).empty()) line = next();
+  return trimmed(line);
+}
+
 // Doubles what is left, so that a long line is searched only a few times.
 void LineReader::refill() {
   constexpr size_t kBlock = 256 << 10;

@@ -49,6 +49,9 @@ class LineReader {
   // With its end, and valid until the next call. Empty after the last.
   std::string_view next();
 
+  // The next that is not blank, trimmed.
+  std::string_view next_filled();
+
   int64_t line_number() const { return line_number_; }
 
  private:

@@ -209,6 +209,13 @@ TEST_F(Predict, TheCommandScoresPicturesAsRunDoes) {
   EXPECT_EQ(to_doubles(arrays.at("probabilities:0")), expected);
   EXPECT_HOLDS(thaw("run demo/fashion.pb --pixels 0..1 -i photos"), "float32[2,10]");
 
+  write("photos/old.csv", "file\n");
+  EXPECT_HOLDS(thaw("predict demo/fashion.pb photos --pixels 0..1 --keep file --output photos/old.csv"),
+               "wrote 2 rows");
+  io::write_npy(path("bytes.npy"), Tensor::zeros(DType::U8, {2, 28, 28}));
+  EXPECT_HOLDS(thaw("predict demo/fashion.pb bytes.npy --pixels 0..1 --output out.csv"),
+               "scales only pictures");
+
   write("photos/c.jpg", read("photos/b.jpg").substr(0, 100));
   EXPECT_HOLDS(thaw(command + " --pixels 0..1"), "error: \"photos/c.jpg\": ");
   EXPECT_HOLDS(thaw(command + " --pixels 0..1 --skip-bad"), "1 bad row(s)");

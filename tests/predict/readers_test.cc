@@ -219,10 +219,31 @@ TEST_F(Readers, AFolderIsSortedAndLeavesOutWhatIsHidden) {
   EXPECT_EQ((Strings{chunk->file(0), chunk->file(1), chunk->file(2)}),
             (Strings{path("f/a/y/x"), path("f/a/z.WAV"), path("f/b.wav")}));
   EXPECT_HOLDS(notes, "1 file(s) of another kind");
+}
 
-  EXPECT_EQ(data::read_file_list(
-                write("f/list.txt", "# sounds\r\nb.wav \r\n\r\n\"demo/ankle-boot.png\"\r\nabsent.wav")),
-            (Strings{path("f/b.wav"), "demo/ankle-boot.png", "absent.wav"}));
+TEST_F(Readers, AListOrATableNamesFiles) {
+  const Field level{"audio", DType::F32, Shape{kUnknown, 4}};
+  wav("f/a.wav", {1, 1}, {0.5});
+  wav("f/b c.wav", {1, 1}, {0.25});
+  const Numbers expected = {0.25, 0, 0, 0, 0.5, 0, 0, 0};
+  EXPECT_EQ(
+      to_doubles(values_in("f/list.txt", "# sounds\r\n\"b c.wav\" \r\n\r\n" + path("f/a.wav"), {level})[0]),
+      expected);
+  EXPECT_EQ(to_doubles(values_in("f/list.csv", "b c.wav\na.wav\n", {level})[0]), expected);
+  EXPECT_ERROR(values_in("f/list.txt", "a.wav\nabsent.wav\n", {level}), "cannot read \"absent.wav\"");
+
+  options_.keep = {"who"};
+  EXPECT_EQ(to_doubles(values_in("f/list.csv", "who;clip\nBo;b c.wav\nAl;a.wav\n", {level})[0]), expected);
+  const Field open{"audio", DType::F32, Shape{kUnknown, kUnknown}};
+  EXPECT_EQ(data::open_reader({path("f/list.csv")}, {open}, options_)
+                ->read(2)
+                ->decode()
+                .kept[0][1]
+                .item<std::string>(),
+            "Al");
+  EXPECT_ERROR(values_at(path("f/a.wav"), {level}), "has no column \"who\"");
+  // Beside the input's own values, a path is only a name.
+  EXPECT_EQ(numbers_in("who,age\na.wav,3\n", kAge), Numbers{3});
 }
 
 TEST_F(Readers, SoundsAreMixedAndPaddedButNeverCutOrResampled) {

@@ -1,5 +1,6 @@
 """The commands that the manual shows, run as they are written. tests/package runs its programs."""
 
+import contextlib
 import os
 import pathlib
 import re
@@ -9,8 +10,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
+import tf_keras
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -39,7 +42,7 @@ def shell(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/devices.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/devices.md", "docs/predict.md"])
 def test_transcripts_show_real_output(page, shell):
     steps = [step for block in blocks(page) for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
     assert steps
@@ -73,3 +76,21 @@ def test_training(shell, tmp_path):
     for command in blocks("docs/training.md")[0].splitlines():
         shell(command)
     assert "probabilities" in shell("thaw run tuned -i examples=zeros")
+
+
+def test_predict_writes_what_the_script_does(shell, tmp_path):
+    plan = tf_keras.Input([1], name="plan", dtype=tf.string)
+    visits = tf_keras.Input([1], name="visits")
+    encoded = tf_keras.layers.StringLookup(vocabulary=["basic", "family"], output_mode="one_hot")(plan)
+    churn = tf_keras.layers.Dense(1, "sigmoid", name="churn")(tf_keras.layers.concatenate([encoded, visits]))
+    tf_keras.Model([plan, visits], churn).save(tmp_path / "churn")
+    (tmp_path / "customers.csv").write_text(
+        "visits,id,name,plan\n3,17,Ann,family\n0,4,Bo,trial\n1,9,Cy,basic\n"
+    )
+    script, command = blocks("docs/predict.md")[1:3]
+    with contextlib.chdir(tmp_path):
+        exec(script, {})
+    expected = pd.read_csv(tmp_path / "scores.csv")
+    (tmp_path / "scores.csv").unlink()
+    shell(command)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "scores.csv"), expected, rtol=1e-5)

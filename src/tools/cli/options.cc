@@ -5,10 +5,10 @@
 
 #include <cmath>
 #include <csignal>
+#include <mutex>
 #include <set>
 
 #include "base/error.h"
-#include "io/file.h"
 #include "io/image_input.h"
 #include "io/npy.h"
 #include "io/table.h"
@@ -67,7 +67,9 @@ Tensor for_input(const std::string& name, Read read) {
 
 // A benchmark loads its model many times.
 void print_note_once(const std::string& text) {
+  static std::mutex mutex;
   static std::set<std::string> printed;
+  const std::lock_guard lock(mutex);
   if (printed.insert(text).second) print_note(text);
 }
 
@@ -189,11 +191,13 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
     feeds[array.first] =
         for_input(array.first, [&] { return io::as_expected(array.second, {spec.dtype, spec.shape}); });
   }
-  for (const auto& [path, fields] : streams)
-    feeds.merge(data::read_feeds(path, fields, read_options(source, feeds)));
-  const bool has_folder =
-      std::ranges::any_of(streams, [](const auto& stream) { return !io::stamp_of(stream.first); });
-  if (source && !pixels.empty() && images.empty() && !has_folder && !feeds.empty() && !are_made_up()) {
+  bool has_pictures = !images.empty();
+  for (const auto& [path, fields] : streams) {
+    const auto reader = data::open_reader({path}, fields, read_options(source, feeds));
+    has_pictures |= reader->may_hold_pictures();
+    feeds.merge(data::read_feeds(*reader, fields));
+  }
+  if (source && !pixels.empty() && !has_pictures && !feeds.empty() && !are_made_up()) {
     fail(
         "--pixels scales only a JPEG or PNG file for a float input, and no feed is one\n"
         "leave it out, and give the values in the range that the model takes");

@@ -49,11 +49,14 @@ Block Columns::lay_out(const data::Chunk& chunk, data::Examples examples,
                        const std::vector<Answers>& answers) const {
   Block block{.rows = chunk.size(), .has_results = !answers.empty()};
   if (!chunk.file(0).empty()) {
-    Column& files = block.columns.emplace_back(Column{"file"});
+    Column& files = block.columns.emplace_back(Column{data::kFileColumn});
     for (int64_t row = 0; row < block.rows; ++row) files.cells.push_back(Tensor::scalar(chunk.file(row)));
   }
-  for (size_t i = 0; i < examples.kept.size(); ++i)
-    block.columns.push_back({job_.reading.keep[i], std::move(examples.kept[i])});
+  for (size_t i = 0; i < examples.kept.size(); ++i) {
+    const std::string& name = job_.reading.keep[i];
+    if (std::ranges::count(block.columns, name, &Column::name) == 0)
+      block.columns.push_back({name, std::move(examples.kept[i])});
+  }
 
   Block results{block.rows};
   for (const Answers& some : answers) add_answers(some, results);

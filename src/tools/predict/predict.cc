@@ -119,6 +119,12 @@ Progress predict(const Model& model, const Job& job) {
   const Columns columns(model, job);
   const Feeding feeding = plan_feeding(model, job);
   std::unique_ptr<data::Reader> reader = data::open_reader(job.inputs, feeding.fields, job.reading);
+  const auto may_be_picture = [](const auto& feed) { return feed.second.rank() > 2; };
+  if (!job.reading.pixels.empty() && !reader->may_hold_pictures() &&
+      std::ranges::none_of(job.constants, may_be_picture))
+    fail(
+        "--pixels scales only pictures, and the data holds none\nleave it out, and give the values in the "
+        "range that the model takes");
   const Batching batching(model, job, feeding, first_example(*reader, job), reader->reads_files());
   const Scorer scorer(model, job, feeding, batching);
   Output output(job);
