@@ -112,6 +112,21 @@ class ArrayReader : public Reader {
 
 }  // namespace
 
+std::map<std::string, Tensor> take_settings(const std::string& path, std::vector<Field>& fields) {
+  if (!io::has_extension(path, ".npz")) return {};
+  const Names names(io::npz_names(path));
+  std::map<std::string, Tensor> settings;
+  for (const Field& field : fields) {
+    const std::optional<size_t> found = names.find(field.name);
+    if (!found || !field.shape.value_or(Shape()).empty()) continue;
+    io::ArrayStream array = io::ArrayStream::of_npz(path, names[*found]);
+    if (array.shape().empty()) settings[field.name] = io::row_of(fitted(array.next(1), field), 0);
+  }
+  if (settings.size() == fields.size()) return {};
+  std::erase_if(fields, [&](const Field& field) { return settings.contains(field.name); });
+  return settings;
+}
+
 std::unique_ptr<Reader> open_arrays(const std::string& path, const SharedRequest& request) {
   return std::make_unique<ArrayReader>(path, request);
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "data/names.h"
 #include "io/cells.h"
 #include "io/file.h"
@@ -42,17 +43,19 @@ class ClassMap {
             (!number_columns_.empty() && !io::parse_number<int64_t>(heading_[number_columns_[0]])));
   }
 
+  // Enough to take the lines above the heading for titles.
+  bool is_certain() const { return named_column_ && !number_columns_.empty(); }
+
   std::vector<std::string> labels() const {
     const size_t column = named_column_.value_or(text_columns_.back());
     const std::vector<int64_t> classes = class_of_each_row();
     std::vector<std::string> labels(rows_.size());
     for (size_t i = 0; i < rows_.size(); ++i) {
       const io::CsvRow& row = rows_[i];
-      if (row.cells.size() <= column || io::filled_width(row) > heading_.size()) {
-        fail(
-            "{}: line {} has {} cell(s), but the heading has {}\nput a label that holds a separator in "
-            "quotes",
-            quote(path_), row.line, row.cells.size(), heading_.size());
+      if (row.cells.size() <= column || row.cells[column].empty() ||
+          io::filled_width(row) > heading_.size()) {
+        fail("{}: the row {} has no single label under {}\nput a label that holds a separator in quotes",
+             quote(path_), quote(join(row.cells, ",")), quote(heading_[column]));
       }
       labels[classes[i]] = row.cells[column];
     }
@@ -84,6 +87,15 @@ class ClassMap {
   std::optional<size_t> named_column_;
 };
 
+std::vector<io::CsvRow> rows_from(const std::vector<std::string>& lines, size_t first) {
+  io::CsvParser parser(io::find_separator(lines[first], "\t;,"), true);
+  std::vector<io::CsvRow> rows;
+  for (const std::string& line : std::span(lines).subspan(first)) {
+    if (parser.feed(line + '\n') && io::filled_width(parser.row()) > 0) rows.push_back(parser.row());
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::vector<std::string> labels_in(std::string_view text) {
@@ -101,14 +113,14 @@ std::vector<std::string> read_labels(const std::string& path) {
   std::vector<std::string> lines = labels_in(text);
   if (lines.empty()) fail("{} holds no labels\nwrite one on each line", quote(path));
 
-  io::CsvParser parser(io::find_separator(lines[0], "\t;,"), true);
-  std::vector<io::CsvRow> rows;
-  for (const std::string& line : lines) {
-    if (parser.feed(line + '\n') && io::filled_width(parser.row()) > 0) rows.push_back(parser.row());
+  constexpr size_t kMostTitles = 10;
+  for (size_t titles = 0; titles <= kMostTitles && titles + 1 < lines.size(); ++titles) {
+    const std::vector<io::CsvRow> rows = rows_from(lines, titles);
+    if (rows.size() < 2) continue;
+    const ClassMap map(rows, path);
+    if (titles == 0 ? map.is_evident() : map.is_certain()) return map.labels();
   }
-  if (rows.size() < 2) return lines;
-  const ClassMap map(rows, path);
-  return map.is_evident() ? map.labels() : lines;
+  return lines;
 }
 
 }  // namespace thaw::data

@@ -199,9 +199,14 @@ std::map<std::string, Tensor> read_feeds(Reader& reader, const std::vector<Field
   return feeds;
 }
 
+std::string located(const Chunk& chunk, int64_t row, const std::string& fault) {
+  const std::string origin = chunk.origin(row);
+  return fault.starts_with(origin) ? fault : origin + ": " + fault;
+}
+
 std::string first_fault(const Chunk& chunk, const Examples& examples) {
   const auto& [row, fault] = *examples.faults.begin();
-  return fmt::format("{}: {}", chunk.origin(row), fault);
+  return located(chunk, row, fault);
 }
 
 }  // namespace thaw::data

@@ -113,13 +113,18 @@ bool holds_examples(const std::string& path);
 // Whether a table names the field's columns, and has others besides.
 bool has_own_columns(const std::string& path, const Field& field, const io::TableFormat& format);
 
+// The scalars in a .npz file for fields that are or may be scalars, such as a rate of dropout. Those fields
+// are removed, unless none would be left.
+std::map<std::string, Tensor> take_settings(const std::string& path, std::vector<Field>& fields);
+
 // All that is left, as one batch. Throws for a bad row, or if shapes differ.
 std::vector<Tensor> read_all(Reader& reader);
 
 // The same as the feeds of one call, by name.
 std::map<std::string, Tensor> read_feeds(Reader& reader, const std::vector<Field>& fields);
 
-// `origin: fault`, of the first row that has one.
+// The fault with the row's origin; and that of the first row that has one.
+std::string located(const Chunk& chunk, int64_t row, const std::string& fault);
 std::string first_fault(const Chunk& chunk, const Examples& examples);
 
 }  // namespace thaw::data

@@ -32,7 +32,7 @@ class TableChunk : public Chunk {
   void add(const io::CsvRow& row) {
     const size_t width =
         row.cells.size() < layout_.width ? row.cells.size() : std::max(io::filled_width(row), layout_.width);
-    rows_.push_back({row.line, width});
+    rows_.push_back({row.line, width, io::filled_width(row) == 0});
     for (const size_t column : used_) {
       if (column < row.cells.size()) text_ += row.cells[column];
       ends_.push_back(text_.size());
@@ -60,6 +60,7 @@ class TableChunk : public Chunk {
   struct RowStart {
     int64_t line;
     size_t width;
+    bool is_empty;
   };
 
   // `slot` is a position among the used columns.
@@ -154,6 +155,9 @@ class TableChunk : public Chunk {
         layout_.decimal ? *layout_.decimal
                         : io::find_decimal_mark({&alone, 1}, layout_.separator, table_->path).value_or('.');
     if (const std::optional<double> value = io::parse_cell(number, decimal)) return *value;
+    if (rows_[row].is_empty)
+      fail(
+          "the row is empty, and may be padding or an example\ndelete it, give --footer-lines, or write nan");
     if (number.empty()) fail("{} is empty\nwrite a missing number as nan", layout_.describe(used_[slot]));
     fail("{} in {} is not a plain number\nwrite numbers as 1234{}5, and a missing one as nan", quote(number),
          layout_.describe(used_[slot]), decimal);

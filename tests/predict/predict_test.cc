@@ -81,6 +81,15 @@ TEST_F(Predict, RowsThatDependOnEachOtherAreNotCut) {
   EXPECT_EQ(scored(centring({kUnknown}), "x\n1\n2\n3\n6\n"), "y:0\n-0.5\n0.5\n-1.5\n1.5\n");
 }
 
+TEST_F(Predict, AScalarInAnArchiveIsASetting) {
+  io::write_npz(path("in.npz"),
+                {{"x", Tensor::of<float>({3, 2}, {1, 2, 3, 4, 5, 6})}, {"rate", Tensor::scalar(0.5)}});
+  const std::string graph = placeholder("x", {kUnknown, 2}) +
+                            node("rate", "Placeholder", {}, attr("dtype", "type: DT_FLOAT")) +
+                            node("y", "RealDiv", {"x", "rate"});
+  EXPECT_EQ(scored(graph, read("in.npz"), "in.npz"), "y:0_0,y:0_1\n2,4\n6,8\n10,12\n");
+}
+
 TEST_F(Predict, TooManyRowsForOneCallAreRefused) {
   // Each row is spread over 128 MB.
   const std::string graph = centring({kUnknown, 1}) +

@@ -95,6 +95,7 @@ TEST_F(Readers, ATableIsNeverMisread) {
   EXPECT_HOLDS(refusal("age,city\n1,Malm\xF6\n", {kAge, kCity}), "not UTF-8");
   EXPECT_HOLDS(refusal("age;city\n1.500;a\n", {kAge, kCity}), "thousands separator");
   EXPECT_HOLDS(refusal("age\n1\n\n2\n", {kAge}), "line 3: it is blank");
+  EXPECT_HOLDS(refusal("age,city\n1,a\n,\n", {kAge, kCity}), "line 3: the row is empty");
   EXPECT_HOLDS(refusal("age\n1e39\n", {kAge}), "cannot be held exactly by float32");
   EXPECT_HOLDS(refusal("n\n1\n256\n", {count}), "line 3: in \"n\", 256 cannot be held");
   EXPECT_HOLDS(refusal("n\n1.5\n", {count}), "is not an integer");
@@ -265,6 +266,7 @@ TEST_F(Readers, LabelsComeFromLinesOrAClassMap) {
            "Speech\r\nChild speech, kid speaking\r\n\r\nDog",
            "index,mid,display_name\n0,/m/09x0r,Speech\n1,/m/0ytgt,\"Child speech, kid "
            "speaking\"\n2,/m/0bt9lr,Dog\n",
+           "Sounds\n\nid,name\n0,Speech\n1,\"Child speech, kid speaking\"\n2,Dog\n",
            "Geräusch;Nummer\nDog;3\nSpeech;1\nChild speech, kid speaking;2\n",
            "label\nSpeech\n\"Child speech, kid speaking\"\nDog\n",
        })

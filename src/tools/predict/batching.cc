@@ -19,6 +19,8 @@ constexpr int64_t kLargestChunkOfCalls = 64;
 constexpr double kUncutBytes = 256 << 20;
 constexpr int64_t kMostUncutRows = 1 << 18;
 
+constexpr double kMostTokens = 512;
+
 constexpr std::string_view kVouch = "if no row's answer depends on another row, add --independent-rows";
 
 std::vector<int> ranks_of(const data::Batch& batch) {
@@ -131,6 +133,8 @@ int64_t Batching::rows_within(double bytes, const data::Batch& batch) const {
     auto size = static_cast<double>(value.byte_size());
     if (value.dtype() == DType::String) {
       for (const std::string& text : value.values<std::string>()) size += static_cast<double>(text.size());
+      // Text becomes up to a token for each byte, until the model cuts it off.
+      open_size = std::max(open_size, std::min(size / static_cast<double>(value.dim(0)), kMostTokens));
     }
     widest = std::max(widest, size / static_cast<double>(value.dim(0)));
     const PartialShape& declared = feeding_.fields[i].shape;

@@ -66,7 +66,7 @@ Block Columns::lay_out(const data::Chunk& chunk, data::Examples examples,
     Column& errors = block.columns.emplace_back(Column{"error", std::vector<Tensor>(block.rows)});
     for (const auto& [row, fault] : examples.faults)
       errors.cells[row] =
-          Tensor::scalar(fmt::format("{}: {}", chunk.origin(row), fault.substr(0, fault.find('\n'))));
+          Tensor::scalar(data::located(chunk, row, fault.substr(0, fault.find('\n'))));
   }
   return block;
 }

@@ -42,6 +42,7 @@ Feeding plan_feeding(const Model& model, const Job& job) {
                             spec.shape->front() == kUnknown;
     (is_one_row ? feeding.repeated : feeding.constants)[name] = value;
   }
+  if (job.inputs.size() == 1) feeding.constants.merge(data::take_settings(job.inputs[0], feeding.fields));
   if (feeding.fields.empty()) fail("the model has no input left for the data to feed\nuse `thaw run`");
   return feeding;
 }
