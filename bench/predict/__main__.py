@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("job", nargs="?", choices=jobs)
     parser.add_argument("--folder", type=Path, default=Path("build/bench-predict"))
     parser.add_argument("--nets", type=Path, default=Path("build/nets"))
-    parser.add_argument("--pictures", type=int, default=1200)
+    parser.add_argument("--pictures", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
