@@ -43,12 +43,16 @@ Assignment split_assignment(const std::string& text, const Model& model) {
   return {model.inputs()[0].name, text};
 }
 
-// The input as a field, if the value is for a reader of many examples. Arrays and plain tables are not.
+// An array is fed in its own shape, whatever its first axis counts.
+bool is_for_reader(const std::string& path) {
+  return !io::has_extension(path, ".npy") && !io::has_extension(path, ".npz") && data::holds_examples(path);
+}
+
+// The input as a field, if the value is for a reader of many examples. A plain table is not.
 std::optional<data::Field> field_for_reader(const Model& model, const Assignment& assignment,
                                             const FeedOptions& options) {
   const std::string& path = assignment.value;
-  if (path.starts_with('@') || io::names_generator(path) || io::has_extension(path, ".npy") ||
-      io::has_extension(path, ".npz") || !data::holds_examples(path))
+  if (path.starts_with('@') || io::names_generator(path) || !is_for_reader(path))
     return {};
   data::Field field = session::field_of(model, assignment.name, options.outputs);
   const bool is_plain_table =
@@ -177,7 +181,7 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
     if (image) images[assignment.name] = image;
   }
   const bool is_npz =
-      !archive.empty() && (io::has_extension(archive, ".npz") || !data::holds_examples(archive));
+      !archive.empty() && !is_for_reader(archive);
   if (!archive.empty() && !is_npz) {
     std::vector<data::Field> fields = session::fields_of(model, outputs);
     std::erase_if(fields, [&](const data::Field& field) {

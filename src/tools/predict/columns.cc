@@ -65,8 +65,7 @@ Block Columns::lay_out(const data::Chunk& chunk, data::Examples examples,
   if (job_.skip_bad) {
     Column& errors = block.columns.emplace_back(Column{"error", std::vector<Tensor>(block.rows)});
     for (const auto& [row, fault] : examples.faults)
-      errors.cells[row] =
-          Tensor::scalar(data::located(chunk, row, fault.substr(0, fault.find('\n'))));
+      errors.cells[row] = Tensor::scalar(data::located(chunk, row, fault.substr(0, fault.find('\n'))));
   }
   return block;
 }
