@@ -48,10 +48,10 @@ def launch(*command: object) -> Process:
     return Process(float(seconds), float(megabytes), " ".join(output))
 
 
-def bare_rate(model: thaw.Model, batch: int, callers: int, pictures: int = 96) -> float:
+def bare_rate(model: thaw.Model, batch: int, callers: int, pictures: int) -> float:
     """Pictures a second, from one array in memory."""
     feeds = {model.inputs[0].name: np.random.default_rng(0).uniform(-1, 1, (batch, 224, 224, 3)).astype("f4")}
-    calls = pictures * CORES // batch
+    calls = pictures // batch
     with ThreadPoolExecutor(callers) as pool:
         list(pool.map(model.run, [feeds] * callers))
         start = time.perf_counter()
@@ -67,7 +67,7 @@ def time_pictures(arguments: argparse.Namespace) -> None:
     folder = data.photographs(arguments.folder / f"photos-{arguments.pictures}", arguments.pictures)
     model = thaw.load(path)
     settings = [(batch, callers) for batch in (1, 4, 16) for callers in sorted({1, CORES})]
-    best = max(settings, key=lambda setting: bare_rate(model, *setting))
+    best = max(settings, key=lambda setting: bare_rate(model, *setting, 32 * CORES))
     command = [
         THAW,
         "predict",
@@ -78,14 +78,19 @@ def time_pictures(arguments: argparse.Namespace) -> None:
         "--output",
         arguments.folder / "photos.csv",
     ]
-    rounds = [(bare_rate(model, *best), launch(*command)) for _ in range(arguments.rounds)]
+    rounds = [
+        (bare_rate(model, *best, arguments.pictures), launch(*command)) for _ in range(arguments.rounds)
+    ]
 
     bare = statistics.median(rate for rate, _ in rounds)
     rate = arguments.pictures / statistics.median(process.seconds for _, process in rounds)
+    shares = ", ".join(f"{arguments.pictures / process.seconds / rate:.0%}" for rate, process in rounds)
     kilobytes = statistics.mean(file.stat().st_size for file in folder.iterdir()) / 1000
     print(f"ResNet-50, {arguments.pictures} JPEGs of {kilobytes:.0f} kB, {CORES} cores")
     print(f"  the bare model  {bare:6.1f} a second, at its best: batch {best[0]}, {best[1]} caller(s)")
-    print(f"  thaw predict    {rate:6.1f} a second, {rate / bare:.1%}, {rounds[-1][1].megabytes:.0f} MB")
+    print(
+        f"  thaw predict    {rate:6.1f} a second, {rate / bare:.1%} (rounds: {shares}), {rounds[-1][1].megabytes:.0f} MB"
+    )
 
 
 def time_table(arguments: argparse.Namespace) -> None:

@@ -41,22 +41,29 @@ Taps taps_for(int64_t output, int64_t input_size, int64_t output_size) {
   return taps;
 }
 
-// Baseline x86-64 multiplies only 16-bit lanes quickly, so each weight is taken in two halves. The sums wrap,
-// but their total fits.
-void combine_rows(const uint8_t* in, const Taps& taps, int64_t length, uint8_t* __restrict out) {
-  std::vector<uint32_t> low_sums(length, 1 << (kWeightBits - 1));
-  std::vector<uint16_t> high_sums(length);
+[[gnu::always_inline]] inline void combine_rows_portably(const uint8_t* in, const Taps& taps, int64_t length,
+                                                         uint8_t* __restrict out) {
+  std::vector<int32_t> sums(length, 1 << (kWeightBits - 1));
   for (const int32_t weight : taps.weights) {
-    const auto low = static_cast<int16_t>(weight), high = static_cast<int16_t>((weight - low) >> 16);
-    for (int64_t i = 0; i < length; ++i) {
-      low_sums[i] += in[i] * low;
-      high_sums[i] += in[i] * high;
-    }
+    for (int64_t i = 0; i < length; ++i) sums[i] += in[i] * weight;
     in += length;
   }
-  for (int64_t i = 0; i < length; ++i)
-    out[i] =
-        std::clamp(static_cast<int32_t>(low_sums[i] + (uint32_t{high_sums[i]} << 16)) >> kWeightBits, 0, 255);
+  for (int64_t i = 0; i < length; ++i) out[i] = std::clamp(sums[i] >> kWeightBits, 0, 255);
+}
+
+// Baseline x86-64 has no quick product of 32-bit lanes.
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] void combine_rows_with_avx2(const uint8_t* in, const Taps& taps, int64_t length,
+                                                    uint8_t* out) {
+  combine_rows_portably(in, taps, length, out);
+}
+#endif
+
+void combine_rows(const uint8_t* in, const Taps& taps, int64_t length, uint8_t* out) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return combine_rows_with_avx2(in, taps, length, out);
+#endif
+  combine_rows_portably(in, taps, length, out);
 }
 
 Tensor resize_height(const Tensor& image, int64_t height) {

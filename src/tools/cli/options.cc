@@ -52,8 +52,7 @@ bool is_for_reader(const std::string& path) {
 std::optional<data::Field> field_for_reader(const Model& model, const Assignment& assignment,
                                             const FeedOptions& options) {
   const std::string& path = assignment.value;
-  if (path.starts_with('@') || io::names_generator(path) || !is_for_reader(path))
-    return {};
+  if (path.starts_with('@') || io::names_generator(path) || !is_for_reader(path)) return {};
   data::Field field = session::field_of(model, assignment.name, options.outputs);
   const bool is_plain_table =
       io::is_table_name(path) && field.features.empty() && !data::has_own_columns(path, field, options.table);
@@ -180,8 +179,7 @@ NamedTensors FeedOptions::read(const Model& model, const ModelOptions* source) c
     });
     if (image) images[assignment.name] = image;
   }
-  const bool is_npz =
-      !archive.empty() && !is_for_reader(archive);
+  const bool is_npz = !archive.empty() && !is_for_reader(archive);
   if (!archive.empty() && !is_npz) {
     std::vector<data::Field> fields = session::fields_of(model, outputs);
     std::erase_if(fields, [&](const data::Field& field) {

@@ -10,8 +10,9 @@
 namespace thaw::predict {
 namespace {
 
-// A batch is large enough to pay for reading the weights, and small enough for every core to have one.
-constexpr double kBatchBytes = 16 << 20;
+// To pay for reading the weights, a batch's largest tensor takes as many bytes as they do. Within these
+// bounds, since every core has a batch.
+constexpr double kLeastBatchBytes = 16 << 20, kMostBatchBytes = 64 << 20;
 constexpr int64_t kLargestBatch = 1024;
 constexpr int64_t kLargestChunkOfCalls = 64;
 
@@ -76,12 +77,15 @@ Batching::Batching(const Model& model, const Job& job, const Feeding& feeding, c
       is_stateless_ &=
           node.kind() != ir::Kind::Random && !(node.kind() == ir::Kind::Host && node.has_side_effects());
       for (const ir::Type& type : node.types) {
+        if (node.inputs.empty() && type.is_static())
+          batch_bytes_ += static_cast<double>(element_count(type.shape) * size_of(type.dtype));
         Shape known = type.shape;
         if (const auto open = static_cast<int>(std::erase(known, kUnknown)))
           widest_[open - 1] = std::max<double>(widest_[open - 1], element_count(known) * size_of(type.dtype));
       }
     });
   }
+  batch_bytes_ = std::clamp(batch_bytes_, kLeastBatchBytes, kMostBatchBytes);
   if (takes_batches && (job.assume_independent_rows || (lowered && !lowered->writes_state &&
                                                         passes::has_independent_rows(*lowered->graph)))) {
     grouping_ = Grouping::Freely;
@@ -93,7 +97,7 @@ Batching::Batching(const Model& model, const Job& job, const Feeding& feeding, c
     // One more than may be run shows that there are too many.
     chunk_size_ = fixed_size_ ? fixed_size_ : std::min(rows_within(kUncutBytes, sample), kMostUncutRows) + 1;
   } else if (!reads_files) {
-    chunk_size_ = std::min(rows_within(kBatchBytes, sample), kLargestChunkOfCalls);
+    chunk_size_ = std::min(rows_within(batch_bytes_, sample), kLargestChunkOfCalls);
   }
   if (takes_batches && (job.batch > 0 || grouping_ == Grouping::AsGiven) && !fixed_size_)
     job.reading.note(
@@ -120,7 +124,7 @@ int64_t Batching::call_size(const data::Batch& batch) const {
   }
   if (fixed_size_) return fixed_size_;
   return job_.batch > 0 ? job_.batch
-                        : std::bit_floor<uint64_t>(std::min(rows_within(kBatchBytes, batch), kLargestBatch));
+                        : std::bit_floor<uint64_t>(std::min(rows_within(batch_bytes_, batch), kLargestBatch));
 }
 
 int64_t Batching::padded_size(int64_t examples) const { return std::max(examples, fixed_size_); }

@@ -50,6 +50,7 @@ class Batching {
   int64_t fixed_size_ = 0;
   bool is_stateless_ = false;
   int64_t chunk_size_ = 1;
+  double batch_bytes_ = 0;
 
   // By how many of its sizes are open, besides the batch's: the most bytes that a tensor has along the
   // others.
