@@ -49,8 +49,7 @@ TEST_F(Readers, ColumnsAreFoundByNameHoweverATableIsSaved) {
   for (const char* table : {
            "age,city\n1.5,Oslo\n20,New York\n",
            "city,note,age\nOslo,\"a, \"\"b\"\"\nc\",1.5\nNew York,5\" disk,20",
-           "\xEF\xBB\xBF"
-           "age,city\r\n1.5,Oslo\r\n\r\n20,New York\r\n\r\n",
+           "\uFEFFage,city\r\n1.5,Oslo\r\n\r\n20,New York\r\n\r\n",
            "age,city\r1.5,Oslo\r20,New York\r",
            "age;city\n1,5;Oslo\n20;New York\n",
            "sep=;\nage;city\n1,5;Oslo\n20;New York\n",
@@ -264,8 +263,7 @@ TEST_F(Readers, LabelsComeFromLinesOrAClassMap) {
   const Strings expected = {"Speech", "Child speech, kid speaking", "Dog"};
   for (const char* text : {
            "Speech\r\nChild speech, kid speaking\r\n\r\nDog",
-           "index,mid,display_name\n0,/m/09x0r,Speech\n1,/m/0ytgt,\"Child speech, kid "
-           "speaking\"\n2,/m/0bt9lr,Dog\n",
+           "index,mid,display_name\n0,/m/0,Speech\n1,/m/1,\"Child speech, kid speaking\"\n2,/m/2,Dog\n",
            "Sounds\n\nid,name\n0,Speech\n1,\"Child speech, kid speaking\"\n2,Dog\n",
            "Geräusch;Nummer\nDog;3\nSpeech;1\nChild speech, kid speaking;2\n",
            "label\nSpeech\n\"Child speech, kid speaking\"\nDog\n",
