@@ -67,7 +67,8 @@ def time_pictures(arguments: argparse.Namespace) -> None:
     folder = data.photographs(arguments.folder / f"photos-{arguments.pictures}", arguments.pictures)
     model = thaw.load(path)
     settings = [(batch, callers) for batch in (1, 4, 16) for callers in sorted({1, CORES})]
-    best = max(settings, key=lambda setting: bare_rate(model, *setting, 32 * CORES))
+    rates = {(batch, callers): bare_rate(model, batch, callers, 32 * CORES) for batch, callers in settings}
+    best = max(rates, key=rates.__getitem__)
     command = [
         THAW,
         "predict",
@@ -88,9 +89,8 @@ def time_pictures(arguments: argparse.Namespace) -> None:
     kilobytes = statistics.mean(file.stat().st_size for file in folder.iterdir()) / 1000
     print(f"ResNet-50, {arguments.pictures} JPEGs of {kilobytes:.0f} kB, {CORES} cores")
     print(f"  the bare model  {bare:6.1f} a second, at its best: batch {best[0]}, {best[1]} caller(s)")
-    print(
-        f"  thaw predict    {rate:6.1f} a second, {rate / bare:.1%} (rounds: {shares}), {rounds[-1][1].megabytes:.0f} MB"
-    )
+    print(f"  thaw predict    {rate:6.1f} a second, {rounds[-1][1].megabytes:.0f} MB")
+    print(f"  ratio           {rate / bare:.1%}; by round {shares}")
 
 
 def time_table(arguments: argparse.Namespace) -> None:
