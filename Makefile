@@ -41,6 +41,17 @@ shipped: build/build.ninja
 install: shipped
 	cmake --install build --prefix $(PREFIX)
 
+.PHONY: libtensorflow install-libtensorflow bench-libtensorflow
+
+libtensorflow: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target tensorflow tensorflow_cc tensorflow_framework
+
+install-libtensorflow: libtensorflow
+	cmake --install build --prefix $(PREFIX) --component libtensorflow
+
+bench-libtensorflow: thaw libtensorflow $(VENV)/installed
+	@$(VENV)/bin/python -m bench.libtensorflow $(BENCH)
+
 deb: shipped
 	@$(INSTALL) deb
 	scripts/make-deb.sh build build/dist
@@ -68,7 +79,7 @@ test: with-tests
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
-test-tensorflow: serve $(VENV)/installed
+test-tensorflow: serve libtensorflow $(VENV)/installed
 	@$(INSTALL) clients
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow tests/tflite
 

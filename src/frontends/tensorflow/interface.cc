@@ -125,7 +125,7 @@ Endpoint Interface::find(const std::string& name, bool is_feed) const {
   const Endpoint endpoint = index_.resolve(info ? info->tensor : name);
   if (!endpoint.node && info)
     fail("the signature's {} is {}, which is not in the graph", quote(name), quote(info->tensor));
-  if (!endpoint.node || endpoint.output == kControl) refuse(name);
+  if (!endpoint.node || (is_feed && endpoint.output == kControl)) refuse(name);
   if (endpoint.output > 0 && has_op(*endpoint.node, "Placeholder PlaceholderWithDefault Const Identity")) {
     fail("{} has no output {}\nuse {}", quote(endpoint.node->name), endpoint.output,
          quote(endpoint.node->name + ":0"));
