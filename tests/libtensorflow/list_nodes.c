@@ -1,5 +1,5 @@
-// list_nodes MODEL prints a line for each node of a GraphDef, or of a SavedModel with the tag "serve": its name,
-// op and inputs, and then each output's type and shape, with tabs between them.
+// list_nodes MODEL prints a line for each node of a GraphDef, or of a SavedModel with the tag "serve": its
+// name, op and inputs, and then each output's type and shape, with tabs between them.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +44,7 @@ int main(int argc, char** argv) {
     return 1;
   }
   size_t position = 0;
-  for (TF_Operation* operation; (operation = TF_GraphNextOperation(graph, &position));) print(graph, operation, status);
+  for (TF_Operation* operation; (operation = TF_GraphNextOperation(graph, &position));)
+    print(graph, operation, status);
   return 0;
 }

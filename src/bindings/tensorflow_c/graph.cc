@@ -68,7 +68,7 @@ PartialShape static_shape(const TF_Graph* graph, TF_Output output) {
 }  // namespace
 
 Part::Part(const Graph& owner, tf::ModelFile read, const TF_ImportGraphDefOptions& options)
-    : graph(owner), file(without_state(read)), index(file.graph), shapes(file, index) {
+    : graph(owner), file(without_state(read)), index(file.graph), shapes(*this) {
   // Any nodes after those in the message are the reader's own.
   const std::vector<std::string_view> messages = io::repeated_field(read.encoded.graph, kNodeField);
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -104,7 +104,8 @@ void Part::connect(TF_Operation& operation) {
       operation.control_inputs.push_back(&source);
       continue;
     }
-    if (output >= source.output_types.size()) fail("{} reads {}, but there is no such output", quote(operation.name), quote(name));
+    if (output >= source.output_types.size())
+      fail("{} reads {}, but there is no such output", quote(operation.name), quote(name));
     if (output >= source.consumers.size()) source.consumers.resize(output + 1);
     source.consumers[output].push_back({&operation, static_cast<int>(operation.inputs.size())});
     operation.inputs.push_back({&source, output});

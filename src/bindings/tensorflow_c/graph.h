@@ -8,6 +8,7 @@
 
 #include "bindings/tensorflow_c/op_signatures.h"
 #include "bindings/tensorflow_c/static_shapes.h"
+#include "frontends/tensorflow/files/model_file.h"
 #include "tensorflow/c/c_api.h"
 
 namespace thaw::tensorflow_c {

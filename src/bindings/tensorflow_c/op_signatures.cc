@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 #include "bindings/tensorflow_c/tensor.h"
 #include "frontends/tensorflow/import/node_index.h"
 
@@ -65,14 +66,14 @@ Types types_of(const Argument& argument, const tf::NodeDef& node) {
     fail("{} has a list of {} tensors, and the limit is {}", quote(node.name), count, kMaxListLength);
   if (stated.empty() && argument.type.code == 0)
     fail("{} lacks the attribute {} of {}", quote(node.name), quote(argument.type_attribute), node.op);
+  claim_memory(static_cast<double>(count * sizeof(tf::TfType)));
   return Types(count, stated.empty() ? argument.type : stated[0]);
 }
 
 }  // namespace
 
 std::optional<OpSignature> signature_of(std::string_view op) {
-  // Never destroyed, since a program's own destructors may still run ops.
-  static const auto& lines = *new auto(lines_by_op());
+  static const auto lines = lines_by_op();
   const auto found = lines.find(op);
   if (found == lines.end()) return {};
   std::string_view line = found->second;

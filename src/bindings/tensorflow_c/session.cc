@@ -4,6 +4,7 @@
 #include "bindings/tensorflow_c/buffer.h"
 #include "bindings/tensorflow_c/status.h"
 #include "bindings/tensorflow_c/tensor.h"
+#include "frontends/tensorflow/import/importer.h"
 #include "frontends/tensorflow/import/outline.h"
 
 using namespace thaw;
@@ -42,7 +43,8 @@ bool needs_variable(const Part& part, const PartRun& run, const Error& error) {
   if (error.kind() != Error::Kind::BadInput || failed.op.empty()) return false;
   if (tf::writes_variable(failed) && !tf::has_op(failed, "Assign AssignVariableOp")) return true;
   tf::Request request;
-  for (const auto& [name, value] : run.feeds) request.feeds.push_back({part.index.resolve(name), ir::type_of(value)});
+  for (const auto& [name, value] : run.feeds)
+    request.feeds.push_back({part.index.resolve(name), ir::type_of(value)});
   for (const std::string& name : run.fetches) request.fetches.push_back(part.index.resolve(name));
   return !tf::analyse(part.file, request).valueless_variables.empty();
 }
@@ -55,7 +57,8 @@ void execute(TF_Session& session, const Part& part, PartRun& run) {
     // Programs tell by the code that they have yet to run the initialiser.
     const bool has_values = engine.has_changed() || !engine.frontend().files().checkpoint.empty();
     if (has_values || !needs_variable(part, run, error)) throw;
-    refuse(TF_FAILED_PRECONDITION, "{}: this session has run no initialiser, and did not load a SavedModel", cause_of(error));
+    refuse(TF_FAILED_PRECONDITION, "{}: this session has run no initialiser, and did not load a SavedModel",
+           cause_of(error));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "bindings/tensorflow_c/static_shapes.h"
 
-#include "frontends/tensorflow/import/evident.h"
+#include "bindings/tensorflow_c/graph.h"
+#include "frontends/tensorflow/import/importer.h"
 
 namespace thaw::tensorflow_c {
 namespace {
@@ -20,7 +21,8 @@ PartialShape recorded_shape(tf::Endpoint tensor) {
 }
 
 PartialShape shape_in_file(tf::Endpoint tensor, int producer) {
-  const tf::Attribute* value = tensor.node->op == "Const" ? tf::find_attribute(*tensor.node, "value") : nullptr;
+  const tf::Attribute* value =
+      tensor.node->op == "Const" ? tf::find_attribute(*tensor.node, "value") : nullptr;
   if (value && !value->tensors.empty()) return value->tensors[0].shape();
   const PartialShape declared =
       declares_shape(*tensor.node) ? tf::declared_shape(*tensor.node, producer) : PartialShape();
@@ -45,6 +47,28 @@ PartialShape joined(PartialShape a, const Shape& b) {
   return a;
 }
 
+// All of a node's inputs are in one frame, so any one path to it tells.
+std::unordered_map<const TF_Operation*, int> loop_depths(const Part& part) {
+  std::unordered_map<const TF_Operation*, int> depths;
+  std::vector<const TF_Operation*> stack;
+  const auto reach = [&](const TF_Operation* operation, int depth) {
+    depth += tf::has_op(*operation->node, "Enter RefEnter") - tf::has_op(*operation->node, "Exit RefExit");
+    if (depths.emplace(operation, depth).second) stack.push_back(operation);
+  };
+  for (const TF_Operation& operation : part.operations) {
+    if (operation.node->inputs.empty()) reach(&operation, 0);
+  }
+  while (!stack.empty()) {
+    const TF_Operation* source = stack.back();
+    stack.pop_back();
+    for (const TF_Operation* waiting : source->control_outputs) reach(waiting, depths[source]);
+    for (const std::vector<TF_Input>& readers : source->consumers) {
+      for (const TF_Input reader : readers) reach(reader.oper, depths[source]);
+    }
+  }
+  return depths;
+}
+
 // One for each rank to try.
 std::vector<std::vector<tf::Feed>> trial_feeds(const tf::GraphDef& graph) {
   std::vector<std::vector<tf::Feed>> trials(kMaxTriedRank + 1);
@@ -65,7 +89,7 @@ std::vector<std::vector<tf::Feed>> trial_feeds(const tf::GraphDef& graph) {
 }  // namespace
 
 PartialShape StaticShapes::of(tf::Endpoint tensor) {
-  PartialShape known = shape_in_file(tensor, file_.graph.producer);
+  PartialShape known = shape_in_file(tensor, part_.file.graph.producer);
   if (declares_shape(*tensor.node) || (known && is_static(*known))) return known;
   return merged(std::move(known), inferred(tensor));
 }
@@ -77,14 +101,18 @@ PartialShape StaticShapes::inferred(tf::Endpoint tensor) {
   return inferred_[tensor];
 }
 
-// Some programs ask about every node, and one walk serves them all. It cannot fetch from inside a loop or a branch.
+// Some programs ask about every node, and one walk serves them all. It cannot fetch from inside a loop.
 void StaticShapes::infer_all() {
-  const std::vector<tf::NodeDef>& nodes = file_.graph.nodes;
-  const std::vector<bool> is_enclosed = tf::enclosed_nodes(index_);
+  auto depths = loop_depths(part_);
   std::vector<tf::Endpoint> fetchable;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    for (int output = 0, count = index_.output_count(nodes[i]); output < count; ++output) {
-      if (is_enclosed[i]) { inferred_[{&nodes[i], output}] = std::nullopt; } else { fetchable.push_back({&nodes[i], output}); }
+  for (const TF_Operation& operation : part_.operations) {
+    for (tf::Endpoint tensor{operation.node}; tensor.output < operation.output_types.size();
+         ++tensor.output) {
+      if (depths[&operation] == 0) {
+        fetchable.push_back(tensor);
+      } else {
+        inferred_[tensor] = std::nullopt;
+      }
     }
   }
   infer(fetchable);
@@ -93,8 +121,8 @@ void StaticShapes::infer_all() {
 // If the graph cannot be walked, the tensors stay out of the table.
 void StaticShapes::infer(const std::vector<tf::Endpoint>& tensors) try {
   std::map<tf::Endpoint, PartialShape> found;
-  for (const std::vector<tf::Feed>& feeds : trial_feeds(file_.graph)) {
-    const tf::Analysis analysis = tf::analyse(file_, {feeds, tensors});
+  for (const std::vector<tf::Feed>& feeds : trial_feeds(part_.file.graph)) {
+    const tf::Analysis analysis = tf::analyse(part_.file, {feeds, tensors});
     for (size_t i = 0; i < tensors.size(); ++i) {
       const std::optional<ir::Type>& type = analysis.types[i];
       if (!type) continue;

@@ -5,14 +5,16 @@
 #include <map>
 #include <mutex>
 
-#include "frontends/tensorflow/import/importer.h"
+#include "frontends/tensorflow/import/node_index.h"
 
 namespace thaw::tensorflow_c {
 
-// Thread-safe. The file and its index must outlive it.
+class Part;
+
+// Thread-safe. It looks at the part only when it is first asked.
 class StaticShapes {
  public:
-  StaticShapes(const tf::ModelFile& file, const tf::NodeIndex& index) : file_(file), index_(index) {}
+  explicit StaticShapes(const Part& part) : part_(part) {}
 
   PartialShape of(tf::Endpoint tensor);
 
@@ -21,8 +23,7 @@ class StaticShapes {
   void infer_all();
   void infer(const std::vector<tf::Endpoint>& tensors);
 
-  const tf::ModelFile& file_;
-  const tf::NodeIndex& index_;
+  const Part& part_;
   std::mutex mutex_;
   std::map<tf::Endpoint, PartialShape> inferred_;
 };

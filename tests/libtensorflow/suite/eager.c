@@ -72,7 +72,8 @@ static void handles(void) {
 static void defaults_and_inferred_types(void) {
   EXPECT_TENSOR(resolve(execute(OP("Shape", matrix()))), TF_INT32, SHAPE(2), (int32_t[]){2, 2});
   EXPECT_TENSOR(resolve(execute(OP("AddV2", integer(2), integer(3)))), TF_INT32, SCALAR, &(int32_t){5});
-  EXPECT_TENSOR(resolve(execute(OP("AddV2", matrix(), matrix()))), TF_FLOAT, SHAPE(2, 2), (float[]){2, 8, 6, 4});
+  EXPECT_TENSOR(resolve(execute(OP("AddV2", matrix(), matrix()))), TF_FLOAT, SHAPE(2, 2),
+                (float[]){2, 8, 6, 4});
   EXPECT_TENSOR(resolve(execute(OP("ArgMax", matrix(), integer(0)))), TF_INT64, SHAPE(2), (int64_t[]){1, 0});
   EXPECT_TENSOR(resolve(execute(OP("Sum", matrix(), integer(0)))), TF_FLOAT, SHAPE(2), (float[]){4, 6});
   EXPECT_TENSOR(resolve(execute(OP("Sum", matrix(), integer(1)))), TF_FLOAT, SHAPE(2), (float[]){5, 5});
@@ -115,7 +116,8 @@ static void attributes(void) {
 }
 
 static void lists(void) {
-  EXPECT_TENSOR(resolve(execute(op_on_list("Pack", LIST(Handle, integer(4), integer(5))))), TF_INT32, SHAPE(2), (int32_t[]){4, 5});
+  EXPECT_TENSOR(resolve(execute(op_on_list("Pack", LIST(Handle, integer(4), integer(5))))), TF_INT32,
+                SHAPE(2), (int32_t[]){4, 5});
 
   TFE_Op* op = OP("Pack", integer(6), integer(7));
   TFE_OpSetAttrInt(op, "N", 2);
@@ -165,6 +167,8 @@ static void failures(void) {
   EXPECT_CODE(TF_INVALID_ARGUMENT);
 }
 
+static void delete_context(void) { TFE_DeleteContext(context); }
+
 void test_eager(void) {
   TFE_ContextOptions* options = TFE_NewContextOptions();
   TFE_ContextOptionsSetAsync(options, 0);
@@ -172,11 +176,11 @@ void test_eager(void) {
   context = TFE_NewContext(options, status);
   EXPECT_OK();
   TFE_DeleteContextOptions(options);
+  atexit(delete_context);  // As late as cppflow's static one.
   handles();
   defaults_and_inferred_types();
   attributes();
   lists();
   loading_a_picture();
   failures();
-  TFE_DeleteContext(context);
 }

@@ -52,8 +52,10 @@ static void types(TF_Graph* graph) {
     const char* name;
     int count;
     int last_type;
-  } nodes[] = {{"y", 1, TF_FLOAT}, {"best", 2, TF_INT32}, {"columns", 3, TF_FLOAT}, {"mixed", 2, TF_STRING},
-               {"quantized", 3, TF_FLOAT}, {"resource", 1, TF_RESOURCE}, {"count", 1, TF_INT32 + 100}, {"init", 0, 0}};
+  } nodes[] = {{"y", 1, TF_FLOAT},           {"best", 2, TF_INT32},
+               {"columns", 3, TF_FLOAT},     {"mixed", 2, TF_STRING},
+               {"quantized", 3, TF_FLOAT},   {"resource", 1, TF_RESOURCE},
+               {"count", 1, TF_INT32 + 100}, {"init", 0, 0}};
   for (int i = 0; i < COUNT(nodes); ++i) {
     const TF_Output last = output_of(graph, nodes[i].name, nodes[i].count - 1);
     EXPECT(TF_OperationNumOutputs(last.oper) == nodes[i].count);
@@ -67,12 +69,14 @@ static void types(TF_Graph* graph) {
 static void edges(TF_Graph* graph) {
   const TF_Output x = output_of(graph, "x", 0), product = output_of(graph, "product", 0);
   TF_Output inputs[2];
-  EXPECT(TF_OperationNumInputs(product.oper) == 2 && TF_OperationInput((TF_Input){product.oper, 0}).oper == x.oper);
+  EXPECT(TF_OperationNumInputs(product.oper) == 2 &&
+         TF_OperationInput((TF_Input){product.oper, 0}).oper == x.oper);
   TF_OperationAllInputs(product.oper, inputs, 2);
   EXPECT(inputs[1].oper == output_of(graph, "weights", 0).oper && inputs[1].index == 0);
 
   TF_Input consumer;
-  EXPECT(TF_OperationOutputConsumers(x, &consumer, 1) == 1 && consumer.oper == product.oper && consumer.index == 0);
+  EXPECT(TF_OperationOutputConsumers(x, &consumer, 1) == 1 && consumer.oper == product.oper &&
+         consumer.index == 0);
   EXPECT(TF_OperationOutputNumConsumers(output_of(graph, "y", 0)) == 4);
   EXPECT(TF_OperationOutputNumConsumers(output_of(graph, "best", 1)) == 0);
 

@@ -7,20 +7,25 @@
 static const char kTf1[] = "tests/formats/fixtures/tf1_text";
 static const char kTf2[] = "tests/formats/fixtures/tf2";
 
-static Model load(TF_Graph* graph, const char* folder, const char** tags, int tag_count, TF_Buffer* meta_graph) {
+static Model load(TF_Graph* graph, const char* folder, const char** tags, int tag_count,
+                  TF_Buffer* meta_graph) {
   TF_SessionOptions* options = TF_NewSessionOptions();
   TF_Buffer* run_options = TF_NewBufferFromString("", 0);
-  TF_Session* session = TF_LoadSessionFromSavedModel(options, run_options, folder, tags, tag_count, graph, meta_graph, status);
+  TF_Session* session =
+      TF_LoadSessionFromSavedModel(options, run_options, folder, tags, tag_count, graph, meta_graph, status);
   EXPECT(!session == (TF_GetCode(status) != TF_OK));
   TF_DeleteBuffer(run_options);
   TF_DeleteSessionOptions(options);
   return (Model){graph, session};
 }
 
-static bool mentions(const TF_Buffer* buffer, const char* text) { return memmem(buffer->data, buffer->length, text, strlen(text)); }
+static bool mentions(const TF_Buffer* buffer, const char* text) {
+  return memmem(buffer->data, buffer->length, text, strlen(text));
+}
 
 static TF_Tensor* scale_and_shift(Model model) {
-  return run(model, "serving_default_x", tensor_of(TF_FLOAT, SHAPE(2), (float[]){1, 5}), "StatefulPartitionedCall_3");
+  return run(model, "serving_default_x", tensor_of(TF_FLOAT, SHAPE(2), (float[]){1, 5}),
+             "StatefulPartitionedCall_3");
 }
 
 static void tensorflow_2(void) {

@@ -16,14 +16,18 @@ static void feeds(Model model) {
   EXPECT_TENSOR(run(model, "one", one_row(), "twice"), TF_FLOAT, SHAPE(1, 2), (float[]){2, 20});
 
   const char* texts[] = {"", "short", "twenty-two bytes long.", "and one that needs memory of its own"};
-  const char* exclaimed[] = {"!", "short!", "twenty-two bytes long.!", "and one that needs memory of its own!"};
-  EXPECT_TENSOR(run(model, "text", tensor_of(TF_STRING, SHAPE(4), texts), "exclaimed"), TF_STRING, SHAPE(4), exclaimed);
+  const char* exclaimed[] = {"!", "short!", "twenty-two bytes long.!",
+                             "and one that needs memory of its own!"};
+  EXPECT_TENSOR(run(model, "text", tensor_of(TF_STRING, SHAPE(4), texts), "exclaimed"), TF_STRING, SHAPE(4),
+                exclaimed);
 }
 
 // Feeds one row to each input, and keeps the results only after a success.
-static void run_rows(Model model, const TF_Output* inputs, int input_count, const TF_Output* outputs, int output_count, TF_Tensor** results) {
+static void run_rows(Model model, const TF_Output* inputs, int input_count, const TF_Output* outputs,
+                     int output_count, TF_Tensor** results) {
   TF_Tensor* row = one_row();
-  TF_SessionRun(model.session, NULL, inputs, (TF_Tensor*[]){row, row}, input_count, outputs, results, output_count, NULL, 0, NULL, status);
+  TF_SessionRun(model.session, NULL, inputs, (TF_Tensor*[]){row, row}, input_count, outputs, results,
+                output_count, NULL, 0, NULL, status);
   EXPECT_TENSOR(row, TF_FLOAT, SHAPE(1, 2), (float[]){1, 10});
 }
 
@@ -92,7 +96,8 @@ static void* call_repeatedly(void* argument) {
   TF_Status* own_status = TF_NewStatus();
   for (int call = 0; call < kCalls; ++call) {
     TF_Tensor *value = tensor_of(TF_FLOAT, SHAPE(1), &(float){caller->scale * call}), *result;
-    TF_SessionRun(caller->model.session, NULL, &one, &value, 1, &twice, &result, 1, NULL, 0, NULL, own_status);
+    TF_SessionRun(caller->model.session, NULL, &one, &value, 1, &twice, &result, 1, NULL, 0, NULL,
+                  own_status);
     caller->right_answers += take_if_equal(result, TF_FLOAT, SHAPE(1), &(float){2 * caller->scale * call});
     TF_DeleteTensor(value);
   }
@@ -104,8 +109,10 @@ static void many_callers(void) {
   const Model model = open_model(fixture_graph());
   Caller callers[] = {{model, 1}, {model, -3}, {model, 100}, {model, 0.5f}};
   pthread_t threads[COUNT(callers)];
-  for (int i = 0; i < COUNT(callers); ++i) EXPECT(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]) == 0);
-  for (int i = 0; i < COUNT(callers); ++i) EXPECT(pthread_join(threads[i], NULL) == 0 && callers[i].right_answers == kCalls);
+  for (int i = 0; i < COUNT(callers); ++i)
+    EXPECT(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]) == 0);
+  for (int i = 0; i < COUNT(callers); ++i)
+    EXPECT(pthread_join(threads[i], NULL) == 0 && callers[i].right_answers == kCalls);
   close_model(model);
 }
 

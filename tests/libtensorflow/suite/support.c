@@ -9,15 +9,19 @@ static int check_count;
 void expect(bool holds, const char* condition, const char* file, int line) {
   ++check_count;
   if (holds) return;
-  fprintf(stderr, "%s:%d: expected %s\nthe status is %d: %s\n", file, line, condition, TF_GetCode(status), TF_Message(status));
+  fprintf(stderr, "%s:%d: expected %s\nthe status is %d: %s\n", file, line, condition, TF_GetCode(status),
+          TF_Message(status));
   _Exit(1);
 }
 
-static int64_t element_count(const int64_t* dims, int rank) { return rank == 0 ? 1 : dims[0] * element_count(dims + 1, rank - 1); }
+static int64_t element_count(const int64_t* dims, int rank) {
+  return rank == 0 ? 1 : dims[0] * element_count(dims + 1, rank - 1);
+}
 
 TF_Tensor* tensor_of(TF_DataType type, const int64_t* dims, int rank, const void* elements) {
   const int64_t count = element_count(dims, rank);
-  TF_Tensor* tensor = TF_AllocateTensor(type, dims, rank, count * (type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type)));
+  TF_Tensor* tensor = TF_AllocateTensor(
+      type, dims, rank, count * (type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type)));
   if (type != TF_STRING) {
     memcpy(TF_TensorData(tensor), elements, TF_TensorByteSize(tensor));
     return tensor;
@@ -34,20 +38,24 @@ TF_Tensor* tensor_of(TF_DataType type, const int64_t* dims, int rank, const void
 static bool has_strings(const TF_TString* strings, const char* const* texts, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const size_t size = TF_TString_GetSize(&strings[i]);
-    if (size != strlen(texts[i]) || memcmp(TF_TString_GetDataPointer(&strings[i]), texts[i], size) != 0) return false;
+    if (size != strlen(texts[i]) || memcmp(TF_TString_GetDataPointer(&strings[i]), texts[i], size) != 0)
+      return false;
   }
   return true;
 }
 
 bool take_if_equal(TF_Tensor* tensor, TF_DataType type, const int64_t* dims, int rank, const void* elements) {
-  if (!tensor || TF_TensorType(tensor) != type || TF_NumDims(tensor) != rank || !TF_TensorIsAligned(tensor)) return false;
+  if (!tensor || TF_TensorType(tensor) != type || TF_NumDims(tensor) != rank || !TF_TensorIsAligned(tensor))
+    return false;
   for (int axis = 0; axis < rank; ++axis) {
     if (TF_Dim(tensor, axis) != dims[axis]) return false;
   }
   const int64_t count = element_count(dims, rank);
   const size_t length = count * TF_DataTypeSize(type);
-  const bool is_equal = type == TF_STRING ? has_strings(TF_TensorData(tensor), elements, count)
-      : TF_TensorByteSize(tensor) == length && (length == 0 || memcmp(TF_TensorData(tensor), elements, length) == 0);
+  const bool is_equal = type == TF_STRING
+                            ? has_strings(TF_TensorData(tensor), elements, count)
+                            : TF_TensorByteSize(tensor) == length &&
+                                  (length == 0 || memcmp(TF_TensorData(tensor), elements, length) == 0);
   TF_DeleteTensor(tensor);
   return is_equal;
 }

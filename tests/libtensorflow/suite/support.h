@@ -1,6 +1,7 @@
 #pragma once
 
-// What the tests share. They run from the top of the repository, one at a time, and the first failure ends them.
+// What the tests share. They run from the top of the repository, one at a time, and the first failure ends
+// them.
 
 #include <stdlib.h>
 #include <string.h>

@@ -42,7 +42,8 @@ static void deleting_null(void) {
 
 static void sizes_of_types(void) {
   const size_t sizes[] = {4, 8, 4, 1, 2, 1, 0, 8, 8, 1, 1, 1, 4, 2, 2, 2, 2, 16, 2, 0, 0, 4, 8};
-  for (int type = TF_FLOAT; type <= TF_UINT64; ++type) EXPECT(TF_DataTypeSize(type) == sizes[type - TF_FLOAT]);
+  for (int type = TF_FLOAT; type <= TF_UINT64; ++type)
+    EXPECT(TF_DataTypeSize(type) == sizes[type - TF_FLOAT]);
 }
 
 static void borrowing(void) {
@@ -72,7 +73,8 @@ static void borrowing(void) {
 static void allocating(void) {
   for (int64_t count = 0; count < 1 << 22; count = count * 9 + 1) {
     TF_Tensor* tensor = TF_AllocateTensor(TF_UINT8, &count, 1, count);
-    EXPECT(TF_TensorData(tensor) && (uintptr_t)TF_TensorData(tensor) % 64 == 0 && TF_TensorByteSize(tensor) == (size_t)count);
+    EXPECT(TF_TensorData(tensor) && (uintptr_t)TF_TensorData(tensor) % 64 == 0 &&
+           TF_TensorByteSize(tensor) == (size_t)count);
     TF_DeleteTensor(tensor);
   }
   EXPECT(!TF_AllocateTensor(TF_FLOAT, SHAPE(2), 7));
@@ -112,7 +114,8 @@ static void strings(void) {
 
   const uint32_t offset_form[] = {5 << 2 | TF_TSTR_OFFSET, 100, 1};
   memcpy(&string, offset_form, sizeof offset_form);
-  EXPECT(TF_StringGetSize(&string) == 5 && (uintptr_t)TF_StringGetDataPointer(&string) == (uintptr_t)&string + 100);
+  EXPECT(TF_StringGetSize(&string) == 5 &&
+         (uintptr_t)TF_StringGetDataPointer(&string) == (uintptr_t)&string + 100);
 }
 
 void test_values(void) {

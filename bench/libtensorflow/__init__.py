@@ -1,0 +1,1 @@
+"""Thaw's libtensorflow beside TensorFlow's own."""
