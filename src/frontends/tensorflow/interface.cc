@@ -125,7 +125,7 @@ Endpoint Interface::find(const std::string& name, bool is_feed) const {
   const Endpoint endpoint = index_.resolve(info ? info->tensor : name);
   if (!endpoint.node && info)
     fail("the signature's {} is {}, which is not in the graph", quote(name), quote(info->tensor));
-  if (!endpoint.node || (is_feed && endpoint.output == kControl)) refuse(name);
+  if (!endpoint.node || endpoint.output == kControl) refuse(name);
   if (endpoint.output > 0 && has_op(*endpoint.node, "Placeholder PlaceholderWithDefault Const Identity")) {
     fail("{} has no output {}\nuse {}", quote(endpoint.node->name), endpoint.output,
          quote(endpoint.node->name + ":0"));
@@ -274,7 +274,11 @@ TensorSpec Interface::requirement_for(const std::string& name) const {
 }
 
 void Interface::complete(Request& request, const std::vector<std::string>& fetches) const {
-  for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
+  for (const std::string& fetch : fetches) {
+    // "^node" runs it for its effects alone, whatever its outputs are.
+    const Endpoint effects = fetch.starts_with('^') ? index_.resolve(fetch) : Endpoint();
+    request.fetches.push_back(effects.node ? effects : find_fetch(fetch));
+  }
   if (!signature_) return;
   const auto is_key = [&](const std::string& fetch) { return find_key(fetch, false) != nullptr; };
   if (!rivals_.empty() && std::ranges::any_of(fetches, is_key)) {

@@ -1,10 +1,33 @@
 // What docs/libtensorflow.md says is different in Thaw's library.
 
-#define _POSIX_C_SOURCE 200809L  // For setenv.
+#include <glob.h>
 
 #include "support.h"
 
 #define EXPECT_FAILURE(code, words) EXPECT(TF_GetCode(status) == (code) && strstr(TF_Message(status), words))
+
+static size_t thread_count(void) {
+  glob_t threads;
+  EXPECT(glob("/proc/self/task/*", 0, NULL, &threads) == 0);
+  const size_t count = threads.gl_pathc;
+  globfree(&threads);
+  return count;
+}
+
+// It comes first, since the pool's threads never end.
+static void one_thread_is_the_callers_own(void) {
+  const size_t before = thread_count();
+  TF_SessionOptions* options = TF_NewSessionOptions();
+  TF_SetConfig(options, "\x10\x01", 2, status);
+  TF_Graph* graph = fixture_graph();
+  const Model model = {graph, TF_NewSession(graph, options, status)};
+  TF_DeleteSessionOptions(options);
+  static float zeros[1 << 20];
+  TF_Tensor* value = tensor_of(TF_FLOAT, SHAPE(COUNT(zeros)), zeros);
+  EXPECT_TENSOR(run(model, "one", value, "twice"), TF_FLOAT, SHAPE(COUNT(zeros)), zeros);
+  EXPECT(thread_count() == before);
+  close_model(model);
+}
 
 static void unimplemented(Model model) {
   TF_OperationDescription* description = TF_NewOperation(model.graph, "NoOp", "new");
@@ -62,6 +85,7 @@ static void reading_files(Model confined) {
 
 void test_differences(void) {
   unsetenv("THAW_ALLOWED_PATHS");
+  one_thread_is_the_callers_own();
   const Model model = open_model(fixture_graph());
   unimplemented(model);
   errors_in_place_of_crashes(model);

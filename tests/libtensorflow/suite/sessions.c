@@ -1,6 +1,7 @@
 // Running graphs.
 
 #include <pthread.h>
+#include <time.h>
 
 #include "support.h"
 
@@ -172,7 +173,20 @@ static void devices(Model model) {
   TF_DeleteDeviceList(list);
 }
 
+static void* close_soon(void* session) {
+  nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+  TF_Status* own_status = TF_NewStatus();
+  TF_CloseSession(session, own_status);
+  TF_DeleteStatus(own_status);
+  return NULL;
+}
+
 static void closing(Model model) {
+  pthread_t closer;
+  EXPECT(pthread_create(&closer, NULL, close_soon, model.session) == 0);
+  run_endlessly(model, NULL);
+  EXPECT_CODE(TF_CANCELLED);
+  pthread_join(closer, NULL);
   TF_CloseSession(model.session, status);
   EXPECT_OK();
   run(model, "x", one_row(), "y");

@@ -142,13 +142,14 @@ void run_target(Model model, const char* target) {
 
 int main(void) {
   status = TF_NewStatus();
+  if (strstr(TF_Version(), "thaw")) test_differences();
+  check_count = 0;
   test_values();
   test_graphs();
   test_sessions();
   test_saved_models();
   test_eager();
   printf("%d checks passed on %s\n", check_count, TF_Version());
-  if (strstr(TF_Version(), "thaw")) test_differences();
   TF_DeleteStatus(status);
   return 0;
 }
