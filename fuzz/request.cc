@@ -19,7 +19,7 @@ std::string echoing_model() {
     nodes += fmt::format(
         "node {{ name: '{0}' op: 'Placeholder' attr {{ key: 'dtype' value {{ type: DT_{0} }} }} }}", type);
     const auto port = [&](const char* side, const std::string& key) {
-      return fmt::format("{} {{ key: '{}' value {{ name: '{2}:0' dtype: DT_{2} }} }}", side, key, type);
+      return fmt::format("{0} {{ key: '{1}' value {{ name: '{2}:0' dtype: DT_{2} }} }}", side, key, type);
     };
     const std::string letter = type.substr(0, 1);
     signatures += fmt::format("signature_def {{ key: '{}' value {{ {} {} }} }}", letter,

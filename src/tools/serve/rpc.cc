@@ -63,7 +63,7 @@ constexpr Method kMethods[] = {
 };
 
 transport::RpcResponse response_of(const Status& status, std::string reply) {
-  return {static_cast<int>(status.code), status.ok() ? std::move(reply) : status.message};
+  return {static_cast<int>(status.code), status.ok() ? std::move(reply) : std::string(status.message)};
 }
 
 }  // namespace
