@@ -41,6 +41,17 @@ shipped: build/build.ninja
 install: shipped
 	cmake --install build --prefix $(PREFIX)
 
+.PHONY: libtensorflow install-libtensorflow bench-libtensorflow
+
+libtensorflow: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target tensorflow tensorflow_cc tensorflow_framework
+
+install-libtensorflow: libtensorflow
+	cmake --install build --prefix $(PREFIX) --component libtensorflow
+
+bench-libtensorflow: thaw libtensorflow $(VENV)/installed
+	@$(VENV)/bin/python -m bench.libtensorflow $(BENCH)
+
 deb: shipped
 	@$(INSTALL) deb
 	scripts/make-deb.sh build build/dist
@@ -68,7 +79,7 @@ test: with-tests
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
-test-tensorflow: serve $(VENV)/installed
+test-tensorflow: serve libtensorflow $(VENV)/installed
 	@$(INSTALL) clients
 	PATH="$(abspath $(VENV))/bin:$$PATH" pytest tests/tensorflow tests/tflite
 
@@ -149,7 +160,7 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins predict safety serve session threads tools train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras libtensorflow plugins predict safety serve session threads tools train
 # AddressSanitizer holds on to freed memory.
 MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
 FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga request

@@ -274,7 +274,11 @@ TensorSpec Interface::requirement_for(const std::string& name) const {
 }
 
 void Interface::complete(Request& request, const std::vector<std::string>& fetches) const {
-  for (const std::string& fetch : fetches) request.fetches.push_back(find_fetch(fetch));
+  for (const std::string& fetch : fetches) {
+    // "^node" runs it for its effects alone, whatever its outputs are.
+    const Endpoint effects = fetch.starts_with('^') ? index_.resolve(fetch) : Endpoint();
+    request.fetches.push_back(effects.node ? effects : find_fetch(fetch));
+  }
   if (!signature_) return;
   const auto is_key = [&](const std::string& fetch) { return find_key(fetch, false) != nullptr; };
   if (!rivals_.empty() && std::ranges::any_of(fetches, is_key)) {
