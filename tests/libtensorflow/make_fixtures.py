@@ -22,6 +22,8 @@ def add_nodes():
     unranked = v1.placeholder(tf.float32, name="unranked")
     tf.negative(unranked, name="negative")
     tf.nn.softmax(tf.raw_ops.MatMul(a=unranked, b=weights), name="softmax")
+    tf.reduce_sum(unranked, 4, name="fifth_axis_summed")
+    tf.add(tf.raw_ops.MatMul(a=unranked, b=weights), v1.placeholder(tf.float32), name="broadcast")
 
     text = v1.placeholder(tf.string, [None], name="text")
     tf.add(text, "!", name="exclaimed")
@@ -31,6 +33,9 @@ def add_nodes():
     v1.assign_add(count, 1, name="increment")
     tf.identity(v1.Variable(7.0, name="resource", use_resource=True), name="seven")
     v1.global_variables_initializer()
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2]), -1)
+    tf.identity(table.lookup(tf.constant(1)), name="looked_up")
+    v1.tables_initializer()
 
     limit = v1.placeholder(tf.int64, [], name="limit")
     with tf.device("/device:CPU:0"):

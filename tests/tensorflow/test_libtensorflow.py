@@ -88,6 +88,7 @@ def install(prefix):
 def test_the_manuals_program_builds_against_an_installed_copy(tmp_path):
     for _ in ("first", "over its own"):
         assert install(tmp_path).returncode == 0
+    assert (tmp_path / "lib/libthaw_sentencepiece.so").is_file()
     page = (ROOT / "docs/libtensorflow.md").read_text()
     program, transcript = (
         re.search(rf"^```{kind}\n(.*?)^```", page, re.M | re.S)[1] for kind in ("c", "console")
@@ -110,9 +111,10 @@ def test_the_manuals_program_builds_against_an_installed_copy(tmp_path):
     ],
 )
 def test_it_is_never_installed_over_tensorflows(tmp_path, part):
-    (tmp_path / part).parent.mkdir(parents=True)
-    (tmp_path / part).write_text("another's")
-    done = install(tmp_path)
+    prefix = tmp_path / "[brackets] are no pattern"
+    (prefix / part).parent.mkdir(parents=True)
+    (prefix / part).write_text("another's")
+    done = install(prefix)
     assert done.returncode != 0 and "Thaw's" in done.stderr
-    assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == [tmp_path / part]
-    assert (tmp_path / part).read_text() == "another's"
+    assert [path for path in prefix.rglob("*") if not path.is_dir()] == [prefix / part]
+    assert (prefix / part).read_text() == "another's"

@@ -1,4 +1,4 @@
-# libtensorflow.so.2: TensorFlow's C interface over a session. It holds the engine, so it can be copied alone.
+# libtensorflow.so.2: TensorFlow's C interface over a session. It holds the engine, so it needs no libthaw.
 
 # The last release of libtensorflow on its own, and then ours.
 set(version "2.18.0+thaw.${PROJECT_VERSION}")
@@ -32,6 +32,6 @@ tensorflow_library(tensorflow_framework tensorflow)
 configure_file(tensorflow.pc.in tensorflow.pc @ONLY)
 set(on_request COMPONENT libtensorflow EXCLUDE_FROM_ALL)
 install(SCRIPT spare_tensorflow.cmake ${on_request})
-install(TARGETS tensorflow tensorflow_framework DESTINATION lib ${on_request})
+install(TARGETS tensorflow tensorflow_framework thaw_sentencepiece DESTINATION lib ${on_request})
 install(DIRECTORY include/tensorflow DESTINATION include ${on_request})
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/tensorflow.pc" DESTINATION lib/pkgconfig ${on_request})

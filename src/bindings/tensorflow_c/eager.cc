@@ -1,5 +1,7 @@
 #include "bindings/tensorflow_c/eager.h"
 
+#include <filesystem>
+
 #include "bindings/tensorflow_c/buffer.h"
 #include "bindings/tensorflow_c/devices.h"
 #include "bindings/tensorflow_c/graph.h"
@@ -46,7 +48,11 @@ void expect_fitting_inputs(const TFE_Op& op) {
 // A graph may read only what it is allowed to, but here it is the program itself that names the file.
 Tensor read_named_file(const Tensor& name) {
   const std::string& path = name.item<std::string>();
-  if (!io::stamp_of(path)) refuse(TF_NOT_FOUND, "there is no file {}", quote(path));
+  std::error_code ignored;
+  const std::filesystem::file_type type = std::filesystem::status(path, ignored).type();
+  if (type == std::filesystem::file_type::not_found) refuse(TF_NOT_FOUND, "there is no file {}", quote(path));
+  if (type == std::filesystem::file_type::directory)
+    refuse(TF_FAILED_PRECONDITION, "{} is a folder, not a file", quote(path));
   return Tensor::scalar(io::read_file(path));
 }
 

@@ -36,6 +36,14 @@ tf::ModelFile read_saved_model(const std::string& folder, std::vector<std::strin
   }
 }
 
+// Runs read them only as they need them. But a program that replaces its model keeps the old one if the load
+// fails, and a copy may be half finished.
+void expect_sound_variables(const session::Session& engine) try {
+  engine.frontend().verify_weights();
+} catch (const Error& error) {
+  refuse(TF_DATA_LOSS, "{}", cause_of(error));
+}
+
 }  // namespace
 
 TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const TF_Buffer* run_options,
@@ -51,8 +59,10 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const
     const io::Bytes meta_graph =
         meta_graph_def ? file.encoded.file.copy(file.encoded.meta_graph) : io::Bytes();
     auto part = std::make_unique<Part>(*graph->shared, file, TF_ImportGraphDefOptions());
-    run_stoppably({timeout_seconds},
-                  [&] { session->engines[part.get()] = open_session(std::move(file), session->config); });
+    run_stoppably({timeout_seconds}, [&] {
+      session->engines[part.get()] = open_session(std::move(file), session->config);
+      expect_sound_variables(*session->engines[part.get()]);
+    });
 
     graph->shared->add(std::move(part));
     if (meta_graph_def) *meta_graph_def = buffer_with(meta_graph.view());

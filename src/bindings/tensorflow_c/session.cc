@@ -4,8 +4,6 @@
 #include "bindings/tensorflow_c/buffer.h"
 #include "bindings/tensorflow_c/status.h"
 #include "bindings/tensorflow_c/tensor.h"
-#include "frontends/tensorflow/import/importer.h"
-#include "frontends/tensorflow/import/outline.h"
 
 using namespace thaw;
 using namespace thaw::tensorflow_c;
@@ -37,29 +35,19 @@ void add_feed(PartRun& run, TF_Output input, const TF_Tensor* value) {
   if (!run.feeds.emplace(name, to_engine(*value)).second) fail("{} is fed twice", quote(name));
 }
 
-// Whether a run that failed needs some variable's value, in a session where none has one.
-bool needs_variable(const Part& part, const PartRun& run, const Error& error) {
-  const tf::NodeDef failed{.op = error.op()};
-  if (error.kind() != Error::Kind::BadInput || failed.op.empty()) return false;
-  if (tf::writes_variable(failed) && !tf::has_op(failed, "Assign AssignVariableOp")) return true;
-  tf::Request request;
-  for (const auto& [name, value] : run.feeds)
-    request.feeds.push_back({part.index.resolve(name), ir::type_of(value)});
-  for (const std::string& name : run.fetches) request.fetches.push_back(part.index.resolve(name));
-  return !tf::analyse(part.file, request).valueless_variables.empty();
+// No kind of Error says this, so it goes by the words.
+bool lacks_initialiser(const Error& error) {
+  const std::string_view message = error.message(), cause = message.substr(0, message.find('\n'));
+  const bool is_of_variable = cause.starts_with("variable ") || cause.starts_with("the variable ");
+  return (is_of_variable && cause.ends_with(" has no value")) || cause == "the table has not been filled";
 }
 
-void execute(TF_Session& session, const Part& part, PartRun& run) {
-  session::Session& engine = session.engine_for(part);
-  try {
-    run.results = engine.run(run.feeds, run.fetches, {});
-  } catch (const Error& error) {
-    // Programs tell by the code that they have yet to run the initialiser.
-    const bool has_values = engine.has_changed() || !engine.frontend().files().checkpoint.empty();
-    if (has_values || !needs_variable(part, run, error)) throw;
-    refuse(TF_FAILED_PRECONDITION, "{}: this session has run no initialiser, and did not load a SavedModel",
-           cause_of(error));
-  }
+void execute(session::Session& engine, PartRun& run) try {
+  run.results = engine.run(run.feeds, run.fetches, {});
+} catch (const Error& error) {
+  if (!lacks_initialiser(error)) throw;
+  refuse(TF_FAILED_PRECONDITION, "{}: this session has neither loaded it nor run its initialiser",
+         cause_of(error));
 }
 
 void execute(TF_Session& session, Runs& runs, double timeout_seconds) {
@@ -70,7 +58,7 @@ void execute(TF_Session& session, Runs& runs, double timeout_seconds) {
   try {
     run_stoppably({timeout_seconds, [&] { return session.is_closed.load(); }}, [&] {
       for (auto& [part, run] : runs) {
-        if (!run.fetches.empty()) execute(session, *part, run);
+        if (!run.fetches.empty()) execute(session.engine_for(*part), run);
       }
     });
   } catch (const Error&) {

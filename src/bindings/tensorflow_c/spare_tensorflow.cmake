@@ -1,6 +1,7 @@
 # Runs before anything is installed, and stops if the prefix holds a part of TensorFlow's own library.
 
-set(prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+# A bracket in the prefix must not be taken for a pattern.
+string(REGEX REPLACE "([[*?])" "[\\1]" prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 file(GLOB present LIST_DIRECTORIES false
   "${prefix}/lib*/libtensorflow*.so*" "${prefix}/lib/*-linux-*/libtensorflow*.so*"
   "${prefix}/lib/pkgconfig/tensorflow.pc" "${prefix}/include/tensorflow/c/c_api.h")

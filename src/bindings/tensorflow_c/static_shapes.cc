@@ -10,6 +10,11 @@ namespace {
 // that work agree on is known: a product is a matrix, whatever is fed.
 constexpr int kMaxTriedRank = 5;
 
+// Each trial walks the whole graph, so where there are more such inputs than this, they vary in groups.
+constexpr size_t kMaxGroups = 8;
+
+using Ranks = std::vector<int>;  // One for each such input.
+
 bool declares_shape(const tf::NodeDef& node) {
   return tf::is_placeholder(node) || tf::has_op(node, "Variable VariableV2");
 }
@@ -69,20 +74,46 @@ std::unordered_map<const TF_Operation*, int> loop_depths(const Part& part) {
   return depths;
 }
 
-// One for each rank to try.
-std::vector<std::vector<tf::Feed>> trial_feeds(const tf::GraphDef& graph) {
-  std::vector<std::vector<tf::Feed>> trials(kMaxTriedRank + 1);
-  bool knows_every_rank = true;
-  for (const tf::NodeDef& node : graph.nodes) {
-    const tf::Attribute* type = tf::is_placeholder(node) ? tf::find_attribute(node, "dtype") : nullptr;
-    if (!type || type->types.empty() || !type->types[0].dtype()) continue;
-    const PartialShape shape = shape_in_file({&node}, graph.producer);
-    knows_every_rank &= shape.has_value();
-    for (int rank = 0; rank <= kMaxTriedRank; ++rank)
-      trials[rank].push_back(
-          {{&node}, ir::Type{*type->types[0].dtype(), shape.value_or(Shape(rank, kUnknown))}});
+// The placeholders that take tensors.
+struct Inputs {
+  explicit Inputs(const tf::GraphDef& graph) {
+    for (const tf::NodeDef& node : graph.nodes) {
+      const tf::Attribute* type = tf::is_placeholder(node) ? tf::find_attribute(node, "dtype") : nullptr;
+      if (!type || type->types.empty() || !type->types[0].dtype()) continue;
+      const PartialShape shape = shape_in_file({&node}, graph.producer);
+      if (!shape) unranked.push_back(feeds.size());
+      feeds.push_back({{&node}, ir::Type{*type->types[0].dtype(), shape.value_or(Shape())}});
+    }
   }
-  if (knows_every_rank) trials.resize(1);
+
+  std::vector<tf::Feed> with(const Ranks& ranks) const {
+    std::vector<tf::Feed> ranked = feeds;
+    for (size_t i = 0; i < ranks.size(); ++i) ranked[unranked[i]].type->shape = Shape(ranks[i], kUnknown);
+    return ranked;
+  }
+
+  std::vector<tf::Feed> feeds;
+  std::vector<size_t> unranked;  // Positions among those.
+};
+
+// First come the trials that give every input the same rank. Their results may agree only because no rank was
+// higher, or because the ranks were equal. So the rest raise one input's, and can only refute a shape.
+struct Trial {
+  Ranks ranks;
+  bool only_refutes = false;
+};
+
+std::vector<Trial> trials_for(size_t input_count) {
+  std::vector<Trial> trials;
+  for (int rank = 0; rank <= (input_count > 0 ? kMaxTriedRank : 0); ++rank)
+    trials.push_back({Ranks(input_count, rank)});
+  // A lone input has had each lower rank already.
+  for (int rank = input_count > 1 ? 0 : kMaxTriedRank; rank <= kMaxTriedRank; ++rank) {
+    for (size_t group = 0; group < std::min(input_count, kMaxGroups); ++group) {
+      trials.push_back({Ranks(input_count, rank), /*only_refutes=*/true});
+      for (size_t input = group; input < input_count; input += kMaxGroups) ++trials.back().ranks[input];
+    }
+  }
   return trials;
 }
 
@@ -121,11 +152,12 @@ void StaticShapes::infer_all() {
 // If the graph cannot be walked, the tensors stay out of the table.
 void StaticShapes::infer(const std::vector<tf::Endpoint>& tensors) try {
   std::map<tf::Endpoint, PartialShape> found;
-  for (const std::vector<tf::Feed>& feeds : trial_feeds(part_.file.graph)) {
-    const tf::Analysis analysis = tf::analyse(part_.file, {feeds, tensors});
+  const Inputs inputs(part_.file.graph);
+  for (const auto& [ranks, only_refutes] : trials_for(inputs.unranked.size())) {
+    const tf::Analysis analysis = tf::analyse(part_.file, {inputs.with(ranks), tensors});
     for (size_t i = 0; i < tensors.size(); ++i) {
       const std::optional<ir::Type>& type = analysis.types[i];
-      if (!type) continue;
+      if (!type || (only_refutes && !found.contains(tensors[i]))) continue;
       const Shape shape = type->is_list() ? Shape() : type->shape;
       PartialShape& agreed = found.emplace(tensors[i], shape).first->second;
       agreed = joined(agreed, shape);

@@ -159,6 +159,8 @@ static void failures(void) {
   EXPECT_CODE(TF_NOT_FOUND);
   EXPECT(!execute(OP("ReadFile", text("tests/absent"))));
   EXPECT_CODE(TF_NOT_FOUND);
+  EXPECT(!execute(OP("ReadFile", text("tests"))));
+  EXPECT_CODE(TF_FAILED_PRECONDITION);
   EXPECT(!execute(OP("AddV2", matrix(), integer(1))));
   EXPECT_CODE(TF_INVALID_ARGUMENT);
   EXPECT(!execute(OP("AddV2", matrix())));

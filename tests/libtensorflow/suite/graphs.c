@@ -96,6 +96,8 @@ static void shapes(TF_Graph* graph) {
   EXPECT(has_shape(graph, output_of(graph, "unranked", 0), NULL, -1));
   EXPECT(has_shape(graph, output_of(graph, "negative", 0), NULL, -1));
   EXPECT(has_shape(graph, output_of(graph, "softmax", 0), SHAPE(-1, 3)));
+  EXPECT(has_shape(graph, output_of(graph, "fifth_axis_summed", 0), NULL, -1));
+  EXPECT(has_shape(graph, output_of(graph, "broadcast", 0), NULL, -1));
 
   int64_t dims[3];
   TF_GraphGetTensorShape(graph, output_of(graph, "y", 0), dims, 3, status);

@@ -1,6 +1,10 @@
 // Loading SavedModels. tests/formats/make_fixtures.py says what they compute.
 
-#define _GNU_SOURCE  // For memmem.
+#define _GNU_SOURCE  // For memmem, asprintf and nftw.
+
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "support.h"
 
@@ -72,7 +76,55 @@ static void tags_and_assets(void) {
   close_model(model);
 }
 
+static char* path_in(const char* folder, const char* name) {
+  char* path = NULL;
+  EXPECT(asprintf(&path, "%s/%s", folder, name) > 0);
+  return path;
+}
+
+static void copy_to(const char* folder, const char* name, bool as_zeros) {
+  char *from = path_in(kTf2, name), *to = path_in(folder, name);
+  TF_Buffer* contents = read_file(from);
+  if (as_zeros) memset((void*)contents->data, 0, contents->length);
+  FILE* file = fopen(to, "wb");
+  EXPECT(file && fwrite(contents->data, 1, contents->length, file) == contents->length && fclose(file) == 0);
+  TF_DeleteBuffer(contents);
+  free(from);
+  free(to);
+}
+
+static int remove_entry(const char* path, const struct stat* stat, int kind, struct FTW* place) {
+  (void)stat, (void)kind, (void)place;
+  return remove(path);
+}
+
+static void an_unfinished_copy_does_not_load(void) {
+  char folder[] = "/tmp/thaw-test-XXXXXX";
+  EXPECT(mkdtemp(folder));
+  char *variables = path_in(folder, "variables"), *assets = path_in(folder, "assets");
+  EXPECT(mkdir(variables, 0700) == 0 && mkdir(assets, 0700) == 0);
+  free(variables);
+  free(assets);
+  copy_to(folder, "saved_model.pb", false);
+  copy_to(folder, "assets/vocabulary.txt", false);
+  copy_to(folder, "variables/variables.index", false);
+
+  TF_Graph* graph = TF_NewGraph();
+  EXPECT(!load(graph, folder, LIST(const char*, "serve"), NULL).session);
+  copy_to(folder, "variables/variables.data-00000-of-00001", true);
+  load(graph, folder, LIST(const char*, "serve"), NULL);
+  EXPECT_CODE(TF_DATA_LOSS);
+
+  copy_to(folder, "variables/variables.data-00000-of-00001", false);
+  const Model model = load(graph, folder, LIST(const char*, "serve"), NULL);
+  EXPECT_OK();
+  EXPECT(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
+  EXPECT_TENSOR(scale_and_shift(model), TF_FLOAT, SHAPE(2), (float[]){102, 110});
+  close_model(model);
+}
+
 void test_saved_models(void) {
   tensorflow_2();
   tags_and_assets();
+  an_unfinished_copy_does_not_load();
 }

@@ -70,8 +70,15 @@ static void variables(Model model) {
   EXPECT_CODE(TF_FAILED_PRECONDITION);
   run_target(model, "resource");
   EXPECT_OK();
+  run_target(model, "count/Assign");
+  run(model, NULL, NULL, "seven");
+  EXPECT_CODE(TF_FAILED_PRECONDITION);
   run_target(model, "init");
   EXPECT_OK();
+  run(model, NULL, NULL, "looked_up");
+  EXPECT_CODE(TF_FAILED_PRECONDITION);
+  run_target(model, "init_all_tables");
+  EXPECT_TENSOR(run(model, NULL, NULL, "looked_up"), TF_INT32, SCALAR, &(int32_t){2});
   run_target(model, "increment");
   EXPECT_TENSOR(run(model, NULL, NULL, "increment"), TF_INT32, SCALAR, &(int32_t){12});
   EXPECT_TENSOR(run(model, NULL, NULL, "seven"), TF_FLOAT, SCALAR, &(float){7});

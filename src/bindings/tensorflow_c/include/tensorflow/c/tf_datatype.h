@@ -42,8 +42,13 @@ enum TF_DataType {
   // Thaw computes with none of the rest.
   TF_FLOAT8_E5M2 = 24,
   TF_FLOAT8_E4M3FN = 25,
+  TF_FLOAT8_E4M3FNUZ = 26,
+  TF_FLOAT8_E4M3B11FNUZ = 27,
+  TF_FLOAT8_E5M2FNUZ = 28,
   TF_INT4 = 29,
   TF_UINT4 = 30,
+  TF_INT2 = 31,
+  TF_UINT2 = 32,
 };
 typedef enum TF_DataType TF_DataType;
 
