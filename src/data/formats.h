@@ -27,7 +27,6 @@ using Opener = std::unique_ptr<Reader> (*)(const std::string& path, const Shared
 std::unique_ptr<Reader> open_as_examples(Opener open, const std::string& path, const SharedRequest& request);
 
 // Whether it starts as a TFRecord file does, gzipped or not.
-bool holds_records(const std::string& path);
 
 // The field that takes what has no name: the only one, or the only one that is required. Null if there is
 // none.

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/formats.h"
+#include "io/records.h"
 
 #include "io/input_stream.h"
 #include "io/rows.h"
@@ -35,7 +36,7 @@ Opener opener_by_name(const std::string& path) {
 // Null for a file that is one example. Shards of records go by many names.
 Opener opener_for(const std::string& path) {
   if (const Opener open = opener_by_name(path)) return open;
-  return !has_media_extension(path) && holds_records(path) ? open_records : nullptr;
+  return !has_media_extension(path) && io::holds_records(path) ? open_records : nullptr;
 }
 
 bool is_folder(const std::string& path) {

@@ -1,38 +1,14 @@
-// TFRecord files. A record is a length, its checksum, so many bytes, and their checksum.
+// Examples from TFRecord files.
 
-#include <array>
-
+#include "io/records.h"
 #include "base/error.h"
 #include "data/files.h"
 #include "data/formats.h"
-#include "io/checksum.h"
 #include "io/example.h"
-#include "io/field.h"
-#include "io/foreign_files.h"
-#include "io/input_stream.h"
 #include "io/rows.h"
 
 namespace thaw::data {
 namespace {
-
-using RecordHeader = std::array<char, 12>;
-
-// Nothing if its checksum is wrong.
-std::optional<uint64_t> length_in(const RecordHeader& header) {
-  const std::string_view bytes(header.data(), header.size());
-  if (!io::Checksum().add(bytes.substr(0, 8)).matches(io::read_field<uint32_t>("TFRecord", bytes, 8)))
-    return {};
-  return io::read_field<uint64_t>("TFRecord", bytes, 0);
-}
-
-bool starts_with_record(const std::string& path, bool is_gzipped) {
-  try {
-    RecordHeader header;
-    return io::InputStream(path, is_gzipped).read(header) == header.size() && length_in(header);
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 // The features of one tf.Example, by name.
 class FeatureMap {
@@ -76,8 +52,7 @@ class RecordChunk : public Chunk {
   RecordChunk(std::string path, SharedRequest request, int64_t first)
       : path_(std::move(path)), request_(std::move(request)), first_(first) {}
 
-  // With its checksum at the end.
-  void add(std::string record) { records_.push_back(std::move(record)); }
+  void add(io::Record record) { records_.push_back(std::move(record)); }
 
   int64_t size() const override { return std::ssize(records_); }
   std::string origin(int64_t row) const override {
@@ -85,12 +60,8 @@ class RecordChunk : public Chunk {
   }
 
   Examples decode() const override {
-    return decode_each(size(), *request_, [&](int64_t index, Row& row) {
-      const std::string_view stored = records_[index], record = stored.substr(0, stored.size() - 4);
-      if (!io::Checksum().add(record).matches(io::read_field<uint32_t>("TFRecord", stored, record.size())))
-        fail("it is damaged: its checksum is wrong");
-      decode(record, row);
-    });
+    return decode_each(size(), *request_,
+                       [&](int64_t index, Row& row) { decode(records_[index].contents(), row); });
   }
 
  private:
@@ -126,48 +97,31 @@ class RecordChunk : public Chunk {
   std::string path_;
   SharedRequest request_;
   int64_t first_;
-  std::vector<std::string> records_;
+  std::vector<io::Record> records_;
 };
 
 class RecordReader : public Reader {
  public:
-  // A plain file may start with gzip's mark, so that is tried last.
   RecordReader(const std::string& path, SharedRequest request)
-      : stream_(path, !starts_with_record(path, false) && starts_with_record(path, true)),
-        request_(std::move(request)) {}
+      : records_(path), request_(std::move(request)) {}
 
   std::unique_ptr<Chunk> read(int64_t count) override {
-    auto chunk = std::make_unique<RecordChunk>(stream_.path(), request_, next_);
-    for (RecordHeader header; chunk->size() < count; ++next_) {
-      const size_t size = stream_.read(header);
-      if (size == 0) break;
-      const std::optional<uint64_t> length = size == header.size() ? length_in(header) : std::nullopt;
-      if (!length && next_ == 0) fail("{} is not a TFRecord file, plain or gzipped", quote(stream_.path()));
-      if (!length)
-        io::fail_as_damaged(stream_.path(), fmt::format("record {} has no valid length", next_ + 1));
-      if (*length > io::kLongestRecord)
-        fail("{}: it is larger than {} MB", chunk->origin(chunk->size()), io::kLongestRecord >> 20);
-      std::string record(*length + 4, '\0');
-      stream_.read_exactly(record);
-      chunk->add(std::move(record));
-    }
+    auto chunk = std::make_unique<RecordChunk>(records_.stream().path(), request_, next_);
+    for (std::optional<io::Record> record; chunk->size() < count && (record = records_.next()); ++next_)
+      chunk->add(std::move(*record));
     return chunk->size() > 0 ? std::move(chunk) : nullptr;
   }
 
-  double share_read() const override { return stream_.share_read(); }
+  double share_read() const override { return records_.stream().share_read(); }
   bool may_hold_pictures() const override { return true; }
 
  private:
-  io::InputStream stream_;
+  io::RecordStream records_;
   SharedRequest request_;
   int64_t next_ = 0;
 };
 
 }  // namespace
-
-bool holds_records(const std::string& path) {
-  return starts_with_record(path, false) || starts_with_record(path, true);
-}
 
 std::unique_ptr<Reader> open_records(const std::string& path, const SharedRequest& request) {
   return std::make_unique<RecordReader>(path, request);

@@ -19,6 +19,7 @@ class Session {
           FeedShapes shapes = FeedShapes::Declared);
 
   const frontend::Frontend& frontend() const { return *frontend_; }
+  void read_all_weights() { frontend_->read_all_weights(); }  // Before the first call.
   frontend::EntryPoint& entry_point(const std::string& signature);
 
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,

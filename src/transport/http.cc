@@ -1,5 +1,7 @@
 // HTTP/1.1, with Boost.Beast. Each connection is a coroutine that stays on one thread, so nothing is locked.
 
+#include <poll.h>
+
 #include <atomic>
 #include <list>
 #include <thread>
@@ -77,6 +79,8 @@ class Connection {
     boost::system::error_code gone;
     if (now >= deadline_ || (is_idle_ && shared_.is_closed && socket_.available(gone) == 0))
       socket_.cancel(gone);
+    pollfd hang_up{socket_.native_handle(), POLLRDHUP};
+    if (is_waiting_ && poll(&hang_up, 1, 0) > 0) has_hung_up_ = true;
   }
 
  private:
@@ -137,6 +141,7 @@ class Connection {
     HttpRequest request{message.method_string(), message.target(), std::move(message.body()), peer_};
     request.is_gzipped = boost::beast::iequals(message[http::field::content_encoding], "gzip");
     request.has_web_origin = origin.starts_with("http://") || origin.starts_with("https://");
+    request.is_cancelled = [this] { return has_hung_up_.load(); };
     HttpResponse response;
     bool is_answered_here = false;
     shared_.handler(std::move(request), [&, home = std::this_thread::get_id()](HttpResponse given) {
@@ -147,7 +152,9 @@ class Connection {
         asio::post(answered_.get_executor(), [this] { answered_.cancel(); });
       }
     });
-    if (!is_answered_here) co_await answered_.async_wait(kNoThrow);
+    is_waiting_ = !is_answered_here;
+    if (is_waiting_) co_await answered_.async_wait(kNoThrow);
+    is_waiting_ = false;
     co_return response;
   }
 
@@ -183,6 +190,8 @@ class Connection {
   boost::beast::flat_buffer buffer_;
   Clock::time_point deadline_ = Clock::time_point::max();
   bool is_idle_ = false;
+  bool is_waiting_ = false;  // For the handler.
+  std::atomic<bool> has_hung_up_ = false;
 };
 
 // A thread and its connections. It ends once the listener is closed and they have all gone.

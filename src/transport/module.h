@@ -24,6 +24,7 @@ struct HttpRequest {
   std::string peer;
   bool is_gzipped = false;
   bool has_web_origin = false;
+  std::function<bool()> is_cancelled;  // Whether the client has hung up. Until the response.
 };
 
 struct HttpResponse {

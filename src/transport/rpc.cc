@@ -8,6 +8,7 @@
 #include <charconv>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "transport/listeners.h"
 
@@ -164,8 +165,11 @@ class RpcListener final : public Listener, grpc::CallbackGenericService {
   ~RpcListener() override {
     close();
     gate_.wait_until_empty();
-    // What is left are streams, such as a watch on the server's health, which would never end.
-    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+    // Shutdown() would cancel the calls that are still arriving, which clients do not retry as they do when a
+    // connection closes. To close one may discard what the client has yet to receive, hence the pause.
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+    grpc_server_cancel_all_calls(server_->c_server());
+    server_->Shutdown(std::chrono::system_clock::now());
   }
 
   void close() override {

@@ -123,6 +123,59 @@ TEST_F(Versions, PoliciesAndLabelsChangeTogetherOrNotAtAll) {
   EXPECT_HOLDS(get("/v1/models"), R"("models": [])");
 }
 
+TEST_F(Versions, AReloadThatWouldServeTheWrongModelOrNoneChangesNothing) {
+  serve(scaling_by(1));
+  add_version(1, "broken", "bad");
+  add_version(1, scaling_by(2), "good");
+  EXPECT_ERROR(catalog->configure({{"m", path("missing")}}), "cannot read the base path");
+  EXPECT_ERROR(catalog->configure({{"m", path("bad")}}), "no version to serve");
+  EXPECT_ERROR(catalog->configure({{"m", path("good/1")}}), "is itself a model");
+  EXPECT_ERROR(catalog->configure(config("model_version_policy { specific { versions: 5 } }")),
+               "that the policy lists");
+  EXPECT_ERROR(catalog->configure({{"other", path("bad")}}, Catalog::Newcomers::MustLoad),
+               "no version to serve");
+  EXPECT_EQ(states(), "1+ ");
+  EXPECT_EQ(factor(), "1");
+  catalog->configure({{"m", path("good")}, {"later", path("missing")}});
+  EXPECT_EQ(factor(), "2");
+}
+
+TEST_F(Versions, OnlyTheModelsOwnFilesHaveItLoadedAgain) {
+  for (const int factor : {1, 2}) {
+    add_version(factor, scaling_by(factor), "store");
+    fs::last_write_time(path(fmt::format("store/{}/graph.pbtxt", factor)),
+                        fs::file_time_type::clock::from_sys(std::chrono::system_clock::time_point()));
+  }
+  const auto link_to = [&](const std::string& target) {
+    fs::create_directories(path("m"));
+    fs::remove(path("m/1"));
+    fs::create_directory_symlink(path(target), path("m/1"));
+  };
+  link_to("store/1");
+  start();
+  const std::shared_ptr<Servable> first = catalog->find({"m"});
+  for (const char* stray : {"m/1/.DS_Store", "m/1/copy.log", "m/1/metadata.json", "m/1/assets/.hidden"})
+    write(stray, "x");
+  catalog->refresh();
+  EXPECT_EQ(catalog->find({"m"}), first);
+  link_to("store/2");
+  catalog->refresh();
+  EXPECT_EQ(factor(), "2");
+}
+
+TEST_F(Versions, OneThatIsServedOutlivesItsWeightsFile) {
+  catalog_settings.loader.warms_up = false;
+  fs::create_directories(path("m/1"));
+  fs::copy(kSavedModel, path("m/1"), fs::copy_options::recursive);
+  start();
+  fs::resize_file(path("m/1/variables/variables.data-00000-of-00001"), 1);
+  EXPECT_EQ(states(), "1+ ");
+  const std::shared_ptr<Servable> servable = catalog->find({"m"});
+  const Signature& signature = servable->signature("");
+  EXPECT_EQ(servable->run({&signature, *zeros_for(signature.inputs, 1000)}, {}).size(),
+            signature.outputs.size());
+}
+
 TEST_F(Versions, ASlipInAConfigIsNamed) {
   EXPECT_ERROR(config("model_version_polcy { all {} }"), "model_version_polcy");
   EXPECT_ERROR(config("model_platform: 'other'"), "platform");

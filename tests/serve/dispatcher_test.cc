@@ -79,8 +79,11 @@ TEST_F(Batching, ItGrowsToAnAllowedSizeAfterTheWait) {
   catalog_settings.loader.batching = {
       .max_batch_size = 8, .timeout = std::chrono::milliseconds(1), .allowed_sizes = {4, 8}};
   settings.batch_threads = 1;
-  serve(scaling_by(2));
-  EXPECT_EQ(answers_to({"[1]", "[2]"}), (testing::Names{"[2.0]", "[4.0]"}));
+  serve(placeholder("x", {-1}) + testing::constant("four", "INT32", "int_val: 4") +
+        node("size", "Size", {"x"}) + node("is_four", "Equal", {"size", "four"}) +
+        node("check", "Assert", {"is_four", "size"}) + node("y", "Neg", {"x", "^check"}));
+  EXPECT_EQ(answers_to({"[3, 4, 5, 6, 7]"}).back(), "400");
+  EXPECT_EQ(answers_to({"[1]", "[2]"}), (testing::Names{"[-1.0]", "[-2.0]"}));
 }
 
 TEST_F(Batching, AFullQueueIsUnavailable) {
@@ -123,10 +126,20 @@ TEST_F(Requests, OneThatIsUnexpectedlyLongDoesNotHoldUpTheNetwork) {
   serve_counter();
   const std::shared_ptr<Servable> servable = catalog->find({"m"});
   servable->pace_of(servable->signature("")).note(1000, 0);
-  rest->timeout_seconds = 0.3;
-  std::future<std::string> endless = send(R"({"inputs": Infinity})");
+  std::atomic<bool> has_hung_up = false;
+  std::future<std::string> endless = send({.method = "POST",
+                                           .target = "/v1/models/m:predict",
+                                           .body = R"({"inputs": Infinity})",
+                                           .is_cancelled = [&] { return has_hung_up.load(); }});
   EXPECT_EQ(predict(R"({"inputs": 3})"), R"(200 {"outputs": 3.0})");
-  EXPECT_HOLDS(endless.get(), "504");
+  has_hung_up = true;
+  EXPECT_HOLDS(endless.get(), "499");
+}
+
+TEST_F(Requests, OneThatHasWaitedTooLongIsNotStarted) {
+  settings.max_waiting_seconds = 0;
+  serve_counter();
+  EXPECT_HOLDS(predict(R"({"inputs": Infinity})"), "503");
 }
 
 TEST_F(Requests, TooManyAreRefusedAtOnceButStatusIsNot) {

@@ -23,6 +23,7 @@ TEST_F(Json, FloatsAreSpelledAsTensorFlowServingSpellsThem) {
   EXPECT_EQ(echo("[NaN,Infinity , -Infinity\n, 1e300, 123456789012345678901234567890]"),
             reply("[NaN, Infinity, -Infinity, Infinity, 1.23456789e+29]"));
   serve_identity("DOUBLE");
+  EXPECT_EQ(echo("[1e-400, -1e999]"), reply("[0.0, -Infinity]"));
   EXPECT_EQ(echo("[0.1, 0.30000000000000004]"), reply("[0.1, 0.30000000000000004]"));
   serve_identity("HALF");
   EXPECT_EQ(echo("[0.5]"), reply("[0.5]"));
@@ -108,6 +109,7 @@ TEST_F(Json, ABadBodyIsNamed) {
     EXPECT_TRUE(answer.starts_with("400")) << answer;
     EXPECT_HOLDS(answer, cause);
   }
+  EXPECT_EQ(predict(R"({"inputs": {"x": [1], "id": "a"}} more)" + std::string(1, '\0')), reply("[2.0]"));
   EXPECT_EQ(predict("\xEF\xBB\xBF {\r\n\"instances\": [1], \"signature_name\": \"\"}\r\n"),
             R"(200 {"predictions": [2.0]})");
 }

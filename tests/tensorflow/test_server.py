@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -40,6 +41,7 @@ DTYPES = [
     *["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"],
 ]
 COUNTER = ROOT / "tests/library/counter.pbtxt"
+ENDLESS = b'POST /v1/models/default:predict HTTP/1.1\r\nContent-Length: 20\r\n\r\n{"inputs": Infinity}'
 
 
 def traced(function, **specs):
@@ -309,10 +311,10 @@ def test_a_stop_answers_what_it_has_accepted(start):
     watch = health_pb2_grpc.HealthStub(server.channel).Watch(health_pb2.HealthCheckRequest())
     assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
     with server.connect() as idle, server.connect() as half_sent, server.connect() as running:
-        head = b"POST /v1/models/default:predict HTTP/1.1\r\nContent-Length: 20\r\n\r\n"
-        half_sent.sendall(head + b'{"inputs":')
-        running.sendall(head + b'{"inputs": Infinity}')
+        half_sent.sendall(ENDLESS[:-10])
+        running.sendall(ENDLESS)
         endless = server.predictions.Predict.future(predict_request({"limit": np.float64("inf")}))
+        long = server.predictions.Predict.future(predict_request({"limit": np.float64(5e8)}))
         assert server.predict({"limit": np.float64(2)}) == {"count:0": 2}
         assert server.http("/health")[0] == 200
 
@@ -322,8 +324,35 @@ def test_a_stop_answers_what_it_has_accepted(start):
         assert code_of(server.predict, {"limit": np.float64(2)}) == "UNAVAILABLE"
         half_sent.sendall(b"        7}")
         assert b'{"outputs": 7.0}' in half_sent.recv(1000) and b" 504 " in running.recv(1000)
+    assert long.result().outputs["count:0"].double_val == [5e8]
     assert server.process.poll() is None and endless.cancel()
     assert server.process.wait(60) == 0
+
+
+def test_a_stop_under_load_leaves_only_answers_and_calls_to_retry(start):
+    server = start(COUNTER)
+    codes, request = [], predict_request({"limit": np.float64(1e6)})
+
+    def call_until_refused():
+        while server.process.poll() is None:
+            call = server.predictions.Predict.future(request, timeout=60)
+            codes.append(call.code().name)
+            assert call.exception() or call.result().outputs["count:0"].double_val == [1e6]
+
+    with ThreadPoolExecutor(6) as pool:
+        clients = [pool.submit(call_until_refused) for _ in range(6)]
+        wait_for(lambda: len(codes) > 20)
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+        assert [client.result() for client in clients] == [None] * 6
+    assert set(codes) == {"OK", "UNAVAILABLE"}
+
+
+def test_a_client_that_hangs_up_ends_its_work(start, tmp_path):
+    server = start(COUNTER, "--rest_api_timeout_in_ms=0", "--request_log=log")
+    with server.connect() as connection:
+        connection.sendall(ENDLESS)
+    wait_for(lambda: "CANCELLED" in (tmp_path / "log").read_text())
 
 
 def test_versions_come_and_go(versions, start, tmp_path):

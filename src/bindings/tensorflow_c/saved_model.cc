@@ -36,11 +36,9 @@ tf::ModelFile read_saved_model(const std::string& folder, std::vector<std::strin
   }
 }
 
-// Runs read them only as they need them. But a program that replaces its model keeps the old one if the load
+// Runs would read them as they need them. But a program that replaces its model keeps the old one if the load
 // fails, and a copy may be half finished.
-void expect_sound_variables(const session::Session& engine) try {
-  engine.frontend().verify_weights();
-} catch (const Error& error) {
+void read_variables(session::Session& engine) try { engine.read_all_weights(); } catch (const Error& error) {
   refuse(TF_DATA_LOSS, "{}", cause_of(error));
 }
 
@@ -61,7 +59,7 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const
     auto part = std::make_unique<Part>(*graph->shared, file, TF_ImportGraphDefOptions());
     run_stoppably({timeout_seconds}, [&] {
       session->engines[part.get()] = open_session(std::move(file), session->config);
-      expect_sound_variables(*session->engines[part.get()]);
+      read_variables(*session->engines[part.get()]);
     });
 
     graph->shared->add(std::move(part));

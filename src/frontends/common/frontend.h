@@ -130,8 +130,9 @@ class Frontend {
   // Throws if any has been changed, replaced or removed since the load.
   virtual void expect_unchanged_files() const = 0;
 
-  // Throws if weights that would be read only on first use are cut short or damaged.
-  virtual void verify_weights() const {}
+  // Reads now what would be read on first use, so that later changes to the files cannot matter. Throws if
+  // any is missing or damaged. Call it after initialize(), and before anything is lowered.
+  virtual void read_all_weights() {}
 
   // Whether the format's own engine leaves it to the ops to refuse a feed of another shape than is declared.
   virtual bool tolerates_other_shapes() const { return false; }

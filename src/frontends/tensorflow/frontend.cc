@@ -64,12 +64,7 @@ class TensorFlowModel final : public frontend::Frontend {
 
   void expect_unchanged_files() const override { file.own_files->expect_unchanged(); }
 
-  void verify_weights() const override {
-    if (!file.checkpoint) return;
-    for (const Checkpoint::Entry& entry : file.checkpoint->entries()) {
-      if (entry.type.dtype()) file.checkpoint->read(entry.key);
-    }
-  }
+  void read_all_weights() override { importer.read_all_variables(); }
 
   bool tolerates_other_shapes() const override { return true; }
 

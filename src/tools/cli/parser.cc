@@ -15,6 +15,9 @@ template <class Number>
 Number parse_number(const std::string& text, const Option& option, std::string_view expected) {
   Number value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range && !text.starts_with('-'))
+    fail("{} takes {} up to {}, not {}", option.names, expected, std::numeric_limits<Number>::max(),
+         quote(text));
   if (error != std::errc() || end != text.data() + text.size() || (std::is_integral_v<Number> && value < 0)) {
     fail("{} takes {}, not {}", option.names, expected, quote(text));
   }

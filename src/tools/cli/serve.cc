@@ -1,5 +1,6 @@
 // `thaw serve`, with the flags of tensorflow_model_server.
 
+#include "base/error.h"
 #include "tools/cli/options.h"
 #include "tools/serve/server.h"
 
@@ -20,6 +21,11 @@ class ServeCommand final : public Command {
   }
 
   ExitStatus run() override {
+    if (shows_version_) {
+      fmt::print("thaw {}\n", THAW_VERSION);
+      return kDone;
+    }
+    if (uses_alts_) unsupported("ALTS credentials are not supported\nuse TLS, with --ssl_config_file");
     if (model_.threads == 0) model_.threads = intra_op_threads_ != 0 ? intra_op_threads_ : session_threads_;
     flags_.model = model_.path;
     serve::run_server(flags_, model_.load_options());
@@ -111,6 +117,8 @@ class ServeCommand final : public Command {
 
   // Other names for Thaw's own options, and then what has no meaning here.
   void declare_unlisted(Options& options) {
+    options.push_back({"--version", "", "", &shows_version_});
+    options.push_back({"--use_alts_credentials", "", "", &uses_alts_});
     options.push_back({"--saved_model_tags", "A,B", "", &model_.tags});
     options.push_back({"--tensorflow_intra_op_parallelism", "N", "", &intra_op_threads_});
     options.push_back({"--tensorflow_session_parallelism", "N", "", &session_threads_});
@@ -130,6 +138,7 @@ class ServeCommand final : public Command {
   ModelOptions model_;
   serve::Flags flags_;
   int intra_op_threads_ = 0, session_threads_ = 0;
+  bool shows_version_ = false, uses_alts_ = false;
   std::string ignored_value_;
   bool ignored_switch_ = false;
 };

@@ -12,6 +12,20 @@ namespace {
 
 constexpr size_t kLongestHistory = 100;
 
+bool has_same_source(const std::optional<ModelConfig>& old, const ModelConfig& config) {
+  return old && old->base_path == config.base_path;
+}
+
+std::string why_there_is_no_candidate(const ModelConfig& config) {
+  const std::string path = quote(config.base_path);
+  if (!config.listed_versions.empty())
+    return fmt::format("the base path {} has no folder for a version that the policy lists", path);
+  if (Fingerprint(config.base_path).files.empty())
+    return fmt::format("the base path {} has no numbered folder, such as 1", path);
+  return fmt::format(
+      "the base path {} is itself a model; move that into a numbered folder, or give it as MODEL", path);
+}
+
 VersionFolders candidates_of(const ModelConfig& config) {
   if (!config.has_version_folders) return {{1, config.base_path}};
   VersionFolders folders = version_folders_in(config.base_path);
@@ -23,7 +37,7 @@ VersionFolders candidates_of(const ModelConfig& config) {
 
 }  // namespace
 
-void Catalog::configure(const std::vector<ModelConfig>& configs) {
+void Catalog::configure(const std::vector<ModelConfig>& configs, Newcomers newcomers) {
   for (const ModelConfig& config : configs) {
     if (config.base_path.find("://") != std::string::npos)
       refuse(Code::Unimplemented, "the base path {} is not a local folder; mount it or copy it to one",
@@ -38,8 +52,12 @@ void Catalog::configure(const std::vector<ModelConfig>& configs) {
   try {
     for (const ModelConfig& config : configs) {
       Entry& entry = entry_of(config.name);
-      if (entry.config != config) entry.failures.clear();
-      check_labels(entry, config, chosen[config.name] = choose(entry, config));
+      const Versions& versions = chosen[config.name] = choose(entry, config);
+      if (versions.empty() && entry.config != config &&
+          (newcomers == Newcomers::MustLoad || !entry.versions.empty()))
+        refuse(entry.shortfall.status.code, "model {} has no version to serve: {}", quote(config.name),
+               entry.shortfall.status.message);
+      check_labels(entry, config, versions);
     }
   } catch (...) {
     for (auto& [name, entry] : entries_) publish(entry, entry.config, entry.versions);
@@ -64,12 +82,8 @@ Catalog::Versions Catalog::choose(Entry& entry, const ModelConfig& config) {
   VersionFolders candidates;
   Shortfall shortfall{status_of([&] { candidates = candidates_of(config); })};
   const bool is_readable = shortfall.status.ok();
-  if (is_readable && candidates.empty()) {
-    shortfall.status = {Code::NotFound, fmt::format("the base path {} has no {}", quote(config.base_path),
-                                                    config.listed_versions.empty()
-                                                        ? "numbered folder, such as 1"
-                                                        : "folder for a version that the policy lists")};
-  }
+  if (is_readable && candidates.empty())
+    shortfall.status = {Code::NotFound, why_there_is_no_candidate(config)};
   if (std::exchange(entry.complaint, shortfall.status.message) != shortfall.status.message &&
       !shortfall.status.ok())
     settings_.report(fmt::format("model {}: {}", quote(config.name), entry.complaint));
@@ -91,17 +105,22 @@ Catalog::Versions Catalog::choose(Entry& entry, const ModelConfig& config) {
   const std::lock_guard lock(mutex_);
   entry.shortfall = shortfall;
   // Only to take every version away unloads a model. A share that has dropped out does not.
-  return chosen.empty() && (!is_readable || !candidates.empty()) ? entry.versions : chosen;
+  const bool is_at_fault = chosen.empty() && (!is_readable || !candidates.empty());
+  return is_at_fault && has_same_source(entry.config, config) &&
+                 entry.config->listed_versions == config.listed_versions
+             ? entry.versions
+             : chosen;
 }
 
 // What is served already stands in for a folder that has changed and does not load.
 std::optional<Catalog::Loaded> Catalog::try_load(Entry& entry, const ModelConfig& config, int64_t version,
                                                  const std::string& folder) {
   const auto served = entry.versions.find(version);
+  const bool is_served = served != entry.versions.end();
   const std::optional<Loaded> current =
-      served == entry.versions.end() ? std::nullopt : std::optional(served->second);
+      is_served && has_same_source(entry.config, config) ? std::optional(served->second) : std::nullopt;
   const Fingerprint files = config.has_version_folders ? Fingerprint(folder) : Fingerprint();
-  if (current && current->files == files) return current;
+  if (is_served && served->second.files == files && (current || !files.files.empty())) return served->second;
   if (const auto failure = entry.failures.find(version); failure != entry.failures.end()) {
     const bool is_due =
         may_retry(failure->second) && Clock::now() >= failure->second.latest + settings_.retry_interval;
@@ -114,7 +133,7 @@ std::optional<Catalog::Loaded> Catalog::try_load(Entry& entry, const ModelConfig
     if (has_changed()) return current;
   }
 
-  if (!current) record(entry, {version, VersionState::Loading});
+  if (!is_served) record(entry, {version, VersionState::Loading});
   Loaded loaded{nullptr, files};
   const auto load = [&] {
     loaded.servable = settings_.loader.load(config.name, version, folder, entry.recent);
@@ -128,7 +147,7 @@ std::optional<Catalog::Loaded> Catalog::try_load(Entry& entry, const ModelConfig
   }
   Failure& failure = entry.failures[version];
   failure = {files, status, failure.count + 1, Clock::now()};
-  if (!current) record(entry, {version, VersionState::End, status});
+  if (!is_served) record(entry, {version, VersionState::End, status});
   settings_.report(
       fmt::format("model {}: version {} cannot be loaded: {}", quote(config.name), version, status.message));
   return current;

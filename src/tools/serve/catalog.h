@@ -39,9 +39,12 @@ class Catalog {
  public:
   explicit Catalog(CatalogSettings settings) : settings_(std::move(settings)) {}
 
-  // Replaces the whole config, and returns when its models have been loaded or have failed. If it throws,
-  // nothing has changed.
-  void configure(const std::vector<ModelConfig>& configs);
+  // Whether a model that has not been served yet may be taken on before any version of it loads.
+  enum class Newcomers { MayWait, MustLoad };
+
+  // Replaces the whole config, once its models have been loaded. If it throws, nothing has changed. It throws
+  // rather than leave a model that is being served without a version.
+  void configure(const std::vector<ModelConfig>& configs, Newcomers newcomers = Newcomers::MayWait);
 
   // Follows what has happened in the base paths.
   void refresh();

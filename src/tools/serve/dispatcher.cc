@@ -52,12 +52,15 @@ void Dispatcher::submit(Request request) {
   const int64_t bytes = pending_bytes_ += std::ssize(job->body);
   if (!job->is_quick && (requests > settings_.max_pending_requests || bytes > settings_.max_pending_bytes))
     return finish(*job, {Code::Unavailable, "the server has too many requests waiting; try again later"});
-  job->is_quick || job->is_cheap_to_read ? read(job) : move_to_worker(job, &Dispatcher::read);
+  if (job->is_quick || job->is_cheap_to_read) return read(job);
+  move_to_worker(job, &Dispatcher::read);
 }
 
 void Dispatcher::move_to_worker(const std::shared_ptr<Job>& job, Step step) {
   job->is_on_worker = true;
   workers_.submit([this, job, step] {
+    if (have_passed(settings_.max_waiting_seconds, job->arrival) && job->results.empty())
+      return finish(*job, {Code::Unavailable, "the request waited too long for its turn; try again later"});
     const runtime::BusyThread busy;
     (this->*step)(job);
   });
@@ -83,7 +86,8 @@ void Dispatcher::read(const std::shared_ptr<Job>& job) {
     const ThreadLoan loan(loop);
     job->work = job->read(std::move(job->body), context);
   });
-  status.ok() ? run_next_query(job) : finish(*job, status);
+  if (!status.ok()) return finish(*job, status);
+  run_next_query(job);
 }
 
 void Dispatcher::run_next_query(const std::shared_ptr<Job>& job) {

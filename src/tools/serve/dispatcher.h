@@ -33,6 +33,7 @@ struct DispatcherSettings {
   int reading_threads = 0;  // For one large request. By default as many as the process may use.
   int max_pending_requests = 4096;
   int64_t max_pending_bytes = int64_t{2} << 30;
+  double max_waiting_seconds = 60;  // For a worker.
   std::string request_log;
 };
 

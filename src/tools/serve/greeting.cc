@@ -12,22 +12,24 @@ std::string url_word(std::string_view text) {
   std::string word;
   for (const unsigned char byte : text) {
     const bool is_plain = std::isalnum(byte) || byte == '-' || byte == '_' || byte == '.';
-    is_plain ? word += static_cast<char>(byte) : word += fmt::format("%{:02X}", byte);
+    word += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
   }
   return word;
 }
 
-// A request of zeros, if one is short enough to show.
-std::optional<std::string> sample_body(const Servable& servable) {
-  if (!servable.signatures().contains(kDefaultSignature)) return {};
-  const std::optional<NamedTensors> feeds =
-      zeros_for(servable.signature(kDefaultSignature).inputs, kMostShownElements);
-  if (!feeds || std::ranges::any_of(*feeds, [](const auto& feed) { return is_complex(feed.second.dtype()); }))
-    return {};
-  return R"({"inputs": )" + columns_as_json(*feeds) + "}";
+// A request of zeros, if one is short enough to show, and is answered without changing the model.
+std::optional<std::string> sample_body(Servable& servable) {
+  std::optional<std::string> body;
+  status_of([&] {
+    const Signature& signature = servable.signature(kDefaultSignature);
+    const std::optional<NamedTensors> feeds = zeros_for(signature.inputs, kMostShownElements);
+    if (feeds && servable.run_read_only({&signature, *feeds}, {.timeout_seconds = 1}))
+      body = R"({"inputs": )" + columns_as_json(*feeds) + "}";
+  });
+  return body;
 }
 
-std::string line_to_try(const Servable& servable, const std::string& address) {
+std::string line_to_try(Servable& servable, const std::string& address) {
   const std::string url = fmt::format("http://{}/v1/models/{}", address, url_word(servable.name));
   const std::optional<std::string> body = sample_body(servable);
   if (!body) return fmt::format("curl '{}/metadata'", url);

@@ -78,7 +78,10 @@ class TensorWriter {
 
  private:
   void append_text(std::string& out, std::string text) const {
-    if (is_encoded_) std::ranges::replace(text, '-', '+'), std::ranges::replace(text, '_', '/');
+    if (is_encoded_) {
+      std::ranges::replace(text, '-', '+');
+      std::ranges::replace(text, '_', '/');
+    }
     out += is_encoded_ ? R"({"b64": ")" + text + "\"}" : json_string(text);
   }
 
@@ -125,7 +128,11 @@ std::string json_string(std::string_view bytes) {
   std::string text = "\"";
   for (const char byte : bytes) {
     if (byte == '"' || byte == '\\') text += '\\';
-    static_cast<uint8_t>(byte) < ' ' ? text += fmt::format("\\u{:04x}", int{byte}) : text += byte;
+    if (static_cast<uint8_t>(byte) < ' ') {
+      text += fmt::format("\\u{:04x}", int{byte});
+    } else {
+      text += byte;
+    }
   }
   return text + '"';
 }
@@ -139,8 +146,11 @@ std::string columns_as_json(const NamedTensors& tensors) {
 std::string predict_reply(const NamedTensors& results, bool is_in_rows) {
   NamedWriter writer(results);
   std::string out = is_in_rows ? R"({"predictions": )" : R"({"outputs": )";
-  is_in_rows ? append_list(out, common_row_count(results), [&](int64_t) { writer.append(out, 1); })
-             : writer.append(out, 0);
+  if (is_in_rows) {
+    append_list(out, common_row_count(results), [&](int64_t) { writer.append(out, 1); });
+  } else {
+    writer.append(out, 0);
+  }
   return std::move(out += "}\n");
 }
 

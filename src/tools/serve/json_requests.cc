@@ -26,6 +26,8 @@ class Body {
     constexpr double kMostBytesPerCharacter =
         24;  // "0," is two tokens, a spelling in a growing list, and an element.
     claim_memory(kMostBytesPerCharacter * static_cast<double>(text_.size()));
+    // TensorFlow Serving ignores what follows the object, such as the zero that ends a C string.
+    if (const size_t last = text_.rfind('}'); last != std::string::npos) text_.resize(last + 1);
     text_.reserve(text_.size() + simdjson::SIMDJSON_PADDING);
   }
 
@@ -78,7 +80,7 @@ class Instances {
       for_each_field(instance.get_object(), [&](std::string_view key, json::value value) {
         if (sole_ && key == "b64" && is_text(value))
           return reader_of(*sole_).add_encoded_row(value.get_string());
-        if (!ignores_other_keys_ || sole_ || find_input(signature_, key))
+        if (!ignores_other_keys_ || find_input(signature_, key))
           reader_of(input_of(signature_, key)).add_row(value);
       });
     } else if (sole_) {

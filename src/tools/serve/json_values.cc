@@ -131,7 +131,10 @@ void TensorReader::convert_reals(int64_t first, int64_t end, Tensor& tensor) con
   for (int64_t i = first; i < end; ++i) {
     const std::string_view token = spellings_[i];
     const auto [rest, error] = std::from_chars(token.begin(), token.end(), reals[i - first]);
-    if (error != std::errc() || (rest != token.end() && !trimmed({rest, token.end()}).empty())) reject(token);
+    if (error == std::errc::result_out_of_range) reals[i - first] = std::strtod(token.data(), nullptr);
+    if (error == std::errc::invalid_argument ||
+        (rest != token.end() && !trimmed({rest, token.end()}).empty()))
+      reject(token);
   }
   convert_elements(DType::F64, reals.data(), dtype_, tensor.bytes() + first * size_of(dtype_), end - first);
 }

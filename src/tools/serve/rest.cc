@@ -190,7 +190,8 @@ void RestApi::operator()(transport::HttpRequest http, Respond respond) const {
   }
   Request request{.record = {.entry_point = "REST", .peer = std::move(http.peer)},
                   .body = std::move(http.body),
-                  .seconds_to_run = timeout_seconds};
+                  .seconds_to_run = timeout_seconds,
+                  .is_cancelled = std::move(http.is_cancelled)};
   route(catalog, http, path, request);
   request.respond = [respond = std::move(respond)](const Status& status, std::string reply) {
     respond({http_status_of(status.code), status.ok() ? std::move(reply) : error_reply(status)});

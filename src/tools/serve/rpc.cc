@@ -40,9 +40,8 @@ Work reload(Call call) {
   if (!call.api.allows_remote_reload && !is_on_this_machine(call.peer))
     refuse(Code::PermissionDenied,
            "a reload is taken only from this machine, unless the server has --allow_remote_reload");
-  call.api.catalog.configure(parse_model_configs(io::bytes_field(call.message, 1)));
-  if (const Status status = call.api.catalog.shortfall().status; !status.ok())
-    throw Refusal(status.code, status.message);
+  call.api.catalog.configure(parse_model_configs(io::bytes_field(call.message, 1)),
+                             Catalog::Newcomers::MustLoad);
   return Work::done(rpc::reload_response({}));
 }
 

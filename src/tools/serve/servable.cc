@@ -50,7 +50,7 @@ Servable::Servable(std::string name, int64_t version, const std::string& path, c
     : name(std::move(name)),
       version(version),
       session_(session::open_model(path, options), options, session::FeedShapes::Computable) {
-  session_.frontend().verify_weights();
+  session_.read_all_weights();
   for (Signature& signature : session_.frontend().signatures()) signatures_.emplace(signature.key, signature);
   has_own_default_ =
       options.signature.empty() && (signatures_.contains(kDefaultSignature) ||

@@ -1,5 +1,8 @@
 #include "tools/serve/version_folders.h"
 
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <filesystem>
@@ -9,7 +12,27 @@
 
 namespace thaw::serve {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+bool matches_any(const std::string& name, std::initializer_list<const char*> patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const char* pattern) { return fnmatch(pattern, name.c_str(), FNM_PERIOD) == 0; });
+}
+
+bool is_whole_model(const std::string& name) {
+  return matches_any(name, {"*.tflite", "*.keras", "*.h5", "*.hdf5"});
+}
+
+// A note or a log beside a model must not have it loaded again.
+bool may_belong_to_model(const std::string& name) {
+  return is_whole_model(name) ||
+         matches_any(name, {"*.pb", "*.pbtxt", "*.meta", "*.index", "*.ckpt", "*[0-9]-of-[0-9]*",
+                            "checkpoint", "model.json", "*.bin", "*shard[0-9]*"});
+}
+
+}  // namespace
 
 VersionFolders version_folders_in(const std::string& base_path) {
   VersionFolders folders;
@@ -39,26 +62,30 @@ std::string model_in(const std::string& folder) {
   for (const fs::path& file : fs::directory_iterator(folder, not_a_folder)) {
     const std::string name = file.filename();
     if (name.starts_with("saved_model.") || name == "model.json") return folder;
-    if (!name.starts_with('.') && (name.ends_with(".tflite") || name.ends_with(".keras") ||
-                                   name.ends_with(".h5") || name.ends_with(".hdf5")))
-      files.push_back(file);
+    if (is_whole_model(name)) files.push_back(file);
   }
   return files.size() == 1 ? files[0].string() : folder;
 }
 
 Fingerprint::Fingerprint(const std::string& folder) {
   int64_t latest = 0;
-  const auto add = [&](const std::string& path) {
+  std::error_code gone;
+  const auto add = [&](const fs::path& path) {
     const std::optional<io::FileStamp> stamp = io::stamp_of(path);
-    if (!stamp) return;
-    files[path] = {stamp->size, stamp->written_at};
+    if (!stamp || path.filename().string().starts_with('.')) return;
+    // Some builds give every file one time, so a link that has been moved may show in nothing else.
+    files[fs::canonical(path, gone)] = {stamp->size, stamp->written_at};
     latest = std::max(latest, stamp->changed_at);
   };
   add(folder);
-  std::error_code gone;
-  for (fs::recursive_directory_iterator entry(folder, gone); !gone && entry != end(entry);
-       entry.increment(gone))
-    add(entry->path());
+  for (fs::directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone)) {
+    if (may_belong_to_model(entry->path().filename())) add(entry->path());
+  }
+  for (const char* part : {"/variables", "/assets", "/assets.extra"}) {
+    for (fs::recursive_directory_iterator entry(folder + part, gone); !gone && entry != end(entry);
+         entry.increment(gone))
+      add(entry->path());
+  }
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   idle_seconds = std::chrono::duration<double>(now - std::chrono::nanoseconds(latest)).count();
 }

@@ -18,7 +18,8 @@ bool is_base_path(const std::string& path);
 // What to load: the folder, or the one Keras or TFLite file in it.
 std::string model_in(const std::string& folder);
 
-// Nothing marks a copy as finished, but one that is in progress keeps changing this.
+// Of the model's files in a folder. Nothing marks a copy as finished, but one that is in progress keeps
+// changing this.
 struct Fingerprint {
   Fingerprint() = default;
   explicit Fingerprint(const std::string& folder);

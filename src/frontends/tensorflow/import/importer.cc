@@ -1,5 +1,6 @@
 #include "frontends/tensorflow/import/importer.h"
 
+#include "base/stop.h"
 #include "frontends/tensorflow/import/walk.h"
 #include "reference/interpreter.h"
 
@@ -168,6 +169,15 @@ frontend::Lowered Importer::import(const Request& request) {
     frontend::Lowered imported{traced->graph, {}, context.writes_variables};
     for (const Item& result : traced->results) imported.has_value.push_back(result.is_tensor());
     return imported;
+  }
+}
+
+void Importer::read_all_variables() {
+  const Context context{*library_, Mode::Load};
+  for (const auto& [name, resource] : library_->state()->resources) {
+    poll_stop();
+    auto* variable = dynamic_cast<ModelVariable*>(resource.get());
+    if (variable && variable->has_supported_type()) variable->load(context);
   }
 }
 

@@ -73,6 +73,9 @@ class Importer {
 
   std::vector<RestoredVariable> restored_variables() const;
 
+  // Otherwise each is read from the checkpoint when a graph first uses it.
+  void read_all_variables();
+
   // As in frontend::Frontend.
   int generation() const;
 

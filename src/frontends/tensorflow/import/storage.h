@@ -52,9 +52,11 @@ class ModelVariable final : public Storage {
 
   // Gives it a value that is loaded on first use.
   void bind(std::shared_ptr<const StoredTensor> stored) { stored_ = source_ = std::move(stored); }
+  void load(const Context& context);
   void initialize(Tensor value);
 
   const std::string& name() const { return name_; }
+  bool has_supported_type() const { return type_.dtype().has_value(); }
   bool has_source() const { return stored_ || state_; }
   const StoredTensor* source() const { return source_.get(); }  // Null unless it is restored.
   Tensor value() const { return state_ && state_->is_initialized() ? state_->read() : Tensor(); }
@@ -67,7 +69,6 @@ class ModelVariable final : public Storage {
  private:
   DType dtype() const;
   ir::Type stored_type() const;
-  void load(const Context& context);
   void create_state(const ir::Type& first_value);
   bool is_constant(const Context& context);
 
