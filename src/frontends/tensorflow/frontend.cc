@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <mutex>
+#include <set>
 
 #include "frontends/common/own_files.h"
 #include "frontends/tensorflow/excerpt.h"
@@ -64,7 +65,16 @@ class TensorFlowModel final : public frontend::Frontend {
 
   void expect_unchanged_files() const override { file.own_files->expect_unchanged(); }
 
-  void read_all_weights() override { importer.read_all_variables(); }
+  void read_all_weights() override {
+    importer.read_all_variables();
+    if (!file.checkpoint) return;
+    // Nothing needs the other entries, but damage to them shows that a copy is unfinished.
+    std::set<std::string> read;
+    for (const RestoredVariable& variable : importer.restored_variables()) read.insert(variable.key);
+    for (const Checkpoint::Entry& entry : file.checkpoint->entries()) {
+      if (entry.type.dtype() && !read.contains(entry.key)) file.checkpoint->read(entry.key);
+    }
+  }
 
   bool tolerates_other_shapes() const override { return true; }
 
