@@ -46,11 +46,12 @@ endforeach()
 if(NOT THAW_KERNELS_ONLY)
   foreach(layer backends/cuda backends/fpga download sentencepiece transport io data host_ops frontends/common
       frontends/tensorflow frontends/keras frontends/tfjs frontends/tflite export session mpi train tools/engines
-      tools/check tools/bench tools/train_bench tools/serve tools/cli)
+      tools/check tools/bench tools/train_bench tools/predict tools/serve tools/cli)
     add_subdirectory(src/${layer})
   endforeach()
   include(cmake/Shipping.cmake)
   add_subdirectory(src/bindings/c)
+  add_subdirectory(src/bindings/tensorflow_c)
   if(THAW_PYTHON_MODULE)
     add_subdirectory(python)
   endif()

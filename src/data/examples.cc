@@ -1,43 +1,20 @@
 // Makes tf.Examples of named columns, for a model that parses them. Another reader gives the features.
 
-#include <protozero/pbf_writer.hpp>
-
 #include "base/error.h"
 #include "data/formats.h"
+#include "io/example_writer.h"
 #include "io/npy.h"
 #include "io/rows.h"
 
 namespace thaw::data {
 namespace {
 
-// An example's map of features is in field 1, and so are its entries, their keys and a list's values.
-void add_feature(protozero::pbf_writer& map, const std::string& name, const Tensor& rows, int64_t row) {
-  const int64_t count = rows.size() / rows.dim(0), first = row * count;
-  if (count == 0) return;
-  protozero::pbf_writer entry(map, 1);
-  entry.add_string(1, name);
-  protozero::pbf_writer feature(entry, 2);
-  if (rows.dtype() == DType::String) {
-    protozero::pbf_writer list(feature, 1);
-    for (const std::string& text : rows.values<std::string>().subspan(first, count)) list.add_bytes(1, text);
-  } else if (rows.dtype() == DType::F32) {
-    protozero::pbf_writer(feature, 2)
-        .add_packed_float(1, rows.data<float>() + first, rows.data<float>() + first + count);
-  } else {
-    protozero::pbf_writer(feature, 3)
-        .add_packed_int64(1, rows.data<int64_t>() + first, rows.data<int64_t>() + first + count);
-  }
-}
-
 std::string serialized(std::span<const Field> features, std::span<const Tensor> values, int64_t row) {
-  std::string bytes;
-  {
-    protozero::pbf_writer example(bytes), map(example, 1);
-    for (size_t i = 0; i < features.size(); ++i) {
-      if (values[i].defined()) add_feature(map, features[i].name, values[i], row);
-    }
+  io::ExampleWriter example;
+  for (size_t i = 0; i < features.size(); ++i) {
+    if (values[i].defined()) example.add(features[i].name, values[i], row);
   }
-  return bytes;
+  return example.serialized();
 }
 
 class ExampleChunk : public Chunk {
@@ -99,10 +76,9 @@ class ExampleReader : public Reader {
 // A NumPy file may hold the examples themselves.
 bool holds_serialized(const std::string& path, const Request& request) {
   if (!io::has_extension(path, ".npz")) return io::has_extension(path, ".npy");
-  const std::vector<std::string> names = io::npz_names(path);
-  return std::ranges::any_of(request.fields, [&](const Field& field) {
-    return !field.features.empty() && find_name(names, field.name);
-  });
+  const Names names(io::npz_names(path));
+  return std::ranges::any_of(
+      request.fields, [&](const Field& field) { return !field.features.empty() && names.has(field.name); });
 }
 
 }  // namespace

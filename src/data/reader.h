@@ -21,6 +21,9 @@ struct Field {
     Feature,   // Likewise, and an empty cell or a null gives no values.
   };
 
+  // Whether the input takes these [examples, ...] as they are, and not one by one.
+  bool takes_batch(const Tensor& values) const { return !shape || std::ssize(*shape) == values.rank(); }
+
   std::string name;
   DType dtype = DType::F32;
 
@@ -48,6 +51,9 @@ struct Examples {
   // For each column to keep, each row's value as the file has it. Undefined where there is none.
   std::vector<std::vector<Tensor>> kept;
 };
+
+// Where an output has the path of an example that is a file.
+inline constexpr const char* kFileColumn = "file";
 
 // Consecutive examples, not yet decoded. It may outlive its reader.
 class Chunk {
@@ -91,20 +97,34 @@ class Reader {
 
   // Whether each example is a file of its own.
   virtual bool reads_files() const { return false; }
+
+  // If not, a range of pixels would scale nothing.
+  virtual bool may_hold_pictures() const { return reads_files(); }
 };
 
-// The examples in each path in turn: a folder, a list of files (.txt), a picture, a WAV file, a table,
-// JSON Lines, TFRecords, a .npy or a .npz file. They are all files of their own, or none is.
+// The examples in each path in turn: a folder, a list of files (.txt or a table), a picture, a WAV file, a
+// table, JSON Lines, TFRecords, a .npy or a .npz file. They are all files of their own, or none is.
 std::unique_ptr<Reader> open_reader(const std::vector<std::string>& paths, const std::vector<Field>& fields,
                                     const ReadOptions& options = {});
 
 // Whether the path is a folder or has the name of a file with many examples.
 bool holds_examples(const std::string& path);
 
+// Whether a table names the field's columns, and has others besides.
+bool has_own_columns(const std::string& path, const Field& field, const io::TableFormat& format);
+
+// The scalars in a .npz file for fields that are or may be scalars, such as a rate of dropout. Those fields
+// are removed, unless none would be left.
+std::map<std::string, Tensor> take_settings(const std::string& path, std::vector<Field>& fields);
+
 // All that is left, as one batch. Throws for a bad row, or if shapes differ.
 std::vector<Tensor> read_all(Reader& reader);
 
-// `origin: fault`, of the first row that has one.
-[[noreturn]] void fail_at_first_fault(const Chunk& chunk, const Examples& examples);
+// The same as the feeds of one call, by name.
+std::map<std::string, Tensor> read_feeds(Reader& reader, const std::vector<Field>& fields);
+
+// The fault with the row's origin; and that of the first row that has one.
+std::string located(const Chunk& chunk, int64_t row, const std::string& fault);
+std::string first_fault(const Chunk& chunk, const Examples& examples);
 
 }  // namespace thaw::data

@@ -32,7 +32,7 @@ class TableChunk : public Chunk {
   void add(const io::CsvRow& row) {
     const size_t width =
         row.cells.size() < layout_.width ? row.cells.size() : std::max(io::filled_width(row), layout_.width);
-    rows_.push_back({row.line, width});
+    rows_.push_back({row.line, width, io::filled_width(row) == 0});
     for (const size_t column : used_) {
       if (column < row.cells.size()) text_ += row.cells[column];
       ends_.push_back(text_.size());
@@ -60,6 +60,7 @@ class TableChunk : public Chunk {
   struct RowStart {
     int64_t line;
     size_t width;
+    bool is_empty;
   };
 
   // `slot` is a position among the used columns.
@@ -110,17 +111,22 @@ class TableChunk : public Chunk {
     return tensor;
   }
 
-  Tensor value_of(const Field& field, const Block& block) const {
+  // A feature may be missing, and one of open length may end early.
+  size_t feature_width(const Field& field, int64_t row, const Block& block) const {
+    size_t width = block.width;
+    while (width > 0 && io::trimmed(cell(row, block.first_slot + width - 1)).empty()) --width;
+    return width > 0 && field.shape ? block.width : width;
+  }
+
+  Tensor value_of(const Field& field, Block block) const {
     if (field.need == Field::Need::Feature) {
-      int64_t missing = 0;
-      for (int64_t row = block.first_row; row < block.first_row + block.rows; ++row) {
-        bool is_empty = true;
-        for (size_t i = 0; i < block.width; ++i)
-          is_empty &= io::trimmed(cell(row, block.first_slot + i)).empty();
-        missing += is_empty;
+      const size_t width = feature_width(field, block.first_row, block);
+      for (int64_t row = block.first_row + 1; row < block.first_row + block.rows; ++row) {
+        if (feature_width(field, row, block) != width)
+          fail("the rows differ in shape");  // So each is read alone.
       }
-      if (missing > 0 && block.rows > 1) fail("the rows differ in their features");  // So each is read alone.
-      if (missing > 0) return no_values(field);
+      if (width == 0) return {field.dtype, {block.rows, 0}};
+      block.width = width;
     }
     return fitted(field.dtype == DType::String ? parse_block(block, &TableChunk::text)
                   : field.dtype == DType::U64  ? parse_block(block, &TableChunk::integer<uint64_t>)
@@ -149,6 +155,9 @@ class TableChunk : public Chunk {
         layout_.decimal ? *layout_.decimal
                         : io::find_decimal_mark({&alone, 1}, layout_.separator, table_->path).value_or('.');
     if (const std::optional<double> value = io::parse_cell(number, decimal)) return *value;
+    if (rows_[row].is_empty)
+      fail(
+          "the row is empty, and may be padding or an example\ndelete it, give --footer-lines, or write nan");
     if (number.empty()) fail("{} is empty\nwrite a missing number as nan", layout_.describe(used_[slot]));
     fail("{} in {} is not a plain number\nwrite numbers as 1234{}5, and a missing one as nan", quote(number),
          layout_.describe(used_[slot]), decimal);

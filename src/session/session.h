@@ -19,6 +19,7 @@ class Session {
           FeedShapes shapes = FeedShapes::Declared);
 
   const frontend::Frontend& frontend() const { return *frontend_; }
+  void read_all_weights() { frontend_->read_all_weights(); }  // Before the first call.
   frontend::EntryPoint& entry_point(const std::string& signature);
 
   NamedTensors run(const NamedTensors& feeds, const std::vector<std::string>& fetches,
@@ -30,6 +31,10 @@ class Session {
                                             const std::string& signature);
 
   bool has_independent_rows(const std::string& signature);
+
+  // For an analysis of the signature that the model was loaded with. Nothing if it cannot be lowered so.
+  std::optional<frontend::Lowered> try_lowering(std::vector<frontend::Feed> feeds,
+                                                const std::vector<std::string>& fetches);
 
   // Whether a call may have changed a variable or a table, so that the model is no longer what its files say.
   bool has_changed() const { return has_changed_; }

@@ -15,6 +15,9 @@ template <class Number>
 Number parse_number(const std::string& text, const Option& option, std::string_view expected) {
   Number value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range && !text.starts_with('-'))
+    fail("{} takes {} up to {}, not {}", option.names, expected, std::numeric_limits<Number>::max(),
+         quote(text));
   if (error != std::errc() || end != text.data() + text.size() || (std::is_integral_v<Number> && value < 0)) {
     fail("{} takes {}, not {}", option.names, expected, quote(text));
   }
@@ -60,10 +63,12 @@ class Subcommand {
       CLI::Option* added = add(option);
       if (option.help.empty()) added->group("");
       declared_[added] = option;
+      if (is_positional(option) && is_list(option)) further_words_ = &declared_[added];
     }
   }
 
-  // A bare word is the positional argument or, once that is taken, continues the list option before it.
+  // A bare word is the positional argument. Once that is taken, it joins the positional list or, if there is
+  // none, continues the list option before it.
   // Letting lists take every word after them would swallow MODEL in `-o y MODEL`.
   void store_all() const {
     std::map<const CLI::Option*, size_t> used;
@@ -74,6 +79,7 @@ class Subcommand {
       const std::string& text = parsed->results().at(index);
       if (!is_positional(option)) open_list = is_list(option) ? &option : nullptr;
       if (is_positional(option) && index > 0) {
+        if (further_words_) open_list = further_words_;
         if (!open_list) fail("unexpected argument {}\nsee `thaw {} --help`", quote(text), command.name);
         store(*open_list, text);
       } else {
@@ -95,6 +101,7 @@ class Subcommand {
   }
 
   std::map<const CLI::Option*, Option> declared_;
+  const Option* further_words_ = nullptr;
 };
 
 // It takes them last first. And it would give "--name=" the next argument, as a script with an unset variable
