@@ -38,6 +38,7 @@ for version in 3.11 3.12; do
   "$python" -m pip install --quiet --root-user-action ignore --constraint <(grep -v '\[' requirements.txt) auditwheel nanobind patchelf scikit-build-core wheel
   PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig:$libraries/pkgconfig cmake -S . -B "$tree" -G Ninja -U '_Python*' -U 'NB_*' -U 'nanobind_*' \
     -DCMAKE_BUILD_TYPE=Release -DTHAW_TESTS=OFF -DTHAW_PORTABLE=ON -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE="$python" \
+    -DCMAKE_DISABLE_FIND_PACKAGE_{CUDAToolkit,MPI}=ON \
     -DCMAKE_PREFIX_PATH="$toolchain;$debian/usr" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' \
     -DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu -DCMAKE_CXX_FLAGS="-isystem $toolchain/include -isystem $debian/usr/include" \
     -DCMAKE_{EXE,MODULE,SHARED}_LINKER_FLAGS="-L$toolchain/lib -Wl,--disable-new-dtags,-rpath,$toolchain/lib:$libraries"

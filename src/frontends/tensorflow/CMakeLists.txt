@@ -1,6 +1,8 @@
-pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET protobuf snappy)
+pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET protobuf)
+find_package(Snappy REQUIRED CONFIG GLOBAL)
 
-thaw_layer(frontends/tensorflow USES common host_ops reference COLD LIBRARIES PkgConfig::TENSORFLOW_FILES ${CMAKE_DL_LIBS})
+thaw_layer(frontends/tensorflow USES common host_ops reference COLD
+  LIBRARIES PkgConfig::TENSORFLOW_FILES Snappy::snappy ${CMAKE_DL_LIBS})
 # The families of ops use the same private names, so each is compiled alone.
 thaw_unity_groups(thaw_tensorflow files import write)
 
