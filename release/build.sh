@@ -17,18 +17,29 @@ conda_environment() {
 
 conda_environment "$toolchain" --file release/environment.yml
 
-# The headers are the versions that the tests compile. conda-forge lacks the three small libraries, which need
-# nothing of a new glibc, and its libunistring has older Unicode data.
+# From Debian come the headers that the tests compile, and three small libraries that need nothing of a new glibc.
+# conda-forge's libunistring has older Unicode data, and its SentencePiece is too old or needs a newer protobuf.
 scripts/unpack-packages.sh amd64 "$debian" libboost1.81-dev libcli11-dev libeigen3-dev libflatbuffers-dev \
   libgemmlowp-dev libhwy-dev libprotozero-dev libxbyak-dev nlohmann-json3-dev robin-map-dev \
-  libcsv-dev libcsv3 libfarmhash-dev libfarmhash0 libminizip-dev libminizip1 source:libunistring
+  libcsv-dev libcsv3 libfarmhash-dev libfarmhash0 libminizip-dev libminizip1 source:libunistring source:sentencepiece
 libraries=$debian/usr/lib/x86_64-linux-gnu
-if [[ ! -e $libraries/libunistring.so ]]; then
-  mkdir -p "$work/unistring"
-  tar -xf "$debian"/libunistring_*.orig.tar.xz -C "$work/unistring" --strip-components 1
-  (cd "$work/unistring" && ./configure --quiet --disable-static --prefix "$debian/usr" --libdir "$libraries" CFLAGS=-O2 &&
-    make --quiet -C lib -j "$(nproc)" install >/dev/null)
-fi
+
+enter_source() {
+  mkdir -p "$work/$1" && cd "$work/$1" && tar -xf "$debian/$1"_*.orig.tar.?z --strip-components 1
+}
+
+[[ -e $libraries/libunistring.so ]] || (
+  enter_source libunistring
+  ./configure --quiet --disable-static --prefix "$debian/usr" --libdir "$libraries" CFLAGS=-O2
+  make --quiet -C lib -j "$(nproc)" install >/dev/null
+)
+[[ -e $libraries/libsentencepiece.so ]] || (
+  enter_source sentencepiece
+  cmake -B build -G Ninja -DCMAKE_CXX_FLAGS=-O2 -DSPM_ENABLE_TCMALLOC=OFF
+  cmake --build build --target sentencepiece
+  cp src/sentencepiece_processor.h "$debian/usr/include"
+  cp --no-dereference build/src/libsentencepiece.so* "$libraries"
+)
 
 mkdir -p build/dist
 # nanobind can use the stable ABI only from Python 3.12 on, so 3.11 has a wheel of its own.
@@ -38,7 +49,7 @@ for version in 3.11 3.12; do
   "$python" -m pip install --quiet --root-user-action ignore --constraint <(grep -v '\[' requirements.txt) auditwheel nanobind patchelf scikit-build-core wheel
   PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig:$libraries/pkgconfig cmake -S . -B "$tree" -G Ninja -U '_Python*' -U 'NB_*' -U 'nanobind_*' \
     -DCMAKE_BUILD_TYPE=Release -DTHAW_TESTS=OFF -DTHAW_PORTABLE=ON -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE="$python" \
-    -DCMAKE_DISABLE_FIND_PACKAGE_{CUDAToolkit,MPI}=ON \
+    -DTHAW_CUDA=OFF -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON \
     -DCMAKE_PREFIX_PATH="$toolchain;$debian/usr" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' \
     -DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu -DCMAKE_CXX_FLAGS="-isystem $toolchain/include -isystem $debian/usr/include" \
     -DCMAKE_{EXE,MODULE,SHARED}_LINKER_FLAGS="-L$toolchain/lib -Wl,--disable-new-dtags,-rpath,$toolchain/lib:$libraries"

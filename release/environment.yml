@@ -11,7 +11,6 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libprotobuf=3.21
-  - libsentencepiece
   - libwebp-base
   - re2
   - simdjson=3

@@ -1,4 +1,4 @@
-pkg_check_modules(SENTENCEPIECE REQUIRED sentencepiece)
+find_library(SENTENCEPIECE sentencepiece REQUIRED)
 
 thaw_module_interface(sentencepiece)
-thaw_module(sentencepiece sentencepiece)
+thaw_module(sentencepiece ${SENTENCEPIECE})
