@@ -1,7 +1,5 @@
 #include "tools/serve/catalog.h"
 
-#include <malloc.h>
-
 #include <ranges>
 #include <thread>
 
@@ -201,14 +199,13 @@ void Catalog::record(Entry& entry, VersionStatus status) {
 void Catalog::collect() {
   const std::unique_lock turn(turn_, std::try_to_lock);
   if (!turn) return;
-  const size_t freed = std::erase_if(retired_, [&](const std::shared_ptr<Servable>& servable) {
+  std::erase_if(retired_, [&](const std::shared_ptr<Servable>& servable) {
     if (servable.use_count() > 1) return false;
     const std::lock_guard lock(mutex_);
     VersionStatus& status = entries_[servable->name].history[servable->version];
     if (status.state == VersionState::Unloading) status.state = VersionState::End;
     return true;
   });
-  if (freed > 0) malloc_trim(0);
 }
 
 std::shared_ptr<Servable> Catalog::find(const ModelSpec& spec) const {

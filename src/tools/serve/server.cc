@@ -1,5 +1,6 @@
 #include "tools/serve/server.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "base/module.h"
@@ -9,13 +10,13 @@
 #include "tools/serve/rest.h"
 #include "tools/serve/rpc.h"
 #include "tools/serve/signals.h"
+#include "tools/serve/watcher.h"
 
 namespace thaw::serve {
 namespace {
 
-using Seconds = std::chrono::duration<double>;
-
-constexpr auto kTick = std::chrono::milliseconds(100);
+// glibc keeps what an old version or a burst of requests has freed until it is told to give it back.
+constexpr double kTrimmingSeconds = 5;
 constexpr int kIdleConnectionSeconds =
     900;  // Longer than load balancers keep theirs, so that they close first.
 
@@ -53,12 +54,6 @@ void validate(const Flags& flags) {
     fail("a limit of 0 would refuse every request");
 }
 
-std::vector<ModelConfig> configs_of(const Flags& flags) {
-  if (!flags.model_config_file.empty()) return read_model_configs(flags.model_config_file);
-  if (flags.model.empty()) return {{flags.model_name, flags.model_base_path}};
-  return {{flags.model_name, flags.model, is_base_path(flags.model)}};
-}
-
 CatalogSettings catalog_settings(const Flags& flags, const LoadOptions& options, Metrics& metrics) {
   Loader loader{options, flags.enable_model_warmup, flags.num_request_iterations_for_warmup};
   loader.options.stop.cancelled = is_stop_requested;
@@ -70,7 +65,7 @@ CatalogSettings catalog_settings(const Flags& flags, const LoadOptions& options,
   loader.metrics = &metrics;
   return {.loader = loader,
           .retries = flags.max_num_load_retries,
-          .retry_interval = Seconds(flags.load_retry_interval_micros / 1e6),
+          .retry_interval = std::chrono::duration<double>(flags.load_retry_interval_micros / 1e6),
           .allows_labels_of_absent_versions = flags.allow_version_labels_for_unavailable_models,
           .report = say};
 }
@@ -127,67 +122,6 @@ void allow_all_files() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// Says when an interval has passed. One that is not positive never does.
-struct Interval {
-  bool is_due() {
-    if (!(seconds > 0 && Seconds(Clock::now() - start).count() >= seconds)) return false;
-    start = Clock::now();
-    return true;
-  }
-
-  double seconds;
-  Clock::time_point start = Clock::now();
-};
-
-// Keeps the catalog in step with the config file and the base paths.
-class Watcher {
- public:
-  Watcher(const Flags& flags, Catalog& catalog)
-      : flags_(flags),
-        catalog_(catalog),
-        configs_(configs_of(flags)),
-        config_poll_{flags.model_config_file.empty() ? 0 : flags.model_config_file_poll_wait_seconds},
-        version_poll_{flags.file_system_poll_wait_seconds} {
-    catalog.configure(configs_);
-  }
-
-  // The ports open only after this, so an open port means that the server is ready. False after a signal.
-  bool wait_for_every_model() {
-    // Even a server that does not poll must see a copy finish, and retry what failed.
-    Interval retry{1};
-    for (Catalog::Shortfall lack; !(lack = catalog_.shortfall()).status.ok();) {
-      if (wait_for_stop(kTick)) return false;
-      if (lack.is_final) fail("{}", lack.status.message);
-      if (retry.is_due()) catalog_.refresh();
-      tick();
-    }
-    return !is_stop_requested();
-  }
-
-  void tick() {
-    if (config_poll_.is_due()) reread_config();
-    if (version_poll_.is_due()) catalog_.refresh();
-    catalog_.collect();
-  }
-
- private:
-  void reread_config() {
-    const Status status = status_of([&] {
-      std::vector<ModelConfig> configs = configs_of(flags_);
-      if (configs != configs_) catalog_.configure(configs);
-      configs_ = std::move(configs);
-    });
-    if (std::exchange(complaint_, status.message) != status.message && !status.ok())
-      say("the config stays as it was: " + complaint_);
-  }
-
-  const Flags& flags_;
-  Catalog& catalog_;
-  std::vector<ModelConfig> configs_;
-  Interval config_poll_, version_poll_;
-  std::string complaint_;
-};
-
 }  // namespace
 
 void run_server(const Flags& flags, const LoadOptions& options) {
@@ -208,7 +142,8 @@ void run_server(const Flags& flags, const LoadOptions& options) {
     rest_api.metrics_path = read_metrics_path(flags.monitoring_config_file);
   if (flags.rest_api_timeout_in_ms > 0) rest_api.timeout_seconds = flags.rest_api_timeout_in_ms / 1e3;
 
-  Watcher watcher(flags, catalog);
+  // The ports open only after this, so an open port means that the server is ready.
+  Watcher watcher(flags, catalog, say);
   if (!watcher.wait_for_every_model()) return;
 
   std::vector<std::unique_ptr<transport::Listener>> listeners;
@@ -217,7 +152,10 @@ void run_server(const Flags& flags, const LoadOptions& options) {
   if (http.port != 0) listeners.push_back(transport.listen_for_http(http, std::cref(rest_api)));
   say(greeting(rpc, http, catalog));
 
-  while (!wait_for_stop(kTick)) watcher.tick();
+  for (Interval trimming{kTrimmingSeconds}; !wait_for_stop(Watcher::kTick);) {
+    watcher.tick();
+    if (trimming.is_due()) malloc_trim(0);
+  }
   for (const auto& listener : listeners) listener->close();
   say("Stopping, once the accepted requests are answered. Another signal stops at once.");
 }
