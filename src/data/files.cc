@@ -28,13 +28,16 @@ class FileChunk : public Chunk {
       : files_(std::move(files)), request_(std::move(request)) {}
 
   int64_t size() const override { return std::ssize(files_); }
-  std::string origin(int64_t row) const override { return quote(files_[row].path); }
+  std::string origin(int64_t row) const override {
+    return files_[row].fault.empty() ? quote(files_[row].path) : files_[row].origin;
+  }
   std::string file(int64_t row) const override { return files_[row].path; }
 
   Examples decode() const override {
     const Field* field = sole_field(request_->fields);
     return decode_each(size(), *request_, [&](int64_t index, Row& row) {
       row.kept = files_[index].kept;
+      if (!files_[index].fault.empty()) fail("{}", files_[index].fault);
       row.values[field - request_->fields.data()] =
           decode_media(media_bytes(files_[index].path), files_[index].path, *field, request_->options);
     });

@@ -94,11 +94,18 @@ std::optional<std::vector<ListedFile>> read_file_table(const std::string& path, 
   std::vector<ListedFile> files;
   while (const std::unique_ptr<Chunk> chunk = reader->read(kRowsAtOnce)) {
     const Examples rows = chunk->decode();
-    if (!rows.faults.empty()) fail("{}", first_fault(*chunk, rows));
+    int64_t next = 0;  // In the batch, which has the rows without faults.
     for (int64_t row = 0; row < chunk->size(); ++row) {
-      const std::string_view written = io::trimmed(rows.batches[0].values[0].data<std::string>()[row]);
-      if (written.empty()) fail("{}: it names no file\ndelete the line", chunk->origin(row));
-      files.push_back({locate(written, path)});
+      const auto fault = rows.faults.find(row);
+      if (fault != rows.faults.end()) {
+        files.push_back({.origin = chunk->origin(row), .fault = fault->second});
+      } else if (const std::string_view written =
+                     io::trimmed(rows.batches[0].values[0].data<std::string>()[next++]);
+                 written.empty()) {
+        files.push_back({.origin = chunk->origin(row), .fault = "it names no file\ndelete the line"});
+      } else {
+        files.push_back({locate(written, path)});
+      }
       for (const std::vector<Tensor>& kept : rows.kept) files.back().kept.push_back(kept[row]);
     }
   }

@@ -9,6 +9,9 @@ namespace thaw::data {
 struct ListedFile {
   std::string path;
   std::vector<Tensor> kept;  // From its row, if a table names it.
+
+  // Only for a table's row that gives no path: where it is, and what is wrong with it.
+  std::string origin, fault;
 };
 
 // Every file at any depth, sorted by path, without what is hidden. Links are followed.

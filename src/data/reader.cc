@@ -3,10 +3,10 @@
 #include "data/reader.h"
 
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
-#include "data/formats.h"
-
+#include "data/table_layout.h"
 #include "io/input_stream.h"
 #include "io/rows.h"
 
@@ -116,12 +116,35 @@ class FileSequence : public Reader {
         std::ranges::any_of(request_->fields, [](const Field& field) { return !field.features.empty(); });
     reader_ = makes_examples && open != open_records ? open_as_examples(open, path, request_)
                                                      : open(path, request_);
+    if (open == open_table && !makes_examples && paths_.size() > 1) expect_same_order(path);
+  }
+
+  // Columns that are taken in their order must not change places from one table to the next.
+  void expect_same_order(const std::string& path) {
+    const Field* sole = sole_field(request_->fields);
+    if (!sole) return;
+    const TableLayout layout = find_layout(path, *request_);
+    if (layout.names.empty()) return;
+    const std::vector<size_t>& columns = layout.columns[sole - request_->fields.data()];
+    std::set<std::string> seen;
+    for (size_t place = 0; place < columns.size(); ++place) {
+      const std::string& name = layout.names[columns[place]];
+      if (!seen.insert(name).second) continue;
+      const auto& [first_place, first_path] = places_.try_emplace(name, place, path).first->second;
+      if (first_place == place) continue;
+      fail(
+          "the column {} is value {} of {} in {}, but value {} in {}\ngive the tables' columns the same "
+          "order",
+          quote(name), first_place + 1, quote(sole->name), quote(first_path), place + 1, quote(path));
+    }
   }
 
   std::vector<std::string> paths_;
   SharedRequest request_;
   std::vector<double> starts_ = {0};  // In bytes, as if the files were one.
   size_t current_ = 0;
+  std::map<std::string, std::pair<size_t, std::string>>
+      places_;  // By column: its first place, and the table.
   std::unique_ptr<Reader> reader_;
 };
 

@@ -87,8 +87,7 @@ class TableChunk : public Chunk {
     if (width != layout_.width) {
       fail(
           "it has {} cell(s), but the table has {} column(s)\nput text that holds a separator in quotes, and "
-          "leave "
-          "out any lines below the data with --footer-lines",
+          "leave out any lines below the data with --footer-lines",
           width, layout_.width);
     }
   }
@@ -231,7 +230,10 @@ class TableReader : public Reader {
     for (size_t size = 0; size <= io::kLongestRecord;) {
       const std::string_view line = lines_.next();
       if (line.empty()) return parser_.finish(table_->path);
-      if (parser_.feed(line)) return true;
+      if (parser_.feed(line)) {
+        parser_.expect_one_row(table_->path);
+        return true;
+      }
       size += line.size();
     }
     fail("{}, line {}: a quotation mark is still open after {} MB", quote(table_->path), parser_.row().line,

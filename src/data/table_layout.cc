@@ -1,6 +1,7 @@
 #include "data/table_layout.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "io/cells.h"
 #include "io/file.h"
 #include "io/input_stream.h"
@@ -85,6 +86,7 @@ class LayoutFinder {
     for (const Field& field : request_.fields) layout_.columns.push_back(columns_for(field, &field == sole));
     if (std::ranges::all_of(layout_.columns, &std::vector<size_t>::empty))
       layout_.names.fail_as_missing(quote(path_), "column", request_.fields.at(0).name);
+    note_absent_features();
     layout_.decimal = format_.decimal.empty() ? shown_decimal_mark() : format_.decimal_mark();
     return layout_;
   }
@@ -210,6 +212,18 @@ class LayoutFinder {
                                         quote(layout_.names[columns[0]])));
     }
     return columns;
+  }
+
+  // A misspelt heading would otherwise change every answer unseen.
+  void note_absent_features() const {
+    std::vector<std::string> absent;
+    for (size_t i = 0; i < request_.fields.size(); ++i) {
+      if (request_.fields[i].need == Field::Need::Feature && layout_.columns[i].empty())
+        absent.push_back(quote(request_.fields[i].name));
+    }
+    if (!absent.empty())
+      request_.options.note(fmt::format("{} has no column for the feature(s) {}, so every example lacks them",
+                                        quote(path_), join(absent, ", ")));
   }
 
   std::vector<size_t> unclaimed_columns() const {

@@ -42,11 +42,13 @@ bool CsvParser::feed(std::string_view line) {
   if (!is_within_row_) {
     row_.line = lines_;
     row_.cells.clear();
+    text_.clear();
     if (line.find_first_not_of(separator_ == '\t' ? " \r\n" : " \t\r\n") == std::string_view::npos)
       return true;
     if (!trims_ && separator_ != ' ' && line.find('"') == std::string_view::npos) return split_plain(line);
   }
   is_within_row_ = true;
+  text_ += line;
   if (csv_parse(parser_.get(), line.data(), line.size(), end_cell, end_row, this) != line.size())
     throw std::bad_alloc();
   return !is_within_row_;
@@ -69,7 +71,20 @@ bool CsvParser::finish(const std::string& path) {
   if (csv_fini(parser_.get(), end_cell, end_row, this) != 0)
     fail("{}, line {}: a quotation mark is never closed", quote(path), row_.line);
   is_within_row_ = false;
+  expect_one_row(path);
   return true;
+}
+
+void CsvParser::expect_one_row(const std::string& path) const {
+  if (row_.line == lines_) return;
+  const CsvParser strict(separator_, trims_);
+  csv_set_opts(strict.parser_.get(), CSV_STRICT);
+  if (csv_parse(strict.parser_.get(), text_.data(), text_.size(), nullptr, nullptr, nullptr) == text_.size())
+    return;
+  fail(
+      "{}, line {}: a stray quotation mark joins it to the lines up to {}\n"
+      "put text that has quotation marks in quotes, and double those inside",
+      quote(path), row_.line, lines_);
 }
 
 void CsvParser::end_cell(void* cell, size_t size, void* self) {
@@ -88,7 +103,9 @@ std::vector<CsvRow> split_csv(std::string_view text, char separator, bool trim, 
   while (!text.empty()) {
     const std::string_view line = first_line(text);
     text.remove_prefix(line.size());
-    if (parser.feed(line)) rows.push_back(std::move(parser.row()));
+    if (!parser.feed(line)) continue;
+    parser.expect_one_row(path);
+    rows.push_back(std::move(parser.row()));
   }
   if (parser.finish(path)) rows.push_back(std::move(parser.row()));
   return rows;

@@ -33,6 +33,9 @@ class CsvParser {
 
   CsvRow& row() { return row_; }
 
+  // Throws if row() spans lines but is not quoted by the rules, since it has then swallowed other rows.
+  void expect_one_row(const std::string& path) const;
+
  private:
   bool split_plain(std::string_view line);
   static void end_cell(void* cell, size_t size, void* self);
@@ -43,6 +46,7 @@ class CsvParser {
   bool trims_;
   int64_t lines_ = 0;
   bool is_within_row_ = false;
+  std::string text_;  // Of the row, unless it is plain.
   CsvRow row_;
 };
 

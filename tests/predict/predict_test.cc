@@ -81,6 +81,73 @@ TEST_F(Predict, RowsThatDependOnEachOtherAreNotCut) {
   EXPECT_EQ(scored(centring({kUnknown}), "x\n1\n2\n3\n6\n"), "y:0\n-0.5\n0.5\n-1.5\n1.5\n");
 }
 
+TEST_F(Predict, RowsThatDependOnEachOtherAreNotSortedByShapeOrFilledUp) {
+  EXPECT_ERROR(scored(centring({kUnknown, kUnknown}), "[1,2]\n[1,2,3]\n[5,6]\n", "in.jsonl", "out.jsonl"),
+               "line 2: its shape differs");
+  const std::string graph =
+      placeholder("x", {3}, "INT32") + constant("table", "FLOAT", "float_val: [10, 20, 30]", {3}) +
+      node("found", "Gather", {"table", "x"}) + constant("axis", "INT32", "int_val: 0") +
+      node("mean", "Mean", {"found", "axis"}) + node("y", "Sub", {"found", "mean"});
+  job_.skip_bad = true;
+  EXPECT_EQ(scored(graph, "x\n0\n1\n2\n"), "y:0,error\n-10,\n0,\n10,\n");
+  EXPECT_ERROR(scored(graph, "x\n0\n9\n2\n"), "copies to fill it up might change their answers");
+}
+
+TEST_F(Predict, AConstantIsCopiedOnlyWhereEachExampleNeedsOne) {
+  const std::string feeds = placeholder("x", {kUnknown}) + placeholder("w", {kUnknown});
+  job_.constants = {{"w", Tensor::vector<float>({10})}};
+  EXPECT_EQ(scored(feeds + constant("axis", "INT32", "int_val: 0") + node("sum", "Sum", {"w", "axis"}) +
+                       node("y", "Mul", {"x", "sum"}),
+                   "x\n1\n2\n3\n"),
+            "y:0\n10\n20\n30\n");
+  EXPECT_EQ(scored(feeds + node("y", "Pack", {"x", "w"}, attr("axis", "i: 1")), "x\n1\n2\n"),
+            "y:0_0,y:0_1\n1,10\n2,10\n");
+}
+
+TEST_F(Predict, OneFindIsStillAListOfFinds) {
+  const std::string graph = placeholder("x", {1, 2}) + node("y", "Where", {"x"});
+  EXPECT_EQ(scored(graph, "[0,0]\n[0,5]\n[5,5]\n", "in.jsonl", "out.jsonl"),
+            "{\"y:0\":[]}\n{\"y:0\":[[0,1]]}\n{\"y:0\":[[0,0],[0,1]]}\n");
+}
+
+TEST_F(Predict, FilesOfAnySizeAreDecodedOneAtATime) {
+  for (const char* name : {"a.wav", "b.wav", "c.wav"})
+    job_.inputs.push_back(write(name, io::encode_wav(Tensor::of<float>({1, 1}, {0.25}), 8000)));
+  job_.output = path("out.csv");
+  const auto chunks = [&](const Shape& shape) {
+    int count = 0;
+    job_.on_progress = [&](const predict::Progress&) { ++count; };
+    predict::predict(testing::load(doubling(shape)), job_);
+    return count;
+  };
+  EXPECT_EQ(chunks({kUnknown, kUnknown}), 3);
+  EXPECT_EQ(chunks({kUnknown, 4}), 1);
+}
+
+TEST_F(Predict, ARowOfAListThatNamesNoFileIsABadRow) {
+  write("m.pbtxt", doubling({kUnknown, 3}));
+  write("a.wav", io::encode_wav(Tensor::of<float>({2, 1}, {0.25, 0.5}), 8000));
+  write("list.csv", "id,clip,n\n1,a.wav,x\n2,,y\n3\n4,a.wav,z\n");
+  const std::string command = "predict m.pbtxt list.csv --keep 'id, n' --output out.csv";
+  EXPECT_HOLDS(thaw(command), "error: \"list.csv\", line 3: it names no file");
+  EXPECT_HOLDS(thaw(command + " --skip-bad"), "2 bad row(s)");
+  const Strings lines = split(read("out.csv"), '\n');
+  ASSERT_EQ(lines.size(), 5);
+  EXPECT_EQ(lines[2], R"(,2,y,,,,"""list.csv"", line 3: it names no file")");
+  EXPECT_HOLDS(lines[3], "line 4: it has 1 cell(s)");
+  EXPECT_EQ(lines[4], "a.wav,4,z,0.5,1,0,");
+}
+
+TEST_F(Predict, AMissingIntegerNeverPassesForZero) {
+  job_.reading.keep = {"id"};
+  const std::string first = "{\"x\": 0, \"id\": 5}\n";
+  EXPECT_ERROR(scored(kLookUp, first + "{\"x\": 1, \"id\": null}\n", "in.jsonl", "out.npz"),
+               "a row has no \"id\"");
+  job_.skip_bad = true;
+  scored(kLookUp, first + "?\n", "in.jsonl", "out.npz");
+  EXPECT_EQ(to_doubles(io::read_npz(path("out.npz")).at("id")), (Numbers{5, 0}));
+}
+
 TEST_F(Predict, AScalarInAnArchiveIsASetting) {
   io::write_npz(path("in.npz"),
                 {{"x", Tensor::of<float>({3, 2}, {1, 2, 3, 4, 5, 6})}, {"rate", Tensor::scalar(0.5)}});

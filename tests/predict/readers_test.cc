@@ -104,6 +104,37 @@ TEST_F(Readers, ATableIsNeverMisread) {
   EXPECT_HOLDS(refusal("town\nOslo\ncity\nBergen\n", {kCity}), "line 1 may be a header or data");
 }
 
+TEST_F(Readers, AStrayQuoteSwallowsNoRows) {
+  for (const std::string table :
+       {"city,age\n\"Hi\" she said,1\nOslo,2\n\"Rome\",3\n", "city,age\n\"Hi,1\nOslo,2\n\"Rome\",3"}) {
+    const char* complaint = "line 2: a stray quotation mark joins it to the lines up to 4";
+    EXPECT_ERROR(values_in("t.csv", table, {kAge, kCity}), complaint);
+    EXPECT_ERROR(io::split_csv(table, ',', false, "t.csv"), complaint);
+  }
+}
+
+TEST_F(Readers, ColumnsTakenInOrderKeepThatOrderInEveryTable) {
+  const auto numbers = [&](std::string_view second) {
+    const Strings paths = {write("1.csv", "a,b,c\n1,2,3\n"), write("2.csv", second)};
+    return to_doubles(data::read_all(*data::open_reader(paths, {kTriple}))[0]);
+  };
+  for (const char* table : {",a,b,c\n0,4,5,6\n", "4,5,6\n", "x_2,x_1,x_0\n6,5,4\n"})
+    EXPECT_EQ(numbers(table), (Numbers{1, 2, 3, 4, 5, 6})) << table;
+  EXPECT_ERROR(numbers("c,b,a\n6,5,4\n"), "the column \"c\" is value 3 of \"x:0\"");
+}
+
+TEST_F(Readers, AFeatureWithNoColumnIsNoted) {
+  std::string notes;
+  options_.note = [&](const std::string& text) { notes += text; };
+  Field examples{"inputs", DType::String, Shape{kUnknown}};
+  examples.features = {kAge, kCity};
+  examples.features[0].need = Field::Need::Feature;
+  values_in("t.csv", "age,city\n1,Oslo\n", {examples});
+  EXPECT_EQ(notes, "");
+  values_in("t.csv", "aeg,city\n1,Oslo\n", {examples});
+  EXPECT_HOLDS(notes, "has no column for the feature(s) \"age\"");
+}
+
 TEST_F(Readers, ADecimalMarkThatComesLateIsJudgedLikeAnEarlyOne) {
   std::string table = "age;city\n";
   for (int row = 0; row < 1500; ++row) table += "1;" + std::string(100, 'a') + '\n';

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "io/file.h"
 #include "session/results.h"
 #include "tools/cli/options.h"
 
@@ -51,8 +52,9 @@ class Predict : public Command {
     job_.fetches = feeds_.outputs;
     job_.device = model_.load_options().device;
     job_.reading = feeds_.read_options(&model_, job_.constants);
-    for (const std::string& list : keep_)
-      std::ranges::copy(split(list, ','), std::back_inserter(job_.reading.keep));
+    for (const std::string& list : keep_) {
+      for (const std::string& name : split(list, ',')) job_.reading.keep.emplace_back(io::trimmed(name));
+    }
     job_.on_progress = [this](const predict::Progress& progress) { show(progress); };
 
     start_ = Clock::now();

@@ -31,7 +31,8 @@ std::vector<int> ranks_of(const data::Batch& batch) {
 }
 
 // With `is_open`, the batch has an unknown size even where the model declares one.
-std::vector<frontend::Feed> feed_types(const Feeding& feeding, const data::Batch& sample, bool is_open) {
+std::vector<frontend::Feed> feed_types(const Feeding& feeding, const data::Batch& sample, bool is_open,
+                                       bool repeats_rows) {
   std::vector<frontend::Feed> feeds;
   const auto add = [&](const std::string& name, DType dtype, Shape shape) {
     if (is_open) shape[0] = kUnknown;
@@ -42,9 +43,22 @@ std::vector<frontend::Feed> feed_types(const Feeding& feeding, const data::Batch
     if (sample.values[i].defined())
       add(field.name, field.dtype, field.shape.value_or(sample.values[i].shape()));
   }
-  for (const auto& [name, value] : feeding.repeated) add(name, value.dtype(), value.shape());
+  for (const auto& [name, value] : feeding.repeated) {
+    repeats_rows ? add(name, value.dtype(), value.shape())
+                 : feeds.push_back({name, ir::type_of(value), value});
+  }
   for (const auto& [name, value] : feeding.constants) feeds.push_back({name, ir::type_of(value), value});
   return feeds;
+}
+
+bool has_independent_rows(const std::optional<frontend::Lowered>& lowered) {
+  return lowered && !lowered->writes_state && passes::has_independent_rows(*lowered->graph);
+}
+
+// Whether a file may decode to any size, so that the first says nothing of the others.
+bool has_open_size(const data::Field& field) {
+  return field.dtype == DType::String || !field.shape ||
+         (!field.shape->empty() && std::count(field.shape->begin() + 1, field.shape->end(), kUnknown) > 0);
 }
 
 void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Node&)> visit) {
@@ -69,8 +83,13 @@ Batching::Batching(const Model& model, const Job& job, const Feeding& feeding, c
   }
   takes_batches &= fixed_size_ != 1;
 
-  const auto lowered =
-      session_of(model).try_lowering(feed_types(feeding, sample, takes_batches), job.fetches);
+  const auto lower = [&](bool repeats_rows) {
+    return session_of(model).try_lowering(feed_types(feeding, sample, takes_batches, repeats_rows),
+                                          job.fetches);
+  };
+  // A feed's open axis may count something other than examples, and copies would then change the answers.
+  repeats_rows_ = feeding.repeated.empty() || !takes_batches || !has_independent_rows(lower(false));
+  const auto lowered = lower(repeats_rows_);
   if (lowered) {
     is_stateless_ = !lowered->writes_state;
     for_each_node(*lowered->graph, [&](const ir::Node& node) {
@@ -86,10 +105,10 @@ Batching::Batching(const Model& model, const Job& job, const Feeding& feeding, c
     });
   }
   batch_bytes_ = std::clamp(batch_bytes_, kLeastBatchBytes, kMostBatchBytes);
-  if (takes_batches && (job.assume_independent_rows || (lowered && !lowered->writes_state &&
-                                                        passes::has_independent_rows(*lowered->graph)))) {
+  if (takes_batches && (job.assume_independent_rows || has_independent_rows(lowered))) {
     grouping_ = Grouping::Freely;
-    chunk_size_ = call_size(sample);
+    const bool may_be_huge = reads_files && std::ranges::any_of(feeding.fields, has_open_size);
+    chunk_size_ = may_be_huge && !fixed_size_ && job.batch == 0 ? 1 : call_size(sample);
     return;
   }
   if (takes_batches && !reads_files) {
@@ -112,14 +131,24 @@ void Batching::expect_runnable(const data::Chunk& chunk) const {
       chunk.origin(chunk.size() - 1), chunk_size_ - 1, kVouch);
 }
 
+void Batching::expect_one_call(const data::Chunk& chunk, const data::Examples& examples) const {
+  if (grouping_ != Grouping::AsGiven || examples.batches.size() < 2) return;
+  fail("{}: its shape differs from an earlier row's, and the model's rows are not proved independent\n{}",
+       chunk.origin(examples.batches[1].rows[0]), kVouch);
+}
+
+void Batching::expect_full_call(int64_t examples) const {
+  if (grouping_ != Grouping::AsGiven || examples >= fixed_size_) return;
+  fail(
+      "the model takes {} rows at a time, but {} are left, and copies to fill it up might change their "
+      "answers\n{}",
+      fixed_size_, examples, kVouch);
+}
+
 int64_t Batching::call_size(const data::Batch& batch) const {
   if (grouping_ == Grouping::Alone || ranks_of(batch) != ranks_) return 1;
   if (grouping_ == Grouping::AsGiven) {
-    if (std::ssize(batch.rows) < fixed_size_)
-      fail(
-          "the model takes {} rows at a time, but {} are left, and copies to fill it up might change their "
-          "answers\n{}",
-          fixed_size_, batch.rows.size(), kVouch);
+    expect_full_call(std::ssize(batch.rows));
     return std::ssize(batch.rows);
   }
   if (fixed_size_) return fixed_size_;

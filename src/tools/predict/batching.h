@@ -11,7 +11,7 @@ namespace thaw::predict {
 struct Feeding {
   std::vector<data::Field> fields;
   NamedTensors constants;
-  NamedTensors repeated;  // Each has one row, of which every example gets a copy.
+  NamedTensors repeated;  // Each has one row, of which every example may need a copy.
 };
 
 class Batching {
@@ -31,6 +31,15 @@ class Batching {
   // Throws if so many examples, which were read at once, cannot be run.
   void expect_runnable(const data::Chunk& chunk) const;
 
+  // Throws if examples that must share a call differ in shape.
+  void expect_one_call(const data::Chunk& chunk, const data::Examples& examples) const;
+
+  // Throws if so many examples leave a fixed batch short, and copies might change their answers.
+  void expect_full_call(int64_t examples) const;
+
+  // Whether each example gets a copy of the feeds that have one row. If not, they are fed as they are.
+  bool repeats_rows() const { return repeats_rows_; }
+
   // The most examples of this batch that one call may take.
   int64_t call_size(const data::Batch& batch) const;
 
@@ -49,6 +58,7 @@ class Batching {
   Grouping grouping_ = Grouping::Alone;
   int64_t fixed_size_ = 0;
   bool is_stateless_ = false;
+  bool repeats_rows_ = true;
   int64_t chunk_size_ = 1;
   double batch_bytes_ = 0;
 

@@ -35,7 +35,8 @@ int64_t classes_of_rows(const Tensor& result) { return result.rank() > 1 ? sessi
 
 }  // namespace
 
-Columns::Columns(const Model& model, const Job& job) : job_(job) {
+Columns::Columns(const Model& model, const Job& job, bool reads_files)
+    : job_(job), reads_files_(reads_files) {
   const auto given = job.labels.empty() ? std::vector<std::string>() : data::read_labels(job.labels);
   std::vector<std::string> names = job.fetches;
   if (names.empty()) std::ranges::transform(model.outputs(), std::back_inserter(names), &TensorSpec::name);
@@ -48,7 +49,8 @@ Columns::Columns(const Model& model, const Job& job) : job_(job) {
 Block Columns::lay_out(const data::Chunk& chunk, data::Examples examples,
                        const std::vector<Answers>& answers) const {
   Block block{.rows = chunk.size(), .has_results = !answers.empty()};
-  if (!chunk.file(0).empty()) {
+  for (const auto& fault : examples.faults) block.bad_rows.insert(fault.first);
+  if (reads_files_) {
     Column& files = block.columns.emplace_back(Column{data::kFileColumn});
     for (int64_t row = 0; row < block.rows; ++row) files.cells.push_back(Tensor::scalar(chunk.file(row)));
   }

@@ -10,7 +10,7 @@ namespace thaw::predict {
 // Thread-safe.
 class Columns {
  public:
-  Columns(const Model& model, const Job& job);
+  Columns(const Model& model, const Job& job, bool reads_files);
 
   // In this order: the file, what is kept, each output's best classes and values, and the error.
   Block lay_out(const data::Chunk& chunk, data::Examples examples, const std::vector<Answers>& answers) const;
@@ -25,6 +25,7 @@ class Columns {
   void add_answers(const Answers& answers, Block& block) const;
 
   const Job& job_;
+  bool reads_files_;
   std::vector<Output> outputs_;
 };
 

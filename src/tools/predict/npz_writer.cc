@@ -42,6 +42,13 @@ Tensor blank_cell(const Heading& heading) {
                  heading.dtype);
 }
 
+// In a row with no error beside it, a zero would pass for a value.
+void expect_room_for_blank(const Heading& heading) {
+  if (is_float(heading.dtype) || heading.dtype == DType::String) return;
+  fail("a row has no {}, which an array of {} cannot show\nwrite a .csv or .jsonl file", quote(heading.name),
+       name_of(heading.dtype));
+}
+
 void for_each_string(const std::string& scratch, FunctionRef<void(std::string&)> visit) {
   io::InputStream stream(scratch);
   std::string text;
@@ -71,6 +78,7 @@ class NpzWriter : public Writer {
     for (size_t column = 0; column < headings_.size(); ++column) {
       for (int64_t row = 0; row < block.rows; ++row) {
         const Tensor& cell = cells.at(row, column);
+        if (!cell.defined() && !block.bad_rows.contains(row)) expect_room_for_blank(headings_[column]);
         append_cell(encoded[column], cell.defined() ? conformed(cell, headings_[column]) : blanks_[column]);
       }
     }

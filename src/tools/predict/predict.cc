@@ -20,7 +20,6 @@ struct Work {
   double share_read = 0;
   data::Examples examples;
   std::vector<Answers> answers;
-  int64_t bad_rows = 0;
   std::string first_fault;
   Block block;
   std::optional<Writer::Encoded> encoded;
@@ -71,7 +70,8 @@ class Output {
   }
 
   void append(Work& work) {
-    progress_ = {progress_.rows + work.block.rows, progress_.bad_rows + work.bad_rows, work.share_read};
+    progress_ = {progress_.rows + work.block.rows, progress_.bad_rows + std::ssize(work.block.bad_rows),
+                 work.share_read};
     if (first_fault_.empty()) first_fault_ = work.first_fault;
     for (const Column& column : work.block.columns) {
       if (!unseen_.empty() && std::ranges::any_of(column.cells, &Tensor::defined))
@@ -117,9 +117,9 @@ class Output {
 }  // namespace
 
 Progress predict(const Model& model, const Job& job) {
-  const Columns columns(model, job);
   const Feeding feeding = plan_feeding(model, job);
   std::unique_ptr<data::Reader> reader = data::open_reader(job.inputs, feeding.fields, job.reading);
+  const Columns columns(model, job, reader->reads_files());
   const auto may_be_picture = [](const auto& feed) { return feed.second.rank() > 2; };
   if (!job.reading.pixels.empty() && !reader->may_hold_pictures() &&
       std::ranges::none_of(job.constants, may_be_picture))
@@ -137,7 +137,10 @@ Progress predict(const Model& model, const Job& job) {
     if (work.chunk) batching.expect_runnable(*work.chunk);
     return work.chunk != nullptr;
   });
-  pipeline.then([&](Work& work) { work.examples = work.chunk->decode(); });
+  pipeline.then([&](Work& work) {
+    work.examples = work.chunk->decode();
+    batching.expect_one_call(*work.chunk, work.examples);
+  });
 
   // A call on each core is the quickest, since no call waits for its threads. That needs all the cores.
   const int threads = job.device.threads > 0 ? job.device.threads : available_threads();
@@ -149,9 +152,10 @@ Progress predict(const Model& model, const Job& job) {
   }
 
   pipeline.then([&](Work& work) {
-    work.bad_rows = std::ssize(work.examples.faults);
-    if (work.bad_rows > 0) work.first_fault = data::first_fault(*work.chunk, work.examples);
-    if (work.bad_rows > 0 && !job.skip_bad) fail("{}", work.first_fault);
+    if (!work.examples.faults.empty()) {
+      work.first_fault = data::first_fault(*work.chunk, work.examples);
+      if (!job.skip_bad) fail("{}", work.first_fault);
+    }
     work.block = columns.lay_out(*work.chunk, std::move(work.examples), work.answers);
     output.encode_ahead(work);
   });

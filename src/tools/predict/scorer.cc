@@ -34,6 +34,9 @@ Tensor padded(const Tensor& rows, int64_t size) {
       {{rows, io::repeat_rows(io::slice_rows(rows, rows.dim(0) - 1, 1), size - rows.dim(0))}});
 }
 
+// 0 if no first axis is declared.
+int64_t first_size(const PartialShape& shape) { return shape && !shape->empty() ? shape->front() : 0; }
+
 }  // namespace
 
 std::vector<Answers> Scorer::score(data::Examples& examples) const {
@@ -63,7 +66,9 @@ std::optional<Answers> Scorer::answer_good_rows(const data::Batch& batch, Faults
   find_faults(batch, error, faults);
   const data::Batch rest = without(batch, faults);
   if (rest.rows.size() == batch.rows.size()) throw Error(error);
-  return job_.skip_bad && !rest.rows.empty() ? answer_good_rows(rest, faults) : std::nullopt;
+  if (!job_.skip_bad || rest.rows.empty()) return {};
+  batching_.expect_full_call(std::ssize(rest.rows));
+  return answer_good_rows(rest, faults);
 }
 
 // By halves, in a batch that has given `error`.
@@ -84,7 +89,8 @@ void Scorer::find_faults(const data::Batch& batch, const Error& error, Faults& f
 std::variant<NamedTensors, Error> Scorer::call(const data::Batch& batch) const {
   const int64_t size = batching_.padded_size(std::ssize(batch.rows));
   NamedTensors feeds = feeding_.constants;
-  for (const auto& [name, row] : feeding_.repeated) feeds[name] = io::repeat_rows(row, size);
+  for (const auto& [name, row] : feeding_.repeated)
+    feeds[name] = batching_.repeats_rows() ? io::repeat_rows(row, size) : row;
   for (size_t i = 0; i < batch.values.size(); ++i) {
     const data::Field& field = feeding_.fields[i];
     const Tensor& value = batch.values[i];
@@ -101,18 +107,21 @@ std::variant<NamedTensors, Error> Scorer::call(const data::Batch& batch) const {
 
 Answers Scorer::answers_from(const data::Batch& batch, NamedTensors results) const {
   const int64_t count = std::ssize(batch.rows), size = batching_.padded_size(count);
-  bool is_fed_a_batch = false;
-  for (size_t i = 0; i < batch.values.size(); ++i)
-    is_fed_a_batch |= batch.values[i].defined() && feeding_.fields[i].takes_batch(batch.values[i]);
+  bool is_fed_a_batch = false, is_batch_always_one = false;
+  for (size_t i = 0; i < batch.values.size(); ++i) {
+    const data::Field& field = feeding_.fields[i];
+    if (!batch.values[i].defined() || !field.takes_batch(batch.values[i])) continue;
+    is_fed_a_batch = true;
+    is_batch_always_one |= first_size(field.shape) == 1;
+  }
 
   for (auto& [name, result] : results) {
-    // A short sound may give one frame of scores, and that is no batch.
-    const auto is_declared_single = [&, &name = name] {
-      const auto spec = std::ranges::find(model_.outputs(), name, &TensorSpec::name);
-      return spec != model_.outputs().end() && spec->shape && !spec->shape->empty() &&
-             spec->shape->front() == 1;
-    };
-    if (result.rank() > 0 && result.dim(0) == size && (is_fed_a_batch || is_declared_single())) {
+    const auto spec = std::ranges::find(model_.outputs(), name, &TensorSpec::name);
+    const int64_t declared = spec == model_.outputs().end() ? 0 : first_size(spec->shape);
+    // One frame of a short sound, or one box that was found, is no batch.
+    const bool may_count_examples =
+        is_fed_a_batch ? !(size == 1 && is_batch_always_one && declared == kUnknown) : declared == 1;
+    if (result.rank() > 0 && result.dim(0) == size && may_count_examples) {
       result = io::slice_rows(result, 0, count);
     } else if (size == 1) {
       result = io::as_row(result);

@@ -3,6 +3,7 @@
 // The output file, in any of its formats.
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct Block {
   int64_t rows = 0;
   bool has_results = false;  // If every row is bad, the results' columns are not there.
   std::vector<Column> columns;
+  std::set<int64_t> bad_rows;
 };
 
 // A column as the first block with results has it. With no value there, it holds text.
