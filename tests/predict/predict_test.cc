@@ -108,6 +108,9 @@ TEST_F(Predict, OneFindIsStillAListOfFinds) {
   const std::string graph = placeholder("x", {1, 2}) + node("y", "Where", {"x"});
   EXPECT_EQ(scored(graph, "[0,0]\n[0,5]\n[5,5]\n", "in.jsonl", "out.jsonl"),
             "{\"y:0\":[]}\n{\"y:0\":[[0,1]]}\n{\"y:0\":[[0,0],[0,1]]}\n");
+  const std::string partly_open =
+      placeholder("a", {kUnknown, 1}) + placeholder("b", {1, 1}) + node("y", "AddV2", {"a", "b"});
+  EXPECT_EQ(scored(partly_open, "a,b\n1,2\n", "in.csv", "out.jsonl"), "{\"y:0\":[3]}\n");
 }
 
 TEST_F(Predict, FilesOfAnySizeAreDecodedOneAtATime) {
@@ -225,14 +228,14 @@ TEST_F(Predict, TextStaysText) {
 "-2+3"
 "+cmd|a"
 "\t=1"
-"a;=1"
+"a;=1; b;-5\r\n@c"
 "-5"
 "007"
 "say \"a,\nb\""
 ""
 )json";
   EXPECT_EQ(scored(graph, texts, "in.jsonl"),
-            "'=y:0\n'=1+1\n' @SUM(A1)\n'-2+3\n'+cmd|a\n\"'\t=1\"\n\"a;=1\"\n-5\n007\n\"say "
+            "'=y:0\n'=1+1\n' @SUM(A1)\n'-2+3\n'+cmd|a\n\"'\t=1\"\n\"a;'=1; b;-5\r\n'@c\"\n-5\n007\n\"say "
             "\"\"a,\nb\"\"\"\n\"\"\n");
   EXPECT_EQ(scored(graph, texts, "in.jsonl", "out.jsonl"),
             "{\"=y:0\":" + join(split(texts, '\n'), "}\n{\"=y:0\":") + "}\n");

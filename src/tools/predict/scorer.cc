@@ -107,12 +107,12 @@ std::variant<NamedTensors, Error> Scorer::call(const data::Batch& batch) const {
 
 Answers Scorer::answers_from(const data::Batch& batch, NamedTensors results) const {
   const int64_t count = std::ssize(batch.rows), size = batching_.padded_size(count);
-  bool is_fed_a_batch = false, is_batch_always_one = false;
+  bool is_fed_a_batch = false, is_batch_always_one = true;
   for (size_t i = 0; i < batch.values.size(); ++i) {
     const data::Field& field = feeding_.fields[i];
     if (!batch.values[i].defined() || !field.takes_batch(batch.values[i])) continue;
     is_fed_a_batch = true;
-    is_batch_always_one |= first_size(field.shape) == 1;
+    is_batch_always_one &= first_size(field.shape) == 1;
   }
 
   for (auto& [name, result] : results) {

@@ -106,7 +106,7 @@ class CsvWriter : public TextWriter {
         text, [](char c) { return c == ',' || c == '"' || c == '\n' || c == '\r' || c == ';' || c == '\t'; });
     if (is_quoted) line += '"';
     if (is_formula(text)) line += '\'';
-    is_quoted ? line.append(replace_all(text, "\"", "\"\"")) += '"' : line += text;
+    is_quoted ? line.append(replace_all(with_pieces_marked(text), "\"", "\"\"")) += '"' : line += text;
   }
 
  private:
@@ -120,6 +120,20 @@ class CsvWriter : public TextWriter {
       return std::isfinite(io::parse_cell(std::string(text), decimal).value_or(NAN));
     };
     return !is_number('.') && !is_number(',');
+  }
+
+  // A spreadsheet that expects semicolons ignores a quote after a comma. It then starts a cell after each
+  // semicolon or line break in the text.
+  static std::string with_pieces_marked(std::string_view text) {
+    constexpr std::string_view kBreaks = ";\n\r";
+    std::string marked;
+    for (size_t end = 0; (end = text.find_first_of(kBreaks)) != std::string_view::npos;) {
+      marked += text.substr(0, end + 1);
+      text.remove_prefix(end + 1);
+      const std::string_view piece = text.substr(0, text.find_first_of(kBreaks));
+      if (is_formula(piece.substr(std::min(piece.find_first_not_of("\" \t"), piece.size())))) marked += '\'';
+    }
+    return marked.append(text);
   }
 
   void append_row(std::string& text, const Cells& cells, int64_t row) const override {
