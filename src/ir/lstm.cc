@@ -20,8 +20,8 @@ std::array<Value, 4> split_gates(Value gates) {
 
 Values run_forwards(const Values& in) {
   const Value projected = in[0], kernel = in[1];
-  const int64_t steps = projected.dim(0), count = projected.dim(1), units = kernel.dim(0);
-  const auto blank = [&](const Shape& shape) { return zeros(kernel.dtype(), indices(shape)); };
+  const Value steps = size_of(projected, 0), count = size_of(projected, 1), units = size_of(kernel, 0);
+  const auto blank = [&](const Values& sizes) { return zeros(kernel.dtype(), make_shape(sizes)); };
   enum { kStep, kOutput, kCell, kOutputs, kCells, kGates };
   const Values initial{index(0),
                        blank({count, units}),
@@ -30,7 +30,7 @@ Values run_forwards(const Values& in) {
                        blank({steps, count, units}),
                        projected};
   const Values last = while_loop(
-      initial, [&](const Values& v) { return v[kStep] < index(steps); },
+      initial, [&](const Values& v) { return v[kStep] < steps; },
       [&](const Values& v) -> Values {
         const auto sums = split_gates(matmul(v[kOutput], kernel) + row(projected, v[kStep]));
         const Values gates{sigmoid(sums[0]), sigmoid(sums[1]), tanh(sums[2]), sigmoid(sums[3])};

@@ -1,11 +1,13 @@
 #include "train/checkpoint.h"
 
 #include <farmhash.h>
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <filesystem>
 #include <set>
 
+#include "base/convert.h"
 #include "base/error.h"
 #include "io/file.h"
 #include "io/foreign_files.h"
@@ -15,7 +17,6 @@
 namespace thaw::train {
 namespace {
 
-constexpr int64_t kCheckpointVersion = 2;
 constexpr const char* kVersionKey = "thaw_checkpoint_version";
 constexpr int64_t kEpochColumns = 8;
 
@@ -30,11 +31,16 @@ Tensor epochs_table(const std::vector<Epoch>& epochs) {
   for (const Epoch& epoch : epochs) {
     const Score validation = epoch.validation.value_or(Score{});
     cells.insert(cells.end(), {static_cast<double>(epoch.steps), epoch.seconds, epoch.training.loss,
-                               epoch.training.accuracy, epoch.validation ? 1.0 : 0.0,
-                               epoch.validation_seconds, validation.loss, validation.accuracy});
+                               epoch.training.metric, epoch.validation ? 1.0 : 0.0,
+                               epoch.validation_seconds, validation.loss, validation.metric});
   }
   return Tensor::of<double>({std::ssize(epochs), kEpochColumns}, cells);
 }
+
+// What a run that had none of these settings did. They came with version 3.
+constexpr std::pair<const char*, const char*> kPlainMethod[] = {{"loss", "cross-entropy"}, {"class weights", ""}, {"weight decay", "0"},
+                               {"cosine steps", "0"},     {"flip", "no"},        {"crop", "0"},
+                               {"early stopping", "no"}};
 
 class CheckpointReader {
  public:
@@ -50,8 +56,6 @@ class CheckpointReader {
     for (const char* name : {"loss_excess", "correct_excess"}) arrays_[name] = Tensor::scalar(0.0F);
   }
 
-  int64_t version() const { return version_; }
-
   const Tensor& array(const std::string& name, const ir::Type& type) const {
     const auto found = arrays_.find(name);
     if (found == arrays_.end() || !ir::covers(type, ir::type_of(found->second)))
@@ -61,14 +65,14 @@ class CheckpointReader {
 
   Settings settings() const {
     const auto cells = array("settings", {DType::String, {kUnknown, 2}}).values<std::string>();
-    Settings stored;
+    Settings stored(std::begin(kPlainMethod), std::end(kPlainMethod));
     for (size_t i = 0; i < cells.size(); i += 2) stored[cells[i]] = cells[i + 1];
     return stored;
   }
 
   EarlierChoices choices() const {
     constexpr std::string_view kPrefix = "weight/";
-    EarlierChoices choices;
+    EarlierChoices choices{version_};
     for (const auto& [name, value] : arrays_) {
       if (name.starts_with(kPrefix)) choices.weights.push_back(name.substr(kPrefix.size()));
     }
@@ -131,18 +135,49 @@ std::string fingerprint(const std::vector<Tensor>& tensors) {
   return fmt::format("{:016x}", util::Fingerprint64(digests.data(), digests.size()));
 }
 
+Identity identity_of(const Dataset& data, int64_t version) {
+  const auto of_parts = [&](std::initializer_list<const Examples*> parts) {
+    std::vector<Tensor> pieces;
+    for (const Examples* part : parts) {
+      for (size_t i = 0; i < part->inputs.size(); ++i) {
+        if (version < 3) {  // All was in memory then, as pixels or float32.
+          const bool stayed = data.inputs[i].is_pixels || data.inputs[i].dtype == DType::String;
+          pieces.push_back(stayed ? part->gathered(i) : convert(part->gathered(i), DType::F32));
+          continue;
+        }
+        pieces.insert(pieces.end(), {Tensor::scalar(data.inputs[i].name), Tensor::vector(part->rows)});
+        part->inputs[i].for_each_block(
+            [&](int64_t, const Tensor& rows) { pieces.push_back(Tensor::scalar(fingerprint({rows}))); });
+      }
+      pieces.push_back(part->labels);
+    }
+    if (version >= 3) pieces.push_back(Tensor::vector(data.class_names));
+    return fingerprint(pieces);
+  };
+  return {.data = fmt::format("{} examples of {} classes, {}", data.train.count(), data.width,
+                              of_parts({&data.train, &data.validation})),
+          .test_data = of_parts({&data.test})};
+}
+
 Settings settings_of(const Dataset& data, const TrainOptions& options) {
-  const std::string examples =
-      fingerprint({data.train.inputs, data.train.labels, data.validation.inputs, data.validation.labels});
-  return {{"net", options.subject},
-          {"data", fmt::format("{} examples of {} classes, {}", data.train.count(), data.classes, examples)},
+  const auto said = [](bool is_so) { return is_so ? "yes" : "no"; };
+  const OptimizerOptions& optimizer = options.optimizer;
+  return {{"net", options.identity.model},
+          {"data", options.identity.data},
           {"pixels", fmt::format("x / {} + {}", data.pixels.divisor, data.pixels.offset)},
+          {"flip", said(options.augmentation.flip)},
+          {"crop", std::to_string(options.augmentation.crop)},
           {"batch", std::to_string(options.batch)},
           {"seed", std::to_string(options.seed)},
-          {"shuffle", options.shuffle ? "yes" : "no"},
-          {"optimizer", name_of(options.optimizer.kind)},
-          {"learning rate", fmt::format("{}", options.optimizer.learning_rate)},
-          {"momentum", fmt::format("{}", options.optimizer.momentum)}};
+          {"shuffle", said(options.shuffle)},
+          {"loss", std::string(name_of(data.loss))},
+          {"class weights", fmt::format("{}", fmt::join(options.class_weights, ","))},
+          {"optimizer", name_of(optimizer.kind)},
+          {"learning rate", fmt::format("{}", optimizer.learning_rate)},
+          {"momentum", fmt::format("{}", optimizer.momentum)},
+          {"weight decay", fmt::format("{}", optimizer.weight_decay)},
+          {"cosine steps", std::to_string(optimizer.cosine_steps)},
+          {"early stopping", said(options.patience > 0)}};
 }
 
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
@@ -153,7 +188,7 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   io::write_npz(path, arrays);
 }
 
-void resume(const std::string& path, Checkpoint& run, const std::string& subject_in_version_1) {
+void resume(const std::string& path, Checkpoint& run, const Identity& in_file) {
   // What would stop the writing does so now, not after the first epoch.
   const io::AtomicFile trial(path);
   for (std::set<std::string_view> names; const Weight& part : run.state) {
@@ -165,7 +200,8 @@ void resume(const std::string& path, Checkpoint& run, const std::string& subject
 
   const CheckpointReader file(path);
   Settings wanted = run.settings;
-  if (file.version() == 1 && !subject_in_version_1.empty()) wanted["net"] = subject_in_version_1;
+  wanted["net"] = in_file.model;
+  wanted["data"] = in_file.data;
   file.expect_settings(wanted);
   run.epochs = file.epochs();
   for (Weight& part : run.state) part.value = file.array(part.name, ir::type_of(part.value));
@@ -182,6 +218,7 @@ std::optional<EarlierChoices> earlier_choices(const std::string& path, Ranks ran
   choices.weights.resize(count);
   for (std::string& name : choices.weights) ranks.adopt_leaders(name);
   ranks.broadcast(std::span(&choices.pixels, 1));
+  ranks.broadcast(std::span(&choices.version, 1));
   return choices;
 }
 

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "train/classifier.h"
-#include "train/dataset.h"
+#include "train/data/dataset.h"
 #include "train/options.h"
 #include "train/ranks.h"
 #include "train/results.h"
+#include "train/trainable.h"
 
 namespace thaw::train {
 
@@ -21,6 +21,11 @@ Settings settings_of(const Dataset& data, const TrainOptions& options);
 
 // Of types, shapes and elements. It is the same in every release.
 std::string fingerprint(const std::vector<Tensor>& tensors);
+
+inline constexpr int64_t kCheckpointVersion = 3;
+
+// Of the data, as a checkpoint of that version has it.
+Identity identity_of(const Dataset& data, int64_t version = kCheckpointVersion);
 
 struct Checkpoint {
   Settings settings;
@@ -33,10 +38,11 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 
 // Replaces the epochs and the state's values by those in the file, if it exists. Throws if that is of other
 // settings, or if the run could not be written there.
-void resume(const std::string& path, Checkpoint& run, const std::string& subject_in_version_1 = "");
+void resume(const std::string& path, Checkpoint& run, const Identity& in_file = {});
 
 // What a run chose by default, and keeps when it is resumed, whatever the defaults are by then.
 struct EarlierChoices {
+  int64_t version = 0;
   std::vector<std::string> weights;
   PixelScale pixels;
 };

@@ -3,9 +3,9 @@
 #include "autodiff/gradient.h"
 #include "base/error.h"
 #include "ir/build.h"
-#include "ir/composites.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
+#include "train/data/pixels.h"
 #include "train/optimizer.h"
 
 namespace thaw::train {
@@ -15,49 +15,32 @@ ir::OriginScope named(const std::string& name, const std::string& op) {
   return ir::OriginScope(std::make_shared<ir::Origin>(ir::Origin{name, op}));
 }
 
-ir::GraphPtr optimized_trace(const std::vector<Tensor>& state, const std::vector<Tensor>& inputs,
-                             ir::Body body) {
-  std::vector<ir::Type> types;
-  for (const auto* tensors : {&state, &inputs}) {
-    for (const Tensor& tensor : *tensors) types.push_back(ir::type_of(tensor));
-  }
-  const ir::Folding folding = reference::folding();
-  return passes::specialize(*passes::simplify(*ir::trace(types, folding, body), folding), types, folding);
-}
-
-ir::Value scaled_examples(ir::Value examples, PixelScale pixels) {
-  if (examples.dtype() == DType::F32) return examples;
-  const ir::OriginScope origin = named("input", "scale");
-  const ir::Value scaled = ir::cast(examples, DType::F32) / pixels.divisor;
-  return pixels.offset == 0 ? scaled : scaled + pixels.offset;
-}
-
-// Padding matches no class, so it adds nothing to a sum or to a gradient.
-ir::Value loss_sum(ir::Value logits, ir::Value labels) {
+// The sums of the loss and of the metric. `batch` is as Batches::tensors() has it.
+Measures batch_sums(const Trainable& model, const ir::Values& weights, std::span<const ir::Value> batch,
+                    const Dataset& data, const Noise* noise, const std::vector<float>& class_weights) {
   using namespace ir;
+  const Value scores = model.scores(weights, scaled_inputs(batch, data), noise);
   const OriginScope origin = named("loss", "loss");
-  const Value is_label = equal(expand_dims(labels, 1), cast(iota(size_of(logits, 1)), DType::I32));
-  return -reduce_all(ReduceFn::Sum, where(is_label, log_softmax(logits), 0.0));
-}
-
-ir::Value correct_count(ir::Value logits, ir::Value labels) {
-  using namespace ir;
-  const OriginScope origin = named("accuracy", "accuracy");
-  const Value guesses = cast(ir::apply(ArgReduce{.largest = true, .axis = 1}, {logits}), DType::I32);
-  return reduce_all(ReduceFn::Sum, cast(equal(guesses, labels), DType::F32));
+  const Value labels = batch[data.inputs.size()], presence = batch.back();
+  Measures each = measure(data.loss, scores, labels);
+  if (!class_weights.empty()) {
+    const Value classes = labels.rank() == 1 ? labels : cast(flatten(labels) > 0.5, DType::I32);
+    each.loss = each.loss * gather(constant(Tensor::vector(class_weights)), classes);
+  }
+  return {reduce_all(ReduceFn::Sum, each.loss * presence), reduce_all(ReduceFn::Sum, each.metric * presence)};
 }
 
 // The start of the next state. This is Kahan's summation, since a plain float32 sum loses digits with every
 // step, and stops counting at 2^24.
-ir::Values add_to_sums(const ir::Values& state, ir::Value loss, ir::Value correct) {
+ir::Values add_to_sums(const ir::Values& state, Measures terms) {
   ir::Values next(kFirstWeight);
   const auto add = [&](StatePart sum, StatePart excess, ir::Value term) {
     const ir::Value corrected = term - state[excess];
     next[sum] = state[sum] + corrected;
     next[excess] = (next[sum] - state[sum]) - corrected;
   };
-  add(kLossSum, kLossExcess, loss);
-  add(kCorrectCount, kCorrectExcess, correct);
+  add(kLossSum, kLossExcess, terms.loss);
+  add(kMetricSum, kMetricExcess, terms.metric);
   return next;
 }
 
@@ -90,24 +73,22 @@ ir::Values all_reduce(const ir::Values& parts, Ranks ranks) {
 }
 
 // The gradients of the batch's mean loss, followed by the two sums.
-ir::Values gradients_and_sums(const Classifier& classifier, const ir::Values& weights,
-                              const ir::Value* inputs, int64_t first_example, PixelScale pixels) {
+ir::Values gradients_and_sums(const Trainable& model, const ir::Values& weights, std::span<const ir::Value> inputs,
+                              int64_t first_example, const Dataset& data, const TrainOptions& options) {
   ir::Values arguments = weights;
-  arguments.insert(arguments.end(), inputs, inputs + StepInputs::kStepSize);
+  arguments.insert(arguments.end(), inputs.begin(), inputs.end());
   std::vector<ir::Type> types;
   for (const ir::Value argument : arguments) types.push_back(argument.type());
 
   const ir::GraphPtr forward =
       ir::trace(types, reference::folding(), [&](const ir::Values& all) -> ir::Values {
-        const auto batch = all.begin() + std::ssize(weights);
-        const Noise noise{batch[StepInputs::kDropoutKey],
+        const auto step = std::span(all).subspan(weights.size());
+        const Noise noise{step[StepInputs::kDropoutKey],
                           ir::scalar(DType::U32, static_cast<double>(first_example))};
-        const ir::Value logits = classifier.logits(
-            {all.begin(), batch}, scaled_examples(batch[StepInputs::kExamples], pixels), &noise);
-        const ir::Value loss = loss_sum(logits, batch[StepInputs::kLabels]);
+        const Measures sums = batch_sums(model, {all.begin(), all.begin() + std::ssize(weights)},
+                                         step.subspan(StepInputs::kBatch), data, &noise, options.class_weights);
         const ir::OriginScope origin = named("loss", "loss");
-        return {loss * batch[StepInputs::kInverseCount], loss,
-                correct_count(logits, batch[StepInputs::kLabels])};
+        return {sums.loss * step[StepInputs::kInverseCount], sums.loss, sums.metric};
       });
   auto [results, gradients] = autodiff::differentiate(*forward, arguments, weights.size());
   gradients.insert(gradients.end(), results.begin() + 1, results.end());
@@ -130,39 +111,50 @@ std::vector<Weight> initial_state(std::vector<Weight> weights, const std::vector
 }
 
 std::vector<Tensor> StepInputs::allocate(const Batches& batches) {
-  return {batches.inputs, batches.labels, Tensor::scalar<uint32_t>(0), Tensor::scalar(0.0F),
-          Tensor::scalar(0.0F)};
+  std::vector<Tensor> inputs = batches.tensors();
+  inputs.insert(inputs.begin(),
+                {Tensor::scalar<uint32_t>(0), Tensor::scalar(0.0F), Tensor::scalar(0.0F), Tensor::scalar(0.0F)});
+  return inputs;
 }
 
-ir::GraphPtr training_graph(const Classifier& classifier, const std::vector<Tensor>& state,
-                            const Batches& batches, PixelScale pixels, const OptimizerOptions& optimizer,
-                            Ranks ranks) {
+ir::GraphPtr optimized_trace(const std::vector<Tensor>& state, const std::vector<Tensor>& inputs,
+                             ir::Body body) {
+  std::vector<ir::Type> types;
+  for (const auto* tensors : {&state, &inputs}) {
+    for (const Tensor& tensor : *tensors) types.push_back(ir::type_of(tensor));
+  }
+  const ir::Folding folding = reference::folding();
+  return passes::specialize(*passes::simplify(*ir::trace(types, folding, body), folding), types, folding);
+}
+
+ir::GraphPtr training_graph(const Trainable& model, const std::vector<Tensor>& state, const Batches& batches,
+                            const Dataset& data, const TrainOptions& options, Ranks ranks) {
+  const OptimizerOptions& optimizer = options.optimizer;
   const size_t stride = 1 + slot_names(optimizer).size();
   return optimized_trace(state, StepInputs::allocate(batches), [&](const ir::Values& params) {
-    const ir::Value* inputs = &params[state.size()];
+    const auto inputs = std::span(params).subspan(state.size());
     ir::Values weights;
     for (size_t part = kFirstWeight; part < state.size(); part += stride) weights.push_back(params[part]);
     const ir::Values found =
-        all_reduce(gradients_and_sums(classifier, weights, inputs, batches.share_start(), pixels), ranks);
+        all_reduce(gradients_and_sums(model, weights, inputs, batches.share_start(), data, options), ranks);
 
     const ir::OriginScope origin = named("update", name_of(optimizer.kind));
-    ir::Values next = add_to_sums(params, found[weights.size()], found.back());
+    ir::Values next = add_to_sums(params, {found[weights.size()], found.back()});
     for (size_t i = 0; i < weights.size(); ++i) {
-      const ir::Values updated =
-          update(optimizer, {&params[next.size()], stride}, found[i], inputs[StepInputs::kStepSize]);
+      const ir::Values updated = update(optimizer, {&params[next.size()], stride}, found[i],
+                                        {inputs[StepInputs::kStepSize], inputs[StepInputs::kDecay]});
       next.insert(next.end(), updated.begin(), updated.end());
     }
     return next;
   });
 }
 
-ir::GraphPtr scoring_graph(const Classifier& classifier, const std::vector<Tensor>& state,
-                           const Batches& batches, PixelScale pixels) {
-  return optimized_trace(state, {batches.inputs, batches.labels}, [&](const ir::Values& params) {
-    const ir::Value examples = params[state.size()], labels = params.back();
-    const ir::Values weights(params.begin() + kFirstWeight, params.end() - 2);
-    const ir::Value logits = classifier.logits(weights, scaled_examples(examples, pixels), nullptr);
-    ir::Values next = add_to_sums(params, loss_sum(logits, labels), correct_count(logits, labels));
+ir::GraphPtr scoring_graph(const Trainable& model, const std::vector<Tensor>& state, const Batches& batches,
+                           const Dataset& data) {
+  return optimized_trace(state, batches.tensors(), [&](const ir::Values& params) {
+    const ir::Values weights(params.begin() + kFirstWeight, params.begin() + std::ssize(state));
+    ir::Values next =
+        add_to_sums(params, batch_sums(model, weights, std::span(params).subspan(state.size()), data, nullptr, {}));
     next.insert(next.end(), weights.begin(), weights.end());
     return next;
   });

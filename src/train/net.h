@@ -20,7 +20,7 @@ struct NetLayer {
     AvgPool,
     Dropout,
     Lstm,    // The first axis of an example is time, and the rest are flattened. Gives the last state.
-    Output,  // Dense without the ReLU, with a unit for each class.
+    Output,  // Dense without the ReLU, with a unit for each class, label or value.
   };
 
   Kind kind;
@@ -34,7 +34,6 @@ struct NetLayer {
 struct Net {
   Shape example;
   std::vector<NetLayer> layers;  // The last is the Output.
-  std::string pixels;            // The range that its examples have, if they are pixels.
 };
 
 Net parse_net(std::string_view text, const Shape& example, int64_t classes);

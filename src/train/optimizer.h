@@ -1,6 +1,6 @@
 #pragma once
 
-// SGD and Adam, as core graphs.
+// SGD, Adam and AdamW, as core graphs.
 
 #include <string>
 #include <vector>
@@ -12,14 +12,24 @@ namespace thaw::train {
 
 std::string name_of(OptimizerOptions::Kind kind);
 
+// With its usual learning rate and weight decay.
+OptimizerOptions optimizer_named(const std::string& name);
+
 // What the optimiser remembers of each weight. Each has the weight's shape, and starts at zero.
 std::vector<std::string> slot_names(const OptimizerOptions& optimizer);
 
-// The learning rate with Adam's bias corrections. The first step is 0.
-float step_size(const OptimizerOptions& optimizer, int64_t step);
+// What changes from step to step.
+template <class Number>
+struct Rates {
+  Number step_size;  // The learning rate, with Adam's bias corrections.
+  Number decay;      // The share of a weight that is taken off.
+};
+
+// The first step is 0.
+Rates<float> rates_at(const OptimizerOptions& optimizer, int64_t step);
 
 // Adds to the current trace the next values of a weight and of its slots, which follow it in `current`.
 ir::Values update(const OptimizerOptions& optimizer, std::span<const ir::Value> current, ir::Value gradient,
-                  ir::Value step_size);
+                  Rates<ir::Value> rates);
 
 }  // namespace thaw::train

@@ -31,4 +31,13 @@ void Random::shuffle(std::span<int32_t> items) {
   for (size_t left = items.size(); left > 1; --left) std::swap(items[left - 1], items[bits() % left]);
 }
 
+Tensor glorot_uniform(const Shape& shape, Random& random) {
+  Tensor kernel(DType::F32, shape);
+  const int64_t fans = kernel.size() / kernel.dim(-1) + kernel.size() / kernel.dim(-2);
+  const double limit = std::sqrt(6 / static_cast<double>(fans));
+  for (float& weight : kernel.values<float>())
+    weight = static_cast<float>((2 * random.uniform() - 1) * limit);
+  return kernel;
+}
+
 }  // namespace thaw::train

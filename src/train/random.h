@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <span>
 
+#include "thaw/tensor.h"
+
 namespace thaw::train {
 
 // SplitMix64. A stream is a pure function of its three arguments.
 class Random {
  public:
-  enum class Purpose : uint8_t { Weights, Shuffle, Dropout };
+  enum class Purpose : uint8_t { Weights, Shuffle, Dropout, Augmentation };
 
   Random(uint64_t seed, Purpose purpose, uint64_t serial);
 
@@ -22,5 +24,8 @@ class Random {
  private:
   uint64_t state_;
 };
+
+// A first kernel, as Keras draws it.
+Tensor glorot_uniform(const Shape& shape, Random& random);
 
 }  // namespace thaw::train

@@ -50,7 +50,7 @@ struct ChartAxis {
   int intervals;
 };
 
-std::string learning_curves(const std::vector<Epoch>& epochs, const char* title, double Score::* measure) {
+std::string learning_curves(const std::vector<Epoch>& epochs, const std::string& title, double Score::* measure) {
   std::vector<double> training, validation;
   for (const Epoch& epoch : epochs) {
     training.push_back(epoch.training.*measure);
@@ -93,26 +93,38 @@ std::string learning_curves(const std::vector<Epoch>& epochs, const char* title,
 
 }  // namespace
 
+std::string describe_score(const Score& score, Loss loss) {
+  return fmt::format("loss {:.4f}, {} {:.4f}", score.loss, metric_of(loss), score.metric);
+}
+
 std::string describe_method(const Report& report) {
   const TrainOptions& options = report.options;
   const OptimizerOptions& optimizer = options.optimizer;
-  return fmt::format(
-      "{} at {}{}, batch {}, seed {}; {}, {} thread{}{}", name_of(optimizer.kind), optimizer.learning_rate,
-      optimizer.momentum > 0 ? fmt::format(" with momentum {}", optimizer.momentum) : "", options.batch,
-      options.seed, options.device.name, options.device.threads, options.device.threads == 1 ? "" : "s",
-      report.ranks > 1 ? fmt::format(" on each of {} ranks", report.ranks) : "");
+  std::string text = report.data.loss == Loss::CrossEntropy ? "" : fmt::format("{}, ", name_of(report.data.loss));
+  text += fmt::format("{} at {}", name_of(optimizer.kind), optimizer.learning_rate);
+  if (optimizer.momentum > 0) text += fmt::format(" with momentum {}", optimizer.momentum);
+  if (optimizer.weight_decay > 0) text += fmt::format(", weight decay {}", optimizer.weight_decay);
+  if (optimizer.cosine_steps > 0) text += fmt::format(", cosine over {} steps", optimizer.cosine_steps);
+  text += fmt::format(", batch {}, seed {}; {}, {} thread{}", options.batch, options.seed, options.device.name,
+                      options.device.threads, options.device.threads == 1 ? "" : "s");
+  return report.ranks > 1 ? fmt::format("{} on each of {} ranks", text, report.ranks) : text;
 }
 
 std::string describe_data(const Dataset& data) {
-  return fmt::format("{} training, {} validation and {} test examples of {} in {} classes",
-                     data.train.count(), data.validation.count(), data.test.count(),
-                     thaw::to_string(data.example()), data.classes);
+  const std::string examples =
+      data.inputs.size() == 1 ? thaw::to_string(data.inputs[0].shape) : fmt::format("{} inputs", data.inputs.size());
+  const std::string labels = data.loss == Loss::CrossEntropy
+                                 ? fmt::format("in {} classes", data.width)
+                                 : fmt::format("with {} {}{} each", data.width, is_regression(data.loss) ? "value" : "label",
+                                               data.width == 1 ? "" : "s");
+  return fmt::format("{} training, {} validation and {} test examples of {} {}", data.train.count(),
+                     data.validation.count(), data.test.count(), examples, labels);
 }
 
 std::string report_json(const Report& report) {
   using Json = nlohmann::ordered_json;
-  const auto score = [](const std::optional<Score>& one) {
-    return one ? Json{{"loss", one->loss}, {"accuracy", one->accuracy}} : Json();
+  const auto score = [&](const std::optional<Score>& one) {
+    return one ? Json{{"loss", one->loss}, {metric_of(report.data.loss), one->metric}} : Json();
   };
   Json epochs = Json::array();
   for (const Epoch& epoch : report.results.epochs) {
@@ -130,16 +142,24 @@ std::string report_json(const Report& report) {
                   {"training_examples", report.data.train.count()},
                   {"validation_examples", report.data.validation.count()},
                   {"test_examples", report.data.test.count()},
-                  {"classes", report.data.classes},
+                  {"classes", report.data.width},
+                  {"class_names", report.data.class_names},
+                  {"loss_function", name_of(report.data.loss)},
+                  {"class_weights", options.class_weights},
                   {"optimizer", name_of(options.optimizer.kind)},
                   {"learning_rate", options.optimizer.learning_rate},
                   {"momentum", options.optimizer.momentum},
+                  {"weight_decay", options.optimizer.weight_decay},
+                  {"cosine_steps", options.optimizer.cosine_steps},
+                  {"flip", options.augmentation.flip},
+                  {"crop", options.augmentation.crop},
                   {"batch", options.batch},
                   {"seed", options.seed},
                   {"device", options.device.name},
                   {"threads", options.device.threads},
                   {"ranks", report.ranks},
                   {"epochs", epochs},
+                  {"kept_epoch", report.results.kept_epoch ? Json(*report.results.kept_epoch + 1) : Json()},
                   {"test", score(report.results.test)}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -149,17 +169,19 @@ std::string report_html(const Report& report) {
   std::string page = fmt::format("{}<h1>{}</h1>\n<p>{} weights; {}.<br>{}: {}.</p>\n", kPageHead,
                                  xml_text(report.title), report.weights, xml_text(describe_method(report)),
                                  xml_text(report.data_name), describe_data(report.data));
+  const std::string metric(metric_of(report.data.loss));
+  if (const std::optional<int64_t> kept = report.results.kept_epoch)
+    page += fmt::format("<p>The weights are those of epoch {}.</p>\n", *kept + 1);
   if (const std::optional<Score>& test = report.results.test)
-    page += fmt::format("<p><b>Test accuracy {:.4f}</b>, loss {:.4f}.</p>\n", test->accuracy, test->loss);
-  page +=
-      learning_curves(epochs, "Loss", &Score::loss) + learning_curves(epochs, "Accuracy", &Score::accuracy);
+    page += fmt::format("<p><b>Test {} {:.4f}</b>, loss {:.4f}.</p>\n", metric, test->metric, test->loss);
+  page += learning_curves(epochs, "Loss", &Score::loss) +
+          learning_curves(epochs, is_regression(report.data.loss) ? metric : "Accuracy", &Score::metric);
 
   const auto cells = [](const std::optional<Score>& score) {
-    return score ? fmt::format("<td>{:.4f}<td>{:.4f}", score->loss, score->accuracy) : "<td><td>";
+    return score ? fmt::format("<td>{:.4f}<td>{:.4f}", score->loss, score->metric) : "<td><td>";
   };
-  page +=
-      "<table>\n<tr><th>epoch<th>steps<th>loss<th>accuracy"
-      "<th>validation loss<th>validation accuracy<th>seconds\n";
+  page += fmt::format(
+      "<table>\n<tr><th>epoch<th>steps<th>loss<th>{0}<th>validation loss<th>validation {0}<th>seconds\n", metric);
   for (size_t i = 0; i < epochs.size(); ++i) {
     page += fmt::format("<tr><td>{}<td>{}{}{}<td>{:.2f}\n", i + 1, epochs[i].steps, cells(epochs[i].training),
                         cells(epochs[i].validation), epochs[i].seconds + epochs[i].validation_seconds);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The losses and accuracies of a training run.
+// The losses and metrics of a training run.
 
 #include <cstdint>
 #include <optional>
@@ -8,22 +8,23 @@
 
 namespace thaw::train {
 
-// Means over examples. The loss is the cross-entropy.
+// Means over examples.
 struct Score {
   double loss = 0;
-  double accuracy = 0;
+  double metric = 0;  // The one that goes with the loss.
 };
 
 struct Epoch {
   int64_t steps = 0;   // Fewer than Trainer::steps_per_epoch() if TrainOptions::steps cut it short.
   double seconds = 0;  // Of shuffling, gathering and the steps.
-  Score training;      // As the steps saw it: with dropout, and with weights that were changing.
+  Score training;      // As the steps saw it: with dropout and class weights, and while the weights changed.
   std::optional<Score> validation;  // Not of an epoch that was cut short.
   double validation_seconds = 0;
 };
 
 struct Results {
   std::vector<Epoch> epochs;
+  std::optional<int64_t> kept_epoch;  // From 0: the one whose weights early stopping has kept.
   std::optional<Score> test;
 };
 

@@ -2,7 +2,7 @@ pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET libisal protobuf sna
 
 thaw_layer(frontends/tensorflow USES common host_ops reference COLD LIBRARIES PkgConfig::TENSORFLOW_FILES ${CMAKE_DL_LIBS})
 # The families of ops use the same private names, so each is compiled alone.
-thaw_unity_groups(thaw_tensorflow files import write)
+thaw_unity_groups(thaw_tensorflow files from_core import write)
 
 # The schema is compiled in as text, so nothing is generated and nothing is registered when a process starts.
 file(READ files/tensorflow.proto schema)

@@ -143,6 +143,11 @@ class TensorFlowEntryPoint final : public frontend::EntryPoint {
     return is_inside_call(index, input) ? "" : tf::recorded_pixel_range(index, outer_.find_feed(input));
   }
 
+  std::string recorded_labels(const std::string& output) const override {
+    const NodeIndex& index = model_.importer.index();
+    return is_inside_call(index, output) ? "" : tf::recorded_labels(index, outer_.find_fetch(output));
+  }
+
   frontend::Lowering lower(const frontend::Request& request) override {
     const auto is_inner = [&](const std::string& name) {
       return is_inside_call(model_.importer.index(), name);

@@ -105,6 +105,15 @@ std::string recorded_pixel_range(const NodeIndex& index, Endpoint input) {
   return "";
 }
 
+std::string recorded_labels(const NodeIndex& index, Endpoint output) {
+  for (const std::string& input : output.node->inputs) {
+    const NodeDef* node = index.resolve(input).node;
+    const Attribute* value = node && node->name.starts_with(kLabelsNode) ? find_attribute(*node, "value") : nullptr;
+    if (value && value->tensors.size() == 1) return value->tensors[0].get().item<std::string>();
+  }
+  return "";
+}
+
 Interface::Interface(const ModelFile& file, const NodeIndex& index, const std::string& signature)
     : file_(file), index_(index), signature_(choose_signature(file, signature)) {
   if (signature_ && signature.empty()) rivals_ = rivals_of(*signature_, file);

@@ -23,11 +23,17 @@ std::vector<thaw::Signature> signatures_of(const ModelFile& file);
 // Whether the name is a path of calls, which leads to a tensor only once those are inlined.
 bool is_inside_call(const NodeIndex& index, const std::string& name);
 
-// A net that Thaw trains on pixels passes its input through a node with this name, followed by the range.
+// A model that Thaw trains on pixels passes its input through a node with this name, followed by the range.
 inline constexpr std::string_view kPixelRangeNode = "thaw/pixels/";
 
 // That range, or nothing.
 std::string recorded_pixel_range(const NodeIndex& index, Endpoint input);
+
+// An output whose classes have names waits for a constant whose name starts so, and that holds one on each line.
+inline constexpr std::string_view kLabelsNode = "thaw/labels";
+
+// Those lines, or nothing.
+std::string recorded_labels(const NodeIndex& index, Endpoint output);
 
 // Thread-safe. The file and the index must outlive it.
 class Interface {

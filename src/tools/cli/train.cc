@@ -6,14 +6,11 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "io/file.h"
 #include "session/results.h"
 #include "tools/cli/engine_options.h"
 #include "tools/cli/tables.h"
 #include "tools/cli/train_bench.h"
 #include "tools/cli/train_options.h"
-#include "train/report.h"
-#include "train/trainer.h"
 
 namespace thaw::cli {
 namespace {
@@ -24,28 +21,55 @@ std::string clock_time(double seconds) {
                       : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-// Short enough for 80 columns, since a line that wraps cannot be redrawn.
-std::string progress_bar(const train::Trainer& trainer, const train::Progress& progress) {
-  constexpr int64_t kWidth = 20;
-  return fmt::format("epoch {} [{:.<{}}] loss {:.4g}, accuracy {:.3f}, {} left", trainer.epochs().size(),
-                     std::string(kWidth * progress.step / trainer.steps_per_epoch(), '#'), kWidth,
-                     progress.training.loss, progress.training.accuracy, clock_time(progress.seconds_left));
+std::string bar(double share) {
+  constexpr int kWidth = 20;
+  return fmt::format("[{:.<{}}]", std::string(static_cast<size_t>(kWidth * share), '#'), kWidth);
 }
 
-std::string score_text(const train::Score& score) {
-  return fmt::format("loss {:.4f}, accuracy {:.4f}", score.loss, score.accuracy);
-}
+class Printer final : public train::Observer {
+ public:
+  void on_note(const std::string& text) override {
+    show_progress("");
+    print_note(text);
+  }
 
-void print_epoch(const train::Trainer& trainer) {
-  const train::Epoch& epoch = trainer.epochs().back();
-  const bool whole = epoch.steps == trainer.steps_per_epoch();
-  fmt::print(
-      "epoch {}{}: {}{}; {:.2f} s, {:.2f} ms a step\n", trainer.epochs().size(),
-      whole ? "" : fmt::format(", {} of {} steps", epoch.steps, trainer.steps_per_epoch()),
-      score_text(epoch.training), epoch.validation ? "; validation " + score_text(*epoch.validation) : "",
-      epoch.seconds + epoch.validation_seconds, 1e3 * epoch.seconds / static_cast<double>(epoch.steps));
-  std::fflush(stdout);
-}
+  void on_features(double share_done) override { show_progress("features " + bar(share_done)); }
+
+  void on_start(const train::Report& report) override {
+    show_progress("");
+    fmt::print("{}; {} weights\n{}\n{}\n", printable(report.title), report.weights,
+               train::describe_data(report.data), printable(train::describe_method(report)));
+    std::fflush(stdout);
+  }
+
+  // Short enough for 80 columns, since a line that wraps cannot be redrawn.
+  void on_progress(const train::Report& report, const train::Progress& progress) override {
+    show_progress(fmt::format("epoch {} {} loss {:.4g}, {} {:.3f}, {} left", progress.epoch,
+                              bar(static_cast<double>(progress.step) / static_cast<double>(report.steps_per_epoch)),
+                              progress.training.loss, metric_of(report.data.loss), progress.training.metric,
+                              clock_time(progress.seconds_left)));
+  }
+
+  bool on_epoch(const train::Report& report) override {
+    show_progress("");
+    const train::Epoch& epoch = report.results.epochs.back();
+    const bool is_whole = epoch.steps == report.steps_per_epoch;
+    fmt::print("epoch {}{}: {}{}; {:.2f} s, {:.2f} ms a step\n", report.results.epochs.size(),
+               is_whole ? "" : fmt::format(", {} of {} steps", epoch.steps, report.steps_per_epoch),
+               describe_score(epoch.training, report.data.loss),
+               epoch.validation ? "; validation " + describe_score(*epoch.validation, report.data.loss) : "",
+               epoch.seconds + epoch.validation_seconds, 1e3 * epoch.seconds / static_cast<double>(epoch.steps));
+    std::fflush(stdout);
+    return true;
+  }
+
+  void on_finish(const train::Report& report) override {
+    const train::Results& results = report.results;
+    if (results.kept_epoch) fmt::print("keeping the weights of epoch {}\n", *results.kept_epoch + 1);
+    if (results.test) fmt::print("test: {}\n", describe_score(*results.test, report.data.loss));
+    if (!report.profile.empty()) print_profile(report.profile);
+  }
+};
 
 class Train : public Command {
  public:
@@ -53,9 +77,6 @@ class Train : public Command {
 
   void declare(Options& options) override {
     training_.declare(options);
-    options.push_back({"--json", "FILE", "Write the results as JSON", &json_});
-    options.push_back({"--html", "FILE", "Write them as one page, with learning curves", &html_});
-    options.push_back({"--cache", "FOLDER", "For downloads; by default ~/.cache/thaw", &training_.cache});
     bench_.declare(options);
   }
 
@@ -77,65 +98,21 @@ class Train : public Command {
 
  private:
   void run_rank() {
-    const io::OverwriteGuard guard = reserve_results(result_files());
-    if (bench_.wanted()) {
-      if (ranks_.size() > 1 || !training_.save.empty() || !html_.empty())
-        fail("a comparison cannot use --save, --html or MPI");
-      return bench_.run(training_, json_);
+    const train::Job job = training_.job();
+    if (!bench_.wanted()) {
+      Printer printer;
+      train::run_job(job, printer, ranks_);
+      return;
     }
-    TrainingTask task = training_.prepare(ranks_);
-    if (task.options.device.threads == 0) task.options.device.threads = ranks_.fair_threads();
-    if (!ranks_.leads()) task.options.device.report = [](const std::string&) {};
-    train::Trainer trainer(*task.classifier, task.data, task.options, ranks_);
-    train::Report report{task.title, task.options,           training_.data,
-                         task.data,  trainer.weight_count(), ranks_.size()};
-    if (ranks_.leads()) introduce(report, task.notes, trainer.steps_done());
-
-    while (!trainer.finished()) {
-      if (!ranks_.leads()) {
-        trainer.run_epoch();
-        continue;
-      }
-      trainer.run_epoch(
-          [&](const train::Progress& progress) { show_progress(progress_bar(trainer, progress)); });
-      show_progress("");
-      print_epoch(trainer);
-    }
-    report.results.epochs = trainer.epochs();
-    if (task.data.test.count() > 0 && trainer.steps_done() % trainer.steps_per_epoch() == 0)
-      report.results.test = trainer.evaluate(task.data.test);
-    if (!ranks_.leads()) return;
-
-    if (report.results.test) fmt::print("test: {}\n", score_text(*report.results.test));
-    if (const Profile profile = trainer.profile(); !profile.empty()) print_profile(profile);
-    if (!training_.save.empty()) task.classifier->save(trainer.weights(), training_.save);
-    if (!json_.empty()) io::write_file(json_, train::report_json(report));
-    if (!html_.empty()) io::write_file(html_, train::report_html(report));
-  }
-
-  std::vector<ResultFile> result_files() const {
-    if (!ranks_.leads()) return {};
-    return {{training_.save, {}, ResultFile::Kind::SavedModel},
-            {json_, {".json"}},
-            {html_, {".html", ".htm"}},
-            {training_.settings.checkpoint, {".npz"}, ResultFile::Kind::Resumed}};
-  }
-
-  void introduce(const train::Report& report, const std::vector<std::string>& notes,
-                 int64_t steps_done) const {
-    for (const std::string& note : notes) print_note(note);
-    fmt::print("{}; {} weights\n{}\n{}\n", printable(report.title), report.weights,
-               train::describe_data(report.data), printable(train::describe_method(report)));
-    if (steps_done > 0)
-      print_note(fmt::format("resuming {} after step {}", quote(report.options.checkpoint), steps_done));
-    std::fflush(stdout);
+    if (ranks_.size() > 1 || !job.save.empty() || !job.html.empty())
+      fail("a comparison cannot use --save, --html or MPI");
+    const io::OverwriteGuard guard = reserve_results({{job.json, {".json"}}});
+    bench_.run(job);
   }
 
   TrainingOptions training_;
   TrainingBench bench_;
   train::Ranks ranks_;
-  std::string json_;
-  std::string html_;
 };
 
 }  // namespace

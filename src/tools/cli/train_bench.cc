@@ -5,6 +5,7 @@
 #include "io/file.h"
 #include "tools/cli/tables.h"
 #include "tools/train_bench/train_bench.h"
+#include "train/task.h"
 
 namespace thaw::cli {
 namespace {
@@ -22,7 +23,7 @@ Row entry_row(const train_bench::Entry& entry, int64_t steps_per_epoch) {
       entry.validation.empty() ? "" : figure(quantile(entry.validation_seconds, 0)),
       fmt::format("{:.0f}", static_cast<double>(entry.peak_memory_bytes) / 1e6),
       entry.test ? fmt::format("{:.4f}", entry.test->loss) : "",
-      entry.test ? fmt::format("{:.4f}", entry.test->accuracy) : ""};
+      entry.test ? fmt::format("{:.4f}", entry.test->metric) : ""};
 }
 
 void print_report(const train_bench::Report& report) {
@@ -66,22 +67,26 @@ std::vector<std::string> TrainingBench::engines() const {
   return names;
 }
 
-void TrainingBench::run(const TrainingOptions& training, const std::string& json) const {
-  if (!training.net) fail("--against needs --net: the peers cannot train a loaded model");
-  if (training.settings.profile || !training.settings.checkpoint.empty())
-    fail("a comparison cannot use --profile or --resume");
+void TrainingBench::run(const train::Job& job) const {
+  if (!job.net) fail("--against needs --net: the peers cannot train a loaded model");
+  if (job.profile || !job.resume.empty()) fail("a comparison cannot use --profile or --resume");
   train_bench::Options options{engines(), peers_.engine_options()};
-  if (!training.cache.empty()) options.launch.cache = training.cache;
+  options.launch.cache = job.cache;
   if (rounds_ >= 0) options.rounds = rounds_;
 
-  const TrainingTask task = training.prepare();
-  for (const std::string& note : task.notes) print_note(note);
-  const train::Net net = train::parse_net(*training.net, task.data.example(), task.data.classes);
+  const train::Task task = train::prepare_task(job, {}, print_note);
+  const train::TrainOptions& method = task.options;
+  if (task.data.loss != train::Loss::CrossEntropy || method.optimizer.weight_decay > 0 || method.optimizer.cosine_steps > 0 ||
+      !method.class_weights.empty() || method.augmentation.is_wanted() || method.patience > 0) {
+    fail("the peers train only with the cross-entropy, and plain Adam or SGD\n"
+         "leave out --loss, AdamW, --weight-decay, --schedule, --class-weights, --flip, --crop and --patience");
+  }
+  const train::Net net = train::parse_net(*job.net, task.data.inputs[0].shape, task.data.width);
   const train_bench::Report report = train_bench::compare(
       {net, task.data, task.options}, options, [](const std::string& text) { show_progress(text); });
   show_progress("");
   print_report(report);
-  if (!json.empty()) io::write_file(json, train_bench::report_json(report));
+  if (!job.json.empty()) io::write_file(job.json, train_bench::report_json(report));
 }
 
 }  // namespace thaw::cli

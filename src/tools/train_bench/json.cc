@@ -15,7 +15,7 @@ Json spread_json(const Spread& spread) {
   return {{"low", spread.low}, {"median", spread.median}, {"high", spread.high}};
 }
 
-Json score_json(const train::Score& score) { return {{"loss", score.loss}, {"accuracy", score.accuracy}}; }
+Json score_json(const train::Score& score) { return {{"loss", score.loss}, {"accuracy", score.metric}}; }
 
 Json entry_json(const Entry& entry, int64_t steps_per_epoch) {
   Json json{{"engine", entry.engine}, {"version", entry.version}};

@@ -1,10 +1,10 @@
 #include "tools/train_bench/runner.h"
 
-#include <cstring>
-
+#include "base/convert.h"
 #include "base/error.h"
+#include "io/rows.h"
 #include "ir/training.h"
-#include "train/net_classifier.h"
+#include "train/trainable_net.h"
 #include "train/trainer.h"
 
 namespace thaw::train_bench {
@@ -49,7 +49,7 @@ void add_net(const train::Net& net, uint64_t seed, Message& request) {
   }
   request.fields["kinds"] = Tensor::vector(kinds);
   request.fields["net"] = text(train::to_string(net));
-  const std::vector<train::Weight> weights = train::make_classifier(net, seed)->initial_weights();
+  const std::vector<train::Weight> weights = train::make_trainable(net, seed)->initial_weights();
   for (size_t i = 0; i < weights.size(); ++i) request.tensors[fmt::format("weight/{}", i)] = weights[i].value;
 }
 
@@ -59,11 +59,11 @@ void add_data(const train::Dataset& data, Message& request) {
        {std::pair("train", &data.train), {"validation", &data.validation}, {"test", &data.test}}) {
     if (examples->count() == 0) continue;
     parts.emplace_back(name);
-    request.tensors[parts.back() + "/inputs"] = examples->inputs;
+    request.tensors[parts.back() + "/inputs"] = data.has_pixels() ? examples->gathered(0) : convert(examples->gathered(0), DType::F32);
     request.tensors[parts.back() + "/labels"] = examples->labels;
   }
   request.fields["parts"] = Tensor::vector(parts);
-  request.fields["classes"] = integer(data.classes);
+  request.fields["classes"] = integer(data.width);
   request.fields["divisor"] = Tensor::scalar(data.pixels.divisor);
   request.fields["offset"] = Tensor::scalar(data.pixels.offset);
 }
@@ -78,26 +78,18 @@ train::TrainOptions options_in(const Message& request) {
           .device = tools::device_in(request)};
 }
 
-Tensor first_rows(const Tensor& tensor, int64_t count) {
-  if (count == tensor.dim(0)) return tensor;
-  Shape shape = tensor.shape();
-  shape[0] = count;
-  Tensor rows(tensor.dtype(), shape);
-  std::memcpy(rows.bytes(), tensor.bytes(), rows.byte_size());
-  return rows;
-}
-
 // The Trainer that `thaw train` uses. It is not given the validation part, which it is asked about instead.
 class ThawServer {
  public:
   ThawServer(const Message& load)
       : tensors_(load.tensors),
-        data_{.train = part("train"),
-              .classes = integer_in(load, "classes"),
+        data_{.inputs = {input_type()},
+              .train = part("train", tensors_.at("train/labels").size()),
+              .width = integer_in(load, "classes"),
               .pixels = {load.number("divisor"), load.number("offset")}},
-        classifier_(train::make_classifier(train::parse_net(load.text("net"), data_.example(), data_.classes),
+        net_(train::make_trainable(train::parse_net(load.text("net"), data_.inputs[0].shape, data_.width),
                                            integer_in(load, "seed"))),
-        trainer_(*classifier_, data_, options_in(load)) {
+        trainer_(*net_, data_, options_in(load)) {
     std::erase_if(tensors_, [](const auto& entry) { return entry.first.starts_with("weight/"); });
   }
 
@@ -107,21 +99,23 @@ class ThawServer {
       trainer_.run_epoch({}, integer_in(request, "steps"));
       return {"ok", {{"seconds", Tensor::scalar(monotonic_seconds() - start)}}};
     }
-    const train::Examples all = part(request.text("part"));
-    const int64_t count = integer_in(request, "count");
-    const train::Score score =
-        trainer_.evaluate({first_rows(all.inputs, count), first_rows(all.labels, count)});
-    return {"ok", {{"loss", Tensor::scalar(score.loss)}, {"accuracy", Tensor::scalar(score.accuracy)}}};
+    const train::Score score = trainer_.evaluate(part(request.text("part"), integer_in(request, "count")));
+    return {"ok", {{"loss", Tensor::scalar(score.loss)}, {"accuracy", Tensor::scalar(score.metric)}}};
   }
 
  private:
-  train::Examples part(const std::string& name) const {
-    return {tensors_.at(name + "/inputs"), tensors_.at(name + "/labels")};
+  train::InputType input_type() const {
+    const train::Column inputs = tensors_.at("train/inputs");
+    return {"", inputs.dtype(), inputs.item(), inputs.dtype() == DType::U8};
+  }
+
+  train::Examples part(const std::string& name, int64_t count) const {
+    return {{tensors_.at(name + "/inputs")}, io::slice_rows(tensors_.at(name + "/labels"), 0, count)};
   }
 
   NamedTensors tensors_;
   train::Dataset data_;
-  std::unique_ptr<train::Classifier> classifier_;
+  std::unique_ptr<train::Trainable> net_;
   train::Trainer trainer_;
 };
 

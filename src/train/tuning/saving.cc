@@ -1,4 +1,4 @@
-#include "train/tuning/saving.h"
+// Saving a fine-tuned TensorFlow model.
 
 #include <set>
 
@@ -7,6 +7,7 @@
 #include "frontends/tensorflow/write/graph_def.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
+#include "train/tuning/tensorflow_graph.h"
 
 namespace thaw::train::tuning {
 namespace {
@@ -42,25 +43,28 @@ void replace_constants(std::vector<tf::NodeDef>& nodes, const Updates& updates,
 }
 
 // Takes what training fed, and gives the trained output and each evident result that needs no more than that.
-tf::Signature signature_for(const Subject& subject) {
-  const tf::Interface& interface = subject.interface();
+tf::Signature signature_for(const TensorFlowGraph& model, const Call& call) {
+  const tf::Interface& interface = model.interface;
   const auto info_of = [](const TensorSpec& spec) {
     const std::string key =
         spec.tensor.ends_with(":0") ? spec.tensor.substr(0, spec.tensor.size() - 2) : spec.tensor;
     return tf::TensorInfo{key, spec.tensor, tf::stored_type(spec.dtype.value_or(DType::F32)), spec.shape};
   };
-  const Call& call = subject.call();
-  tf::Signature signature{"serving_default", "tensorflow/serving/predict", {info_of(call.examples)}};
-  std::vector<tf::Endpoint> fed{interface.find_feed(call.examples.name)};
+  tf::Signature signature{"serving_default", "tensorflow/serving/predict"};
+  std::vector<tf::Endpoint> fed;
+  for (const TensorSpec& input : call.inputs) {
+    signature.inputs.push_back(info_of(input));
+    fed.push_back(interface.find_feed(input.name));
+  }
   for (const auto& [input, value] : call.settings) {
     // TensorFlow would insist on a value for any input of the signature, default or not.
     if (!input.optional) signature.inputs.push_back(info_of(input));
     fed.push_back(interface.find_feed(input.name));
   }
 
-  const tf::Endpoint trained = interface.find_fetch(subject.output());
-  signature.outputs.push_back(info_of(interface.describe(subject.output())));
-  const tf::NodeIndex& index = subject.importer().index();
+  const tf::Endpoint trained = interface.find_fetch(call.output);
+  signature.outputs.push_back(info_of(interface.describe(call.output)));
+  const tf::NodeIndex& index = model.importer.index();
   const std::vector<const tf::NodeDef*> known = tf::nodes_between(index, fed, {&trained, 1});
   for (const std::string& name : interface.default_fetches()) {
     const tf::Endpoint other = interface.find_fetch(name);
@@ -75,30 +79,30 @@ tf::Signature signature_for(const Subject& subject) {
 
 }  // namespace
 
-tf::SavedModel with_weights(const Subject& subject, const std::vector<StoredWeight>& all,
-                            const std::vector<StoredWeight>& weights, const std::vector<Tensor>& values) {
+tf::SavedModel with_weights(const TensorFlowGraph& model, const Call& call, const Update& update) {
+  const auto& [all, weights, values] = update;
   Updates updates;
   std::set<Shape> shapes;
   for (size_t i = 0; i < weights.size(); ++i) {
     updates[weights[i].value.bytes()] = convert(values.at(i), weights[i].value.dtype());
     shapes.insert(weights[i].value.shape());
   }
-  const tf::ModelFile& original = subject.file();
-  const std::vector<tf::RestoredVariable> restored = subject.importer().restored_variables();
-  if (subject.original_files() && std::ranges::all_of(weights, &StoredWeight::is_variable)) {
-    tf::SavedModel model = *subject.original_files();
-    model.variables = tf::read_bundle(*original.checkpoint);
+  const tf::ModelFile& original = model.file;
+  const std::vector<tf::RestoredVariable> restored = model.importer.restored_variables();
+  if (model.original_files && std::ranges::all_of(weights, &StoredWeight::is_variable)) {
+    tf::SavedModel saved = *model.original_files;
+    saved.variables = tf::read_bundle(*original.checkpoint);
     for (const tf::RestoredVariable& variable : restored) {
       if (const Tensor value = update_of(updates, variable.value); value.defined())
-        store(model.variables.at(variable.key).value, variable.slice, value);
+        store(saved.variables.at(variable.key).value, variable.slice, value);
     }
-    return model;
+    return saved;
   }
 
   tf::ModelFile file = original;
   replace_constants(file.graph.nodes, updates, shapes);
   for (auto& [name, function] : file.graph.functions) replace_constants(function.nodes, updates, shapes);
-  if (file.signatures.empty()) file.signatures.push_back(signature_for(subject));
+  if (file.signatures.empty()) file.signatures.push_back(signature_for(model, call));
   tf::Bundle variables;
   std::set<std::string> frozen;
   for (const tf::RestoredVariable& variable : restored) {

@@ -57,7 +57,7 @@ bool negates_input(const ir::Node& node, int input) {
 
 class UseFinder {
  public:
-  explicit UseFinder(const ir::Graph& graph) { follow(graph, {{.varies = true}}); }
+  explicit UseFinder(const ir::Graph& graph) { follow(graph, Flows(graph.params.size(), {.varies = true})); }
 
   std::vector<Use> uses;
 

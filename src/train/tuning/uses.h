@@ -17,7 +17,7 @@ struct Use {
   bool is_range = false;     // Of fake quantisation.
 };
 
-// The graph's one parameter is the examples. In the order of the graph's nodes.
+// The graph's parameters are the examples. In the order of the graph's nodes.
 std::vector<Use> find_uses(const ir::Graph& graph);
 
 }  // namespace thaw::train::tuning

@@ -1,10 +1,9 @@
 // The file may say which variables are trainable. Beyond that, a tensor's use and its name are the evidence.
 
-#include "train/tuning/weights.h"
-
 #include <set>
 
 #include "frontends/tensorflow/files/training_record.h"
+#include "train/tuning/tensorflow_graph.h"
 #include "train/tuning/uses.h"
 
 namespace thaw::train::tuning {
@@ -38,9 +37,9 @@ bool is_named_as_learned(std::string_view name) {
 }
 
 // Freezing leaves a mark on what was a variable, but optimisers wipe it off.
-bool is_marked(const Subject& subject, const StoredWeight& weight) {
+bool is_marked(const TensorFlowGraph& model, const StoredWeight& weight) {
   return weight.is_variable || has_any(weight.name, {"ReadVariableOp"}) ||
-         subject.importer().index().find(weight.name + "/read");
+         model.importer.index().find(weight.name + "/read");
 }
 
 // Of a tensor that is or was a variable.
@@ -58,15 +57,15 @@ const tf::LazyTensor* float_constant(const tf::NodeDef& node) {
   return is_float(value->tensors[0].type().dtype().value_or(DType::Bool)) ? value->tensors.data() : nullptr;
 }
 
-std::vector<StoredWeight> find_weights(const Subject& subject) {
-  const std::vector<Use> uses = find_uses(subject.probe());
-  const NodesByStorage constants = constant_nodes(subject.file().graph, uses);
+std::vector<StoredWeight> find_weights(const TensorFlowGraph& model, const ir::Graph& probe) {
+  const std::vector<Use> uses = find_uses(probe);
+  const NodesByStorage constants = constant_nodes(model.file.graph, uses);
   std::map<const std::byte*, tf::RestoredVariable> variables;
-  for (const tf::RestoredVariable& variable : subject.importer().restored_variables()) {
+  for (const tf::RestoredVariable& variable : model.importer.restored_variables()) {
     if (variable.value.size() > 0) variables[variable.value.bytes()] = variable;
   }
 
-  const tf::Trainability trainability(subject.file());
+  const tf::Trainability trainability(model.file);
   std::vector<StoredWeight> weights;
   std::vector<size_t> unmarked;  // Those that serve as weights do.
   bool file_tells = false, has_learned_variable = false, has_unmarked_kernel = false;
@@ -76,7 +75,7 @@ std::vector<StoredWeight> find_weights(const Subject& subject) {
     if (!is_variable && !constants.contains(use.tensor.bytes())) continue;
     const std::string& name = is_variable ? variable->second.node : constants.at(use.tensor.bytes())->name;
     StoredWeight& weight = weights.emplace_back(StoredWeight{name, use.tensor, is_variable});
-    if (is_marked(subject, weight)) {
+    if (is_marked(model, weight)) {
       const std::optional<bool> told =
           is_variable ? trainability.of(name, variable->second.key) : std::nullopt;
       if (told.value_or(false) || looks_learned(use, name))
