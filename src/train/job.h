@@ -40,6 +40,7 @@ struct Job {
   io::TableFormat table;
   std::vector<int64_t> picture_size;
   std::optional<std::string> pixels;
+  int sample_rate = 0;
   std::optional<int> validation;
   int classes = 0;
   bool flip = false;

@@ -7,7 +7,7 @@
 #include "autodiff/gradient.h"
 #include "base/convert.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "data/labels.h"
 #include "ir/build.h"
 #include "reference/interpreter.h"
 #include "session/pixel_range.h"
@@ -71,7 +71,7 @@ class TunedModel final : public LoadedModel {
   const std::vector<std::string>& notes() const override { return notes_; }
 
   std::vector<std::string> recorded_classes() const override {
-    const std::vector<std::string> names = split(subject_.model().recorded_labels(subject_.call().output), '\n');
+    const std::vector<std::string> names = data::labels_in(subject_.model().recorded_labels(subject_.call().output));
     return std::ssize(names) == width_ ? names : std::vector<std::string>();
   }
 

@@ -76,6 +76,7 @@ class Preparation {
                         .table = job.table,
                         .picture_size = job.picture_size,
                         .pixels = job.pixels.value_or(""),
+                        .sample_rate = job.sample_rate,
                         .threads = task_.options.device.threads,
                         .note = note};
     if (job.pixels && !scales_each_channel(*job.pixels)) scale_for(*job.pixels);

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cmath>
 #include <cstdio>
 
 #include "base/error.h"
@@ -14,17 +13,6 @@
 
 namespace thaw::cli {
 namespace {
-
-std::string clock_time(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  return whole < 3600 ? fmt::format("{}:{:02}", whole / 60, whole % 60)
-                      : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-std::string bar(double share) {
-  constexpr int kWidth = 20;
-  return fmt::format("[{:.<{}}]", std::string(static_cast<size_t>(kWidth * share), '#'), kWidth);
-}
 
 class Printer final : public train::Observer {
  public:

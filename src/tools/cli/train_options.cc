@@ -88,6 +88,7 @@ train::Job TrainingOptions::job() const {
   if (!feeds_.inputs.empty()) job.feeds = [feeds = feeds_](const Model& model) { return feeds.read(model); };
   if (!feeds_.pixels.empty()) job.pixels = feeds_.pixels;
   if (job.cache.empty()) job.cache = tools::default_cache();
+  job.sample_rate = feeds_.sample_rate;
   job.table = feeds_.table;
   job.targets = columns_in(targets_);
   job.ignored = columns_in(ignored_);

@@ -10,7 +10,7 @@ namespace thaw::train {
 namespace {
 
 void collect(const data::Chunk& chunk, const data::Examples& examples, std::string_view advice, Decoded& all) {
-  if (!examples.faults.empty()) data::fail_at_first_fault(chunk, examples);
+  if (!examples.faults.empty()) fail("{}", data::first_fault(chunk, examples));
   for (const data::Batch& batch : examples.batches) {
     all.fields.resize(batch.values.size());
     for (size_t i = 0; i < batch.values.size(); ++i) {

@@ -88,7 +88,7 @@ StoredData read_class_folders(const std::string& path, const DataOptions& option
   StoredData stored;
   for (int part = 0; part < kDataParts; ++part) {
     if (paths[part].empty()) continue;
-    const auto reader = data::open_reader(paths[part], {field}, {.pixels = options.pixels});
+    const auto reader = data::open_reader(paths[part], {field}, {.pixels = options.pixels, .sample_rate = options.sample_rate});
     Decoded decoded = decode_all(*reader, options.threads, "give pictures one size with --size, as in --size 224x224");
     const std::string source = quote(has_parts ? paths[part][0].substr(0, paths[part][0].find('/', path.size() + 1)) : path);
     stored.parts[part] = {{{source, "", std::move(decoded.fields[0]).finish()}}, source, Tensor::vector(classes[part])};

@@ -26,6 +26,7 @@ struct DataOptions {
   io::TableFormat table;
   Shape picture_size;  // Height and width, where the model leaves them open.
   std::string pixels;  // The range for the model, if it is known this early.
+  int sample_rate = 0;
   int threads = 0;
 
   // Receives the choices that are made on the way.
