@@ -124,6 +124,22 @@ Tensor Lender::lend(nb::handle value, const TensorSpec& input) {
   return copy_strings(array, input);
 }
 
+NamedTensors Lender::lend_all(const nb::dict& values) {
+  NamedTensors tensors;
+  for (const auto [key, value] : values) {
+    const std::string name = input_name(key);
+    tensors[name] = lend(value, {name});
+  }
+  return tensors;
+}
+
+NamedTensors typed_for(const Model& model, NamedTensors feeds) {
+  for (auto& [name, feed] : feeds) {
+    if (const TensorSpec input = model.describe(name); input.dtype) convert_feed(feed, input);
+  }
+  return feeds;
+}
+
 nb::object to_array(Tensor tensor) {
   if (tensor.rank() > kAxesOfAnyNumPy) {
     if (const int most = nb::cast<int>(helper("MOST_AXES")); tensor.rank() > most)

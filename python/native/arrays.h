@@ -18,6 +18,7 @@ class Lender {
  public:
   // An array in any layout, or whatever NumPy can make one of. The result keeps the value's own dtype.
   Tensor lend(nb::handle value, const TensorSpec& input);
+  NamedTensors lend_all(const nb::dict& values);
 
  private:
   Tensor borrow(nb::handle array);
@@ -27,6 +28,9 @@ class Lender {
 
 // To the input's dtype, which must be known. Needs no lock.
 void convert_feed(Tensor& feed, const TensorSpec& input);
+
+// Each in the dtype of the model's input, where that is known.
+NamedTensors typed_for(const Model& model, NamedTensors feeds);
 
 // The array takes the tensor's memory. Strings become an array of bytes objects, and bfloat16 float32.
 nb::object to_array(Tensor tensor);

@@ -25,28 +25,6 @@ namespace {
 using namespace nb::literals;
 using tools::EngineOptions;
 
-// Ctrl-C ends it, and other Python threads run meanwhile.
-void run_interruptibly(FunctionRef<void()> work) {
-  EngineCall call;
-  run_stoppably(call.stop_condition({}, nb::none()), work);
-}
-
-NamedTensors lend_all(Lender& lender, const nb::dict& values) {
-  NamedTensors tensors;
-  for (const auto [key, value] : values) {
-    const std::string name = input_name(key);
-    tensors[name] = lender.lend(value, {name});
-  }
-  return tensors;
-}
-
-NamedTensors typed_for(const Model& model, NamedTensors feeds) {
-  for (auto& [name, feed] : feeds) {
-    if (const TensorSpec input = model.describe(name); input.dtype) convert_feed(feed, input);
-  }
-  return feeds;
-}
-
 Selection selection_of(const Source& source, const Names& inputs, const Names& outputs) {
   return {source.path, source.options, parse_inputs(inputs), outputs};
 }
@@ -69,8 +47,8 @@ std::pair<Names, std::string> convert_model(const Source& source, const Path& ou
                                             bool large_model,
                                             const std::optional<EngineOptions>& checked_by) {
   Lender lender;
-  options.constants = lend_all(lender, constants);
-  options.examples = lend_all(lender, feeds);
+  options.constants = lender.lend_all(constants);
+  options.examples = lender.lend_all(feeds);
   Names notes;
   std::string problem;
   run_interruptibly([&] {
@@ -106,7 +84,7 @@ std::pair<bool, std::string> check(const Source& source, const nb::dict& feeds, 
                            .tolerance = {rtol, atol},
                            .note = [](const std::string&) {}};
   Lender lender;
-  const NamedTensors given = lend_all(lender, feeds);
+  const NamedTensors given = lender.lend_all(feeds);
   if (!given.empty()) wanted.feeds = [&](const Model& model) { return typed_for(model, given); };
 
   EngineCall call;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/stop.h"
 
 namespace thaw::python {
 namespace {
@@ -74,6 +75,11 @@ bool EngineCall::is_cancelled() {
   state_ = PyEval_SaveThread();
   next_question_ = std::chrono::steady_clock::now() + kTimeBetweenQuestions;
   return answer;
+}
+
+void run_interruptibly(FunctionRef<void()> work) {
+  EngineCall call;
+  run_stoppably(call.stop_condition({}, nb::none()), work);
 }
 
 void guard_forks() {

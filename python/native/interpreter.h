@@ -7,6 +7,7 @@
 #include <chrono>
 #include <optional>
 
+#include "base/function_ref.h"
 #include "thaw/options.h"
 
 namespace thaw::python {
@@ -33,6 +34,9 @@ class EngineCall {
   nb::handle cancelled_;
   std::chrono::steady_clock::time_point next_question_;
 };
+
+// In an EngineCall. Ctrl-C ends it.
+void run_interruptibly(FunctionRef<void()> work);
 
 // Makes os.fork() wait for the other threads' calls, whose locks would stay held in the child.
 void guard_forks();

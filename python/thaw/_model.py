@@ -282,7 +282,7 @@ def load(
 
 
 def load_options(
-    path: StrPath,
+    path: StrPath | None,
     signature: str | None,
     tags: Names | None,
     device: str,
@@ -293,7 +293,7 @@ def load_options(
 ) -> dict[str, Any]:
     """The arguments of `load` that the commands take too, as the engine does."""
     return {
-        "path": model_path(path),
+        "path": "" if path is None else model_path(path),
         "signature": signature or "",
         "tags": None if tags is None else names(tags),
         "device": device,

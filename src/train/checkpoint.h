@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/options.h"
 #include "train/ranks.h"
 #include "train/results.h"

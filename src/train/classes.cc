@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "frontends/common/names.h"
 #include "io/cells.h"
-#include "train/data/labels.h"
+#include "train/dataset/labels.h"
 
 namespace thaw::train {
 namespace {
@@ -110,8 +110,8 @@ std::vector<float> weights_of_classes(const ClassWeights& given, const Dataset& 
   }
   for (const auto& [name, weight] : given.by_class) {
     const auto named = std::ranges::find(data.class_names, name);
-    const std::optional<int64_t> number = named != data.class_names.end()
-                                              ? std::optional<int64_t>(named - data.class_names.begin() + is_binary)
+    const std::optional<int32_t> number = named != data.class_names.end()
+                                              ? std::optional<int32_t>(named - data.class_names.begin() + is_binary)
                                               : class_number(name, classes);
     if (!number) fail("--class-weights names {}, which is no class\ngive a class's name, or its number from 0 to {}", quote(name), classes - 1);
     weights[*number] = weight;

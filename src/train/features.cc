@@ -6,7 +6,7 @@
 #include "base/stop.h"
 #include "io/rows.h"
 #include "session/devices.h"
-#include "train/data/pixels.h"
+#include "train/dataset/pixels.h"
 #include "train/graphs.h"
 
 namespace thaw::train {

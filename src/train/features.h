@@ -2,7 +2,7 @@
 
 // Running the frozen part of a model once, and not in every epoch.
 
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/loaded_model.h"
 #include "train/options.h"
 #include "train/ranks.h"

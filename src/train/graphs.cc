@@ -5,7 +5,7 @@
 #include "ir/build.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
-#include "train/data/pixels.h"
+#include "train/dataset/pixels.h"
 #include "train/optimizer.h"
 
 namespace thaw::train {

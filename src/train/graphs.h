@@ -3,7 +3,7 @@
 // The two graphs that a run iterates. The state of each starts with two sums over the examples so far, so
 // that nothing need leave the device after a step. A loss that is not finite stays in its sum.
 
-#include "train/data/batches.h"
+#include "train/dataset/batches.h"
 #include "train/options.h"
 #include "train/trainable.h"
 

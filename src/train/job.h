@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "train/data/stored.h"
+#include "train/dataset/stored.h"
 #include "train/report.h"
 #include "train/trainer.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "thaw/options.h"
-#include "train/data/augmentation.h"
+#include "train/dataset/augmentation.h"
 
 namespace thaw::train {
 

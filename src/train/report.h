@@ -5,7 +5,7 @@
 #include <string>
 
 #include "thaw/profile.h"
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/options.h"
 #include "train/results.h"
 

@@ -6,9 +6,9 @@
 #include "session/open.h"
 #include "train/checkpoint.h"
 #include "train/classes.h"
-#include "train/data/labels.h"
-#include "train/data/pixels.h"
-#include "train/data/published_data.h"
+#include "train/dataset/labels.h"
+#include "train/dataset/pixels.h"
+#include "train/dataset/published_data.h"
 #include "train/optimizer.h"
 #include "train/trainable_net.h"
 
@@ -38,6 +38,10 @@ void expect_one_subject(const Job& job) {
 
 TrainOptions options_of(const Job& job, Ranks ranks) {
   if (job.steps && *job.steps < 1) fail("--steps must be at least 1");
+  for (const auto& [name, count] : {std::pair("--seed", job.seed), {"--crop", job.crop}, {"--classes", job.classes},
+                                    {"--validation", job.validation.value_or(0)}}) {
+    if (count < 0) fail("{} cannot be negative", name);
+  }
   if (job.patience && *job.patience < 1) fail("--patience must be at least 1");
   if (job.schedule != "constant" && job.schedule != "cosine")
     fail("--schedule takes constant or cosine, not {}", quote(job.schedule));

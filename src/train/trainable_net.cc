@@ -10,7 +10,7 @@
 #include "ir/lstm.h"
 #include "ir/training.h"
 #include "reference/interpreter.h"
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/random.h"
 
 namespace thaw::train {

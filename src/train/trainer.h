@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/options.h"
 #include "train/ranks.h"
 #include "train/results.h"

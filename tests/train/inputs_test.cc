@@ -12,8 +12,8 @@
 #include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
-#include "train/net_classifier.h"
-#include "train/published_data.h"
+#include "train/trainable_net.h"
+#include "train/dataset/published_data.h"
 
 namespace thaw::train {
 namespace {
@@ -32,7 +32,7 @@ TEST(Net, HasTheWeightsOfKerasModels) {
   };
   for (const auto& [text, expected] : nets) {
     int64_t count = 0;
-    for (const Weight& weight : make_classifier(mnist_net(text), 0)->initial_weights())
+    for (const Weight& weight : make_trainable(mnist_net(text), 0)->initial_weights())
       count += weight.value.size();
     EXPECT_EQ(count, expected) << text;
   }
@@ -70,13 +70,13 @@ TEST(Net, ErrorsPointAtTheirCause) {
       {"INPUT + OUTPUT + DP", "column 16: nothing may follow OUTPUT"},
   };
   for (const auto& fault : faults) EXPECT_ERROR(mnist_net(fault.first), fault.second);
-  EXPECT_ERROR(make_classifier(mnist_net("INPUT + FC-1000000 + FC-1000000 + OUTPUT"), 0),
+  EXPECT_ERROR(make_trainable(mnist_net("INPUT + FC-1000000 + FC-1000000 + OUTPUT"), 0),
                "more than this machine has");
 }
 
 TEST(Net, StartsAsKerasDoes) {
   const std::vector<Weight> weights =
-      make_classifier(mnist_net("INPUT + Conv2d[5,3]-40 + MaxPool[1,28] + LSTM-6 + OUTPUT"), 1)
+      make_trainable(mnist_net("INPUT + Conv2d[5,3]-40 + MaxPool[1,28] + LSTM-6 + OUTPUT"), 1)
           ->initial_weights();
   ASSERT_EQ(weights.size(), 7);
   const double limit = std::sqrt(6.0 / (15 + 15 * 40));
@@ -137,10 +137,10 @@ class Data : public test::ScratchFolder {
   }
 
   static void expect_the_sample(const Dataset& data) {
-    EXPECT_EQ(data.train.inputs.shape(), (Shape{150, 1, 2}));
-    EXPECT_EQ(data.classes, 3);
+    EXPECT_EQ(data.train.gathered(0).shape(), (Shape{150, 1, 2}));
+    EXPECT_EQ(data.width, 3);
     ASSERT_EQ(data.validation.count(), 30);
-    EXPECT_EQ(data.validation.inputs.data<uint8_t>()[0], 300 % 251);
+    EXPECT_EQ(data.validation.gathered(0).data<uint8_t>()[0], 300 % 251);
     EXPECT_EQ(to_integers(data.test.labels), (Shape{0, 1}));
   }
 
@@ -210,7 +210,7 @@ TEST_F(Data, FaultsInAFolderAreRefused) {
   EXPECT_ERROR(read_dataset(folder({{"notes.txt", ""}})), "holds no training data");
   EXPECT_ERROR(read_dataset(folder(sample_), {.validation = 180}), "leaves none");
   EXPECT_ERROR(read_dataset(folder(sample_), {.classes = 2}), "label 2 of example 2");
-  EXPECT_EQ(read_dataset(folder(sample_), {.classes = 9}).classes, 9);
+  EXPECT_EQ(read_dataset(folder(sample_), {.classes = 9}).width, 9);
 }
 
 TEST_F(Data, ArraysAreReadUnderTheirUsualNamesAndTypes) {
@@ -223,7 +223,7 @@ TEST_F(Data, ArraysAreReadUnderTheirUsualNamesAndTypes) {
            Arrays{{"images", x}, {"labels", Tensor::of<float>({3, 2}, {0, 1, 1, 0, 0, 1})}},
        }) {
     const Dataset data = from_arrays(arrays);
-    EXPECT_EQ(to_doubles(data.train.inputs), to_doubles(x));
+    EXPECT_EQ(to_doubles(data.train.gathered(0)), to_doubles(x));
     EXPECT_EQ(to_integers(data.train.labels), to_integers(y));
   }
   EXPECT_EQ(from_arrays({{"x", x}, {"y", y}, {"x_val", x}, {"y_val", y}}).validation.count(), 3);
@@ -233,9 +233,11 @@ TEST_F(Data, ArraysAreReadUnderTheirUsualNamesAndTypes) {
       {{{"x", Tensor::of<float>({3, 1}, {0, 0, NAN})}, {"y", y}}, "example 2 in \"x\" holds a NaN"},
       {{{"x", Tensor::of<double>({3, 1}, {0, 1e300, 0})}, {"y", y}}, "example 1 in \"x\" holds an infinity"},
       {{{"x", x}, {"y", Tensor::vector<float>({0, 1, 0.5})}}, "label 0.5 of example 2"},
+      {{{"x", x}, {"y", Tensor::vector<float>({0, 1, 0.5})}}, "add --loss mse"},
+      {{{"x", x}, {"y", Tensor::of<float>({3, 2}, {0, 1, 1, 1, 0, 1})}}, "add --loss binary-cross-entropy"},
       {{{"x", x}, {"y", Tensor::vector<int64_t>({0, 1, 1LL << 32})}}, "label 4294967296 of example 2"},
       {{{"x", x}, {"y", Tensor::of<float>({3, 2}, {0, 1, 1, 1, 0, 1})}}, "row 1 is not one-hot"},
-      {{{"x", x}, {"y", Tensor::vector<std::string>({"a", "b", "a"})}}, "of type string"},
+      {{{"x", x}, {"y", Tensor::vector<std::string>({"a", "", "b"})}}, "label of example 1 in \"y\" is missing"},
   };
   for (const auto& fault : faults) EXPECT_ERROR(from_arrays(fault.first), fault.second);
 }
@@ -244,8 +246,8 @@ TEST_F(Data, ExamplesGroupedByClassValidateOnEveryClass) {
   const Dataset data = from_arrays({{"x", Tensor::vector<float>({0, 1, 2, 3, 4, 5, 6, 7, 8})},
                                     {"y", Tensor::vector<int32_t>({2, 2, 2, 0, 0, 0, 1, 1, 1})}},
                                    {.validation = 3});
-  EXPECT_EQ(to_doubles(data.train.inputs), (std::vector<double>{0, 1, 3, 4, 6, 7}));
-  EXPECT_EQ(to_doubles(data.validation.inputs), (std::vector<double>{2, 5, 8}));
+  EXPECT_EQ(to_doubles(data.train.gathered(0)), (std::vector<double>{0, 1, 3, 4, 6, 7}));
+  EXPECT_EQ(to_doubles(data.validation.gathered(0)), (std::vector<double>{2, 5, 8}));
   EXPECT_EQ(to_integers(data.validation.labels), (Shape{2, 0, 1}));
 }
 
@@ -297,13 +299,13 @@ TEST_F(Data, PublishedSetsAreVerifiedAndCached) {
 
   PublishedData ours{"sample", url};
   for (size_t i = 0; i < kPublishedFiles.size(); ++i) ours.sha256[i] = sums.at(kPublishedFiles[i]);
-  expect_the_sample(read_published_data(ours, path("cache"), {}));
+  expect_the_sample(assemble(read_published_data(ours, path("cache")), {}));
   for (const char* name : {"mnist", "fashion-mnist"}) {
     const PublishedData impostor{name, url, find_published_data(name)->sha256};
-    EXPECT_ERROR(read_published_data(impostor, path("cache"), {}), "its sha256 is");
+    EXPECT_ERROR(read_published_data(impostor, path("cache")), "its sha256 is");
   }
   server.reset();
-  expect_the_sample(read_published_data(ours, path("cache"), {}));
+  expect_the_sample(assemble(read_published_data(ours, path("cache")), {}));
 }
 
 }  // namespace

@@ -12,7 +12,8 @@
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "train/checkpoint.h"
-#include "train/net_classifier.h"
+#include "train/dataset/stored.h"
+#include "train/trainable_net.h"
 #include "train/random.h"
 #include "train/trainer.h"
 
@@ -220,7 +221,7 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
 
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("other.npz")), "is not a checkpoint");
   EXPECT_HOLDS(refusal(kSmall, "--resume " + write("cut.npz", stored.substr(0, 999))), "damaged");
-  io::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar<int64_t>(3)}});
+  io::write_npz(path("future.npz"), {{"thaw_checkpoint_version", Tensor::scalar(kCheckpointVersion + 1)}});
   EXPECT_HOLDS(refusal(kSmall, "--resume " + path("future.npz")), "upgrade Thaw");
 }
 
@@ -249,7 +250,7 @@ TEST_F(Runs, RefuseBadOptionsBeforeTheyStart) {
       {"--lr 0,01", "takes a number"},
       {"--lr nan", "must be above 0"},
       {"--momentum 0.9", "add --optimizer sgd"},
-      {"--optimizer rmsprop", "adam or sgd"},
+      {"--optimizer rmsprop", "adam, adamw or sgd"},
       {"--layers dense", "for fine-tuning"},
       {"--checkpoint a.npz", "use --resume"},
       {"--data " + path("absent"), "there is no data at"},
@@ -343,11 +344,12 @@ TEST_F(MpiRuns, EveryRankKeepsTheChoicesOfTheLeadersCheckpoint) {
 
 TEST(Trainer, TheMeanOfALongEpochLosesNoDigits) {
   constexpr int64_t kCount = 50'000;
-  const Dataset data{.train = {Tensor::zeros(DType::F32, {kCount, 1}), Tensor::zeros(DType::I32, {kCount})},
-                     .classes = 3};
-  const auto classifier = make_classifier(parse_net("INPUT + OUTPUT", data.example(), data.classes), 0);
+  const Dataset data{.inputs = {{.shape = {1}}},
+                     .train = {{Tensor::zeros(DType::F32, {kCount, 1})}, Tensor::zeros(DType::I32, {kCount})},
+                     .width = 3};
+  const auto net = make_trainable(parse_net("INPUT + OUTPUT", data.inputs[0].shape, data.width), 0);
   const OptimizerOptions standing_still{.kind = OptimizerOptions::Kind::Sgd, .learning_rate = 1e-30};
-  Trainer trainer(*classifier, data,
+  Trainer trainer(*net, data,
                   {.epochs = 1, .batch = 1, .optimizer = standing_still, .device = {.threads = 1}});
   EXPECT_NEAR(trainer.run_epoch().training.loss, std::log(3), 1e-6);
 }
@@ -361,9 +363,9 @@ TEST(Trainer, MemoryDoesNotGrowWithEpochs) {
     return 1024 * std::stol(status.substr(status.find("VmRSS:") + 6));
   };
   const Dataset data = read_dataset(kBars);
-  const auto classifier = make_classifier(
-      parse_net("INPUT + Conv2d[3,3]-8 + LSTM-32 + FC-256 + DP + OUTPUT", data.example(), data.classes), 0);
-  Trainer trainer(*classifier, data, {.epochs = 110, .batch = 50, .device = {.threads = 1}});
+  const auto net = make_trainable(
+      parse_net("INPUT + Conv2d[3,3]-8 + LSTM-32 + FC-256 + DP + OUTPUT", data.inputs[0].shape, data.width), 0);
+  Trainer trainer(*net, data, {.epochs = 110, .batch = 50, .device = {.threads = 1}});
   while (trainer.epochs().size() < 10) trainer.run_epoch();
   const int64_t warm = resident_bytes();
   while (!trainer.finished()) trainer.run_epoch();

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "tools/engines/launch.h"
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/net.h"
 #include "train/options.h"
 #include "train/results.h"

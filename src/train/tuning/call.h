@@ -2,7 +2,7 @@
 
 // What to feed a model that is being fine-tuned.
 
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/tuning/tunable.h"
 
 namespace thaw::train::tuning {

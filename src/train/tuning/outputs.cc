@@ -187,7 +187,7 @@ Reading features_behind(const Output& output, const ir::Values& examples, bool i
   if (x.rank() == 1) x = ir::expand_dims(x, 1);
   const Shape places(x.shape().begin() + 1, x.shape().end() - 1);
   found.notes.push_back(fmt::format("the new head takes the {} features of {}{}", x.dim(-1), quote(found.node),
-                                    element_count(places) == 1 ? "" : ", averaged over " + to_string(places)));
+                                    element_count(places) == 1 ? "" : ", averaged over " + thaw::to_string(places)));
   std::vector<int> axes(places.size());
   std::iota(axes.begin(), axes.end(), 1);
   x = ir::cast(x, DType::F32);

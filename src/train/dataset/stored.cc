@@ -1,4 +1,4 @@
-#include "train/data/stored.h"
+#include "train/dataset/stored.h"
 
 #include <cmath>
 #include <filesystem>
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/text.h"
-#include "train/data/labels.h"
+#include "train/dataset/labels.h"
 
 namespace thaw::train {
 namespace {

@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "data/files.h"
 #include "io/image_input.h"
-#include "train/data/decoding.h"
-#include "train/data/pixels.h"
-#include "train/data/stored.h"
+#include "train/dataset/decoding.h"
+#include "train/dataset/pixels.h"
+#include "train/dataset/stored.h"
 
 namespace thaw::train {
 namespace {

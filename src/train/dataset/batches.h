@@ -2,7 +2,7 @@
 
 // Drawing batches from a data set.
 
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 #include "train/ranks.h"
 
 namespace thaw::train {

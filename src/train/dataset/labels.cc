@@ -1,4 +1,4 @@
-#include "train/data/labels.h"
+#include "train/dataset/labels.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "train/data/published_data.h"
+#include "train/dataset/published_data.h"
 
 #include "base/error.h"
 #include "io/download.h"

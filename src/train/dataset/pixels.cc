@@ -1,4 +1,4 @@
-#include "train/data/pixels.h"
+#include "train/dataset/pixels.h"
 
 #include <algorithm>
 #include <cmath>

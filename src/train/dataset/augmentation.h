@@ -2,7 +2,7 @@
 
 // Flipping and cropping pictures at random.
 
-#include "train/data/batches.h"
+#include "train/dataset/batches.h"
 
 namespace thaw::train {
 

@@ -1,4 +1,4 @@
-#include "train/data/column.h"
+#include "train/dataset/column.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

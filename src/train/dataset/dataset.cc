@@ -1,4 +1,4 @@
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 
 namespace thaw::train {
 

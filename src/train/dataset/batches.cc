@@ -1,4 +1,4 @@
-#include "train/data/batches.h"
+#include "train/dataset/batches.h"
 
 #include <numeric>
 

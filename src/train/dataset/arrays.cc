@@ -10,7 +10,7 @@
 #include "frontends/common/names.h"
 #include "io/idx.h"
 #include "io/npy.h"
-#include "train/data/stored.h"
+#include "train/dataset/stored.h"
 
 namespace thaw::train {
 namespace {

@@ -1,4 +1,4 @@
-#include "train/data/decoding.h"
+#include "train/dataset/decoding.h"
 
 #include "base/error.h"
 #include "base/parallel.h"

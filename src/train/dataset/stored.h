@@ -8,7 +8,7 @@
 
 #include "io/values.h"
 #include "thaw/model.h"
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 
 namespace thaw::train {
 

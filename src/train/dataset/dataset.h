@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/type.h"
-#include "train/data/column.h"
+#include "train/dataset/column.h"
 #include "train/loss.h"
 
 namespace thaw::train {

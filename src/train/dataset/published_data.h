@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "train/data/stored.h"
+#include "train/dataset/stored.h"
 
 namespace thaw::train {
 

@@ -3,7 +3,7 @@
 // Draining one of the readers that `thaw predict` has too.
 
 #include "data/reader.h"
-#include "train/data/column.h"
+#include "train/dataset/column.h"
 
 namespace thaw::train {
 

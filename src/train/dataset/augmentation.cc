@@ -1,4 +1,4 @@
-#include "train/data/augmentation.h"
+#include "train/dataset/augmentation.h"
 
 #include <cstring>
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
-#include "train/data/dataset.h"
+#include "train/dataset/dataset.h"
 
 namespace thaw::train {
 

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "io/cells.h"
 #include "io/file.h"
-#include "train/data/decoding.h"
-#include "train/data/stored.h"
+#include "train/dataset/decoding.h"
+#include "train/dataset/stored.h"
 
 namespace thaw::train {
 namespace {
