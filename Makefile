@@ -11,7 +11,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-generators bench-ops bench-sessions bench-training
+.PHONY: bench-engines bench-generators bench-ops bench-sessions bench-training bench-tuning
 .PHONY: shipped install deb python wheel test-package
 .NOTPARALLEL:
 
@@ -95,6 +95,10 @@ bench-training: thaw
 	@$(INSTALL) python training-data
 	build/thaw install-peers keras,tensorlayer,tflearn,pytorch --python $(PYTHON)
 	$(PYTHON) -m bench.training all
+
+bench-tuning: thaw build/bench-packages
+	@$(INSTALL) training-data
+	@$(BENCH_PYTHON) -m bench.tuning $(BENCH)
 
 test-neon:
 	@$(INSTALL) build test neon
