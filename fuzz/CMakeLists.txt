@@ -19,6 +19,7 @@ thaw_fuzzer(idx thaw_tensorflow)
 thaw_fuzzer(keras thaw_session)
 thaw_fuzzer(lambda thaw_keras)
 thaw_fuzzer(manifest thaw_bench)
+thaw_fuzzer(request thaw_serve)
 thaw_fuzzer(tflite thaw_session)
 thaw_fuzzer(value thaw_tensorflow)
 
@@ -26,6 +27,6 @@ target_sources(fuzz_graph PRIVATE text_mutator.cc)
 set_source_files_properties(text_mutator.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 if(THAW_FUZZERS)
-  set_source_files_properties(../src/frontends/tensorflow/files/sorted_table.cc TARGET_DIRECTORY thaw_tensorflow
+  set_source_files_properties(../src/io/checksum.cc TARGET_DIRECTORY thaw_io
     PROPERTIES COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
