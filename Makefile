@@ -10,13 +10,8 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 # CMake would otherwise keep what it found for an earlier interpreter.
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
-<<<<<<< HEAD
-.PHONY: thaw demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-generators bench-ops bench-sessions bench-training bench-tuning
-=======
 .PHONY: thaw serve demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training
->>>>>>> 9f61f44246d314d8b85ba3679e61b127339c0f98
+.PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training bench-tuning
 .PHONY: shipped install deb python wheel test-package
 .NOTPARALLEL:
 

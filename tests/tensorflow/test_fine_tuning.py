@@ -120,7 +120,7 @@ def test_recurrent_layers(tmp_path, layers):
     tune(tmp_path, "model", x=words)
     assert_tuned_gives(tmp_path, {"x": words}, "p", descend(model, model.trainable_variables, words))
     assert "not whole numbers" in train(tmp_path, "model", x=words + 0.5).stderr
-    assert "below 16777216" in train(tmp_path, "model", x=words + 2**24).stderr
+    assert "below 16777216" in train(tmp_path, "model", x=(words + 2**24).astype(np.float32)).stderr
 
 
 def test_one_sigmoid_and_a_stopped_gradient(tmp_path):

@@ -1,16 +1,9 @@
 // Whole runs of `thaw train`. tests/tensorflow compares their arithmetic with TensorFlow's.
 
-#include <sys/wait.h>
-#include <unistd.h>
+#include "runs.h"
 
-#include <cmath>
 #include <csignal>
-#include <nlohmann/json.hpp>
 
-#include "base/convert.h"
-#include "io/npy.h"
-#include "support/errors.h"
-#include "support/scratch.h"
 #include "train/checkpoint.h"
 #include "train/dataset/stored.h"
 #include "train/trainable_net.h"
@@ -20,72 +13,8 @@
 namespace thaw::train {
 namespace {
 
-namespace fs = std::filesystem;
-using Json = nlohmann::json;
-
-constexpr const char* kBars = "tests/train/fixtures/bars.npz";
 constexpr const char* kEveryLayer =
     "INPUT + DP-0.1 + Conv2d[3,3]-3 + MaxPool[2,1] + LSTM-8 + DP + FC-8 + OUTPUT";
-constexpr const char* kSmall = "INPUT + FC-6 + DP-0.25 + OUTPUT";
-
-class Runs : public test::ScratchFolder {
- protected:
-  // Its 100 training examples make 6 whole batches and a short one.
-  static std::string arguments(const std::string& net, const std::string& options) {
-    return fmt::format("train --net '{}' --data {} --batch 16 --threads 1 {}", net, kBars, options);
-  }
-
-  pid_t start(const std::string& command) const {
-    const std::string line = fmt::format("exec {} >{} 2>{}", command, path("out"), path("err"));
-    const pid_t child = fork();
-    if (child == 0) _exit(execl("/bin/sh", "sh", "-c", line.c_str(), nullptr));
-    return child;
-  }
-
-  int status_of(const std::string& command) const {
-    int status = 0;
-    waitpid(start(command), &status, 0);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  // Leaves the checkpoint NAME.npz, and gives the report.
-  Json run(const std::string& name, const std::string& net, const std::string& options,
-           const std::string& launcher = "") const {
-    const std::string files = fmt::format("--resume {0}.npz --json {0}.json ", path(name));
-    EXPECT_EQ(status_of(fmt::format("{} {} {}", launcher, THAW_PROGRAM, arguments(net, files + options))), 0)
-        << read("err");
-    return Json::parse(read(name + ".json"));
-  }
-
-  std::string refusal(const std::string& net, const std::string& options) const {
-    EXPECT_EQ(status_of(THAW_PROGRAM " " + arguments(net, options)), 2) << options;
-    return read("err");
-  }
-
-  // The largest, over the weights and the optimiser's state.
-  double difference(const std::string& a, const std::string& b) const {
-    const auto others = io::read_npz(path(b + ".npz"));
-    double largest = 0;
-    for (const auto& [name, tensor] : io::read_npz(path(a + ".npz"))) {
-      if (name.find('/') == std::string::npos) continue;
-      const std::vector<double> these = to_doubles(tensor), those = to_doubles(others.at(name));
-      for (size_t i = 0; i < these.size(); ++i) {
-        EXPECT_TRUE(std::isfinite(these[i] - those[i])) << name;
-        largest = std::max(largest, std::abs(these[i] - those[i]));
-      }
-    }
-    return largest;
-  }
-
-  static void expect_same_scores(const Json& a, const Json& b, double tolerance) {
-    const Json these = a.flatten(), those = b.flatten();
-    ASSERT_EQ(these.size(), those.size());
-    for (const auto& [key, value] : these.items()) {
-      if (!key.ends_with("loss") && !key.ends_with("accuracy")) continue;
-      EXPECT_NEAR(value.get<double>(), those.at(key).get<double>(), tolerance) << key;
-    }
-  }
-};
 
 TEST_F(Runs, LearnAndReport) {
   const std::string data = path("<b>&.npz");
@@ -214,6 +143,12 @@ TEST_F(Runs, RefuseAnotherRunsCheckpointAndLeaveItAlone) {
       {"--no-shuffle", "shuffle: it has"},
       {"--lr 0.002", "learning rate: it has"},
       {"--optimizer sgd", "optimizer: it has"},
+      {"--loss mse", "loss: it has"},
+      {"--weight-decay 0.1", "weight decay: it has"},
+      {"--schedule cosine", "cosine steps: it has"},
+      {"--class-weights 0=2", "class weights: it has"},
+      {"--flip", "flip: it has"},
+      {"--patience 1", "early stopping: it has"},
       {"--epochs 1", "past the end of this run"},
   };
   for (const auto& [change, message] : changes) EXPECT_HOLDS(refusal(kSmall, change + resume), message);
@@ -251,6 +186,13 @@ TEST_F(Runs, RefuseBadOptionsBeforeTheyStart) {
       {"--lr nan", "must be above 0"},
       {"--momentum 0.9", "add --optimizer sgd"},
       {"--optimizer rmsprop", "adam, adamw or sgd"},
+      {"--loss hinge", "--loss takes"},
+      {"--schedule linear", "constant or cosine"},
+      {"--weight-decay=-1", "--weight-decay must be"},
+      {"--class-weights 1,1,1,-1", "cannot weigh -1"},
+      {"--patience 1 --validation 0", "no examples validate"},
+      {"--size 4x4", "arrays are never resized"},
+      {"--new-head", "for fine-tuning"},
       {"--layers dense", "for fine-tuning"},
       {"--checkpoint a.npz", "use --resume"},
       {"--data " + path("absent"), "there is no data at"},
@@ -289,24 +231,6 @@ TEST_F(Runs, ALauncherWithoutTheMpiModuleIsAnError) {
   EXPECT_EQ(status_of("env OMPI_COMM_WORLD_SIZE=2 " + path("thaw") + " " + arguments(kSmall, "")), 2);
   EXPECT_HOLDS(read("err"), "cannot use MPI");
 }
-
-class MpiRuns : public Runs {
- protected:
-  void SetUp() override {
-#ifdef THAW_MPI_LAUNCHER
-    // Open MPI's settings for a container, with shared memory and the loopback address only.
-    launcher_ =
-        "env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 "
-        "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated "
-        "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none "
-        "OMPI_MCA_oob_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0 timeout 120 " THAW_MPI_LAUNCHER;
-#else
-    GTEST_SKIP() << "MPI was not found";
-#endif
-  }
-
-  std::string launcher_;
-};
 
 TEST_F(MpiRuns, SeveralRanksMatchOne) {
   // The second half of a batch of 15 is short, and of the last batch two ranks in three get nothing.

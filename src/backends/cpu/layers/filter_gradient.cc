@@ -100,8 +100,15 @@ class DirectGradient final : public BlockedGradient {
 
   void copy_window(const Pixels& input, const Block& block, int64_t image, int64_t y, int64_t x,
                    float* out) const {
+    const int64_t taps = geometry_.kernel[2];
+    const bool has_dense_rows = block.channels == input.stride && block.channels > 1 && geometry_.dilations[2] == 1;
     for (int64_t ky = 0; ky < geometry_.kernel[1]; ++ky) {
-      for (int64_t kx = 0; kx < geometry_.kernel[2]; ++kx, out += block.channels) {
+      const float* row = has_dense_rows ? pixel_under(geometry_, input, image, y, x, ky, 0) : nullptr;
+      if (row && pixel_under(geometry_, input, image, y, x, ky, taps - 1)) {
+        out = std::copy_n(row, taps * block.channels, out);
+        continue;
+      }
+      for (int64_t kx = 0; kx < taps; ++kx, out += block.channels) {
         const float* pixel = pixel_under(geometry_, input, image, y, x, ky, kx);
         if (block.channels == 1) {
           *out = pixel ? pixel[block.input_channel] : 0;
@@ -117,32 +124,44 @@ class DirectGradient final : public BlockedGradient {
   int64_t taps_;
 };
 
-// One block, with the vectors running along the channels.
+// One block, with the vectors running along the channels. Units are lines of the output.
 class DepthwiseGradient final : public FilterGradient {
  public:
   explicit DepthwiseGradient(const Geometry& g) : geometry_(g), zeros_(g.output_channels) {
     algorithm = "depthwise";
-    units = g.output_pixels();
-    cycles = static_cast<double>(units) * volume(g.kernel) * (g.output_channels / 8.0 + 5);
+    units = g.batch * g.output[1];
+    cycles = static_cast<double>(g.output_pixels()) * volume(g.kernel) * (g.output_channels / 8.0 + 1);
   }
 
   void compute(const Task& task) const override {
     const Geometry& g = geometry_;
     std::fill_n(task.filter, volume(g.kernel) * g.output_channels, 0.0F);
-    for_each_pixel(g, task.first_unit, task.end_unit,
-                   [&](int64_t pixel, int64_t image, int64_t y, int64_t x) {
-                     float* sums = task.filter;
-                     for (int64_t ky = 0; ky < g.kernel[1]; ++ky) {
-                       for (int64_t kx = 0; kx < g.kernel[2]; ++kx, sums += g.output_channels) {
-                         const float* input = pixel_under(g, task.input, image, y, x, ky, kx);
-                         kernels_.add_products(input ? input : zeros_.data(), task.gradient.at(pixel),
-                                               g.output_channels, sums);
-                       }
-                     }
-                   });
+    for (int64_t line = task.first_unit; line < task.end_unit; ++line) {
+      for (int64_t tap = 0; tap < volume(g.kernel); ++tap) add_line(task, line, tap);
+    }
   }
 
  private:
+  // The padding takes part, as zeros, so that a gradient that is not finite reaches every tap.
+  void add_line(const Task& task, int64_t line, int64_t tap) const {
+    const Geometry& g = geometry_;
+    const int64_t image = line / g.output[1], y = line % g.output[1], width = g.output[2];
+    const auto under = [&](int64_t x) {
+      return pixel_under(g, task.input, image, y, x, tap / g.kernel[2], tap % g.kernel[2]);
+    };
+    const auto add = [&](int64_t first, int64_t end, const float* input, int64_t stride) {
+      if (first == end) return;
+      kernels_.add_products({end - first, g.output_channels, input, stride, task.gradient.at(line * width + first),
+                             task.gradient.stride, task.filter + tap * g.output_channels, 0});
+    };
+    int64_t first = 0, end = width;
+    while (first < end && !under(first)) ++first;
+    while (first < end && !under(end - 1)) --end;
+    add(0, first, zeros_.data(), 0);
+    add(first, end, under(first), g.strides[2] * task.input.stride);
+    add(end, width, zeros_.data(), 0);
+  }
+
   Geometry geometry_;
   std::vector<float> zeros_;
   UpdateKernels kernels_ = update_kernels();

@@ -81,13 +81,23 @@ struct LstmGradients {
   float* sums;   // May be the gates.
 };
 
+// For each of `count` pixels in a line, sums[c] += a[c] * b[c]. A stride of 0 stays on one pixel.
+struct LineProducts {
+  int64_t count, channels;
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t b_stride;
+  float* sums;
+  int64_t sums_stride;
+};
+
 struct UpdateKernels {
   void (*lstm)(const LstmCells& step);
   void (*lstm_gradient)(const LstmGradients& gradients);
   void (*adam)(const AdamBlock& block, int64_t first, int64_t count);
   void (*dropout)(const DropoutBlock& block, int64_t first, int64_t count);
-  // sums[i] += a[i] * b[i].
-  void (*add_products)(const float* a, const float* b, int64_t count, float* sums);
+  void (*add_products)(const LineProducts& line);
 };
 
 SparseKernels sparse_kernels();

@@ -91,9 +91,28 @@ void lstm_gradient(const LstmGradients& gradients_in_memory) {
   }
 }
 
-void add_products(const float* a, const float* b, int64_t count, float* sums) {
-  for_each_vector(count, [=](auto lanes, int64_t i) THAW_INLINE_LAMBDA {
-    lanes.store(hn::MulAdd(lanes.load(a + i), lanes.load(b + i), lanes.load(sums + i)), sums + i);
+void add_products(const LineProducts& line_in_memory) {
+  const LineProducts line = line_in_memory;
+  for_each_vector(line.channels, [&](auto lanes, int64_t channel) THAW_INLINE_LAMBDA {
+    const auto plus_product = [&](int64_t pixel, V sum) THAW_INLINE_LAMBDA {
+      return hn::MulAdd(lanes.load(line.a + pixel * line.a_stride + channel),
+                        lanes.load(line.b + pixel * line.b_stride + channel), sum);
+    };
+    float* sums = line.sums + channel;
+    if (line.sums_stride != 0) {
+      for (int64_t pixel = 0; pixel < line.count; ++pixel, sums += line.sums_stride)
+        lanes.store(plus_product(pixel, lanes.load(sums)), sums);
+      return;
+    }
+    // Two chains, since each addition waits for the one before.
+    V even = hn::Zero(d), odd = hn::Zero(d);
+    int64_t pixel = 0;
+    for (; pixel + 1 < line.count; pixel += 2) {
+      even = plus_product(pixel, even);
+      odd = plus_product(pixel + 1, odd);
+    }
+    if (pixel < line.count) even = plus_product(pixel, even);
+    lanes.store(hn::Add(lanes.load(sums), hn::Add(even, odd)), sums);
   });
 }
 
