@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 import tf_keras
+from PIL import Image
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -73,8 +74,14 @@ def test_training(shell, tmp_path):
         struct.pack(">4i", 0x803, *images.shape) + images.tobytes()
     )
     (folder / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 0x801, 60) + labels.tobytes())
+    shutil.copy(ROOT / "demo/fashion.pb", tmp_path / "mobilenet.pb")
+    for i, image in enumerate(images):
+        (tmp_path / f"pictures/class_{labels[i]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(tmp_path / f"pictures/class_{labels[i]}/{i}.png")
+    (tmp_path / "houses.csv").write_text("rooms,price\n" + "".join(f"{i % 5},{i % 5 * 1.5}\n" for i in range(60)))
     for command in blocks("docs/training.md")[0].splitlines():
         shell(command)
+    assert "class_2" in shell("thaw run mine -i pictures/class_0/0.png")
     assert "probabilities" in shell("thaw run tuned -i examples=zeros")
 
 

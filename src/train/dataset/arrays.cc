@@ -71,9 +71,14 @@ std::vector<ArrayRole> roles_of(const std::vector<ArrayName>& names, const DataO
     return name.says_labels() && !(has_plain_labels && !input_named(name).empty());
   };
   // If x_train is all there is, the model decides where it goes.
-  const bool goes_by_inputs = std::ranges::any_of(names, [&](const ArrayName& name) {
-    return !is_labels(name) && !input_named(name).empty() && (options.inputs.size() > 1 || !name.says_inputs());
-  });
+  std::set<std::string> named_inputs;
+  bool are_usual = true;
+  for (const ArrayName& name : names) {
+    if (is_labels(name) || input_named(name).empty()) continue;
+    named_inputs.insert(input_named(name));
+    are_usual &= name.says_inputs();
+  }
+  const bool goes_by_inputs = named_inputs.size() > 1 || !are_usual;
 
   std::vector<ArrayRole> roles;
   for (const ArrayName& name : names) {

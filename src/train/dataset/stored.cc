@@ -58,12 +58,12 @@ void check_part(StoredPart& part, const DataOptions& options) {
   }
 }
 
-InputType type_of_input(const StoredInput& stored, const DataOptions& options) {
+InputType type_of_input(const StoredInput& stored, bool is_alone, const DataOptions& options) {
   InputType type{stored.input, stored.values.dtype(), stored.values.item()};
   // Beside other inputs, bytes may as well be a mask or a category.
   const auto input = std::ranges::find(options.inputs, type.name, &TensorSpec::name);
   const bool takes_floats = input == options.inputs.end() || is_float(input->dtype.value_or(DType::F32));
-  type.is_pixels = type.dtype == DType::U8 && (type.name.empty() || (type.shape.size() >= 2 && takes_floats));
+  type.is_pixels = type.dtype == DType::U8 && (type.name.empty() || (takes_floats && (is_alone || type.shape.size() >= 2)));
   return type;
 }
 
@@ -156,7 +156,7 @@ Dataset assemble(StoredData stored, const DataOptions& options) {
   }
 
   Dataset data{.loss = options.loss};
-  for (const StoredInput& input : training.inputs) data.inputs.push_back(type_of_input(input, options));
+  for (const StoredInput& input : training.inputs) data.inputs.push_back(type_of_input(input, training.inputs.size() == 1, options));
   const LabelReader reader(training.labels, training.labels_source, options.loss, options.classes);
   data.width = reader.width();
   data.class_names = reader.class_names();
