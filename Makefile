@@ -164,11 +164,9 @@ test-hardware: synthesis bench-fpga
 
 # Unoptimised, the corpus, the longest sweeps and the kernels' lesser instruction sets would take too long.
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras plugins predict safety serve session threads tools train
-
-SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras libtensorflow plugins safety serve session threads tools train
+SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras libtensorflow plugins predict safety serve session threads tools train
 # AddressSanitizer holds on to freed memory.
-MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
+MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs:Runs.DataMayBeLargerThanTheMemoryLimit
 FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga request
 FUZZ_SECONDS ?= 600
 

@@ -68,16 +68,22 @@ def compare(name: str, folder: Path, threads: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build/tuning", help="keeps the data and the models")
+    parser.add_argument(
+        "--folder", type=Path, default=ROOT / "build/tuning", help="keeps the data and the models"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--prepare", action="store_true", help="only fill that folder")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():
         parser.error(f"there is no row {unknown.pop()}")
 
-    print("| Task | Engine | Seconds | Over Thaw | Test loss | Percent correct |\n|---|---|---:|---:|---:|---:|")
+    print(
+        "| Task | Engine | Seconds | Over Thaw | Test loss | Percent correct |\n|---|---|---:|---:|---:|---:|"
+    )
     for name in options.rows or ROWS:
         folder = options.folder.absolute() / name
         if not (folder / "prepared").exists():

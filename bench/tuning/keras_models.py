@@ -18,7 +18,9 @@ def mobilenet_body() -> Any:
     for layer in ["0", *(f"{block}_{kind}" for block in range(1, 14) for kind in ["depthwise", "pointwise"])]:
         kernel = "depthwise_weights" if layer.endswith("depthwise") else "weights"
         statistics = [f"BatchNorm/{name}" for name in ["gamma", "beta", "moving_mean", "moving_variance"]]
-        values += [tf.make_ndarray(constants[f"MobilenetV1/Conv2d_{layer}/{name}"]) for name in [kernel, *statistics]]
+        values += [
+            tf.make_ndarray(constants[f"MobilenetV1/Conv2d_{layer}/{name}"]) for name in [kernel, *statistics]
+        ]
     shape = (PICTURE_SIDE, PICTURE_SIDE, 3)
     body = keras.applications.MobileNet(shape, alpha=0.25, include_top=False, weights=None, pooling="avg")
     body.set_weights(values)

@@ -16,7 +16,7 @@ from bench.tuning.rows import PICTURE_SIDE, ROWS, Row
 
 
 def as_for_inference(library: Any, parts: list[Any], call: Callable[[Any], Any]) -> Any:
-    """Thaw trains without a model's own dropout, and with batch norm's stored statistics, so Keras does too."""
+    """As Thaw trains: without the model's own dropout, and with batch norm's stored statistics."""
 
     def forward(self: Any, inputs: Any) -> Any:
         return call(inputs)
@@ -28,7 +28,9 @@ def as_for_inference(library: Any, parts: list[Any], call: Callable[[Any], Any])
 
 def arrays(row: Row, folder: Path, inputs: list[str]) -> list[Any]:
     data = np.load(folder / "data.npz")
-    parts = [({name: data[f"{name}_{part}"] for name in inputs}, data[f"y_{part}"]) for part in ["train", "test"]]
+    parts = [
+        ({name: data[f"{name}_{part}"] for name in inputs}, data[f"y_{part}"]) for part in ["train", "test"]
+    ]
     return [tf.data.Dataset.from_tensor_slices(part).batch(row.batch).prefetch(2) for part in parts]
 
 
@@ -75,11 +77,16 @@ def main() -> None:
     optimizer = library.optimizers.Adam(row.learning_rate)
     model.compile(optimizer=optimizer, loss=loss, metrics=["accuracy"], jit_compile=mode == "xla")
     times: list[float] = []
-    clock = library.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: times.append(time.perf_counter()))
+    clock = library.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: times.append(time.perf_counter())
+    )
     model.fit(training, epochs=row.epochs, verbose=0, shuffle=False, callbacks=[clock])
     test_loss, accuracy = model.evaluate(test, verbose=0)
     # In the layout of `thaw train --json`.
-    result = {"epochs": [{"seconds": times[-1] - times[-2]}], "test": {"loss": test_loss, "accuracy": accuracy}}
+    result = {
+        "epochs": [{"seconds": times[-1] - times[-2]}],
+        "test": {"loss": test_loss, "accuracy": accuracy},
+    }
     Path(report).write_text(json.dumps(result))
 
 

@@ -21,7 +21,9 @@ def fashion(count: int) -> tuple[list[Image.Image], NDArray[np.uint8]]:
         return np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8, offset=header)
 
     images = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)[:count]
-    return [Image.fromarray(one).convert("RGB") for one in images], read("t10k-labels-idx1-ubyte.gz", 8)[:count]
+    return [Image.fromarray(one).convert("RGB") for one in images], read("t10k-labels-idx1-ubyte.gz", 8)[
+        :count
+    ]
 
 
 def head(row: Row, folder: Path, thaw: Path) -> None:
@@ -35,7 +37,9 @@ def head(row: Row, folder: Path, thaw: Path) -> None:
 
 def mobilenet(row: Row, folder: Path, thaw: Path) -> None:
     pictures, labels = fashion(row.training + row.test)
-    pixels = np.stack([one.resize((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BICUBIC) for one in pictures])
+    pixels = np.stack(
+        [one.resize((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BICUBIC) for one in pictures]
+    )
     save_parts(folder, row, x=pixels, y=labels)
     first_head(thaw, folder, "data.npz")
 
@@ -63,7 +67,9 @@ def distilbert(row: Row, folder: Path, thaw: Path) -> None:
         " ".join(random.permutation(text.split())) if label else str(text)
         for text, label in zip(chosen, labels, strict=True)
     ]
-    tokens = AutoTokenizer.from_pretrained(DISTILBERT)(texts, max_length=TOKENS, padding="max_length", truncation=True)
+    tokens = AutoTokenizer.from_pretrained(DISTILBERT)(
+        texts, max_length=TOKENS, padding="max_length", truncation=True
+    )
     names = ["input_ids", "attention_mask"]
     save_parts(folder, row, y=labels, **{name: np.array(tokens[name], np.int32) for name in names})
 

@@ -92,7 +92,9 @@ train::StoredData lend_parts(Lender& lender, const std::vector<Part>& parts) {
     const auto& [argument, inputs, labels] = *parts[i];
     train::StoredPart& part = stored.parts.at(i);
     for (const auto [key, value] : inputs) {
-      const std::string name = input_name(key), source = name.empty() ? argument + "[0]" : fmt::format("{}[0][{}]", argument, quote(name));
+      const std::string name = input_name(key),
+                        source =
+                            name.empty() ? argument + "[0]" : fmt::format("{}[0][{}]", argument, quote(name));
       part.inputs.push_back({source, name, lender.lend(value, {source})});
     }
     part.labels_source = argument + "[1]";
@@ -138,7 +140,8 @@ std::string train_model(const Source& source, const nb::dict& options, const std
 }  // namespace
 
 void define_training(nb::module_& module) {
-  module.def("train", train_model, "source"_a, "options"_a, "parts"_a, "feeds"_a, "on_note"_a, "on_epoch"_a.none());
+  module.def("train", train_model, "source"_a, "options"_a, "parts"_a, "feeds"_a, "on_note"_a,
+             "on_epoch"_a.none());
   module.def("rank_count", [] { return ranks().size(); });
   module.def("abort_ranks", [] { ranks().abort(1); });
 }

@@ -91,8 +91,8 @@ def train(
     """Fine-tunes a model, or trains a `net`, in this process. The keywords are the options of `thaw train`.
 
     `data` is a path, or a pair of examples and labels; `validation` and `test` may then be such pairs too.
-    `callback` gets each epoch's number, from 1, and its figures. If it returns True, the run ends there, and is
-    saved. Choices made on the caller's behalf are issued as warnings.
+    `callback` gets each epoch's number, from 1, and its figures. If it returns True, the run ends there, and
+    is saved. Choices made on the caller's behalf are issued as warnings.
     """
     paths = {"save": save, "resume": resume, "json": json, "html": html, "cache": cache}
     options = {
@@ -148,7 +148,9 @@ def train(
             options["data"], parts = data, []
         else:
             parts = [_part(name, pair) for name, pair in {"data": data, **held_out}.items()]
-        source = load_options(model, signature, tags, device, threads, checkpoint, op_libraries, allowed_paths)
+        source = load_options(
+            model, signature, tags, device, threads, checkpoint, op_libraries, allowed_paths
+        )
         report = _native.train(
             _native.Source(**source),
             {name: value for name, value in options.items() if value is not None},

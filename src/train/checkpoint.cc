@@ -31,16 +31,17 @@ Tensor epochs_table(const std::vector<Epoch>& epochs) {
   for (const Epoch& epoch : epochs) {
     const Score validation = epoch.validation.value_or(Score{});
     cells.insert(cells.end(), {static_cast<double>(epoch.steps), epoch.seconds, epoch.training.loss,
-                               epoch.training.metric, epoch.validation ? 1.0 : 0.0,
-                               epoch.validation_seconds, validation.loss, validation.metric});
+                               epoch.training.metric, epoch.validation ? 1.0 : 0.0, epoch.validation_seconds,
+                               validation.loss, validation.metric});
   }
   return Tensor::of<double>({std::ssize(epochs), kEpochColumns}, cells);
 }
 
 // What a run that had none of these settings did. They came with version 3.
-constexpr std::pair<const char*, const char*> kPlainMethod[] = {{"loss", "cross-entropy"}, {"class weights", ""}, {"weight decay", "0"},
-                               {"cosine steps", "0"},     {"flip", "no"},        {"crop", "0"},
-                               {"early stopping", "no"}};
+constexpr std::pair<const char*, const char*> kPlainMethod[] = {
+    {"loss", "cross-entropy"}, {"class weights", ""}, {"weight decay", "0"},
+    {"cosine steps", "0"},     {"flip", "no"},        {"crop", "0"},
+    {"early stopping", "no"}};
 
 class CheckpointReader {
  public:

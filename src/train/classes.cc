@@ -24,13 +24,16 @@ std::optional<int32_t> class_number(const std::string& name, int64_t classes) {
 std::vector<int32_t> places_in_model(const std::vector<std::string>& names, const LoadedModel& model,
                                      const std::function<void(const std::string&)>& note) {
   const std::vector<std::string> recorded = model.recorded_classes();
-  const auto is_number = [&](const std::string& name) { return class_number(name, model.width()).has_value(); };
+  const auto is_number = [&](const std::string& name) {
+    return class_number(name, model.width()).has_value();
+  };
   std::vector<int32_t> places;
   if (!recorded.empty()) {
     for (const std::string& name : names) {
       const auto found = std::ranges::find(recorded, printable(name));
       if (found == recorded.end())
-        fail("the model has no class {}, only {}\n{}", quote(name), frontend::quoted_list(recorded, " and "), kNewHeadAdvice);
+        fail("the model has no class {}, only {}\n{}", quote(name), frontend::quoted_list(recorded, " and "),
+             kNewHeadAdvice);
       places.push_back(static_cast<int32_t>(found - recorded.begin()));
     }
   } else if (std::ranges::all_of(names, is_number)) {
@@ -62,26 +65,33 @@ void expect_known_classes(const Dataset& data, const LoadedModel& model) {
       if (part->count() > 0) expect_classes(part->labels, source, model.width());
     } catch (const Error& error) {
       if (!model.gives_one_number()) fail("{}\n{}", error.what(), kNewHeadAdvice);
-      fail("the model gives one number, as a regressor does, but the loss is for classes\n"
-           "add --loss mse or --loss mae; {}", kNewHeadAdvice);
+      fail(
+          "the model gives one number, as a regressor does, but the loss is for classes\n"
+          "add --loss mse or --loss mae; {}",
+          kNewHeadAdvice);
     }
   }
 }
 
 }  // namespace
 
-void fit_labels(Dataset& data, const LoadedModel& model, const std::function<void(const std::string&)>& note) {
+void fit_labels(Dataset& data, const LoadedModel& model,
+                const std::function<void(const std::string&)>& note) {
   const std::vector<std::string> recorded = model.recorded_classes();
   if (data.loss == Loss::CrossEntropy) {
-    if (!data.class_names.empty()) renumber(data, places_in_model(data.class_names, model, note), model.width());
+    if (!data.class_names.empty())
+      renumber(data, places_in_model(data.class_names, model, note), model.width());
     expect_known_classes(data, model);
   } else if (data.width != model.width()) {
-    fail("the model gives {} number(s) for an example, but the labels have {}\n"
-         "to fit its last layer to the labels, add --new-head", model.width(), data.width);
+    fail(
+        "the model gives {} number(s) for an example, but the labels have {}\n"
+        "to fit its last layer to the labels, add --new-head",
+        model.width(), data.width);
   } else if (!recorded.empty() && !data.class_names.empty() &&
              !std::ranges::equal(data.class_names, recorded, {}, printable)) {
-    fail("the model's labels are {}, in that order, but the data's are {}\n{}", frontend::quoted_list(recorded, " and "),
-         frontend::quoted_list(data.class_names, " and "), kNewHeadAdvice);
+    fail("the model's labels are {}, in that order, but the data's are {}\n{}",
+         frontend::quoted_list(recorded, " and "), frontend::quoted_list(data.class_names, " and "),
+         kNewHeadAdvice);
   }
   data.width = model.width();
   if (!recorded.empty()) data.class_names = recorded;
@@ -91,13 +101,15 @@ std::vector<float> weights_of_classes(const ClassWeights& given, const Dataset& 
   if (given.empty()) return {};
   const bool is_binary = data.loss == Loss::BinaryCrossEntropy && data.width == 1;
   if (data.loss != Loss::CrossEntropy && !is_binary)
-    fail("--class-weights needs one class in each example, but the loss is {} on {} number(s)", name_of(data.loss), data.width);
+    fail("--class-weights needs one class in each example, but the loss is {} on {} number(s)",
+         name_of(data.loss), data.width);
   const int64_t classes = is_binary ? 2 : data.width;
   std::vector<double> weights(classes, 1);
 
   if (given.is_balanced) {
     std::vector<double> counts(classes);
-    for (const double label : to_doubles(data.train.labels)) ++counts[is_binary ? label > 0.5 : std::lround(label)];
+    for (const double label : to_doubles(data.train.labels))
+      ++counts[is_binary ? label > 0.5 : std::lround(label)];
     const auto present = static_cast<double>(classes - std::ranges::count(counts, 0.0));
     for (int64_t i = 0; i < classes; ++i) {
       if (counts[i] > 0) weights[i] = static_cast<double>(data.train.count()) / present / counts[i];
@@ -110,14 +122,17 @@ std::vector<float> weights_of_classes(const ClassWeights& given, const Dataset& 
   }
   for (const auto& [name, weight] : given.by_class) {
     const auto named = std::ranges::find(data.class_names, name);
-    const std::optional<int32_t> number = named != data.class_names.end()
-                                              ? std::optional<int32_t>(named - data.class_names.begin() + is_binary)
-                                              : class_number(name, classes);
-    if (!number) fail("--class-weights names {}, which is no class\ngive a class's name, or its number from 0 to {}", quote(name), classes - 1);
+    const std::optional<int32_t> number =
+        named != data.class_names.end() ? std::optional<int32_t>(named - data.class_names.begin() + is_binary)
+                                        : class_number(name, classes);
+    if (!number)
+      fail("--class-weights names {}, which is no class\ngive a class's name, or its number from 0 to {}",
+           quote(name), classes - 1);
     weights[*number] = weight;
   }
   for (const double weight : weights) {
-    if (!(weight >= 0 && std::isfinite(static_cast<float>(weight)))) fail("a class cannot weigh {}\ngive numbers from 0 up", weight);
+    if (!(weight >= 0 && std::isfinite(static_cast<float>(weight))))
+      fail("a class cannot weigh {}\ngive numbers from 0 up", weight);
   }
   return {weights.begin(), weights.end()};
 }

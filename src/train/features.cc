@@ -39,7 +39,9 @@ Dataset as_features(const LoadedModel& model, const Dataset& data, const TrainOp
       std::ranges::copy(own.values<float>(), all.data<float>() + batches.share_start() * width);
       ranks.sum(all.values<float>());
       if (!std::ranges::all_of(all.values<float>(), [](float x) { return std::isfinite(x); }))
-        fail("the model's features for some examples are not finite\nsee that the data is in the range that it takes");
+        fail(
+            "the model's features for some examples are not finite\nsee that the data is in the range that "
+            "it takes");
       column.append(io::slice_rows(all, 0, std::ssize(positions)));
       on_progress(static_cast<double>(done += std::ssize(positions)) / static_cast<double>(total));
     }

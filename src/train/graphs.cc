@@ -73,8 +73,9 @@ ir::Values all_reduce(const ir::Values& parts, Ranks ranks) {
 }
 
 // The gradients of the batch's mean loss, followed by the two sums.
-ir::Values gradients_and_sums(const Trainable& model, const ir::Values& weights, std::span<const ir::Value> inputs,
-                              int64_t first_example, const Dataset& data, const TrainOptions& options) {
+ir::Values gradients_and_sums(const Trainable& model, const ir::Values& weights,
+                              std::span<const ir::Value> inputs, int64_t first_example, const Dataset& data,
+                              const TrainOptions& options) {
   ir::Values arguments = weights;
   arguments.insert(arguments.end(), inputs.begin(), inputs.end());
   std::vector<ir::Type> types;
@@ -85,8 +86,9 @@ ir::Values gradients_and_sums(const Trainable& model, const ir::Values& weights,
         const auto step = std::span(all).subspan(weights.size());
         const Noise noise{step[StepInputs::kDropoutKey],
                           ir::scalar(DType::U32, static_cast<double>(first_example))};
-        const Measures sums = batch_sums(model, {all.begin(), all.begin() + std::ssize(weights)},
-                                         step.subspan(StepInputs::kBatch), data, &noise, options.class_weights);
+        const Measures sums =
+            batch_sums(model, {all.begin(), all.begin() + std::ssize(weights)},
+                       step.subspan(StepInputs::kBatch), data, &noise, options.class_weights);
         const ir::OriginScope origin = named("loss", "loss");
         return {sums.loss * step[StepInputs::kInverseCount], sums.loss, sums.metric};
       });
@@ -112,8 +114,8 @@ std::vector<Weight> initial_state(std::vector<Weight> weights, const std::vector
 
 std::vector<Tensor> StepInputs::allocate(const Batches& batches) {
   std::vector<Tensor> inputs = batches.tensors();
-  inputs.insert(inputs.begin(),
-                {Tensor::scalar<uint32_t>(0), Tensor::scalar(0.0F), Tensor::scalar(0.0F), Tensor::scalar(0.0F)});
+  inputs.insert(inputs.begin(), {Tensor::scalar<uint32_t>(0), Tensor::scalar(0.0F), Tensor::scalar(0.0F),
+                                 Tensor::scalar(0.0F)});
   return inputs;
 }
 
@@ -153,8 +155,8 @@ ir::GraphPtr scoring_graph(const Trainable& model, const std::vector<Tensor>& st
                            const Dataset& data) {
   return optimized_trace(state, batches.tensors(), [&](const ir::Values& params) {
     const ir::Values weights(params.begin() + kFirstWeight, params.begin() + std::ssize(state));
-    ir::Values next =
-        add_to_sums(params, batch_sums(model, weights, std::span(params).subspan(state.size()), data, nullptr, {}));
+    ir::Values next = add_to_sums(
+        params, batch_sums(model, weights, std::span(params).subspan(state.size()), data, nullptr, {}));
     next.insert(next.end(), weights.begin(), weights.end());
     return next;
   });

@@ -31,6 +31,7 @@ ir::GraphPtr scoring_graph(const Trainable& model, const std::vector<Tensor>& st
                            const Dataset& data);
 
 // What `body` does to parameters of these tensors' types, ready for a device.
-ir::GraphPtr optimized_trace(const std::vector<Tensor>& state, const std::vector<Tensor>& inputs, ir::Body body);
+ir::GraphPtr optimized_trace(const std::vector<Tensor>& state, const std::vector<Tensor>& inputs,
+                             ir::Body body);
 
 }  // namespace thaw::train

@@ -38,14 +38,17 @@ void train_epochs(Trainer& trainer, Report& report, Observer& observer, Ranks ra
 Report run_job(const Job& job, Observer& leaders_observer, Ranks ranks) {
   Observer silent;
   Observer& observer = ranks.leads() ? leaders_observer : silent;
-  const io::OverwriteGuard guard = reserve_results(ranks.leads() ? result_files(job) : std::vector<ResultFile>());
+  const io::OverwriteGuard guard =
+      reserve_results(ranks.leads() ? result_files(job) : std::vector<ResultFile>());
   Task task = prepare_task(job, ranks, [&](const std::string& text) { observer.on_note(text); });
   Report report{task.title, task.options, job.data, without_inputs(task.data)};
 
   // Pictures that change in each epoch have no lasting features.
-  const Trainable* head = task.loaded && !task.options.augmentation.is_wanted() ? task.loaded->lone_head() : nullptr;
+  const Trainable* head =
+      task.loaded && !task.options.augmentation.is_wanted() ? task.loaded->lone_head() : nullptr;
   if (head)
-    task.data = as_features(*task.loaded, task.data, task.options, ranks, [&](double share) { observer.on_features(share); });
+    task.data = as_features(*task.loaded, task.data, task.options, ranks,
+                            [&](double share) { observer.on_features(share); });
   Trainer trainer(head ? *head : *task.model, task.data, task.options, ranks);
   report.weights = trainer.weight_count();
   report.steps_per_epoch = trainer.steps_per_epoch();

@@ -85,7 +85,8 @@ class Observer {
   virtual void on_finish(const Report& /*report*/) {}
 };
 
-// Reads, checks, trains and writes the results. All ranks must call it. It can be stopped as base/stop.h says.
+// Reads, checks, trains and writes the results. All ranks must call it. It can be stopped as base/stop.h
+// says.
 Report run_job(const Job& job, Observer& observer, Ranks ranks = {});
 
 }  // namespace thaw::train

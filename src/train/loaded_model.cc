@@ -36,8 +36,9 @@ std::vector<StoredWeight> weights_of(const Subject& subject, bool has_new_head) 
   const ir::Graph& probe = *subject.chosen().probe;
   std::set<const std::byte*> used;
   for (const Use& use : has_new_head ? find_uses(probe) : std::vector<Use>()) used.insert(use.tensor.bytes());
-  return filtered(subject.model().weights(subject.chosen().call, probe),
-                  [&](const StoredWeight& weight) { return !has_new_head || used.contains(weight.value.bytes()); });
+  return filtered(subject.model().weights(subject.chosen().call, probe), [&](const StoredWeight& weight) {
+    return !has_new_head || used.contains(weight.value.bytes());
+  });
 }
 
 class TunedModel final : public LoadedModel {
@@ -49,7 +50,9 @@ class TunedModel final : public LoadedModel {
         notes_(subject_.chosen().reading.notes),
         all_(weights_of(subject_, what.new_head)),
         weights_(resumed_weights()),
-        picture_(data.has_pixels() ? std::ranges::find_if(data.inputs, &InputType::is_pixels) - data.inputs.begin() : 0) {
+        picture_(data.has_pixels()
+                     ? std::ranges::find_if(data.inputs, &InputType::is_pixels) - data.inputs.begin()
+                     : 0) {
     if (!layers_.ok()) {
       fail("--layers {} is no regular expression: {}\nwrite .* for any text, and | between alternatives",
            quote(what.layers), layers_.error());
@@ -71,7 +74,8 @@ class TunedModel final : public LoadedModel {
   const std::vector<std::string>& notes() const override { return notes_; }
 
   std::vector<std::string> recorded_classes() const override {
-    const std::vector<std::string> names = data::labels_in(subject_.model().recorded_labels(subject_.call().output));
+    const std::vector<std::string> names =
+        data::labels_in(subject_.model().recorded_labels(subject_.call().output));
     return std::ssize(names) == width_ ? names : std::vector<std::string>();
   }
 
@@ -92,7 +96,8 @@ class TunedModel final : public LoadedModel {
       if (!is_setting) weights.push_back({weight.name, weight.value});
     }
     std::ranges::stable_sort(weights, {}, &Weight::name);
-    return fmt::format("the model with fingerprint {}{}{}", fingerprint_with({}, weights), head_ ? ", a new head" : "",
+    return fmt::format("the model with fingerprint {}{}{}", fingerprint_with({}, weights),
+                       head_ ? ", a new head" : "",
                        what_.layers.empty() ? "" : ", and --layers " + what_.layers);
   }
 
@@ -104,9 +109,11 @@ class TunedModel final : public LoadedModel {
     return weights;
   }
 
-  ir::Value scores(const ir::Values& weights, const ir::Values& inputs, const Noise* /*noise*/) const override {
+  ir::Value scores(const ir::Values& weights, const ir::Values& inputs,
+                   const Noise* /*noise*/) const override {
     const ir::Value own = subject_.scores(inputs, stored(), weights);
-    return head_ ? head_->scores({weights.begin() + std::ssize(weights_), weights.end()}, {own}, nullptr) : own;
+    return head_ ? head_->scores({weights.begin() + std::ssize(weights_), weights.end()}, {own}, nullptr)
+                 : own;
   }
 
   const Trainable* lone_head() const override { return head_ && weights_.empty() ? &*head_ : nullptr; }
@@ -116,7 +123,8 @@ class TunedModel final : public LoadedModel {
     for (size_t i = 0; i < data.inputs.size(); ++i) {
       const TensorSpec& input = subject_.call().inputs[i];
       if (data.inputs[i].is_pixels && !is_float(*input.dtype) && data.pixel_range != "0..255")
-        fail("the input {} is {}, so it cannot take pixels {}\nleave out --pixels", quote(input.name), name_of(*input.dtype), data.pixel_range);
+        fail("the input {} is {}, so it cannot take pixels {}\nleave out --pixels", quote(input.name),
+             name_of(*input.dtype), data.pixel_range);
       for (const Examples* part : {&data.train, &data.validation, &data.test}) {
         if (part->count() > 0) expect_feedable(input, part->inputs[i]);
       }
@@ -125,11 +133,13 @@ class TunedModel final : public LoadedModel {
 
   void check_saving(const Dataset& data) const override {
     std::vector<Tensor> values = stored();
-    for (const Weight& weight : head_ ? head_->initial_weights() : std::vector<Weight>()) values.push_back(weight.value);
+    for (const Weight& weight : head_ ? head_->initial_weights() : std::vector<Weight>())
+      values.push_back(weight.value);
     write(values, data, nullptr);
   }
 
-  void save(const std::vector<Tensor>& weights, const Dataset& data, const std::string& folder) const override {
+  void save(const std::vector<Tensor>& weights, const Dataset& data,
+            const std::string& folder) const override {
     write(weights, data, &folder);
   }
 
@@ -232,7 +242,7 @@ class TunedModel final : public LoadedModel {
   std::vector<std::string> notes_;
   std::vector<StoredWeight> all_;
   std::vector<StoredWeight> weights_;  // Those that are trained, but for the new head's.
-  size_t picture_;  // The input that has pixels, if any has.
+  size_t picture_;                     // The input that has pixels, if any has.
   int64_t width_ = subject_.width();
   std::optional<NewHead> head_;
 };

@@ -28,11 +28,12 @@ class LoadedModel : public TrainableModel {
  public:
   // Of its scores.
   virtual int64_t width() const = 0;
-  // With no sigmoid, as a regressor does. The cross-entropy takes it for the logit of the second class of two.
+  // With no sigmoid, as a regressor does. The cross-entropy takes it for the logit of the second class of
+  // two.
   virtual bool gives_one_number() const = 0;
 
-  // The names of its classes, the range of pixels that it records, and the range that its graph shows. Each is
-  // empty if there is none.
+  // The names of its classes, the range of pixels that it records, and the range that its graph shows. Each
+  // is empty if there is none.
   virtual std::vector<std::string> recorded_classes() const = 0;
   virtual std::string recorded_pixel_range() const = 0;
   virtual std::string evident_pixel_range() const = 0;
@@ -45,8 +46,8 @@ class LoadedModel : public TrainableModel {
   virtual const Trainable* lone_head() const = 0;
   virtual ir::Value features(const ir::Values& inputs) const = 0;
 
-  // What the model holds and how it is called, as a checkpoint of this version has it. Not its path, which may
-  // change.
+  // What the model holds and how it is called, as a checkpoint of this version has it. Not its path, which
+  // may change.
   virtual std::string identity(int64_t version) const = 0;
 
   // The choices that were made on the user's behalf, a sentence each.

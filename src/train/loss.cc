@@ -33,9 +33,12 @@ std::string letters_of(std::string_view name) {
 }  // namespace
 
 Loss loss_named(std::string_view name) {
-  const auto is_it = [&](std::string_view known) { return !known.empty() && letters_of(known) == letters_of(name); };
+  const auto is_it = [&](std::string_view known) {
+    return !known.empty() && letters_of(known) == letters_of(name);
+  };
   for (const LossNames& names : kLossNames) {
-    if (is_it(names.name) || std::ranges::any_of(names.others, is_it)) return static_cast<Loss>(&names - kLossNames);
+    if (is_it(names.name) || std::ranges::any_of(names.others, is_it))
+      return static_cast<Loss>(&names - kLossNames);
   }
   fail("--loss takes cross-entropy, binary-cross-entropy, mse or mae, not {}", quote(name));
 }

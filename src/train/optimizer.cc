@@ -42,12 +42,15 @@ std::vector<std::string> slot_names(const OptimizerOptions& optimizer) {
 Rates<float> rates_at(const OptimizerOptions& optimizer, int64_t step) {
   double rate = optimizer.learning_rate;
   if (optimizer.cosine_steps > 0)
-    rate *= (1 + std::cos(std::numbers::pi * static_cast<double>(step) / static_cast<double>(optimizer.cosine_steps))) / 2;
+    rate *= (1 + std::cos(std::numbers::pi * static_cast<double>(step) /
+                          static_cast<double>(optimizer.cosine_steps))) /
+            2;
   constexpr ir::AdamConstants kAdam;
   const auto count = static_cast<double>(step + 1);
-  const double size = optimizer.kind == OptimizerKind::Sgd
-             ? rate
-             : rate * std::sqrt(1 - std::pow(kAdam.beta2, count)) / (1 - std::pow(kAdam.beta1, count));
+  const double size =
+      optimizer.kind == OptimizerKind::Sgd
+          ? rate
+          : rate * std::sqrt(1 - std::pow(kAdam.beta2, count)) / (1 - std::pow(kAdam.beta1, count));
   return {static_cast<float>(size), static_cast<float>(rate * optimizer.weight_decay)};
 }
 

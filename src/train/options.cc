@@ -17,7 +17,8 @@ void check_options(const TrainOptions& options) {
   if (optimizer.momentum > 0 && optimizer.kind != OptimizerOptions::Kind::Sgd)
     fail("--momentum is a setting of SGD\nadd --optimizer sgd");
   if (!(optimizer.weight_decay >= 0 && optimizer.weight_decay * optimizer.learning_rate < 1))
-    fail("--weight-decay must be at least 0, and below 1 over the learning rate, not {}", optimizer.weight_decay);
+    fail("--weight-decay must be at least 0, and below 1 over the learning rate, not {}",
+         optimizer.weight_decay);
   if (!(options.checkpoint_seconds >= 0)) fail("--every takes a number of seconds that is not negative");
 }
 

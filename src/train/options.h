@@ -39,8 +39,8 @@ struct TrainOptions {
   std::vector<float> class_weights;  // For each class, or none.
   Augmentation augmentation;
 
-  // If not 0, the run ends after so many epochs in which the validation loss has not fallen, and its result is
-  // the weights of the best epoch.
+  // If not 0, the run ends after so many epochs in which the validation loss has not fallen, and its result
+  // is the weights of the best epoch.
   int64_t patience = 0;
 
   DeviceOptions device;

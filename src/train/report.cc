@@ -50,7 +50,8 @@ struct ChartAxis {
   int intervals;
 };
 
-std::string learning_curves(const std::vector<Epoch>& epochs, const std::string& title, double Score::* measure) {
+std::string learning_curves(const std::vector<Epoch>& epochs, const std::string& title,
+                            double Score::* measure) {
   std::vector<double> training, validation;
   for (const Epoch& epoch : epochs) {
     training.push_back(epoch.training.*measure);
@@ -100,23 +101,25 @@ std::string describe_score(const Score& score, Loss loss) {
 std::string describe_method(const Report& report) {
   const TrainOptions& options = report.options;
   const OptimizerOptions& optimizer = options.optimizer;
-  std::string text = report.data.loss == Loss::CrossEntropy ? "" : fmt::format("{}, ", name_of(report.data.loss));
+  std::string text =
+      report.data.loss == Loss::CrossEntropy ? "" : fmt::format("{}, ", name_of(report.data.loss));
   text += fmt::format("{} at {}", name_of(optimizer.kind), optimizer.learning_rate);
   if (optimizer.momentum > 0) text += fmt::format(" with momentum {}", optimizer.momentum);
   if (optimizer.weight_decay > 0) text += fmt::format(", weight decay {}", optimizer.weight_decay);
   if (optimizer.cosine_steps > 0) text += fmt::format(", cosine over {} steps", optimizer.cosine_steps);
-  text += fmt::format(", batch {}, seed {}; {}, {} thread{}", options.batch, options.seed, options.device.name,
-                      options.device.threads, options.device.threads == 1 ? "" : "s");
+  text += fmt::format(", batch {}, seed {}; {}, {} thread{}", options.batch, options.seed,
+                      options.device.name, options.device.threads, options.device.threads == 1 ? "" : "s");
   return report.ranks > 1 ? fmt::format("{} on each of {} ranks", text, report.ranks) : text;
 }
 
 std::string describe_data(const Dataset& data) {
-  const std::string examples =
-      data.inputs.size() == 1 ? thaw::to_string(data.inputs[0].shape) : fmt::format("{} inputs", data.inputs.size());
-  const std::string labels = data.loss == Loss::CrossEntropy
-                                 ? fmt::format("in {} classes", data.width)
-                                 : fmt::format("with {} {}{} each", data.width, is_regression(data.loss) ? "value" : "label",
-                                               data.width == 1 ? "" : "s");
+  const std::string examples = data.inputs.size() == 1 ? thaw::to_string(data.inputs[0].shape)
+                                                       : fmt::format("{} inputs", data.inputs.size());
+  const std::string labels =
+      data.loss == Loss::CrossEntropy
+          ? fmt::format("in {} classes", data.width)
+          : fmt::format("with {} {}{} each", data.width, is_regression(data.loss) ? "value" : "label",
+                        data.width == 1 ? "" : "s");
   return fmt::format("{} training, {} validation and {} test examples of {} {}", data.train.count(),
                      data.validation.count(), data.test.count(), examples, labels);
 }
@@ -181,7 +184,8 @@ std::string report_html(const Report& report) {
     return score ? fmt::format("<td>{:.4f}<td>{:.4f}", score->loss, score->metric) : "<td><td>";
   };
   page += fmt::format(
-      "<table>\n<tr><th>epoch<th>steps<th>loss<th>{0}<th>validation loss<th>validation {0}<th>seconds\n", metric);
+      "<table>\n<tr><th>epoch<th>steps<th>loss<th>{0}<th>validation loss<th>validation {0}<th>seconds\n",
+      metric);
   for (size_t i = 0; i < epochs.size(); ++i) {
     page += fmt::format("<tr><td>{}<td>{}{}{}<td>{:.2f}\n", i + 1, epochs[i].steps, cells(epochs[i].training),
                         cells(epochs[i].validation), epochs[i].seconds + epochs[i].validation_seconds);

@@ -25,7 +25,8 @@ void expect_one_subject(const Job& job) {
     fail("both --net and the model {} were given\nput the whole net in quotes", quote(job.model));
   if (!job.net && !has_model)
     fail("there is nothing to train\ngive a MODEL, or --net \"INPUT + FC-800 + DP + OUTPUT\"");
-  if (job.net && (job.new_head || !job.layers.empty() || !job.examples.empty() || !job.output.empty() || job.feeds))
+  if (job.net &&
+      (job.new_head || !job.layers.empty() || !job.examples.empty() || !job.output.empty() || job.feeds))
     fail("--new-head, --layers, --examples, -i and -o are for fine-tuning a MODEL, not for --net");
   if (has_model && !job.new_head && job.classes > 0)
     fail("--classes is for --net and --new-head: a MODEL has its own classes");
@@ -38,7 +39,9 @@ void expect_one_subject(const Job& job) {
 
 TrainOptions options_of(const Job& job, Ranks ranks) {
   if (job.steps && *job.steps < 1) fail("--steps must be at least 1");
-  for (const auto& [name, count] : {std::pair("--seed", job.seed), {"--crop", job.crop}, {"--classes", job.classes},
+  for (const auto& [name, count] : {std::pair("--seed", job.seed),
+                                    {"--crop", job.crop},
+                                    {"--classes", job.classes},
                                     {"--validation", job.validation.value_or(0)}}) {
     if (count < 0) fail("{} cannot be negative", name);
   }
@@ -70,7 +73,10 @@ TrainOptions options_of(const Job& job, Ranks ranks) {
 class Preparation {
  public:
   Preparation(const Job& job, Ranks ranks, const std::function<void(const std::string&)>& note)
-      : job_(job), note_(note), task_{.options = options_of(job, ranks)}, earlier_(earlier_choices(job.resume, ranks)) {
+      : job_(job),
+        note_(note),
+        task_{.options = options_of(job, ranks)},
+        earlier_(earlier_choices(job.resume, ranks)) {
     DataOptions reading{.loss = loss_named(job.loss),
                         .validation = job.validation,
                         // A model that keeps its head has its own classes, and the data may use few of them.
@@ -96,7 +102,8 @@ class Preparation {
  private:
   // Its inputs decide how the data is read.
   void look_at_model(DataOptions& reading) {
-    tuning_ = {job_.model, job_.load, job_.new_head, task_.options.seed, job_.layers, job_.examples, job_.output};
+    tuning_ = {job_.model,  job_.load,     job_.new_head, task_.options.seed,
+               job_.layers, job_.examples, job_.output};
     tuning_.load.device = {.threads = task_.options.device.threads};
     if (earlier_ && !job_.new_head) tuning_.resumed_weights = earlier_->weights;
     if (job_.feeds) tuning_.feeds = job_.feeds(Model::load(tuning_.path, tuning_.load));
@@ -105,15 +112,19 @@ class Preparation {
     const std::unique_ptr<frontend::EntryPoint> entry = model->open(tuning_.load.signature);
     reading.inputs = job_.examples.empty() ? entry->inputs() : std::vector{entry->describe(job_.examples)};
     for (const auto& [name, value] : tuning_.feeds) {
-      std::erase_if(reading.inputs, [fed = entry->describe(name)](const TensorSpec& input) { return input.tensor == fed.tensor; });
+      std::erase_if(reading.inputs, [fed = entry->describe(name)](const TensorSpec& input) {
+        return input.tensor == fed.tensor;
+      });
     }
-    if (!job_.pixels && reading.inputs.size() == 1) reading.pixels = entry->recorded_pixel_range(reading.inputs[0].name);
+    if (!job_.pixels && reading.inputs.size() == 1)
+      reading.pixels = entry->recorded_pixel_range(reading.inputs[0].name);
   }
 
   StoredData read_data(const DataOptions& reading) const {
     if (job_.arrays) return *job_.arrays;
     std::error_code unreadable;
-    if (std::filesystem::exists(job_.data, unreadable) || unreadable) return read_stored_data(job_.data, reading);
+    if (std::filesystem::exists(job_.data, unreadable) || unreadable)
+      return read_stored_data(job_.data, reading);
     const PublishedData* published = find_published_data(job_.data);
     if (!published) fail("there is no data at {}\n{}", quote(job_.data), kDataAdvice);
     return read_published_data(*published, job_.cache);
@@ -123,13 +134,16 @@ class Preparation {
   void choose_pixels(const std::string& stated) {
     if (job_.pixels) expect_scalable(data_, stated);
     if (scales_each_channel(stated) && !data_.has_pixels()) data_.pixel_range = stated;
-    data_.pixels = job_.pixels && data_.pixel_range.empty() ? scale_for(stated) : earlier_ ? earlier_->pixels : PixelScale();
+    data_.pixels = job_.pixels && data_.pixel_range.empty() ? scale_for(stated)
+                   : earlier_                               ? earlier_->pixels
+                                                            : PixelScale();
     if (data_.has_pixels()) data_.pixel_range = range_of(data_.pixels);
   }
 
   void make_net() {
     if (data_.inputs.size() > 1 || data_.inputs[0].dtype == DType::String)
-      fail("a net takes one input, of numbers\nfor text or several inputs, fine-tune a MODEL that takes them");
+      fail(
+          "a net takes one input, of numbers\nfor text or several inputs, fine-tune a MODEL that takes them");
     Net net = parse_net(*job_.net, data_.inputs[0].shape, data_.width);
     task_.title = to_string(net);
     task_.model = make_trainable(std::move(net), task_.options.seed);
@@ -148,7 +162,8 @@ class Preparation {
       model->check_saving(data_);
       // The saved graph keeps the record, which must stay true.
       if (!job_.new_head && !recorded.empty() && recorded != data_.pixel_range)
-        fail("the model records that it takes pixels {}, not {}\nleave out --pixels", recorded, data_.pixel_range);
+        fail("the model records that it takes pixels {}, not {}\nleave out --pixels", recorded,
+             data_.pixel_range);
     }
     std::ranges::for_each(model->notes(), note_);
     task_.title = job_.model.empty() ? job_.load.checkpoint : job_.model;
@@ -160,7 +175,8 @@ class Preparation {
     if (range.empty()) {
       fail(
           "the examples are uint8 pixels, and the model's range of pixels is not known\n"
-          "give the one that it was trained on: --pixels 0..1, 0..255 or -1..1, or for a folder, imagenet or caffe");
+          "give the one that it was trained on: --pixels 0..1, 0..255 or -1..1, or for a folder, imagenet or "
+          "caffe");
     }
     data_.pixels = scale_for(range);
     data_.pixel_range = range;
@@ -172,7 +188,8 @@ class Preparation {
     options.class_weights = weights_of_classes(job_.class_weights, data_);
     if (job_.schedule == "cosine") {
       const int64_t steps_per_epoch = ceil_div(data_.train.count(), options.batch);
-      options.optimizer.cosine_steps = job_.steps && !job_.epochs ? *job_.steps : options.epochs * steps_per_epoch;
+      options.optimizer.cosine_steps =
+          job_.steps && !job_.epochs ? *job_.steps : options.epochs * steps_per_epoch;
     }
     if (job_.resume.empty() && ranks.size() == 1) return;
     const auto identity = [&](int64_t version) {
@@ -181,7 +198,8 @@ class Preparation {
       return found;
     };
     options.identity = options.identity_in_checkpoint = identity(kCheckpointVersion);
-    if (earlier_ && earlier_->version < kCheckpointVersion) options.identity_in_checkpoint = identity(earlier_->version);
+    if (earlier_ && earlier_->version < kCheckpointVersion)
+      options.identity_in_checkpoint = identity(earlier_->version);
   }
 
   const Job& job_;

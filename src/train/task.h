@@ -15,8 +15,8 @@ struct Task {
   TrainOptions options;
 };
 
-// Reads the data and the model, and throws for all that can be seen to be wrong before the first step. All ranks
-// must call it.
+// Reads the data and the model, and throws for all that can be seen to be wrong before the first step. All
+// ranks must call it.
 Task prepare_task(const Job& job, Ranks ranks, const std::function<void(const std::string&)>& note);
 
 }  // namespace thaw::train

@@ -29,8 +29,8 @@ class Trainable {
   // The weights to train, as they are at the start.
   virtual std::vector<Weight> initial_weights() const = 0;
 
-  // Adds to the current trace the float32[n, width] logits or values for a batch of the data's inputs. There is
-  // noise only in training. An example's scores depend on no other example.
+  // Adds to the current trace the float32[n, width] logits or values for a batch of the data's inputs. There
+  // is noise only in training. An example's scores depend on no other example.
   virtual ir::Value scores(const ir::Values& weights, const ir::Values& inputs, const Noise* noise) const = 0;
 };
 
@@ -40,7 +40,8 @@ struct Dataset;
 class TrainableModel : public Trainable {
  public:
   // Writes, atomically, the model with these values of the weights, as it was trained on the data.
-  virtual void save(const std::vector<Tensor>& weights, const Dataset& data, const std::string& folder) const = 0;
+  virtual void save(const std::vector<Tensor>& weights, const Dataset& data,
+                    const std::string& folder) const = 0;
 };
 
 }  // namespace thaw::train

@@ -132,7 +132,8 @@ class TrainableNet final : public TrainableModel {
     return x;
   }
 
-  void save(const std::vector<Tensor>& weights, const Dataset& data, const std::string& folder) const override {
+  void save(const std::vector<Tensor>& weights, const Dataset& data,
+            const std::string& folder) const override {
     tf::CoreModel model{.inputs = {{"examples", data.pixel_range}}};
     std::vector<ir::Type> types{InputType{.shape = net_.example}.batch_of(kUnknown)};
     for (const Weight& weight : initial_weights()) {

@@ -68,7 +68,9 @@ class Trainer::Run {
         augmenter_(options.augmentation, data.inputs, options.seed),
         inputs_(StepInputs::allocate(batches_)) {
     device_ = session::make_device(options_.device);
-    Checkpoint start{settings_of(data, options), {}, initial_state(model.initial_weights(), slot_names(options.optimizer))};
+    Checkpoint start{settings_of(data, options),
+                     {},
+                     initial_state(model.initial_weights(), slot_names(options.optimizer))};
     const size_t parts = start.state.size();
     for (size_t part = kFirstWeight; part < parts && options.patience > 0; part += stride())
       start.state.push_back({"best_" + start.state[part].name, start.state[part].value.clone()});
@@ -147,7 +149,8 @@ class Trainer::Run {
   Score evaluate(const Examples& examples, bool of_the_best) {
     compile_scoring(examples);
     for (size_t i = 0; kFirstWeight + i * stride() < part_names_.size(); ++i)
-      scoring_->write(kFirstWeight + i, of_the_best ? best_[i].value : training_->read(kFirstWeight + i * stride()));
+      scoring_->write(kFirstWeight + i,
+                      of_the_best ? best_[i].value : training_->read(kFirstWeight + i * stride()));
     clear_sums(*scoring_);
     const std::vector<int32_t> order = in_order(examples.count());
     const std::vector<Tensor> inputs = scored_batches_->tensors();
@@ -292,11 +295,12 @@ class Trainer::Run {
   Stopwatch since_checkpoint_;
 };
 
-Trainer::Trainer(const Trainable& model, const Dataset& data, const TrainOptions& options,
-                 Ranks ranks) {
+Trainer::Trainer(const Trainable& model, const Dataset& data, const TrainOptions& options, Ranks ranks) {
   check_options(options);
   if (options.patience > 0 && data.validation.count() == 0)
-    fail("early stopping goes by the validation loss, but no examples validate\nchoose some with --validation N");
+    fail(
+        "early stopping goes by the validation loss, but no examples validate\nchoose some with --validation "
+        "N");
   run_ = std::make_unique<Run>(model, data, options, ranks);
 }
 
@@ -308,7 +312,9 @@ int64_t Trainer::steps_done() const { return run_->steps_done(); }
 bool Trainer::finished() const { return run_->steps_left() == 0 || run_->is_out_of_patience(); }
 const std::vector<Epoch>& Trainer::epochs() const { return run_->epochs(); }
 std::optional<int64_t> Trainer::kept_epoch() const { return run_->kept_epoch(); }
-Score Trainer::evaluate(const Examples& examples) { return run_->evaluate(examples, kept_epoch().has_value()); }
+Score Trainer::evaluate(const Examples& examples) {
+  return run_->evaluate(examples, kept_epoch().has_value());
+}
 std::vector<Tensor> Trainer::weights() { return run_->weights(); }
 Profile Trainer::profile() const { return run_->profile(); }
 

@@ -14,7 +14,7 @@
 namespace thaw::train {
 
 struct Progress {
-  int64_t epoch = 0;  // From 1.
+  int64_t epoch = 0;        // From 1.
   int64_t step = 0;         // How many of this epoch's are done.
   Score training;           // Of this epoch so far.
   double seconds_left = 0;  // Of the whole run.
@@ -49,7 +49,8 @@ class Trainer {
   // Of weights(), without dropout or class weights. There must be some examples.
   Score evaluate(const Examples& examples);
 
-  // The kept epoch's, or else the latest, in the order of Trainable::initial_weights(). Throws unless all are finite.
+  // The kept epoch's, or else the latest, in the order of Trainable::initial_weights(). Throws unless all are
+  // finite.
   std::vector<Tensor> weights();
 
   // With TrainOptions::profile, the median time of each part of the latest steps.

@@ -37,18 +37,26 @@ def test_a_regressor_learns_and_is_saved(tmp_path):
     assert history.test["mae"] == pytest.approx(abs(errors).mean(), abs=1e-5)
     assert history.test["mae"] < 0.2
 
-    tuned = thaw.train(tmp_path / "model", ({"examples": X}, Y + 1), loss="mae", validation=({"examples": X}, Y))
+    tuned = thaw.train(
+        tmp_path / "model", ({"examples": X}, Y + 1), loss="mae", validation=({"examples": X}, Y)
+    )
     assert tuned.report["training_examples"] == tuned.report["validation_examples"] == len(X)
 
 
 def test_it_gives_what_the_command_gives(tmp_path):
     names = np.where(Y > 0, "up", "down")
     np.savez(tmp_path / "data.npz", x=X, y=names)
-    options = "--data data.npz --optimizer adamw --schedule cosine --seed 3 --class-weights up=2 --json a.json"
+    options = (
+        "--data data.npz --optimizer adamw --schedule cosine --seed 3 --class-weights up=2 --json a.json"
+    )
     run(sys.executable, "-m", "thaw", "train", "--net", NET, *options.split(), cwd=tmp_path)
-    expected = [epoch["training"]["loss"] for epoch in json.loads((tmp_path / "a.json").read_text())["epochs"]]
+    expected = [
+        epoch["training"]["loss"] for epoch in json.loads((tmp_path / "a.json").read_text())["epochs"]
+    ]
     for data in [(X, names), tmp_path / "data.npz"]:
-        history = thaw.train(None, data, net=NET, optimizer="adamw", schedule="cosine", seed=3, class_weights={"up": 2})
+        history = thaw.train(
+            None, data, net=NET, optimizer="adamw", schedule="cosine", seed=3, class_weights={"up": 2}
+        )
         assert history["loss"] == expected
         assert history.class_names == ["down", "up"]
 

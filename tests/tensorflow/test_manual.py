@@ -78,7 +78,9 @@ def test_training(shell, tmp_path):
     for i, image in enumerate(images):
         (tmp_path / f"pictures/class_{labels[i]}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(tmp_path / f"pictures/class_{labels[i]}/{i}.png")
-    (tmp_path / "houses.csv").write_text("rooms,price\n" + "".join(f"{i % 5},{i % 5 * 1.5}\n" for i in range(60)))
+    (tmp_path / "houses.csv").write_text(
+        "rooms,price\n" + "".join(f"{i % 5},{i % 5 * 1.5}\n" for i in range(60))
+    )
     for command in blocks("docs/training.md")[0].splitlines():
         shell(command)
     assert "class_2" in shell("thaw run mine -i pictures/class_0/0.png")

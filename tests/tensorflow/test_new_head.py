@@ -30,9 +30,13 @@ def write_model(folder, model, form):
         model.save(folder / f"model.{form}")
         return f"model.{form}", "x", "p"
     batch = 1 if form == "frozen_batch_of_one" else None
-    serve = tf.function(lambda x: {"p": model(x)}, input_signature=[tf.TensorSpec([batch, *model.input_shape[1:]])])
+    serve = tf.function(
+        lambda x: {"p": model(x)}, input_signature=[tf.TensorSpec([batch, *model.input_shape[1:]])]
+    )
     if form == "saved_model":
-        tf.saved_model.save(model, str(folder / "model"), signatures=serve)
+        module = tf.Module()
+        module.kept = list(model.weights)
+        tf.saved_model.save(module, str(folder / "model"), signatures=serve)
         return "model", "x", "p"
     frozen = convert_variables_to_constants_v2(serve.get_concrete_function())
     (folder / "model.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
@@ -65,7 +69,9 @@ def test_the_result_can_be_tuned_further_but_for_its_statistics(tmp_path):
     (tmp_path / "tuned").rename(tmp_path / "headed")
     tune(tmp_path, "headed")
     variables = [kernel, bias, *body.trainable_variables]
-    assert_tuned_gives(tmp_path, {"x": X}, "p", descend(lambda x: tf.nn.softmax(body(x) @ kernel + bias), variables, X))
+    assert_tuned_gives(
+        tmp_path, {"x": X}, "p", descend(lambda x: tf.nn.softmax(body(x) @ kernel + bias), variables, X)
+    )
 
 
 def test_named_features_are_averaged_for_a_regressor(tmp_path):
@@ -106,8 +112,13 @@ def test_a_folder_gives_its_classes_their_names(tmp_path):
     process = thaw(tmp_path, "train", "model.h5", *options.split())
     assert process.returncode == 0, process.stderr
     assert (tmp_path / "tuned/assets.extra/labels.txt").read_text().splitlines() == sorted(shades)
-    assert "Grey cat (0)" in thaw(tmp_path, "run", "tuned", "-i", "pictures/Grey cat/0.png", "--top", "1").stdout
-    assert thaw(tmp_path, "predict", "tuned", "pictures/white", "--output", "out.csv", "--top", "1").returncode == 0
+    assert (
+        "Grey cat (0)" in thaw(tmp_path, "run", "tuned", "-i", "pictures/Grey cat/0.png", "--top", "1").stdout
+    )
+    assert (
+        thaw(tmp_path, "predict", "tuned", "pictures/white", "--output", "out.csv", "--top", "1").returncode
+        == 0
+    )
     assert (tmp_path / "out.csv").read_text().count(",white") == 6
 
     # Its names, and not their order, then decide.
@@ -125,7 +136,9 @@ def stack(*layers):
 
 def attention():
     x = tf_keras.Input((6, 4))
-    return tf_keras.Model(x, L.LayerNormalization()(x + L.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True)))
+    return tf_keras.Model(
+        x, L.LayerNormalization()(x + L.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True))
+    )
 
 
 def function(body):
@@ -155,13 +168,17 @@ BODIES = {
     "recurrent": lambda: stack(L.Masking(), L.Bidirectional(L.GRU(3, return_sequences=True)), L.LSTM(4)),
     "attention": attention,
     "movement": lambda: function(
-        lambda x: tf.tile(tf.pad(x[:, ::-2, 1:], [[0, 0], [1, 1], [0, 0]], "REFLECT"), [1, 1, 2])
-        + tf.reduce_max(tf.cumsum(x, 1, reverse=True), [1, 2], keepdims=True)
+        lambda x: (
+            tf.tile(tf.pad(x[:, ::-2, 1:], [[0, 0], [1, 1], [0, 0]], "REFLECT"), [1, 1, 2])
+            + tf.reduce_max(tf.cumsum(x, 1, reverse=True), [1, 2], keepdims=True)
+        )
     ),
     "indexing": lambda: function(
-        lambda x: tf.math.top_k(x, 2).values
-        + tf.gather(tf.range(8.0), tf.argmin(x, 2) // 2)[..., None]
-        + tf.where((x > 0.5) & ~(x > 0.8), tf.math.floormod(x, 0.3), tf.sqrt(x))[..., :2]
+        lambda x: (
+            tf.math.top_k(x, 2).values
+            + tf.gather(tf.range(8.0), tf.argmin(x, 2) // 2)[..., None]
+            + tf.where((x > 0.5) & ~(x > 0.8), tf.math.floormod(x, 0.3), tf.sqrt(x))[..., :2]
+        )
     ),
     "segments": lambda: function(
         lambda x: tf.transpose(tf.math.unsorted_segment_sum(tf.transpose(x), [0, -1, 1, 0], 2))

@@ -18,7 +18,13 @@ X, VALUES = floats(COUNT, 5), floats(COUNT, 3, seed=1)
 # The last activation, the labels, Keras's loss, and Thaw's and Keras's names for the metric.
 LOSSES = {
     "cross-entropy": ("softmax", VALUES.argmax(1), "sparse_categorical_crossentropy", "accuracy", "accuracy"),
-    "binary-cross-entropy": ("sigmoid", (VALUES > 0) * 1.0, "binary_crossentropy", "accuracy", "binary_accuracy"),
+    "binary-cross-entropy": (
+        "sigmoid",
+        (VALUES > 0) * 1.0,
+        "binary_crossentropy",
+        "accuracy",
+        "binary_accuracy",
+    ),
     "mse": (None, VALUES, "mse", "mae", "mae"),
     "mae": ("tanh", VALUES, "mae", "mse", "mse"),
 }
@@ -34,7 +40,9 @@ OPTIMIZERS = {
     "--optimizer adamw --lr 0.01 --weight-decay 0.5 --schedule cosine": lambda: keras.optimizers.AdamW(
         cosine(0.01), weight_decay=0.5
     ),
-    "--optimizer sgd --lr 0.1 --momentum 0.9 --schedule cosine": lambda: keras.optimizers.SGD(cosine(0.1), 0.9),
+    "--optimizer sgd --lr 0.1 --momentum 0.9 --schedule cosine": lambda: keras.optimizers.SGD(
+        cosine(0.1), 0.9
+    ),
 }
 
 
@@ -61,7 +69,9 @@ def assert_trains_alike(folder, model, x, y, loss, options, optimizer, epochs=EP
     model.compile(optimizer, keras_loss, metrics=[keras_metric], run_eagerly=True)
     held_out = rows(x, slice(TRAINING, None)), y[TRAINING:]
     training = rows(x, slice(TRAINING)), y[:TRAINING]
-    history = model.fit(*training, BATCH, epochs, 0, validation_data=held_out, shuffle=False, **fit_options).history
+    history = model.fit(
+        *training, BATCH, epochs, 0, validation_data=held_out, shuffle=False, **fit_options
+    ).history
     tuned = keras.models.load_model(folder / "tuned/model.keras").get_weights()
     for got, expected, first in zip(tuned, model.get_weights(), start, strict=True):
         assert abs(expected - first).max() > 1e-3
@@ -101,7 +111,9 @@ def test_class_weights(tmp_path, loss, given, weights):
 def test_early_stopping_keeps_the_best_weights(tmp_path):
     stop = keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)
     optimizer, options = keras.optimizers.SGD(0.3), "--optimizer sgd --lr 0.3 --patience 2"
-    report = assert_trains_alike(tmp_path, perceptron(3, None), X, VALUES, "mse", options, optimizer, 30, callbacks=[stop])
+    report = assert_trains_alike(
+        tmp_path, perceptron(3, None), X, VALUES, "mse", options, optimizer, 30, callbacks=[stop]
+    )
     assert report["kept_epoch"] == stop.best_epoch + 1 == len(report["epochs"]) - 2
 
 
@@ -113,8 +125,15 @@ def test_named_inputs(tmp_path):
     model = keras.Model({"ids": ids, "mask": mask, "target_numbers": numbers}, scores)
     randomize(model)
     random = np.random.default_rng(0)
-    x = {"ids": random.integers(0, 9, (COUNT, 4)), "mask": random.integers(0, 2, (COUNT, 4), np.uint8), "target_numbers": X}
-    assert_trains_alike(tmp_path, model, x, VALUES, "mse", "--lr 0.01", keras.optimizers.Adam(0.01))
+    x = {
+        "ids": random.integers(0, 9, (COUNT, 4)),
+        "mask": random.integers(0, 2, (COUNT, 4), np.uint8),
+        "target_numbers": X,
+    }
+    # Not Adam, since Keras's squares an embedding's gradients before it adds those of a repeated id.
+    assert_trains_alike(
+        tmp_path, model, x, VALUES, "mse", "--optimizer sgd --lr 0.1", keras.optimizers.SGD(0.1)
+    )
 
     np.savez(tmp_path / "data.npz", y=VALUES, ids=x["ids"], target_numbers=X)
     refusal = thaw(tmp_path, "train", "model.keras", "--data", "data.npz", "--loss", "mse")
@@ -143,7 +162,9 @@ def test_text_and_large_ids(tmp_path, form):
     assert process.returncode == 0, process.stderr
 
     with tf.GradientTape() as tape:
-        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits([1, 0, 1, 0], logits(text, user)))
+        loss = tf.reduce_mean(
+            tf.nn.sparse_softmax_cross_entropy_with_logits([1, 0, 1, 0], logits(text, user))
+        )
     variables = [module.words, module.users]
     keras.optimizers.SGD(1.0).apply(tape.gradient(loss, variables), variables)
     tuned = tf.saved_model.load(str(tmp_path / "tuned")).signatures["serving_default"]

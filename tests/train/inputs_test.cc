@@ -12,8 +12,8 @@
 #include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
-#include "train/trainable_net.h"
 #include "train/dataset/published_data.h"
+#include "train/trainable_net.h"
 
 namespace thaw::train {
 namespace {
@@ -237,7 +237,8 @@ TEST_F(Data, ArraysAreReadUnderTheirUsualNamesAndTypes) {
       {{{"x", x}, {"y", Tensor::of<float>({3, 2}, {0, 1, 1, 1, 0, 1})}}, "add --loss binary-cross-entropy"},
       {{{"x", x}, {"y", Tensor::vector<int64_t>({0, 1, 1LL << 32})}}, "label 4294967296 of example 2"},
       {{{"x", x}, {"y", Tensor::of<float>({3, 2}, {0, 1, 1, 1, 0, 1})}}, "row 1 is not one-hot"},
-      {{{"x", x}, {"y", Tensor::vector<std::string>({"a", "", "b"})}}, "label of example 1 in \"y\" is missing"},
+      {{{"x", x}, {"y", Tensor::vector<std::string>({"a", "", "b"})}},
+       "label of example 1 in \"y\" is missing"},
   };
   for (const auto& fault : faults) EXPECT_ERROR(from_arrays(fault.first), fault.second);
 }

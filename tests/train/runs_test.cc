@@ -6,8 +6,8 @@
 
 #include "train/checkpoint.h"
 #include "train/dataset/stored.h"
-#include "train/trainable_net.h"
 #include "train/random.h"
+#include "train/trainable_net.h"
 #include "train/trainer.h"
 
 namespace thaw::train {
@@ -288,7 +288,8 @@ TEST(Trainer, MemoryDoesNotGrowWithEpochs) {
   };
   const Dataset data = read_dataset(kBars);
   const auto net = make_trainable(
-      parse_net("INPUT + Conv2d[3,3]-8 + LSTM-32 + FC-256 + DP + OUTPUT", data.inputs[0].shape, data.width), 0);
+      parse_net("INPUT + Conv2d[3,3]-8 + LSTM-32 + FC-256 + DP + OUTPUT", data.inputs[0].shape, data.width),
+      0);
   Trainer trainer(*net, data, {.epochs = 110, .batch = 50, .device = {.threads = 1}});
   while (trainer.epochs().size() < 10) trainer.run_epoch();
   const int64_t warm = resident_bytes();

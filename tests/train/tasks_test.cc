@@ -27,9 +27,11 @@ class Files : public test::ScratchFolder {
 };
 
 TEST_F(Files, AFoldersClassesAreItsSubfoldersInSortedOrder) {
-  for (const auto& [name, shade] : {std::pair("b/1.png", 10), {"b/deeper/2.PNG", 20}, {"a b/3.png", 30}, {"10/4.png", 40}})
+  for (const auto& [name, shade] :
+       {std::pair("b/1.png", 10), {"b/deeper/2.PNG", 20}, {"a b/3.png", 30}, {"10/4.png", 40}})
     write(std::string("all/") + name, plain_picture(shade));
-  for (const char* litter : {"all/b/Thumbs.db", "all/.hidden/5.png", "all/b/._1.png", "all/README.txt"}) write(litter, "x");
+  for (const char* litter : {"all/b/Thumbs.db", "all/.hidden/5.png", "all/b/._1.png", "all/README.txt"})
+    write(litter, "x");
   for (const char* folder : {"all", "all/", "all/b/.."}) {
     const Dataset data = read_dataset(path(folder));
     EXPECT_EQ(data.class_names, (Names{"10", "a b", "b"}));
@@ -63,8 +65,9 @@ TEST_F(Files, AFolderMayHaveOneForEachPart) {
 }
 
 TEST_F(Files, ATableIsReadAsSpreadsheetsSaveIt) {
-  for (const char* text : {"a,my price,b\n1.5,0.25,2\n3,7,4\n", "\ufeffa;my price;b\r\n1,5;0,25;2\r\n3;7;4\r\n\r\n",
-                           ",a,my price,b\n0,1.5,\"0.25\",2\n1,3,7,4"}) {
+  for (const char* text :
+       {"a,my price,b\n1.5,0.25,2\n3,7,4\n", "\ufeffa;my price;b\r\n1,5;0,25;2\r\n3;7;4\r\n\r\n",
+        ",a,my price,b\n0,1.5,\"0.25\",2\n1,3,7,4"}) {
     const Dataset data = table(text, {.loss = Loss::SquaredError, .targets = {"my price"}});
     EXPECT_EQ(to_doubles(data.train.gathered(0)), (std::vector{1.5, 2.0, 3.0, 4.0})) << text;
     EXPECT_EQ(to_doubles(data.train.labels), (std::vector{0.25, 7.0})) << text;
@@ -76,7 +79,8 @@ TEST_F(Files, ATablesLabelsAreNamesNumbersOrFlags) {
   const Dataset named = table(text, {.targets = {"kind"}, .ignored = {"id", "red", "round"}});
   EXPECT_EQ(named.class_names, (Names{"apple", "pear"}));
   EXPECT_EQ(to_integers(named.train.labels), (Shape{1, 0}));
-  const Dataset flags = table(text, {.loss = Loss::BinaryCrossEntropy, .targets = {"round", "red"}, .ignored = {"id", "kind"}});
+  const Dataset flags =
+      table(text, {.loss = Loss::BinaryCrossEntropy, .targets = {"round", "red"}, .ignored = {"id", "kind"}});
   EXPECT_EQ(flags.class_names, (Names{"round", "red"}));
   EXPECT_EQ(to_doubles(flags.train.labels), (std::vector<double>{1, 0, 1, 1}));
 
@@ -93,7 +97,8 @@ TEST_F(Runs, DataMayBeLargerThanTheMemoryLimit) {
 #endif
   constexpr int64_t kCount = 2000, kWidth = 80'000;  // 160 MB.
   Tensor x = Tensor::zeros(DType::U8, {kCount, kWidth}), y(DType::I32, {kCount});
-  for (int64_t i = 0; i < kCount; ++i) x.data<uint8_t>()[i * kWidth + (y.data<int32_t>()[i] = i % 3 == 0)] = 255;
+  for (int64_t i = 0; i < kCount; ++i)
+    x.data<uint8_t>()[i * kWidth + (y.data<int32_t>()[i] = i % 3 == 0)] = 255;
   io::write_npz(path("large.npz"), {{"x", x}, {"y", y}});
   const std::string options = "--epochs 1 --lr 0.1 --data " + path("large.npz");
   const Json report = run("a", "INPUT + OUTPUT", options, "env THAW_MAX_MEMORY_MB=100 TMPDIR=" + path(""));
@@ -115,13 +120,15 @@ TEST(Augmenter, MakesEachMirroredCropAndFlipAndNothingElse) {
       augmenter.apply(batches, step);
       const std::vector<double> values = to_doubles(batches.inputs[0]);
       std::string digits;
-      for (size_t i = 0; i < values.size(); i += 2) digits += values[i] == -values[i + 1] ? fmt::format("{}", values[i]) : "?";
+      for (size_t i = 0; i < values.size(); i += 2)
+        digits += values[i] == -values[i + 1] ? fmt::format("{}", values[i]) : "?";
       seen.insert(digits);
     }
     return seen;
   };
   EXPECT_EQ(variants({.flip = true}), (std::set<std::string>{"123456", "321654"}));
-  EXPECT_EQ(variants({.crop = 1}), (std::set<std::string>{"123456", "212545", "232565", "456123", "545212", "565232"}));
+  EXPECT_EQ(variants({.crop = 1}),
+            (std::set<std::string>{"123456", "212545", "232565", "456123", "545212", "565232"}));
   EXPECT_ERROR(variants({.crop = 2}), "no less than a side");
   EXPECT_ERROR(Augmenter({.flip = true}, {{.shape = {6}}}, 0), "one picture in each example");
 }
@@ -168,7 +175,8 @@ TEST_F(Runs, TheCheckpointOfTheLastReleaseResumes) {
   const fs::path stored = "../shared/corpus/stored/777a4f9";
   if (!fs::exists(stored)) GTEST_SKIP() << "the corpus is absent";
   write("a.npz", io::read_file(stored / "training.npz"));
-  const Json report = run("a", "INPUT + FC-8 + DP + OUTPUT", fmt::format("--batch 20 --epochs 4 --data {}/data.npz", stored.string()));
+  const Json report = run("a", "INPUT + FC-8 + DP + OUTPUT",
+                          fmt::format("--batch 20 --epochs 4 --data {}/data.npz", stored.string()));
   EXPECT_HOLDS(read("err"), "resuming");
   EXPECT_NEAR(report["epochs"][3]["training"]["loss"].get<double>(), 1.2746, 5e-5);
 }

@@ -108,7 +108,8 @@ std::string recorded_pixel_range(const NodeIndex& index, Endpoint input) {
 std::string recorded_labels(const NodeIndex& index, Endpoint output) {
   for (const std::string& input : output.node->inputs) {
     const NodeDef* node = index.resolve(input).node;
-    const Attribute* value = node && node->name.starts_with(kLabelsNode) ? find_attribute(*node, "value") : nullptr;
+    const Attribute* value =
+        node && node->name.starts_with(kLabelsNode) ? find_attribute(*node, "value") : nullptr;
     if (value && value->tensors.size() == 1) return value->tensors[0].get().item<std::string>();
   }
   return "";

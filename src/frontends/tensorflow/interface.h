@@ -29,7 +29,8 @@ inline constexpr std::string_view kPixelRangeNode = "thaw/pixels/";
 // That range, or nothing.
 std::string recorded_pixel_range(const NodeIndex& index, Endpoint input);
 
-// An output whose classes have names waits for a constant whose name starts so, and that holds one on each line.
+// An output whose classes have names waits for a constant whose name starts so, and that holds one on each
+// line.
 inline constexpr std::string_view kLabelsNode = "thaw/labels";
 
 // Those lines, or nothing.

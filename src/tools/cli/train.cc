@@ -32,10 +32,11 @@ class Printer final : public train::Observer {
 
   // Short enough for 80 columns, since a line that wraps cannot be redrawn.
   void on_progress(const train::Report& report, const train::Progress& progress) override {
-    show_progress(fmt::format("epoch {} {} loss {:.4g}, {} {:.3f}, {} left", progress.epoch,
-                              bar(static_cast<double>(progress.step) / static_cast<double>(report.steps_per_epoch)),
-                              progress.training.loss, metric_of(report.data.loss), progress.training.metric,
-                              clock_time(progress.seconds_left)));
+    show_progress(
+        fmt::format("epoch {} {} loss {:.4g}, {} {:.3f}, {} left", progress.epoch,
+                    bar(static_cast<double>(progress.step) / static_cast<double>(report.steps_per_epoch)),
+                    progress.training.loss, metric_of(report.data.loss), progress.training.metric,
+                    clock_time(progress.seconds_left)));
   }
 
   bool on_epoch(const train::Report& report) override {
@@ -46,7 +47,8 @@ class Printer final : public train::Observer {
                is_whole ? "" : fmt::format(", {} of {} steps", epoch.steps, report.steps_per_epoch),
                describe_score(epoch.training, report.data.loss),
                epoch.validation ? "; validation " + describe_score(*epoch.validation, report.data.loss) : "",
-               epoch.seconds + epoch.validation_seconds, 1e3 * epoch.seconds / static_cast<double>(epoch.steps));
+               epoch.seconds + epoch.validation_seconds,
+               1e3 * epoch.seconds / static_cast<double>(epoch.steps));
     std::fflush(stdout);
     return true;
   }

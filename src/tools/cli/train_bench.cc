@@ -76,10 +76,13 @@ void TrainingBench::run(const train::Job& job) const {
 
   const train::Task task = train::prepare_task(job, {}, print_note);
   const train::TrainOptions& method = task.options;
-  if (task.data.loss != train::Loss::CrossEntropy || method.optimizer.weight_decay > 0 || method.optimizer.cosine_steps > 0 ||
-      !method.class_weights.empty() || method.augmentation.is_wanted() || method.patience > 0) {
-    fail("the peers train only with the cross-entropy, and plain Adam or SGD\n"
-         "leave out --loss, AdamW, --weight-decay, --schedule, --class-weights, --flip, --crop and --patience");
+  if (task.data.loss != train::Loss::CrossEntropy || method.optimizer.weight_decay > 0 ||
+      method.optimizer.cosine_steps > 0 || !method.class_weights.empty() || method.augmentation.is_wanted() ||
+      method.patience > 0) {
+    fail(
+        "the peers train only with the cross-entropy, and plain Adam or SGD\n"
+        "leave out --loss, AdamW, --weight-decay, --schedule, --class-weights, --flip, --crop and "
+        "--patience");
   }
   const train::Net net = train::parse_net(*job.net, task.data.inputs[0].shape, task.data.width);
   const train_bench::Report report = train_bench::compare(

@@ -28,12 +28,16 @@ train::ClassWeights class_weights_in(const std::string& text) {
     }
   }
   if (!weights.in_order.empty() && !weights.by_class.empty())
-    fail("--class-weights takes balanced, a number for every class, or CLASS=WEIGHT for some\nwrite decimals with a point");
+    fail(
+        "--class-weights takes balanced, a number for every class, or CLASS=WEIGHT for some\nwrite decimals "
+        "with a point");
   return weights;
 }
 
 // Unlike most names, a column's may hold spaces.
-std::vector<std::string> columns_in(const std::vector<std::string>& lists) { return split(join(lists, ","), ','); }
+std::vector<std::string> columns_in(const std::vector<std::string>& lists) {
+  return split(join(lists, ","), ',');
+}
 
 }  // namespace
 
@@ -42,23 +46,27 @@ void TrainingOptions::declare(Options& options) {
   options.insert(
       options.end(),
       {{"--net", "SPEC", "Such as \"INPUT + FC-800 + DP + FC-800 + DP + OUTPUT\"", &job_.net},
-       {"--data", "DATA", "A folder with a subfolder for each class, a .csv, a .npz, mnist or fashion-mnist", &job_.data},
+       {"--data", "DATA", "A folder with a subfolder for each class, a .csv, a .npz, mnist or fashion-mnist",
+        &job_.data},
        {"--target", "COLUMNS", "The columns, or the array, with the labels", &targets_},
        {"--ignore,--keep", "COLUMNS", "Columns that are neither inputs nor labels", &ignored_},
        {"--new-head", "", "Replace MODEL's last layer by one for the data's labels", &job_.new_head},
-       {"--layers", "PATTERN", "Train MODEL's weights whose names match this regular expression", &job_.layers},
+       {"--layers", "PATTERN", "Train MODEL's weights whose names match this regular expression",
+        &job_.layers},
        {"--loss", "NAME", "cross-entropy (default), binary-cross-entropy, mse or mae", &job_.loss},
        {"--class-weights", "WEIGHTS", "balanced, or such as 1,2.5 or cat=2.5", &class_weights_},
        {"--epochs", "N", "By default 5", &job_.epochs},
        {"--steps", "N", "Stop after so many steps, even within an epoch", &job_.steps},
-       {"--patience", "N", "Stop when N epochs have validated no better, and keep the best weights", &job_.patience},
+       {"--patience", "N", "Stop when N epochs have validated no better, and keep the best weights",
+        &job_.patience},
        {"--batch", "N", "Examples in a step, of all MPI ranks together; by default 100", &job_.batch},
        {"--optimizer", "NAME", "adam (default), adamw or sgd", &job_.optimizer},
        {"--learning-rate,--lr", "X", "By default 0.001, and 0.01 for SGD", &learning_rate_},
        {"--schedule", "NAME", "Of the learning rate: constant (default) or cosine", &job_.schedule},
        {"--momentum", "X", "Of SGD; by default 0", &job_.momentum},
        {"--weight-decay", "X", "By default 0.004 for AdamW, and otherwise 0", &weight_decay_},
-       {"--seed", "N", "Of the first weights, the shuffling, flips, crops and dropout; by default 0", &job_.seed},
+       {"--seed", "N", "Of the first weights, the shuffling, flips, crops and dropout; by default 0",
+        &job_.seed},
        {"--no-shuffle", "", "Take the examples in their stored order", &in_order_},
        {"--flip", "", "Mirror half the pictures left to right, at random", &job_.flip},
        {"--crop", "N", "Crop pictures at random, after adding a mirrored border of N pixels", &job_.crop},
@@ -92,7 +100,8 @@ train::Job TrainingOptions::job() const {
   job.table = feeds_.table;
   job.targets = columns_in(targets_);
   job.ignored = columns_in(ignored_);
-  for (const std::string& side : split(size_, 'x')) job.picture_size.push_back(number_for<int>("--size", side));
+  for (const std::string& side : split(size_, 'x'))
+    job.picture_size.push_back(number_for<int>("--size", side));
   if (job.picture_size.size() == 1) job.picture_size.push_back(job.picture_size[0]);
   job.shuffle = !in_order_;
   job.class_weights = class_weights_in(class_weights_);

@@ -59,7 +59,8 @@ void add_data(const train::Dataset& data, Message& request) {
        {std::pair("train", &data.train), {"validation", &data.validation}, {"test", &data.test}}) {
     if (examples->count() == 0) continue;
     parts.emplace_back(name);
-    request.tensors[parts.back() + "/inputs"] = data.has_pixels() ? examples->gathered(0) : convert(examples->gathered(0), DType::F32);
+    request.tensors[parts.back() + "/inputs"] =
+        data.has_pixels() ? examples->gathered(0) : convert(examples->gathered(0), DType::F32);
     request.tensors[parts.back() + "/labels"] = examples->labels;
   }
   request.fields["parts"] = Tensor::vector(parts);
@@ -88,7 +89,7 @@ class ThawServer {
               .width = integer_in(load, "classes"),
               .pixels = {load.number("divisor"), load.number("offset")}},
         net_(train::make_trainable(train::parse_net(load.text("net"), data_.inputs[0].shape, data_.width),
-                                           integer_in(load, "seed"))),
+                                   integer_in(load, "seed"))),
         trainer_(*net_, data_, options_in(load)) {
     std::erase_if(tensors_, [](const auto& entry) { return entry.first.starts_with("weight/"); });
   }

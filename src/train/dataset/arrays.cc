@@ -166,13 +166,16 @@ StoredData read_archive(const std::string& path, const DataOptions& options) {
       names, options, [&](size_t i) { return read_in_blocks(io::ArrayStream::of_npz(path, names[i])); });
   const auto lacks_labels = [](const StoredPart& part) { return !part.labels.defined(); };
   if (!options.targets.empty() && std::ranges::all_of(stored.parts, lacks_labels))
-    fail("{} has no array {}\nit has {}", quote(path), quote(options.targets[0]), frontend::quoted_list(names, " and "));
+    fail("{} has no array {}\nit has {}", quote(path), quote(options.targets[0]),
+         frontend::quoted_list(names, " and "));
   const auto lacks_inputs = [](const StoredPart& part) { return part.inputs.empty(); };
   if (!options.inputs.empty() && std::ranges::all_of(stored.parts, lacks_inputs)) {
     std::vector<std::string> inputs;
     for (const TensorSpec& input : options.inputs) inputs.push_back(input.name);
-    fail("no array in {} holds examples\nname its arrays x_train and y_train, or y_train and, as the model's inputs, {}",
-         quote(path), frontend::quoted_list(inputs, " and "));
+    fail(
+        "no array in {} holds examples\nname its arrays x_train and y_train, or y_train and, as the model's "
+        "inputs, {}",
+        quote(path), frontend::quoted_list(inputs, " and "));
   }
   return stored;
 }

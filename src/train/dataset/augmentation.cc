@@ -28,8 +28,10 @@ Augmenter::Augmenter(Augmentation how, const std::vector<InputType>& inputs, uin
     : how_(how), seed_(seed) {
   if (!how.is_wanted()) return;
   if (const int64_t count = std::ranges::count_if(inputs, may_be_picture); count != 1) {
-    fail("--flip and --crop change one picture in each example, but the examples have {}\n"
-         "a picture is uint8 or floats, of [height,width], perhaps with up to {} channels", count, kMostChannels);
+    fail(
+        "--flip and --crop change one picture in each example, but the examples have {}\n"
+        "a picture is uint8 or floats, of [height,width], perhaps with up to {} channels",
+        count, kMostChannels);
   }
   input_ = std::ranges::find_if(inputs, may_be_picture) - inputs.begin();
   Shape shape = inputs[input_].shape;
@@ -39,7 +41,8 @@ Augmenter::Augmenter(Augmentation how, const std::vector<InputType>& inputs, uin
   }
   height_ = shape[0];
   width_ = shape[1];
-  pixel_bytes_ = element_count(std::span(shape).subspan(2)) * static_cast<int64_t>(size_of(inputs[input_].dtype));
+  pixel_bytes_ =
+      element_count(std::span(shape).subspan(2)) * static_cast<int64_t>(size_of(inputs[input_].dtype));
   if (how.crop >= std::min(height_, width_))
     fail("--crop {} is no less than a side of the pictures, which are {}x{}", how.crop, height_, width_);
 }
@@ -58,7 +61,8 @@ void Augmenter::apply(Batches& batches, int64_t step) const {
     const bool flips = how_.flip && random.bits() % 2 == 1;
     for (int64_t at = 0; at < line_bytes; ++at) {
       const int64_t x = at / pixel_bytes_;
-      sources[at] = mirrored((flips ? width_ - 1 - x : x) + across, width_) * pixel_bytes_ + at % pixel_bytes_;
+      sources[at] =
+          mirrored((flips ? width_ - 1 - x : x) + across, width_) * pixel_bytes_ + at % pixel_bytes_;
     }
     std::memcpy(original.data(), out, original.size());
     for (int64_t line = 0; line < planes_ * height_; ++line) {

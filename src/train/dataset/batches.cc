@@ -19,7 +19,8 @@ void Batches::gather(const Examples& examples, std::span<const int32_t> position
   for (int64_t row = 0; row < presence.size(); ++row) {
     const bool is_real = share_start_ + row < std::ssize(positions);
     const int32_t example = positions[is_real ? share_start_ + row : 0];
-    for (size_t i = 0; i < inputs.size(); ++i) examples.inputs[i].copy_row(examples.row_of(example), inputs[i], row);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      examples.inputs[i].copy_row(examples.row_of(example), inputs[i], row);
     all_labels.copy_row(example, labels, row);
     presence.data<float>()[row] = is_real ? 1 : 0;
   }

@@ -56,8 +56,8 @@ void Column::copy_row(int64_t row, Tensor& target, int64_t target_row) const {
     return;
   }
   const size_t bytes = width * size_of(dtype_);
-  std::memcpy(target.bytes() + target_row * bytes, static_cast<const std::byte*>(elements_.get()) + row * bytes,
-              bytes);
+  std::memcpy(target.bytes() + target_row * bytes,
+              static_cast<const std::byte*>(elements_.get()) + row * bytes, bytes);
 }
 
 void Column::for_each_block(FunctionRef<void(int64_t, const Tensor&)> visit) const {
@@ -100,7 +100,8 @@ void ColumnWriter::spill() {
   unlink(path.c_str());
   file_.reset(fdopen(descriptor, "w+"));
   const std::vector<std::byte> held = std::move(buffer_);
-  if (!file_ || (!held.empty() && std::fwrite(held.data(), held.size(), 1, file_.get()) != 1)) fail_to_spill();
+  if (!file_ || (!held.empty() && std::fwrite(held.data(), held.size(), 1, file_.get()) != 1))
+    fail_to_spill();
 }
 
 Column ColumnWriter::finish() && {

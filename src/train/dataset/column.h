@@ -41,8 +41,8 @@ class Column {
   std::shared_ptr<void> elements_;
 };
 
-// Collects a column. Numbers that outgrow a small buffer go to a file without a name, which is then mapped, so
-// the system keeps as much of it in memory as there is room for.
+// Collects a column. Numbers that outgrow a small buffer go to a file without a name, which is then mapped,
+// so the system keeps as much of it in memory as there is room for.
 class ColumnWriter {
  public:
   // Whether the rows have the type of those so far.

@@ -15,7 +15,8 @@ Examples Examples::subset(std::span<const int32_t> examples) const {
 
 Tensor Examples::gathered(size_t input) const {
   Tensor all = inputs[input].allocate(count());
-  for (int64_t example = 0; example < count(); ++example) inputs[input].copy_row(row_of(example), all, example);
+  for (int64_t example = 0; example < count(); ++example)
+    inputs[input].copy_row(row_of(example), all, example);
   return all;
 }
 

@@ -52,7 +52,7 @@ struct Dataset {
   Examples validation;
   Examples test;
   Loss loss = Loss::CrossEntropy;  // That the labels were read for.
-  int64_t width = 0;               // How many numbers a model gives for an example: classes, labels or values.
+  int64_t width = 0;  // How many numbers a model gives for an example: classes, labels or values.
   std::vector<std::string> class_names;  // For each of those, if they have names.
   PixelScale pixels;
   std::string pixel_range;  // In which the model gets its pictures, if that is known.

@@ -9,7 +9,8 @@
 namespace thaw::train {
 namespace {
 
-void collect(const data::Chunk& chunk, const data::Examples& examples, std::string_view advice, Decoded& all) {
+void collect(const data::Chunk& chunk, const data::Examples& examples, std::string_view advice,
+             Decoded& all) {
   if (!examples.faults.empty()) fail("{}", data::first_fault(chunk, examples));
   for (const data::Batch& batch : examples.batches) {
     all.fields.resize(batch.values.size());

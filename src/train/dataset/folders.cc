@@ -29,7 +29,8 @@ std::vector<FiledExample> examples_in(const std::string& folder, const DataOptio
     }
   }
   if (!others.empty() && !examples.empty())
-    options.note(fmt::format("{} file(s) that are no pictures are left out, such as {}", others.size(), quote(others[0])));
+    options.note(fmt::format("{} file(s) that are no pictures are left out, such as {}", others.size(),
+                             quote(others[0])));
   return examples;
 }
 
@@ -48,11 +49,13 @@ data::Field field_for_files(const DataOptions& options, bool are_sounds) {
   if (is_float(field.dtype) && !scales_each_channel(options.pixels)) field.dtype = DType::U8;
   Shape shape = field.shape.value_or(Shape(4, kUnknown));
   if (io::has_batch_of_images(shape)) shape[0] = kUnknown;
-  const bool is_channels_first = shape.size() == 4 && (shape[1] == 1 || shape[1] == 3) && shape[3] != 1 && shape[3] != 3;
+  const bool is_channels_first =
+      shape.size() == 4 && (shape[1] == 1 || shape[1] == 3) && shape[3] != 1 && shape[3] != 3;
   if (shape.size() == 4 && !is_channels_first && shape[3] == kUnknown) shape[3] = 3;
   for (size_t i = 0; i < options.picture_size.size(); ++i) {
     if (shape.size() != 4 || shape[1 + is_channels_first + i] != kUnknown)
-      fail("the model takes pictures of shape {}, to which they are resized\nleave out --size", thaw::to_string(shape));
+      fail("the model takes pictures of shape {}, to which they are resized\nleave out --size",
+           thaw::to_string(shape));
     shape[1 + is_channels_first + i] = options.picture_size[i];
   }
   field.shape = shape;
@@ -73,11 +76,13 @@ StoredData read_class_folders(const std::string& path, const DataOptions& option
   std::array<std::vector<std::string>, kDataParts> paths, classes;
   for (const FiledExample& example : examples) {
     if (example.folders.size() <= depth)
-      fail("{} belongs to no class\nput the pictures of each class in a subfolder of their own", quote(example.path));
+      fail("{} belongs to no class\nput the pictures of each class in a subfolder of their own",
+           quote(example.path));
     if (!has_parts && lies_in_a_part(example) && example.folders.size() > 1) {
-      fail("{} seems to be a part of the data, but other folders beside it seem to be classes\n"
-           "keep only train, validation and test there, or give --data one of them",
-           quote((std::filesystem::path(path) / example.folders[0]).string()));
+      fail(
+          "{} seems to be a part of the data, but other folders beside it seem to be classes\n"
+          "keep only train, validation and test there, or give --data one of them",
+          quote((std::filesystem::path(path) / example.folders[0]).string()));
     }
     const DataPart part = has_parts ? *part_named(example.folders[0]) : kTrainingPart;
     paths[part].push_back(example.path);
@@ -88,10 +93,14 @@ StoredData read_class_folders(const std::string& path, const DataOptions& option
   StoredData stored;
   for (int part = 0; part < kDataParts; ++part) {
     if (paths[part].empty()) continue;
-    const auto reader = data::open_reader(paths[part], {field}, {.pixels = options.pixels, .sample_rate = options.sample_rate});
-    Decoded decoded = decode_all(*reader, options.threads, "give pictures one size with --size, as in --size 224x224");
-    const std::string source = quote(has_parts ? paths[part][0].substr(0, paths[part][0].find('/', path.size() + 1)) : path);
-    stored.parts[part] = {{{source, "", std::move(decoded.fields[0]).finish()}}, source, Tensor::vector(classes[part])};
+    const auto reader = data::open_reader(paths[part], {field},
+                                          {.pixels = options.pixels, .sample_rate = options.sample_rate});
+    Decoded decoded =
+        decode_all(*reader, options.threads, "give pictures one size with --size, as in --size 224x224");
+    const std::string source =
+        quote(has_parts ? paths[part][0].substr(0, paths[part][0].find('/', path.size() + 1)) : path);
+    stored.parts[part] = {
+        {{source, "", std::move(decoded.fields[0]).finish()}}, source, Tensor::vector(classes[part])};
   }
   return stored;
 }

@@ -29,15 +29,19 @@ Tensor read_classes(const Tensor& stored, const std::string& source) {
     if (width > 1) {
       const auto hot = std::ranges::find(row, 1.0);
       if (hot == row.end() || std::ranges::count(row, 0.0) != width - 1) {
-        fail("the loss is for one class in each example, but in the labels {}, row {} is not one-hot\n{}", source, i,
+        fail("the loss is for one class in each example, but in the labels {}, row {} is not one-hot\n{}",
+             source, i,
              are_flags ? "for several labels at once, add --loss binary-cross-entropy" : kRegressionAdvice);
       }
       label = static_cast<double>(hot - row.begin());
     }
     if (std::isnan(label)) fail("the label of example {} in {} is missing: it is a NaN", i, source);
     if (!(label >= 0 && label < kMostClasses) || label != std::floor(label)) {
-      fail("the loss is for classes, which are whole numbers from 0 to at most {}, and label {} of example {} in {} "
-           "is none\n{}", kMostClasses - 1, label, i, source, kRegressionAdvice);
+      fail(
+          "the loss is for classes, which are whole numbers from 0 to at most {}, and label {} of example {} "
+          "in {} "
+          "is none\n{}",
+          kMostClasses - 1, label, i, source, kRegressionAdvice);
     }
     labels.data<int32_t>()[i] = static_cast<int32_t>(label);
   }
@@ -49,7 +53,8 @@ int64_t count_classes(const Tensor& labels, const std::string& source) {
   const auto values = labels.values<int32_t>();
   const auto largest = std::ranges::max_element(values);
   const int64_t classes = *largest + 1;
-  if (classes == 1) fail("every label in {} is 0\na classifier needs examples of two classes or more", source);
+  if (classes == 1)
+    fail("every label in {} is 0\na classifier needs examples of two classes or more", source);
   std::vector<int64_t> counts(classes);
   for (const int32_t label : values) ++counts[label];
 
@@ -62,7 +67,8 @@ int64_t count_classes(const Tensor& labels, const std::string& source) {
     fail(
         "label {} of example {} in {} seems out of range: {} of the {} examples have it, and {} other labels "
         "occur\ncorrect it, or confirm it with --classes {}; {}",
-        *largest, largest - values.begin(), source, occurrences, values.size(), counts.size() - 1, classes, kRegressionAdvice);
+        *largest, largest - values.begin(), source, occurrences, values.size(), counts.size() - 1, classes,
+        kRegressionAdvice);
   }
   return classes;
 }
@@ -74,11 +80,13 @@ Tensor read_values(const Tensor& stored, const std::string& source, Loss loss) {
   for (const float& value : labels.values<float>()) {
     const int64_t example = (&value - labels.data<float>()) / width;
     if (!std::isfinite(value))
-      fail("a label of example {} in {} is {}\nlabels must be finite float32 numbers", example, source, value);
+      fail("a label of example {} in {} is {}\nlabels must be finite float32 numbers", example, source,
+           value);
     if (loss == Loss::BinaryCrossEntropy && (value < 0 || value > 1)) {
-      fail("the binary cross-entropy takes labels from 0 to 1, but example {} in {} has {}\n"
-           "give a column for each label, or for one class in each example, leave out --loss",
-           example, source, value);
+      fail(
+          "the binary cross-entropy takes labels from 0 to 1, but example {} in {} has {}\n"
+          "give a column for each label, or for one class in each example, leave out --loss",
+          example, source, value);
     }
   }
   return labels;
@@ -106,12 +114,14 @@ LabelReader::LabelReader(const Tensor& training, const std::string& source, Loss
     return;
   }
   if (is_regression(loss))
-    fail("--loss {} is for numbers, but the labels of {} are names of classes\nleave out --loss", name_of(loss), source);
+    fail("--loss {} is for numbers, but the labels of {} are names of classes\nleave out --loss",
+         name_of(loss), source);
   const auto texts = training.values<std::string>();
   const std::set<std::string> names(texts.begin(), texts.end());
   names_.assign(names.begin(), names.end());
   if (names_.size() == 1)
-    fail("every label in {} is {}\na classifier needs examples of two classes or more", source, quote(names_[0]));
+    fail("every label in {} is {}\na classifier needs examples of two classes or more", source,
+         quote(names_[0]));
   width_ = loss == Loss::BinaryCrossEntropy && names_.size() == 2 ? 1 : std::ssize(names_);
 }
 
@@ -121,7 +131,8 @@ std::vector<std::string> LabelReader::class_names() const {
 
 Tensor LabelReader::numbered(const Tensor& names, const std::string& source) const {
   if (names.size() != names.dim(0))
-    fail("the labels {} have shape {}\ngive one name for each example", source, thaw::to_string(names.shape()));
+    fail("the labels {} have shape {}\ngive one name for each example", source,
+         thaw::to_string(names.shape()));
   std::vector<int32_t> classes;
   for (const std::string& name : names.values<std::string>()) {
     if (name.empty()) fail("the label of example {} in {} is missing: it is empty", classes.size(), source);
@@ -141,7 +152,8 @@ Tensor LabelReader::read(const Tensor& stored, const std::string& source) const 
     expect_classes(labels, source, width_);
     return labels;
   }
-  Tensor labels = names_.empty() ? read_values(stored, source, loss_) : as_flags(numbered(stored, source), width_);
+  Tensor labels =
+      names_.empty() ? read_values(stored, source, loss_) : as_flags(numbered(stored, source), width_);
   if (labels.dim(1) != width_)
     fail("{} has {} labels for each example, but the training part has {}", source, labels.dim(1), width_);
   return labels;

@@ -37,8 +37,8 @@ void expect_finite(const StoredInput& stored, const DataOptions& options) {
     }
   });
   if (largest == UINT8_MAX && stored.input.empty()) {
-    options.note(fmt::format("{} reaches 255, but only uint8 is scaled as pixels, and it is {}", stored.source,
-                             name_of(dtype)));
+    options.note(fmt::format("{} reaches 255, but only uint8 is scaled as pixels, and it is {}",
+                             stored.source, name_of(dtype)));
   }
 }
 
@@ -63,7 +63,8 @@ InputType type_of_input(const StoredInput& stored, bool is_alone, const DataOpti
   // Beside other inputs, bytes may as well be a mask or a category.
   const auto input = std::ranges::find(options.inputs, type.name, &TensorSpec::name);
   const bool takes_floats = input == options.inputs.end() || is_float(input->dtype.value_or(DType::F32));
-  type.is_pixels = type.dtype == DType::U8 && (type.name.empty() || (takes_floats && (is_alone || type.shape.size() >= 2)));
+  type.is_pixels = type.dtype == DType::U8 &&
+                   (type.name.empty() || (takes_floats && (is_alone || type.shape.size() >= 2)));
   return type;
 }
 
@@ -74,7 +75,8 @@ Column as_in_training(const StoredInput& stored, const StoredInput& training) {
   };
   const DType dtype = training.values.dtype();
   const auto is_number = [](DType one) { return is_plain(one) && one != DType::U8; };
-  const bool is_alike = stored.values.dtype() == dtype || (is_number(dtype) && is_number(stored.values.dtype()));
+  const bool is_alike =
+      stored.values.dtype() == dtype || (is_number(dtype) && is_number(stored.values.dtype()));
   if (!is_alike || stored.values.item() != training.values.item()) {
     fail("the examples in {} are {}, but those in {} are {}", stored.source, text(stored.values),
          training.source, text(training.values));
@@ -94,7 +96,8 @@ std::vector<Column> inputs_of(const StoredPart& part, const StoredPart& training
     return join(names, ", ");
   };
   if (!std::ranges::equal(part.inputs, training.inputs, {}, &StoredInput::input, &StoredInput::input))
-    fail("one part of the data has {}, and another {}\ngive each the same inputs", sources(training), sources(part));
+    fail("one part of the data has {}, and another {}\ngive each the same inputs", sources(training),
+         sources(part));
   std::vector<Column> columns;
   for (size_t i = 0; i < part.inputs.size(); ++i)
     columns.push_back(as_in_training(part.inputs[i], training.inputs[i]));
@@ -156,11 +159,13 @@ Dataset assemble(StoredData stored, const DataOptions& options) {
   }
 
   Dataset data{.loss = options.loss};
-  for (const StoredInput& input : training.inputs) data.inputs.push_back(type_of_input(input, training.inputs.size() == 1, options));
+  for (const StoredInput& input : training.inputs)
+    data.inputs.push_back(type_of_input(input, training.inputs.size() == 1, options));
   const LabelReader reader(training.labels, training.labels_source, options.loss, options.classes);
   data.width = reader.width();
   data.class_names = reader.class_names();
-  if (data.class_names.empty() && data.loss == Loss::BinaryCrossEntropy) data.class_names = stored.label_names;
+  if (data.class_names.empty() && data.loss == Loss::BinaryCrossEntropy)
+    data.class_names = stored.label_names;
   Examples* const parts[] = {&data.train, &data.validation, &data.test};
   for (int i = 0; i < kDataParts; ++i) {
     const StoredPart& part = stored.parts[i];
@@ -187,9 +192,10 @@ StoredData read_stored_data(const std::string& path, const DataOptions& options)
                                          : read_archive(path, options);
   if (std::ranges::all_of(stored.parts, &StoredPart::empty)) {
     fail("{} holds no training data\n{}", quote(path),
-         is_folder ? "put the pictures of each class in a subfolder, or name IDX files train-images-idx3-ubyte "
-                     "and train-labels-idx1-ubyte"
-                   : "name its arrays x_train and y_train, as in np.savez(path, x_train=x, y_train=y)");
+         is_folder
+             ? "put the pictures of each class in a subfolder, or name IDX files train-images-idx3-ubyte "
+               "and train-labels-idx1-ubyte"
+             : "name its arrays x_train and y_train, as in np.savez(path, x_train=x, y_train=y)");
   }
   return stored;
 }

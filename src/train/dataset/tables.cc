@@ -25,7 +25,8 @@ std::vector<data::Field> fields_for_inputs(const DataOptions& options) {
 }
 
 // The first row tells, so that a slip further down is reported with its line.
-bool has_named_classes(const std::string& path, const std::vector<data::Field>& fields, data::ReadOptions reading) {
+bool has_named_classes(const std::string& path, const std::vector<data::Field>& fields,
+                       data::ReadOptions reading) {
   reading.note = [](const std::string&) {};
   const std::unique_ptr<data::Chunk> first = data::open_reader({path}, fields, reading)->read(1);
   if (!first) return false;
@@ -38,7 +39,8 @@ Tensor side_by_side(std::span<ColumnWriter> columns) {
   Tensor table(DType::F64, {count, width});
   for (int64_t i = 0; i < width; ++i) {
     const Tensor column = std::move(columns[i]).finish().whole();
-    for (int64_t row = 0; row < count; ++row) table.data<double>()[row * width + i] = column.data<double>()[row];
+    for (int64_t row = 0; row < count; ++row)
+      table.data<double>()[row * width + i] = column.data<double>()[row];
   }
   return table;
 }
@@ -47,7 +49,8 @@ Tensor side_by_side(std::span<ColumnWriter> columns) {
 
 StoredData read_table(const std::string& path, const DataOptions& options) {
   const std::vector<std::string>& targets = options.targets;
-  if (targets.empty()) fail("it is not known which column of {} holds the labels\nname it with --target", quote(path));
+  if (targets.empty())
+    fail("it is not known which column of {} holds the labels\nname it with --target", quote(path));
   std::vector<data::Field> fields = fields_for_inputs(options);
   const size_t input_count = fields.size();
   data::ReadOptions reading{.keep = targets, .table = options.table, .note = options.note};
@@ -65,8 +68,9 @@ StoredData read_table(const std::string& path, const DataOptions& options) {
   for (size_t i = 0; i < input_count; ++i) {
     if (decoded.fields[i].shape().empty()) continue;
     const bool is_named = !options.inputs.empty();
-    part.inputs.push_back({is_named ? fmt::format("{} of {}", quote(fields[i].name), quote(path)) : quote(path),
-                           is_named ? fields[i].name : "", std::move(decoded.fields[i]).finish()});
+    part.inputs.push_back(
+        {is_named ? fmt::format("{} of {}", quote(fields[i].name), quote(path)) : quote(path),
+         is_named ? fields[i].name : "", std::move(decoded.fields[i]).finish()});
   }
   part.labels_source = fmt::format("{} of {}", quote(join(targets, ",")), quote(path));
   if (are_names) {

@@ -47,7 +47,8 @@ TensorSpec examples_among(std::vector<TensorSpec>& open, const std::string& outp
   for (const TensorSpec& input : open) names += (names.empty() ? ": it needs " : ", ") + quote(input.name);
   fail(
       "it is not evident where examples go for {}{}\n"
-      "name the data's arrays after those inputs, or name one with --examples and give the others a value with "
+      "name the data's arrays after those inputs, or name one with --examples and give the others a value "
+      "with "
       "-i NAME=VALUE",
       quote(output), names);
 }
@@ -56,8 +57,8 @@ void settle_dtype(TensorSpec& input, const InputType& data) {
   const bool is_text = data.dtype == DType::String;
   const DType dtype = input.dtype.value_or(is_text ? DType::String : DType::F32);
   if (is_text ? dtype != DType::String : !is_plain(dtype) || is_complex(dtype)) {
-    fail("the input {} is {}, so it cannot take examples of {}\nname another tensor with --examples", quote(input.name),
-         name_of(dtype), is_text ? "text" : "numbers");
+    fail("the input {} is {}, so it cannot take examples of {}\nname another tensor with --examples",
+         quote(input.name), name_of(dtype), is_text ? "text" : "numbers");
   }
   input.dtype = dtype;
 }
@@ -79,7 +80,8 @@ Call plan_call(const Tunable& model, const FineTuning& what, const std::vector<I
     const std::string& name = type.name.empty() ? what.input : type.name;
     if (name.empty()) continue;
     const TensorSpec& input = call.inputs.emplace_back(model.describe(name));
-    if (std::ranges::count(call.settings, input.tensor, [](const auto& setting) { return setting.first.tensor; }) > 0)
+    if (std::ranges::count(call.settings, input.tensor,
+                           [](const auto& setting) { return setting.first.tensor; }) > 0)
       fail("{} takes the examples, so it cannot be given a value too", quote(name));
     fed.push_back(name);
   }
@@ -90,16 +92,19 @@ Call plan_call(const Tunable& model, const FineTuning& what, const std::vector<I
       call.settings.emplace_back(input, value);
       const bool is_on = to_doubles(convert(value, DType::F64))[0] != 0;
       notes.push_back(fmt::format("{} is {}, as for inference", quote(input.name),
-                                  value.dtype() == DType::Bool ? fmt::format("{}", is_on) : is_on ? "1" : "0"));
+                                  value.dtype() == DType::Bool ? fmt::format("{}", is_on)
+                                  : is_on                      ? "1"
+                                                               : "0"));
     } else {
       (input.optional ? defaulted : open).push_back(input);
     }
   }
   if (call.inputs.empty()) call.inputs.push_back(examples_among(open.empty() ? defaulted : open, output));
   if (!open.empty()) {
-    fail("the model also needs a value for {0}\n"
-         "add it to the data under that name, or give it the one for inference, with -i {1}=VALUE",
-         quote(open[0].name), open[0].name);
+    fail(
+        "the model also needs a value for {0}\n"
+        "add it to the data under that name, or give it the one for inference, with -i {1}=VALUE",
+        quote(open[0].name), open[0].name);
   }
   for (size_t i = 0; i < data.size(); ++i) settle_dtype(call.inputs[i], data[i]);
   return call;
@@ -114,10 +119,12 @@ void expect_feedable(const TensorSpec& input, const Column& values) {
     const std::vector<double> given = to_doubles(rows), fed = to_doubles(convert(rows, dtype));
     for (size_t i = 0; i < given.size(); ++i) {
       if (given[i] == fed[i] && std::abs(given[i]) < limit) continue;
-      fail("the input {} is {}, but the examples are not whole numbers in its range{}: example {} has {}\n"
-           "give the values that the model expects, as integers",
-           quote(input.name), name_of(dtype), std::isinf(limit) ? "" : fmt::format(", and below {:.0f}", limit),
-           first + static_cast<int64_t>(i) / (rows.size() / rows.dim(0)), given[i]);
+      fail(
+          "the input {} is {}, but the examples are not whole numbers in its range{}: example {} has {}\n"
+          "give the values that the model expects, as integers",
+          quote(input.name), name_of(dtype),
+          std::isinf(limit) ? "" : fmt::format(", and below {:.0f}", limit),
+          first + static_cast<int64_t>(i) / (rows.size() / rows.dim(0)), given[i]);
     }
   });
 }

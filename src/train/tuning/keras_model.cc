@@ -23,7 +23,8 @@ void list_weights(const keras::Layer& layer, const std::string& path, bool is_tr
       weights.push_back({path + "/" + weight.name, weight.value, true, role, weight.is_learned});
   }
   for (const auto& [attribute, part] : layer.parts)
-    list_weights(*part, path + "/" + (attribute.empty() ? part->name : attribute), is_trainable, seen, weights);
+    list_weights(*part, path + "/" + (attribute.empty() ? part->name : attribute), is_trainable, seen,
+                 weights);
 }
 
 class TunableKerasModel final : public Tunable {
@@ -35,7 +36,8 @@ class TunableKerasModel final : public Tunable {
   std::vector<std::string> outputs() const override { return graph_.default_fetches; }
   TensorSpec describe(const std::string& name) const override { return graph_.describe(name); }
 
-  std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed, const std::string& output) const override {
+  std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed,
+                                      const std::string& output) const override {
     std::set<std::string> tensors;
     for (const std::string& name : fed) tensors.insert(graph_.find_feed(name).tensor);
     const frontend::DeclaredGraph::Path path = graph_.path_between(tensors, {output});
@@ -49,7 +51,8 @@ class TunableKerasModel final : public Tunable {
   ir::Value lower(const Call& call, const ir::Values& feeds, const std::vector<Tensor>& stored,
                   const ir::Values& weights) override {
     const frontend::DeclaredGraph::Path path = path_of(call);
-    if (const auto blockers = graph_.blockers_on(path); !blockers.empty()) unsupported("{}", blockers[0].message);
+    if (const auto blockers = graph_.blockers_on(path); !blockers.empty())
+      unsupported("{}", blockers[0].message);
     for (const size_t step : path.nodes) {
       if (layer_at(step).has_state)
         unsupported("the layer {} is stateful, so it cannot be fine-tuned", quote(layer_at(step).name));
@@ -65,21 +68,25 @@ class TunableKerasModel final : public Tunable {
   std::vector<StoredWeight> weights(const Call& call, const ir::Graph& /*probe*/) const override {
     std::vector<StoredWeight> found;
     std::set<const keras::Layer*> seen;
-    for (const size_t step : path_of(call).nodes) list_weights(layer_at(step), layer_at(step).name, true, seen, found);
+    for (const size_t step : path_of(call).nodes)
+      list_weights(layer_at(step), layer_at(step).name, true, seen, found);
     return found;
   }
 
   void save(const Call& /*call*/, const Update& update, const std::string* folder) const override {
     if (!folder) return;
     keras::NewWeights weights;
-    for (size_t i = 0; i < update.trained.size(); ++i) weights[update.trained[i].value.bytes()] = update.values.at(i);
+    for (size_t i = 0; i < update.trained.size(); ++i)
+      weights[update.trained[i].value.bytes()] = update.values.at(i);
     io::AtomicFolder target(*folder, nullptr, io::AtomicFolder::Refuse::AtCommit);
     files_.write(target.temporary_path(), weights);
     target.commit();
   }
 
  private:
-  const keras::Layer& layer_at(size_t step) const { return *files_.model().model->network->steps[step].layer; }
+  const keras::Layer& layer_at(size_t step) const {
+    return *files_.model().model->network->steps[step].layer;
+  }
 
   frontend::DeclaredGraph::Path path_of(const Call& call) const {
     std::set<std::string> fed;

@@ -32,7 +32,8 @@ std::vector<Weight> NewHead::initial_weights() const {
           {name_ + "/bias", Tensor::zeros(DType::F32, {kernel_shape_[1]})}};
 }
 
-ir::Value NewHead::scores(const ir::Values& weights, const ir::Values& features, const Noise* /*noise*/) const {
+ir::Value NewHead::scores(const ir::Values& weights, const ir::Values& features,
+                          const Noise* /*noise*/) const {
   const ir::OriginScope origin(std::make_shared<ir::Origin>(ir::Origin{name_, "dense"}));
   return ir::matmul(features[0], weights[0]) + weights[1];
 }
@@ -53,7 +54,8 @@ tf::SavedModel NewHead::joined(const Subject& subject, const Update& update, con
     const bool was_trained = trained != update.trained.end();
     stored.push_back(weight.value);
     model.variables.push_back(
-        {weight.name, was_trained ? update.values.at(trained - update.trained.begin()) : convert(weight.value, DType::F32),
+        {weight.name,
+         was_trained ? update.values.at(trained - update.trained.begin()) : convert(weight.value, DType::F32),
          was_trained || weight.role == Role::Trainable});
   }
   const ir::GraphPtr body = subject.open_graph(stored);
@@ -71,7 +73,8 @@ tf::SavedModel NewHead::joined(const Subject& subject, const Update& update, con
     ir::Values results;
     for (const Subject::Exit& exit : exits) {
       results.push_back(exit_value(exit, raw, data.loss));
-      model.outputs.push_back({exit.name, results.back().rank() == 2 ? data.class_names : std::vector<std::string>()});
+      model.outputs.push_back(
+          {exit.name, results.back().rank() == 2 ? data.class_names : std::vector<std::string>()});
     }
     return results;
   });

@@ -96,7 +96,8 @@ ir::Value input_of_last_layer(ir::Value x, const ir::Values& examples) {
   while (true) {
     const ir::Node& node = *x.node;
     const auto varies = [&](int input) { return depends_on(node.inputs[input], examples); };
-    if (is_one_of(node.kind(), ir::Kind::MatMul, ir::Kind::Conv)) return varies(1) ? ir::Value() : node.inputs[0];
+    if (is_one_of(node.kind(), ir::Kind::MatMul, ir::Kind::Conv))
+      return varies(1) ? ir::Value() : node.inputs[0];
     const auto* binary = node.op.get_if<ir::Binary>();
     const auto* reduce = node.op.get_if<ir::Reduce>();
     const auto* pool = node.op.get_if<ir::Pool>();
@@ -104,8 +105,8 @@ ir::Value input_of_last_layer(ir::Value x, const ir::Values& examples) {
       x = node.inputs[varies(1)];
     } else if (custom_gradient_of(node)) {
       x = node.inputs[x.index];
-    } else if (is_one_of(node.kind(), ir::Kind::Reshape, ir::Kind::Cast) || (reduce && reduce->fn == ir::ReduceFn::Mean) ||
-               (pool && pool->fn == ir::ReduceFn::Mean)) {
+    } else if (is_one_of(node.kind(), ir::Kind::Reshape, ir::Kind::Cast) ||
+               (reduce && reduce->fn == ir::ReduceFn::Mean) || (pool && pool->fn == ir::ReduceFn::Mean)) {
       x = node.inputs[0];
     } else {
       return {};
@@ -119,12 +120,13 @@ std::string node_behind(ir::Value x, const std::string& otherwise) {
 }
 
 bool has_a_row_each(ir::Value x, int64_t count) {
-  return is_float(x.dtype()) && element_count(x.shape()) != 0 && (count == 1 || (x.rank() > 0 && x.dim(0) == count));
+  return is_float(x.dtype()) && element_count(x.shape()) != 0 &&
+         (count == 1 || (x.rank() > 0 && x.dim(0) == count));
 }
 
 [[noreturn]] void refuse(const Output& output, std::string_view wanted, std::string_view advice) {
-  fail("{} is {} for {} examples, which is not {}\n{}", quote(output.name), ir::to_string(output.value.type()),
-       output.count, wanted, advice);
+  fail("{} is {} for {} examples, which is not {}\n{}", quote(output.name),
+       ir::to_string(output.value.type()), output.count, wanted, advice);
 }
 
 ir::Value as_rows(ir::Value x, int64_t count) {
@@ -134,9 +136,10 @@ ir::Value as_rows(ir::Value x, int64_t count) {
 Reading class_logits(Reading found, const Output& output) {
   const int64_t size = element_count(found.value.shape()), count = output.count;
   const ir::Value stripped = found.value;
-  if (!has_a_row_each(stripped, count) ||
-      !(size == count || size == count * stripped.dim(-1) || (stripped.rank() > 1 && size == count * stripped.dim(1))))
-    refuse(output, "a score for each class", "name the logits or their softmax with -o, or choose another --loss");
+  if (!has_a_row_each(stripped, count) || !(size == count || size == count * stripped.dim(-1) ||
+                                            (stripped.rank() > 1 && size == count * stripped.dim(1))))
+    refuse(output, "a score for each class",
+           "name the logits or their softmax with -o, or choose another --loss");
   ir::Value x = as_rows(stripped, count);
   if (found.ending == Ending::Probabilities) x = ir::log(ir::maximum(x, kLeastProbability));
   // The softmax of [0, x] is the sigmoid of x.
@@ -145,7 +148,8 @@ Reading class_logits(Reading found, const Output& output) {
   if (found.ending == Ending::Scores)
     found.notes.push_back(quote(output.name) + " has no softmax, and is taken for logits");
   if (found.ending == Ending::Sigmoid && size > count) {
-    found.notes.push_back(quote(output.name) + " ends in a sigmoid for each class, but is trained as a softmax; "
+    found.notes.push_back(quote(output.name) +
+                          " ends in a sigmoid for each class, but is trained as a softmax; "
                           "for several labels, use --loss binary-cross-entropy");
   }
   return found;
@@ -160,8 +164,11 @@ Reading scores_behind(const Output& output, Loss loss) {
   if (!has_a_row_each(found.value, output.count))
     refuse(output, "a row of floats for each", "name another tensor with -o");
   if (found.ending > Ending::Sigmoid) {
-    fail("{} is a softmax, which gives each example one class, but the loss is for labels that are independent\n"
-         "leave out --loss, or add --new-head", quote(output.name));
+    fail(
+        "{} is a softmax, which gives each example one class, but the loss is for labels that are "
+        "independent\n"
+        "leave out --loss, or add --new-head",
+        quote(output.name));
   }
   if (found.ending != Ending::Sigmoid && !is_regression(loss))
     found.notes.push_back(quote(output.name) + " has no sigmoid, and is taken for logits");
@@ -174,7 +181,8 @@ Reading features_behind(const Output& output, const ir::Values& examples, bool i
   const bool classifies = found.ending != Ending::Scores;
   ir::Value x = is_named && !classifies ? ir::Value() : input_of_last_layer(found.value, examples);
   if (!x && classifies)
-    fail("no last layer is evident before {}\nname the features for the new head with -o", quote(output.name));
+    fail("no last layer is evident before {}\nname the features for the new head with -o",
+         quote(output.name));
   if (!x) {
     x = output.value;
     found.ending = Ending::Features;
@@ -186,8 +194,9 @@ Reading features_behind(const Output& output, const ir::Values& examples, bool i
   if (output.count == 1 && (x.rank() == 0 || x.dim(0) != 1)) x = ir::expand_dims(x, 0);
   if (x.rank() == 1) x = ir::expand_dims(x, 1);
   const Shape places(x.shape().begin() + 1, x.shape().end() - 1);
-  found.notes.push_back(fmt::format("the new head takes the {} features of {}{}", x.dim(-1), quote(found.node),
-                                    element_count(places) == 1 ? "" : ", averaged over " + thaw::to_string(places)));
+  found.notes.push_back(
+      fmt::format("the new head takes the {} features of {}{}", x.dim(-1), quote(found.node),
+                  element_count(places) == 1 ? "" : ", averaged over " + thaw::to_string(places)));
   std::vector<int> axes(places.size());
   std::iota(axes.begin(), axes.end(), 1);
   x = ir::cast(x, DType::F32);

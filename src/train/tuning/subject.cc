@@ -46,7 +46,8 @@ void Subject::avoid_fixed_batch() {
   for (const std::string& output : model_->classifying_tensors()) {
     for (Trial& trial : try_each({output}, ignored)) {
       const Reading& found = trial.reading;
-      if (trial.fixed_batch() > 0 || found.node != chosen_.reading.node || found.ending != chosen_.reading.ending)
+      if (trial.fixed_batch() > 0 || found.node != chosen_.reading.node ||
+          found.ending != chosen_.reading.ending)
         continue;
       chosen_ = std::move(trial);
       return;
@@ -56,7 +57,8 @@ void Subject::avoid_fixed_batch() {
 
 Reading Subject::read(const Trial& trial, ir::Value output, const ir::Values& examples, int64_t count) const {
   const Output found{trial.call.output, output, count};
-  return what_.new_head ? features_behind(found, examples, found.name == what_.output) : scores_behind(found, loss_);
+  return what_.new_head ? features_behind(found, examples, found.name == what_.output)
+                        : scores_behind(found, loss_);
 }
 
 Reading Subject::run(Trial& trial, const ir::Values& examples, const std::vector<Tensor>& stored,
@@ -79,7 +81,8 @@ Subject::Trial Subject::try_output(const std::string& output) const {
   std::vector<std::vector<Layout>> choices;
   size_t attempts = 0;
   for (size_t i = 0; i < inputs_.size(); ++i)
-    attempts = std::max(attempts, choices.emplace_back(layouts_for(trial.call.inputs[i], inputs_[i].shape)).size());
+    attempts =
+        std::max(attempts, choices.emplace_back(layouts_for(trial.call.inputs[i], inputs_[i].shape)).size());
 
   std::vector<Error> errors;
   for (size_t attempt = 0; attempt < attempts && !trial.probe; ++attempt) {
@@ -103,7 +106,8 @@ Subject::Trial Subject::try_output(const std::string& output) const {
 
   trial.reading.value = trial.probe->results[0];
   if (const int64_t size = trial.fixed_batch(); size > 0)
-    notes.push_back(fmt::format("the model has a batch of {} built in, so each step is a loop over those", size));
+    notes.push_back(
+        fmt::format("the model has a batch of {} built in, so each step is a loop over those", size));
   trial.reading.notes.insert(trial.reading.notes.begin(), notes.begin(), notes.end());
   return trial;
 }
@@ -117,7 +121,8 @@ std::vector<Subject::Trial> Subject::try_each(const std::vector<std::string>& ou
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::Stopped) throw;
       // The error of an output that is plainly a classifier's says most.
-      const bool is_plain = std::ranges::count(model_->classifying_tensors(), model_->describe(output).tensor) > 0;
+      const bool is_plain =
+          std::ranges::count(model_->classifying_tensors(), model_->describe(output).tensor) > 0;
       errors.insert(is_plain ? errors.begin() : errors.end(), error);
     }
   }
@@ -130,7 +135,8 @@ Subject::Trial Subject::choose_output() const {
   // A graph that was saved for training may end in a loss and an accuracy.
   if (trials.empty() && (what_.new_head || loss_ == Loss::CrossEntropy))
     trials = try_each(model_->classifying_tensors(), errors);
-  if (trials.empty() && errors.empty()) fail("the model has no evident results\nname the one to train with -o");
+  if (trials.empty() && errors.empty())
+    fail("the model has no evident results\nname the one to train with -o");
   if (trials.empty()) throw Error(errors[0]);
 
   const auto ending_of = [](const Trial& trial) { return trial.reading.ending; };
@@ -177,15 +183,18 @@ ir::GraphPtr Subject::open_graph(const std::vector<Tensor>& stored) const {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const TensorSpec& input = chosen_.call.inputs[i];
       Layout layout = chosen_.layouts[i];
-      if (as_declared && input.shape) layout.item.assign(input.shape->begin() + layout.has_batch_axis, input.shape->end());
+      if (as_declared && input.shape)
+        layout.item.assign(input.shape->begin() + layout.has_batch_axis, input.shape->end());
       types.push_back({*input.dtype, layout.shape(count)});
     }
     for (const Tensor& weight : stored) types.push_back({DType::F32, weight.shape()});
     return ir::trace(types, reference::folding(), [&](const ir::Values& params) {
       const ir::Values feeds(params.begin(), params.begin() + std::ssize(inputs_));
-      const ir::Value output = model_->lower(chosen_.call, feeds, stored, {params.begin() + std::ssize(feeds), params.end()});
+      const ir::Value output =
+          model_->lower(chosen_.call, feeds, stored, {params.begin() + std::ssize(feeds), params.end()});
       const ir::Value features = read(chosen_, output, feeds, count).value;
-      return ir::Values{features.dim(1) == width() ? features : ir::reshape(features, ir::indices({-1, width()}))};
+      return ir::Values{features.dim(1) == width() ? features
+                                                   : ir::reshape(features, ir::indices({-1, width()}))};
     });
   };
   // Where a rank depends on a size, that size has to be known.
@@ -209,12 +218,14 @@ std::vector<Subject::Exit> Subject::exits() const {
   const std::vector<Trial> trials = try_each(outputs, ignored);
   const auto node_of = [](const Trial& trial) { return trial.reading.node; };
   if (trials.empty()) return {what_.output.empty() || outputs.empty() ? own : Exit{outputs[0]}};
-  const std::string node = std::ranges::count(trials, chosen_.reading.node, node_of) > 0
-                               ? chosen_.reading.node
-                               : node_of(std::ranges::max(trials, {}, [](const Trial& one) { return one.reading.ending; }));
+  const std::string node =
+      std::ranges::count(trials, chosen_.reading.node, node_of) > 0
+          ? chosen_.reading.node
+          : node_of(std::ranges::max(trials, {}, [](const Trial& one) { return one.reading.ending; }));
   std::vector<Exit> found;
   for (const Trial& trial : trials) {
-    if (node_of(trial) == node) found.push_back({trial.call.output, trial.reading.ending, trial.output_dtype});
+    if (node_of(trial) == node)
+      found.push_back({trial.call.output, trial.reading.ending, trial.output_dtype});
   }
   return found;
 }

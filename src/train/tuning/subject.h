@@ -13,7 +13,8 @@ class Subject {
   struct Trial {
     Call call;
     std::vector<Layout> layouts;  // For each input.
-    // From a few examples to their scores. Its constants are the model's own tensors, with nothing folded away.
+    // From a few examples to their scores. Its constants are the model's own tensors, with nothing folded
+    // away.
     ir::GraphPtr probe;
     Reading reading;  // Its value is in the probe.
     DType output_dtype = DType::F32;
@@ -37,7 +38,8 @@ class Subject {
   int64_t width() const { return chosen_.probe->results[0].dim(1); }
 
   // Adds the scores to the trace, with `weights` in place of the `stored` tensors.
-  ir::Value scores(const ir::Values& examples, const std::vector<Tensor>& stored, const ir::Values& weights) const;
+  ir::Value scores(const ir::Values& examples, const std::vector<Tensor>& stored,
+                   const ir::Values& weights) const;
 
   // The features from the model's own inputs, followed by float32 weights. As many sizes as can be stay open.
   ir::GraphPtr open_graph(const std::vector<Tensor>& stored) const;

@@ -25,8 +25,8 @@ std::vector<StoredWeight> find_weights(const TensorFlowGraph& model, const ir::G
 // The tensor that a node holds, if it is a float constant.
 const tf::LazyTensor* float_constant(const tf::NodeDef& node);
 
-// A SavedModel in which only variables change keeps its graph byte for byte. Anything else keeps the part that
-// its signatures need, gains a signature if it has none, and records the roles of its weights.
+// A SavedModel in which only variables change keeps its graph byte for byte. Anything else keeps the part
+// that its signatures need, gains a signature if it has none, and records the roles of its weights.
 tf::SavedModel with_weights(const TensorFlowGraph& model, const Call& call, const Update& update);
 
 }  // namespace thaw::train::tuning

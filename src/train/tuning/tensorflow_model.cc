@@ -28,7 +28,8 @@ class TunableGraph final : public Tunable {
     std::vector<std::string> tensors;
     for (const tf::NodeDef& node : model_.file.graph.nodes) {
       if (tf::has_op(node, "Softmax LogSoftmax ArgMax TopKV2")) tensors.push_back(node.name + ":0");
-      if (tf::has_op(node, "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2") &&
+      if (tf::has_op(node,
+                     "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2") &&
           !node.inputs.empty()) {
         tensors.push_back(node.inputs[0]);
       }
@@ -38,7 +39,8 @@ class TunableGraph final : public Tunable {
 
   TensorSpec describe(const std::string& name) const override { return interface_.describe(name); }
 
-  std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed, const std::string& output) const override {
+  std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed,
+                                      const std::string& output) const override {
     const tf::NodeIndex& index = model_.importer.index();
     std::vector<tf::Endpoint> feeds;
     for (const std::string& name : fed) feeds.push_back(interface_.find_feed(name));
@@ -105,7 +107,8 @@ TensorFlowGraph::TensorFlowGraph(const FineTuning& what)
       interface(linked, importer.index(), what.load.signature) {
   // The files may change in the hours before the result is saved.
   tf::preload_constants(file.graph);
-  if (file.format.starts_with("SavedModel") && file.checkpoint) original_files = tf::copy_saved_model_files(file);
+  if (file.format.starts_with("SavedModel") && file.checkpoint)
+    original_files = tf::copy_saved_model_files(file);
   importer.load();
 }
 

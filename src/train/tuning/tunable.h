@@ -9,7 +9,7 @@ namespace thaw::train::tuning {
 // One way of calling the model.
 struct Call {
   std::string output;
-  std::vector<TensorSpec> inputs;                       // That take the data's, in its order. All have a dtype.
+  std::vector<TensorSpec> inputs;  // That take the data's, in its order. All have a dtype.
   std::vector<std::pair<TensorSpec, Tensor>> settings;  // The other inputs.
 };
 
@@ -44,7 +44,8 @@ class Tunable {
 
   virtual TensorSpec describe(const std::string& name) const = 0;
   // The inputs that the output needs once the named tensors are fed.
-  virtual std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed, const std::string& output) const = 0;
+  virtual std::vector<TensorSpec> open_inputs(const std::vector<std::string>& fed,
+                                              const std::string& output) const = 0;
 
   // Adds the output to the trace, with `weights` in place of the `stored` tensors.
   virtual ir::Value lower(const Call& call, const ir::Values& feeds, const std::vector<Tensor>& stored,

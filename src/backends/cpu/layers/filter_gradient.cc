@@ -101,7 +101,8 @@ class DirectGradient final : public BlockedGradient {
   void copy_window(const Pixels& input, const Block& block, int64_t image, int64_t y, int64_t x,
                    float* out) const {
     const int64_t taps = geometry_.kernel[2];
-    const bool has_dense_rows = block.channels == input.stride && block.channels > 1 && geometry_.dilations[2] == 1;
+    const bool has_dense_rows =
+        block.channels == input.stride && block.channels > 1 && geometry_.dilations[2] == 1;
     for (int64_t ky = 0; ky < geometry_.kernel[1]; ++ky) {
       const float* row = has_dense_rows ? pixel_under(geometry_, input, image, y, x, ky, 0) : nullptr;
       if (row && pixel_under(geometry_, input, image, y, x, ky, taps - 1)) {
@@ -151,8 +152,9 @@ class DepthwiseGradient final : public FilterGradient {
     };
     const auto add = [&](int64_t first, int64_t end, const float* input, int64_t stride) {
       if (first == end) return;
-      kernels_.add_products({end - first, g.output_channels, input, stride, task.gradient.at(line * width + first),
-                             task.gradient.stride, task.filter + tap * g.output_channels, 0});
+      kernels_.add_products({end - first, g.output_channels, input, stride,
+                             task.gradient.at(line * width + first), task.gradient.stride,
+                             task.filter + tap * g.output_channels, 0});
     };
     int64_t first = 0, end = width;
     while (first < end && !under(first)) ++first;

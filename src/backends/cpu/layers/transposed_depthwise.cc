@@ -46,13 +46,16 @@ class TransposedDepthwise final : public Layer {
   void add_row(const Pixels& input, int64_t first_pixel, const float* taps, float* sums) const {
     const Geometry& g = geometry_;
     for (int64_t kx = 0; kx < g.kernel[2]; ++kx, taps += g.output_channels) {
-      const auto target = [&](int64_t column) { return column * g.strides[2] - g.pad_before[2] + kx * g.dilations[2]; };
+      const auto target = [&](int64_t column) {
+        return column * g.strides[2] - g.pad_before[2] + kx * g.dilations[2];
+      };
       int64_t first = 0, end = g.input[2];
       while (first < end && target(first) < 0) ++first;
       while (first < end && target(end - 1) >= g.output[2]) --end;
       if (first == end) continue;
-      kernels_.add_products({end - first, g.output_channels, input.at(first_pixel + first), input.stride, taps, 0,
-                             sums + target(first) * g.output_channels, g.strides[2] * g.output_channels});
+      kernels_.add_products({end - first, g.output_channels, input.at(first_pixel + first), input.stride,
+                             taps, 0, sums + target(first) * g.output_channels,
+                             g.strides[2] * g.output_channels});
     }
   }
 

@@ -58,8 +58,9 @@ class Windowed {
     const Wire planar = with_row(x, 1);
     if (!has_padding()) return planar;
     const Shape pairs = paddings();
-    return to_.add({"PadV2", "T Tpaddings"}, {planar, to_.constant(Tensor::of({std::ssize(pairs) / 2, 2}, pairs)),
-                                              to_.scalar(x.dtype, fill)});
+    return to_.add(
+        {"PadV2", "T Tpaddings"},
+        {planar, to_.constant(Tensor::of({std::ssize(pairs) / 2, 2}, pairs)), to_.scalar(x.dtype, fill)});
   }
 
   Wire without_row(const Wire& y) const {

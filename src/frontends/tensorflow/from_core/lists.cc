@@ -30,9 +30,11 @@ Wires translate_list(Translator& to, const ir::Node& node, const Wires& in) {
     case Kind::ListGet:
       return {to.add({"TensorListGetItem", "", "item"}, {in[0], narrow(in[1]), item_shape(2, 0)}, items)};
     case Kind::ListSet:
-      return {to.add({"TensorListSetItem", "- - element_dtype", "output_handle"}, {in[0], narrow(in[1]), in[2]},
+      return {to.add({"TensorListSetItem", "- - element_dtype", "output_handle"},
+                     {in[0], narrow(in[1]), in[2]},
                      {{"resize_if_index_out_of_bounds", flag_attribute(node.op.get<ir::ListSet>().grow)}})};
-    case Kind::ListStack: return {to.add({"TensorListStack", "", "tensor"}, {in[0], item_shape(1, 1)}, items)};
+    case Kind::ListStack:
+      return {to.add({"TensorListStack", "", "tensor"}, {in[0], item_shape(1, 1)}, items)};
     default: return {};
   }
 }

@@ -79,8 +79,10 @@ Wires translate_movement(Translator& to, const ir::Node& node, const Wires& in) 
     case Kind::Broadcast: return {to.add({"BroadcastTo", "T Tidx"}, in)};
     case Kind::Slice: return {slice(to, node.op.get<ir::Slice>().steps, in)};
     case Kind::UpdateSlice: {
-      const Wires bounds = strided_bounds(to, in[2], shape_of(to, in[1]), node.op.get<ir::UpdateSlice>().steps);
-      return {to.add({"TensorStridedSliceUpdate", "T Index"}, {in[0], bounds[0], bounds[1], bounds[2], in[1]})};
+      const Wires bounds =
+          strided_bounds(to, in[2], shape_of(to, in[1]), node.op.get<ir::UpdateSlice>().steps);
+      return {
+          to.add({"TensorStridedSliceUpdate", "T Index"}, {in[0], bounds[0], bounds[1], bounds[2], in[1]})};
     }
     case Kind::Concat: {
       if (in.size() == 1) return in;

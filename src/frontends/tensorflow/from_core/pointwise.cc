@@ -48,11 +48,13 @@ bool is_relu(const ir::Node& node) {
          is_float(floor->dtype()) && to_doubles(*floor)[0] == 0;
 }
 
-// TensorFlow fuses a bias into the product before it only under this name.
+// TensorFlow fuses a bias into the product before it only under this name, and then fails on one in groups.
 bool is_bias(const ir::Node& node) {
   const ir::Value x = node.inputs[0], bias = node.inputs[1];
-  return node.op.get<ir::Binary>().fn == BinaryFn::Add && x.node->family() == ir::Family::Product &&
-         bias.rank() == 1 && bias.dim(0) != kUnknown && bias.dim(0) == x.dim(-1);
+  const auto* conv = x.node->op.get_if<ir::Conv>();
+  const bool follows_product = conv ? conv->groups == 1 : x.node->kind() == ir::Kind::MatMul;
+  return node.op.get<ir::Binary>().fn == BinaryFn::Add && follows_product && bias.rank() == 1 &&
+         bias.dim(0) != kUnknown && bias.dim(0) == x.dim(-1);
 }
 
 Wires binary_op(Translator& to, const ir::Node& node, const Wires& in) {

@@ -148,7 +148,8 @@ void Translator::check(const ir::Node& node, const Wires& in) {
   checks_.push_back(nodes_.back().name);
 }
 
-Attribute Translator::function(const Wires& parameters, FunctionRef<Wires(Translator&, const Wires&)> define) {
+Attribute Translator::function(const Wires& parameters,
+                               FunctionRef<Wires(Translator&, const Wires&)> define) {
   const std::string name = fmt::format("region_{}", graph_.functions.size());
   FunctionDef& function = graph_.functions[name] = {name};
   Translator body(graph_, function.nodes);
@@ -177,7 +178,8 @@ Wires Translator::call(std::string_view op, const Wires& inputs, Attributes attr
   add({op, ""}, inputs, std::move(attributes));
   if (results.empty()) checks_.push_back(nodes_.back().name);
   Wires outputs;
-  for (int i = 0; i < results.size(); ++i) outputs.push_back({output("output", i, i), wire_dtype(results[i])});
+  for (int i = 0; i < results.size(); ++i)
+    outputs.push_back({output("output", i, i), wire_dtype(results[i])});
   return outputs;
 }
 
