@@ -58,6 +58,25 @@ TEST_P(Parity, ProductOfComputedMatrices) {
   EXPECT_FALSE(ran("reference") || ran("pointwise"));
 }
 
+TEST_P(Parity, ProductsWithRowsOfZeros) {
+  constexpr int64_t kTokens = 141, kWidth = 131, kColumns = 133;
+  for (int seed = 0; seed < 8; ++seed) {
+    Draw draw(seed);
+    const bool is_of_kernel = seed % 2 == 1;
+    Tensor gradients = draw.floats({kTokens, is_of_kernel ? kColumns : kWidth});
+    Tensor other = draw.floats(is_of_kernel ? Shape{kTokens, kWidth} : Shape{kWidth, kColumns});
+    for (int64_t token = 0; token < kTokens; ++token) {
+      // Some rows only start with zeros.
+      const int64_t zeros = draw.chance(seed < 2 ? 100 : 60) ? gradients.dim(1) : draw.one_of({0, 130});
+      std::fill_n(gradients.data<float>() + token * gradients.dim(1), zeros, 0.0F);
+    }
+    if (seed >= 6) poison(draw, other);
+    expect_parity(with_epilogue(draw, {gradients, other}, {is_of_kernel ? kWidth : kTokens, kColumns}), [&](const Values& v) {
+      return computed_epilogue(draw, is_of_kernel ? matmul(v[1], v[0], {.transpose_a = true}) : matmul(v[0], v[1]), v);
+    });
+  }
+}
+
 TEST_P(Parity, GateAfterUnflattening) {
   Draw draw(1);
   expect_parity({draw.floats({5, 9}), draw.floats({9, 60}), draw.floats({5, 3, 20})}, [](const Values& v) {

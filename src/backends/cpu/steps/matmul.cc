@@ -40,6 +40,11 @@ class MatMulStep final : public Step {
       scratch_bytes = std::max(scratch_bytes, sparse_->scratch_bytes());
       shared_bytes = std::max(shared_bytes, sparse_->shared_bytes());
     }
+    if (ZeroRowProduct::suits(shape_)) {
+      zero_rows_.emplace(context, shape_, matrices_[0].column_stride != 1);
+      scratch_bytes = std::max(scratch_bytes, zero_rows_->scratch_bytes());
+      shared_bytes = std::max(shared_bytes, zero_rows_->shared_bytes());
+    }
     algorithm = (sparse_ ? "gemm, sparse or dense" : "gemm, packed for each call") +
                 describe(epilogue_, static_cast<bool>(match.residual));
   }
@@ -51,6 +56,7 @@ class MatMulStep final : public Step {
     const auto matrices = [&](int64_t index) {
       return Matrices{matrix(call, 0, index), matrix(call, 1, index), store.from_row(index * shape_.rows)};
     };
+    if (zero_rows_ && zero_rows_->run(call.workspace(), matrices(0))) return;
     if (!sparse_ || !sparse_->run(call.workspace(), matrices(0))) dense_.run(call.workspace(), matrices);
   }
 
@@ -63,6 +69,7 @@ class MatMulStep final : public Step {
   ProductShape shape_;
   DenseProduct dense_;
   std::optional<SparseLeftProduct> sparse_;
+  std::optional<ZeroRowProduct> zero_rows_;
   Epilogue epilogue_;
   EpilogueOperands operands_;
 };
