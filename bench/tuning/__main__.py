@@ -53,11 +53,11 @@ def measure(row: Row, command: list[str], folder: Path, threads: int) -> Result:
     return Result(whole if row.times_the_process else step, found["test"]["loss"], found["test"]["accuracy"])
 
 
-def compare(name: str, folder: Path, threads: int) -> None:
+def compare(name: str, folder: Path, threads: int, modes: list[str] | None) -> None:
     row = ROWS[name]
     method = f"--validation 0 --batch {row.batch} --epochs {row.epochs} --lr {row.learning_rate} --json"
     commands = {"Thaw": [str(THAW), "train", *THAW_ARGUMENTS[name].split(), *method.split()]}
-    for mode in row.keras_modes:
+    for mode in [mode for mode in row.keras_modes if not modes or mode in modes]:
         commands[f"Keras, {mode}"] = [sys.executable, "-m", "bench.tuning.keras_run", name, mode, str(folder)]
     results: dict[str, Result] = {}
     for engine, command in commands.items():
@@ -76,6 +76,9 @@ def main() -> None:
         "--folder", type=Path, default=ROOT / "build/tuning", help="keeps the data and the models"
     )
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument(
+        "--modes", nargs="+", choices=ROWS["head"].keras_modes, help="of Keras; by default all"
+    )
     parser.add_argument("--prepare", action="store_true", help="only fill that folder")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():
@@ -91,7 +94,7 @@ def main() -> None:
             PREPARATIONS[name](ROWS[name], folder, THAW)
             (folder / "prepared").touch()
         if not options.prepare:
-            compare(name, folder, options.threads)
+            compare(name, folder, options.threads, options.modes)
 
 
 main()

@@ -37,7 +37,7 @@ def head(row: Row, folder: Path, thaw: Path) -> None:
 
 def mobilenet(row: Row, folder: Path, thaw: Path) -> None:
     pictures, labels = fashion(row.training + row.test)
-    pixels = np.stack(
+    pixels = np.array(
         [one.resize((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BICUBIC) for one in pictures]
     )
     save_parts(folder, row, x=pixels, y=labels)

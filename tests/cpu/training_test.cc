@@ -71,9 +71,12 @@ TEST_P(Parity, ProductsWithRowsOfZeros) {
       std::fill_n(gradients.data<float>() + token * gradients.dim(1), zeros, 0.0F);
     }
     if (seed >= 6) poison(draw, other);
-    expect_parity(with_epilogue(draw, {gradients, other}, {is_of_kernel ? kWidth : kTokens, kColumns}), [&](const Values& v) {
-      return computed_epilogue(draw, is_of_kernel ? matmul(v[1], v[0], {.transpose_a = true}) : matmul(v[0], v[1]), v);
-    });
+    expect_parity(with_epilogue(draw, {gradients, other}, {is_of_kernel ? kWidth : kTokens, kColumns}),
+                  [&](const Values& v) {
+                    return computed_epilogue(
+                        draw, is_of_kernel ? matmul(v[1], v[0], {.transpose_a = true}) : matmul(v[0], v[1]),
+                        v);
+                  });
   }
 }
 

@@ -100,6 +100,15 @@ def test_each_output_keeps_its_name_and_its_kind(tmp_path):
     np.testing.assert_array_equal(results["best"], tf.argmax(logits, 1, tf.int32), strict=True)
 
 
+@pytest.mark.parametrize("name", ["softmax", "new_head", "identity"])
+def test_an_output_may_have_the_name_of_a_node(tmp_path, name):
+    x = tf_keras.Input((24,), name="x")
+    tf_keras.Model(x, L.Dense(2, "softmax", name=name)(x)).save(tmp_path / "model.h5")
+    kernel, bias = first_head(tmp_path, "model.h5")
+    flat = IMAGES.reshape(-1, 24)
+    assert_tuned_gives(tmp_path, {"x": flat}, name, tf.nn.softmax(flat @ kernel + bias))
+
+
 def test_a_folder_gives_its_classes_their_names(tmp_path):
     model, _ = picture_model(tf_keras)
     model.save(tmp_path / "model.h5")

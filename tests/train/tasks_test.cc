@@ -84,6 +84,11 @@ TEST_F(Files, ATablesLabelsAreNamesNumbersOrFlags) {
   EXPECT_EQ(flags.class_names, (Names{"round", "red"}));
   EXPECT_EQ(to_doubles(flags.train.labels), (std::vector<double>{1, 0, 1, 1}));
 
+  for (const std::string other : {"Café", "cafe\u0301", "café."}) {
+    const std::string spellings = "x,y\n1,café\n2,tea\n3," + other;
+    EXPECT_ERROR(table(spellings, {.targets = {"y"}}), "seem to be one");
+    EXPECT_EQ(table(spellings, {.classes = 3, .targets = {"y"}}).width, 3);
+  }
   EXPECT_ERROR(table(text, {}), "name it with --target");
   EXPECT_ERROR(table(text, {.targets = {"colour"}}), "colour");
   EXPECT_ERROR(table(text, {.targets = {"red"}}), "line 2: \"A\" in column \"id\" is not a plain number");

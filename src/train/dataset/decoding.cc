@@ -9,9 +9,9 @@
 namespace thaw::train {
 namespace {
 
-void collect(const data::Chunk& chunk, const data::Examples& examples, std::string_view advice,
+void collect(const data::Chunk& chunk, const data::Examples& examples, const Advice& advice,
              Decoded& all) {
-  if (!examples.faults.empty()) fail("{}", data::first_fault(chunk, examples));
+  if (!examples.faults.empty()) fail("{}{}", data::first_fault(chunk, examples), advice.after_fault);
   for (const data::Batch& batch : examples.batches) {
     all.fields.resize(batch.values.size());
     for (size_t i = 0; i < batch.values.size(); ++i) {
@@ -20,7 +20,7 @@ void collect(const data::Chunk& chunk, const data::Examples& examples, std::stri
       if (!all.fields[i].takes(rows)) {
         fail("{} has shape {}, but the examples before it have {}\n{}", chunk.origin(batch.rows[0]),
              thaw::to_string(std::span(rows.shape()).subspan(1)),
-             thaw::to_string(std::span(all.fields[i].shape()).subspan(1)), advice);
+             thaw::to_string(std::span(all.fields[i].shape()).subspan(1)), advice.for_shape);
       }
       all.fields[i].append(rows);
     }
@@ -33,7 +33,7 @@ void collect(const data::Chunk& chunk, const data::Examples& examples, std::stri
 
 }  // namespace
 
-Decoded decode_all(data::Reader& reader, int threads, std::string_view advice) {
+Decoded decode_all(data::Reader& reader, int threads, const Advice& advice) {
   constexpr int kChunksPerThread = 16;
   const int64_t chunk_size = reader.reads_files() ? 1 : 256;
   const runtime::ThreadBudget budget(threads);

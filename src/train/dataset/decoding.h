@@ -12,7 +12,12 @@ struct Decoded {
   std::vector<std::vector<std::string>> kept;  // The text of each column that was kept.
 };
 
-// Throws for the first bad row, and with `advice` for one whose shape differs from those before it.
-Decoded decode_all(data::Reader& reader, int threads, std::string_view advice);
+struct Advice {
+  std::string_view after_fault;  // Follows the reader's own.
+  std::string_view for_shape;
+};
+
+// Throws for the first bad row, and for one whose shape differs from those before it.
+Decoded decode_all(data::Reader& reader, int threads, const Advice& advice);
 
 }  // namespace thaw::train

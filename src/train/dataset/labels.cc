@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "host_ops/unicode.h"
 
 namespace thaw::train {
 namespace {
@@ -73,6 +75,21 @@ int64_t count_classes(const Tensor& labels, const std::string& source) {
   return classes;
 }
 
+// A slip of the keyboard would silently add a class.
+void expect_distinct(const std::vector<std::string>& names, const std::string& source) {
+  const Tensor folded = host_ops::normalize(Tensor::vector(names), host_ops::NormalForm::Folded);
+  std::map<std::string, std::string> spellings;
+  for (size_t i = 0; std::string plain : folded.values<std::string>()) {
+    plain.erase(plain.find_last_not_of(". ") + 1);
+    const auto [earlier, is_new] = spellings.emplace(plain, names[i]);
+    if (!is_new) {
+      fail("the classes {} and {} in {} seem to be one\nspell them alike, or confirm both with --classes {}",
+           quote(earlier->second), quote(names[i]), source, names.size());
+    }
+    ++i;
+  }
+}
+
 // float32[n, width].
 Tensor read_values(const Tensor& stored, const std::string& source, Loss loss) {
   const int64_t width = stored.size() / stored.dim(0);
@@ -122,6 +139,9 @@ LabelReader::LabelReader(const Tensor& training, const std::string& source, Loss
   if (names_.size() == 1)
     fail("every label in {} is {}\na classifier needs examples of two classes or more", source,
          quote(names_[0]));
+  if (classes == 0) expect_distinct(names_, source);
+  if (classes != 0 && classes != kMostClasses && classes != std::ssize(names_))
+    fail("{} names {} classes, not {}\nleave out --classes", source, names_.size(), classes);
   width_ = loss == Loss::BinaryCrossEntropy && names_.size() == 2 ? 1 : std::ssize(names_);
 }
 

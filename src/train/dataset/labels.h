@@ -15,7 +15,7 @@ inline constexpr int64_t kMostClasses = 1 << 20;
 // Brings each part's labels to the form that a loss takes. `source` names them in messages.
 class LabelReader {
  public:
-  // With 0 `classes`, the training labels tell how many there are.
+  // With 0 `classes`, the training labels tell how many there are. With kMostClasses, a model does later.
   LabelReader(const Tensor& training, const std::string& source, Loss loss, int64_t classes);
 
   // These two are as in Dataset.

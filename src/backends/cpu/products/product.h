@@ -85,8 +85,8 @@ class SparseLeftProduct {
   int64_t block_capacity_;  // In elements.
 };
 
-// Skips whole rows of zeros, which is what the gradient of a masked token is: in the left operand or, if that is
-// transposed, as for a kernel's gradient, in the right one.
+// Skips whole rows of zeros, which is what the gradient of a masked token is: in the left operand or, if that
+// is transposed, as for a kernel's gradient, in the right one.
 class ZeroRowProduct {
  public:
   static bool suits(const ProductShape& shape);
@@ -96,17 +96,18 @@ class ZeroRowProduct {
   size_t scratch_bytes() const { return scratch_bytes_; }
   size_t shared_bytes() const;
 
-  // False, with the output untouched, if there are too few such rows, or if one would meet a NaN or an infinity.
+  // False, with the output untouched, if there are too few such rows, or if one would meet a NaN or an
+  // infinity.
   bool run(const Workspace& workspace, const Matrices& matrices) const;
 
  private:
   int64_t candidates() const { return cuts_depth_ ? shape_.depth : shape_.rows; }
   int64_t left_floats() const;
   std::optional<std::vector<int64_t>> rows_to_keep(MatrixView matrix, int64_t length) const;
-  void run_with_fewer_rows(const Workspace& workspace, const Matrices& matrices, std::span<const int64_t> kept,
-                           int64_t step) const;
-  bool run_with_less_depth(const Workspace& workspace, const Matrices& matrices, std::span<const int64_t> kept,
-                           int64_t step) const;
+  void run_with_fewer_rows(const Workspace& workspace, const Matrices& matrices,
+                           std::span<const int64_t> kept, int64_t step) const;
+  bool run_with_less_depth(const Workspace& workspace, const Matrices& matrices,
+                           std::span<const int64_t> kept, int64_t step) const;
 
   SparseKernels kernels_ = sparse_kernels();
   ProductShape shape_;

@@ -37,7 +37,8 @@ void copy_rows(const Workspace& workspace, const float* rows, int64_t stride, in
 bool ZeroRowProduct::suits(const ProductShape& shape) {
   constexpr int64_t kMostCopied = 32 << 20;
   return shape.batch == 1 && std::min({shape.rows, shape.depth, shape.columns}) >= 128 &&
-         std::max(shape.rows * (shape.depth + shape.columns), shape.depth * (shape.rows + shape.columns)) <= kMostCopied;
+         std::max(shape.rows * (shape.depth + shape.columns), shape.depth * (shape.rows + shape.columns)) <=
+             kMostCopied;
 }
 
 ZeroRowProduct::ZeroRowProduct(const Context& context, const ProductShape& shape, bool is_left_transposed)
@@ -53,7 +54,8 @@ ZeroRowProduct::ZeroRowProduct(const Context& context, const ProductShape& shape
 }
 
 int64_t ZeroRowProduct::left_floats() const {
-  return round_up(rows_at_step(candidates(), kMostSteps - 1) * (cuts_depth_ ? shape_.rows : shape_.depth), kLineFloats);
+  return round_up(rows_at_step(candidates(), kMostSteps - 1) * (cuts_depth_ ? shape_.rows : shape_.depth),
+                  kLineFloats);
 }
 
 size_t ZeroRowProduct::shared_bytes() const {
@@ -95,12 +97,15 @@ void ZeroRowProduct::run_with_fewer_rows(const Workspace& workspace, const Matri
   float* const left = workspace.shared + products_shared_floats_;
   float* const sums = left + left_floats();
   const int64_t pitch = round_up(shape_.columns, kLineFloats);
-  copy_rows(workspace, matrices.a.data, matrices.a.row_stride, shape_.depth, kept, rows_at_step(shape_.rows, step), left);
-  smaller_[step].run(workspace, [&](int64_t) { return Matrices{{left, shape_.depth, 1}, matrices.b, {sums, pitch}}; });
+  copy_rows(workspace, matrices.a.data, matrices.a.row_stride, shape_.depth, kept,
+            rows_at_step(shape_.rows, step), left);
+  smaller_[step].run(workspace,
+                     [&](int64_t) { return Matrices{{left, shape_.depth, 1}, matrices.b, {sums, pitch}}; });
   workspace.threads.parallel_for(shape_.rows, [&](int64_t row, int) {
     auto place = std::ranges::lower_bound(kept, row);
     if (place != kept.end() && *place != row) place = kept.end();
-    kernels_.store_rows(sums + (place - kept.begin()) * pitch, 1, shape_.columns, matrices.store.from_row(row));
+    kernels_.store_rows(sums + (place - kept.begin()) * pitch, 1, shape_.columns,
+                        matrices.store.from_row(row));
   });
 }
 
@@ -108,7 +113,8 @@ bool ZeroRowProduct::run_with_less_depth(const Workspace& workspace, const Matri
                                          std::span<const int64_t> kept, int64_t step) const {
   std::atomic<bool> is_exact = true;
   workspace.threads.parallel_for(shape_.depth, [&](int64_t k, int) {
-    if (!std::ranges::binary_search(kept, k) && !all_finite(matrices.a.from(0, k).data, shape_.rows)) is_exact = false;
+    if (!std::ranges::binary_search(kept, k) && !all_finite(matrices.a.from(0, k).data, shape_.rows))
+      is_exact = false;
   });
   if (!is_exact) return false;
   float* const left = workspace.shared + products_shared_floats_;

@@ -55,8 +55,13 @@ std::string Translator::claim_name(std::string wanted) {
   };
   std::ranges::replace_if(wanted, std::not_fn(is_allowed), '_');
   if (wanted.empty() || !std::isalnum(static_cast<uint8_t>(wanted[0]))) wanted.insert(0, "n");
+  // TensorFlow's Python renames a node that differs from another only in case.
+  const auto key = [](std::string text) {
+    for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
+    return text;
+  };
   std::string name = wanted;
-  while (!claims_.try_emplace(name).second) name = fmt::format("{}_{}", wanted, ++claims_[wanted]);
+  while (!claims_.try_emplace(key(name)).second) name = fmt::format("{}_{}", wanted, ++claims_[key(wanted)]);
   return name;
 }
 
