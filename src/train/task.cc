@@ -30,7 +30,8 @@ void expect_one_subject(const Job& job) {
     fail("--new-head, --layers, --examples, -i and -o are for fine-tuning a MODEL, not for --net");
   if (has_model && !job.new_head && job.classes > 0)
     fail("--classes is for --net and --new-head: a MODEL has its own classes");
-  if (job.classes > 0 && is_regression(loss_named(job.loss))) fail("--loss {} has no classes\nleave out --classes", job.loss);
+  if (job.classes > 0 && is_regression(loss_named(job.loss)))
+    fail("--loss {} has no classes\nleave out --classes", job.loss);
   if (job.data.empty() && !job.arrays) fail("there is no data\n{}", kDataAdvice);
   if (!job.picture_size.empty() && (job.picture_size.size() != 2 || std::ranges::min(job.picture_size) < 1))
     fail("--size takes a height and a width, each of at least 1");

@@ -9,8 +9,7 @@
 namespace thaw::train {
 namespace {
 
-void collect(const data::Chunk& chunk, const data::Examples& examples, const Advice& advice,
-             Decoded& all) {
+void collect(const data::Chunk& chunk, const data::Examples& examples, const Advice& advice, Decoded& all) {
   if (!examples.faults.empty()) fail("{}{}", data::first_fault(chunk, examples), advice.after_fault);
   for (const data::Batch& batch : examples.batches) {
     all.fields.resize(batch.values.size());

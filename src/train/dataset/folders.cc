@@ -96,7 +96,8 @@ StoredData read_class_folders(const std::string& path, const DataOptions& option
     const auto reader = data::open_reader(paths[part], {field},
                                           {.pixels = options.pixels, .sample_rate = options.sample_rate});
     Decoded decoded =
-        decode_all(*reader, options.threads, {.for_shape = "give pictures one size, as with --size 224x224, and sounds one length"});
+        decode_all(*reader, options.threads,
+                   {.for_shape = "give pictures one size, as with --size 224x224, and sounds one length"});
     const std::string source =
         quote(has_parts ? paths[part][0].substr(0, paths[part][0].find('/', path.size() + 1)) : path);
     stored.parts[part] = {

@@ -61,7 +61,9 @@ StoredData read_table(const std::string& path, const DataOptions& options) {
   for (size_t i = 0; i < targets.size() && !are_names; ++i)
     fields.push_back({targets[i], DType::F64, Shape{kUnknown}, Need::Optional});
 
-  Decoded decoded = decode_all(*data::open_reader({path}, fields, reading), options.threads, {"\nto train, fill in what is missing, or leave the column out with --ignore"});
+  Decoded decoded =
+      decode_all(*data::open_reader({path}, fields, reading), options.threads,
+                 {"\nto train, fill in what is missing, or leave the column out with --ignore"});
   if (decoded.fields.empty()) fail("{} has no rows of data", quote(path));
   StoredData stored;
   StoredPart& part = stored.parts[kTrainingPart];
