@@ -143,6 +143,7 @@ Tensor image_as_input(std::string_view bytes, const std::string& path, const Exp
   const UnscaledImage in_range = [=, notes = options.notes](std::string_view range) {
     const PixelScale& scale = dtype == DType::I8 ? kSignedBytes : scale_named(range, path);
     if (notes) notes->push_back(fmt::format("{}, pixels {}", reading, scale.name));
+    if (dtype == DType::U8 && !layout.ends_with("CHW") && batch == 1) return image.reshaped(shape);
     return convert_losslessly(scaled(image, scale, layout.ends_with("CHW"), batch).reshaped(shape), dtype);
   };
   if (!is_float(dtype)) return in_range("0..255");
