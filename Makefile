@@ -11,7 +11,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 .PHONY: thaw serve demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
-.PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training
+.PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training bench-tuning
 .PHONY: shipped install deb python wheel test-package
 .NOTPARALLEL:
 
@@ -125,6 +125,10 @@ bench-training: thaw
 	build/thaw install-peers keras,tensorlayer,tflearn,pytorch --python $(PYTHON)
 	$(PYTHON) -m bench.training all
 
+bench-tuning: thaw build/bench-packages
+	@$(INSTALL) training-data
+	@$(BENCH_PYTHON) -m bench.tuning $(BENCH)
+
 test-neon:
 	@$(INSTALL) build test neon
 	scripts/test-neon.sh
@@ -162,7 +166,7 @@ test-hardware: synthesis bench-fpga
 SLOW_TESTS = *.ConstantOperands:*LongChain*:*/baseline$(shell grep -qw avx512f /proc/cpuinfo && echo ':*/avx2')
 SANITIZED = autodiff cli core cpu devices formats host_ops import jit keras libtensorflow plugins predict safety serve session threads tools train
 # AddressSanitizer holds on to freed memory.
-MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs
+MEASURES_MEMORY = Trainer.MemoryDoesNotGrowWithEpochs:Runs.DataMayBeLargerThanTheMemoryLimit
 FUZZ ?= graph keras lambda tflite checkpoint value manifest idx fpga request
 FUZZ_SECONDS ?= 600
 

@@ -3,7 +3,7 @@
 // Comparing the speed of training with other libraries'.
 
 #include "tools/cli/engine_options.h"
-#include "tools/cli/train_options.h"
+#include "train/job.h"
 
 namespace thaw::cli {
 
@@ -15,8 +15,8 @@ class TrainingBench {
   // Throws if --rounds was given in vain.
   bool wanted() const;
 
-  // Prints the comparison, and writes it to `json` unless that is empty.
-  void run(const TrainingOptions& training, const std::string& json) const;
+  // Prints the comparison, and writes it to the job's JSON file if it has one.
+  void run(const train::Job& job) const;
 
  private:
   std::vector<std::string> engines() const;
