@@ -15,6 +15,7 @@
 #include "session/session.h"
 #include "source.h"
 #include "thaw/devices.h"
+#include "training.h"
 
 namespace thaw::python {
 namespace {
@@ -190,6 +191,7 @@ void define(nb::module_& module) {
            "precision"_a = "fp32", "boards"_a = Names(), "strict"_a = false, "report"_a.none() = nb::none(),
            nb::kw_only(), "op_libraries"_a, "allowed_paths"_a, "fold_constants"_a = true);
   define_commands(module);
+  define_training(module);
   nb::class_<LoadedModel>(module, "Model")
       .def(nb::init<const Source&, std::optional<double>, nb::handle>(), "source"_a, "timeout"_a.none(),
            "cancelled"_a.none())

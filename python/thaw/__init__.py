@@ -10,6 +10,7 @@ from thaw._commands import CaseResult, CheckReport, check, convert, freeze, insp
 from thaw._errors import DeviceError, Error, InputError, NotFoundError, StoppedError, UnsupportedError
 from thaw._model import Device, Model, Signature, TensorSpec, devices, load
 from thaw._native import version as __version__
+from thaw._training import History, train
 
 __all__ = [
     "CaseResult",
@@ -17,6 +18,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "History",
     "InputError",
     "Model",
     "NotFoundError",
@@ -31,4 +33,5 @@ __all__ = [
     "freeze",
     "inspect",
     "load",
+    "train",
 ]

@@ -33,7 +33,7 @@ class DeviceError(Error, RuntimeError):
 # The engine's advice names the command's options. Each pattern is one of them with its value, if it has one.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _PYTHON_TERMS = {
-    r"-i NAME=VALUE": "feeds={NAME: VALUE}",
+    r"-i (\S+)=VALUE": r"feeds={\1: VALUE}",
     r"-i or --feeds|--feeds|-i": "feeds=",
     r"--outputs '([^']*)'": r'outputs="\1"',
     r"--outputs|-o": "outputs=",
@@ -55,6 +55,14 @@ _PYTHON_TERMS = {
     r"--list": "`thaw check --list`",
     r"--python": "$THAW_PYTHON",
     r"--(against|check|checkpoint|inputs|opset|precision|signature)": r"\1=",
+    r"--(loss|optimizer|pixels) (mse|mae|binary-cross-entropy|sgd|0\.\.1)": r'\1="\2"',
+    r"--(new)-(head)": r"\1_\2=True",
+    r"--(learning|class|weight|header|footer|sample)-(rate|weights|decay|lines)": r"\1_\2=",
+    r"--(classes|validation) (\d+|N)": r"\1=\2",
+    r"--size (\d+)x(\d+)": r"size=(\1, \2)",
+    r"--keep": "ignore=",
+    r"--(batch|classes|crop|data|decimal|epochs|every|examples|flip|ignore|layers|loss|momentum|net)": r"\1=",
+    r"--(optimizer|patience|pixels|resume|schedule|separator|size|steps|target|validation)": r"\1=",
     r"--(rename)-(inputs|outputs)": r"\1_\2=",
     r"--(inputs|outputs)-as-nchw": r"\1_as_nchw=",
     r"`thaw (devices|convert)`": r"thaw.\1()",

@@ -77,6 +77,21 @@ def check(
 ) -> tuple[bool, str]:
     """Whether it passed, and the report as JSON."""
 
+def train(
+    source: Source,
+    options: dict[str, Any],
+    parts: Sequence[tuple[str, dict[str, Any], Any] | None],
+    feeds: dict[str, Any],
+    on_note: Callable[[str], object],
+    on_epoch: Callable[[str], bool] | None,
+) -> str:
+    """The report, as JSON. `on_epoch` gets the one so far, and says whether to go on."""
+
+def rank_count() -> int:
+    """Joins the ranks of an MPI launcher, if one started this process."""
+
+def abort_ranks() -> None: ...
+
 class Model:
     def __init__(
         self, source: Source, timeout: float | None, cancelled: Callable[[], bool] | None

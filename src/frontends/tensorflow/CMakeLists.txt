@@ -4,7 +4,7 @@ find_package(Snappy REQUIRED CONFIG GLOBAL)
 thaw_layer(frontends/tensorflow USES common host_ops reference COLD
   LIBRARIES PkgConfig::TENSORFLOW_FILES Snappy::snappy ${CMAKE_DL_LIBS})
 # The families of ops use the same private names, so each is compiled alone.
-thaw_unity_groups(thaw_tensorflow files import write)
+thaw_unity_groups(thaw_tensorflow files from_core import write)
 
 # The schema is compiled in as text, so nothing is generated and nothing is registered when a process starts.
 file(READ files/tensorflow.proto schema)
