@@ -68,7 +68,7 @@ wheel: python
 
 # Wheels and an archive for any x86-64 Linux with glibc 2.28, in build/dist.
 release:
-	@$(INSTALL) build
+	@$(INSTALL) build deb
 	release/build.sh
 
 test-release: release deb

@@ -25,7 +25,7 @@ scripts/unpack-packages.sh amd64 "$debian" libboost1.81-dev libcli11-dev libeige
 libraries=$debian/usr/lib/x86_64-linux-gnu
 
 enter_source() {
-  mkdir -p "$work/$1" && cd "$work/$1" && tar -xf "$debian/$1"_*.orig.tar.?z --strip-components 1
+  rm -rf "${work:?}/$1" && dpkg-source --no-check --no-copy --extract "$debian/$1"_*.dsc "$work/$1" >/dev/null && cd "$work/$1"
 }
 
 [[ -e $libraries/libunistring.so ]] || (
