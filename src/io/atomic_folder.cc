@@ -14,12 +14,14 @@
 namespace thaw::io {
 namespace {
 
+constexpr uint64_t kMountRoot = 0x2000;  // STATX_ATTR_MOUNT_ROOT, which headers before Linux 5.8 lack.
+
 namespace fs = std::filesystem;
 
 bool is_mount_point(const fs::path& folder) {
   struct statx own, parent;
   if (statx(AT_FDCWD, folder.c_str(), 0, 0, &own) != 0) return false;
-  if (own.stx_attributes_mask & STATX_ATTR_MOUNT_ROOT) return own.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+  if (own.stx_attributes_mask & kMountRoot) return own.stx_attributes & kMountRoot;
   return statx(AT_FDCWD, folder.parent_path().c_str(), 0, 0, &parent) == 0 &&
          (own.stx_dev_major != parent.stx_dev_major || own.stx_dev_minor != parent.stx_dev_minor);
 }
