@@ -57,6 +57,12 @@ def relink(binary: Path, sonames: set[str], renames: Path, search_path: str, kee
     output_of(PATCHELF, "--force-rpath", "--add-rpath" if keeps_paths else "--set-rpath", search_path, binary)
 
 
+def rename_runtime_versions(binary: Path) -> None:
+    """auditwheel takes these for needs of the system's C++ library, whichever file they are asked of."""
+    contents = binary.read_bytes()
+    binary.write_bytes(contents.replace(b"GLIBCXX_3.", b"THAWCXX_3.").replace(b"CXXABI_", b"THAWAB_"))
+
+
 def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: bool) -> list[Path]:
     """Copies what the engines need to a folder beside them, and returns the originals."""
     needed = libraries_of(*engines)
@@ -77,6 +83,9 @@ def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: 
         for binary in engines + modules:
             output_of("strip", binary)
             relink(binary, set(bundled), renames, f"$ORIGIN/{folder.name}", keeps_paths=binary in modules)
+    if is_portable:
+        for binary in [*engines, *folder.iterdir()]:
+            rename_runtime_versions(binary)
     return list(bundled.values())
 
 

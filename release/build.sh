@@ -23,6 +23,7 @@ scripts/unpack-packages.sh amd64 "$debian" libboost1.81-dev libcli11-dev libeige
   libgemmlowp-dev libhwy-dev libprotozero-dev libxbyak-dev nlohmann-json3-dev robin-map-dev \
   libcsv-dev libcsv3 libfarmhash-dev libfarmhash0 libminizip-dev libminizip1 source:libunistring source:sentencepiece
 libraries=$debian/usr/lib/x86_64-linux-gnu
+sed -i "s|^prefix=/usr$|prefix=$debian/usr|" "$libraries/pkgconfig/minizip.pc"
 
 enter_source() {
   rm -rf "${work:?}/$1" && dpkg-source --no-check --no-copy --extract "$debian/$1"_*.dsc "$work/$1" >/dev/null && cd "$work/$1"
