@@ -1,6 +1,7 @@
 #include "train/classes.h"
 
 #include <cmath>
+#include <set>
 
 #include "base/convert.h"
 #include "base/error.h"
@@ -57,6 +58,22 @@ void renumber(Dataset& data, const std::vector<int32_t>& places, int64_t classes
   data.class_names = std::move(names);
 }
 
+// Folders named 0 to 11 make "10" the third class, so a label of 10 could mean either.
+void expect_one_meaning(const Tensor& labels, const std::vector<std::string>& recorded) {
+  const auto values = labels.values<int32_t>();
+  std::optional<int32_t> unclear;
+  for (const int32_t label : std::set(values.begin(), values.end())) {
+    const auto named = std::ranges::find(recorded, std::to_string(label));
+    if (named == recorded.end()) return;
+    if (named - recorded.begin() != label) unclear = label;
+  }
+  if (!unclear) return;
+  fail(
+      "label {0} may be the number of one of the model's classes, or the name \"{0}\" of another\n"
+      "give the labels as names, in folders or an array of strings; {1}",
+      *unclear, kNewHeadAdvice);
+}
+
 void expect_known_classes(const Dataset& data, const LoadedModel& model) {
   for (const auto& [part, source] : {std::pair(&data.train, "the training part"),
                                      {&data.validation, "the validation part"},
@@ -79,8 +96,11 @@ void fit_labels(Dataset& data, const LoadedModel& model,
                 const std::function<void(const std::string&)>& note) {
   const std::vector<std::string> recorded = model.recorded_classes();
   if (data.loss == Loss::CrossEntropy) {
-    if (!data.class_names.empty())
+    if (data.class_names.empty()) {
+      expect_one_meaning(data.train.labels, recorded);
+    } else {
       renumber(data, places_in_model(data.class_names, model, note), model.width());
+    }
     expect_known_classes(data, model);
   } else if (data.width != model.width()) {
     fail(
@@ -120,20 +140,29 @@ std::vector<float> weights_of_classes(const ClassWeights& given, const Dataset& 
       fail("--class-weights lists {} numbers, but there are {} classes", given.in_order.size(), classes);
     weights = given.in_order;
   }
+  std::vector<std::string> names = data.class_names;
+  if (is_binary) names.insert(names.begin(), data.unlabelled_class);
+  std::map<int32_t, std::string> weighed;
   for (const auto& [name, weight] : given.by_class) {
-    const auto named = std::ranges::find(data.class_names, name);
-    const std::optional<int32_t> number =
-        named != data.class_names.end() ? std::optional<int32_t>(named - data.class_names.begin() + is_binary)
-                                        : class_number(name, classes);
+    const auto named = std::ranges::find(names, name);
+    const std::optional<int32_t> number = named != names.end() && !name.empty()
+                                              ? std::optional<int32_t>(named - names.begin())
+                                              : class_number(name, classes);
     if (!number)
       fail("--class-weights names {}, which is no class\ngive a class's name, or its number from 0 to {}",
            quote(name), classes - 1);
+    if (const auto [earlier, is_new] = weighed.emplace(*number, name); !is_new) {
+      fail("--class-weights names one class twice, as {} and as {}\nuse the classes' names throughout",
+           quote(earlier->second), quote(name));
+    }
     weights[*number] = weight;
   }
   for (const double weight : weights) {
     if (!(weight >= 0 && std::isfinite(static_cast<float>(weight))))
       fail("a class cannot weigh {}\ngive numbers from 0 up", weight);
   }
+  if (std::ranges::max(weights) == 0)
+    fail("--class-weights gives every class 0, so nothing would be learned");
   return {weights.begin(), weights.end()};
 }
 

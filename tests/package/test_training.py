@@ -70,6 +70,15 @@ def test_a_callback_can_end_the_run_or_fail_it(tmp_path):
     assert (tmp_path / "model").exists()
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_ends_it_and_the_checkpoint_resumes(tmp_path):
     def interrupt_soon(epoch, logs):
         if epoch == 1:

@@ -82,6 +82,18 @@ def test_named_features_are_averaged_for_a_regressor(tmp_path):
     assert_tuned_gives(tmp_path, {"x": X}, "p", features @ kernel + bias)
 
 
+@pytest.mark.parametrize("form", ["h5", "saved_model", "frozen"])
+def test_a_model_of_sequences_still_takes_any_batch(tmp_path, form):
+    x = tf_keras.Input((6, 4), name="x")
+    steps = L.Dense(5, "tanh")(x)
+    model = tf_keras.Model(x, L.Dense(2, "softmax", name="p")(steps))
+    randomize(model)
+    path, input_name, output_name = write_model(tmp_path, model, form)
+    kernel, bias = first_head(tmp_path, path)
+    features = tf.reduce_mean(tf_keras.Model(x, steps)(IMAGES), 1)
+    assert_tuned_gives(tmp_path, {input_name: IMAGES}, output_name, tf.nn.softmax(features @ kernel + bias))
+
+
 def test_each_output_keeps_its_name_and_its_kind(tmp_path):
     module = tf.Module()
     module.first, module.last = tf.Variable(floats(24, 5)), tf.Variable(floats(5, 9))

@@ -171,6 +171,28 @@ def test_text_and_large_ids(tmp_path, form):
     np.testing.assert_allclose(tuned(text=text, user=user)["p"], serve(text, user)["p"], atol=1e-6)
 
 
+def test_text_of_any_length(tmp_path):
+    words = layers.TextVectorization(vocabulary=["good", "bad", "film"])
+    parts = [layers.Embedding(5, 4), layers.GlobalAveragePooling1D(), layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input((None,), dtype="int64"), *parts])
+    randomize(model)
+    module = tf.Module()
+    module.kept = [words._lookup_layer.lookup_table, *(weight._value for weight in model.weights)]
+    specs = [tf.TensorSpec([None], tf.string)]
+    serve = tf.function(lambda text: {"p": model(words(text))}, input_signature=specs)
+    tf.saved_model.save(module, str(tmp_path / "model"), signatures=serve)
+    text, labels = np.array(["Good film!", "bad", "", "a bad, bad film"]), np.array([2, 0, 1, 0])
+    np.savez(tmp_path / "data.npz", x=text, y=labels)
+    options = "--data data.npz --steps 1 --optimizer sgd --lr 1 --save tuned"
+    process = thaw(tmp_path, "train", "model", *options.split())
+    assert process.returncode == 0, process.stderr
+
+    model.compile(keras.optimizers.SGD(1.0), "sparse_categorical_crossentropy")
+    model.train_on_batch(words(text), labels)
+    tuned = tf.saved_model.load(str(tmp_path / "tuned")).signatures["serving_default"]
+    np.testing.assert_allclose(tuned(text=text)["p"], model(words(text)), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("model", "y", "options", "message"),
     [

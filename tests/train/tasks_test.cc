@@ -4,6 +4,7 @@
 
 #include "io/image.h"
 #include "runs.h"
+#include "train/classes.h"
 #include "train/dataset/augmentation.h"
 #include "train/dataset/stored.h"
 
@@ -94,6 +95,39 @@ TEST_F(Files, ATablesLabelsAreNamesNumbersOrFlags) {
   EXPECT_ERROR(table(text, {.targets = {"red"}}), "line 2: \"A\" in column \"id\" is not a plain number");
   EXPECT_ERROR(table("x,y\n1,0\n2,\n", {.targets = {"y"}}), "line 3: column \"y\" is empty");
   EXPECT_ERROR(table("x,y\n1,0\nnan,1\n", {.targets = {"y"}}), "holds a NaN");
+}
+
+TEST_F(Files, AMarkForNoValueIsNoClass) {
+  EXPECT_ERROR(table("x,y\n1,NA\n2,0\n3,1\n", {.targets = {"y"}}), "seems to be missing: it is \"NA\"");
+  const std::string regions = "x,y\n1,EU\n2,NA\n3,SA\n";
+  EXPECT_ERROR(table(regions, {.targets = {"y"}}), "the label of example 1");
+  EXPECT_EQ(table(regions, {.classes = 3, .targets = {"y"}}).class_names, (Names{"EU", "NA", "SA"}));
+}
+
+TEST_F(Files, EitherOfTwoClassesIsWeighedByItsName) {
+  for (const char* name : {"all/1/a.png", "all/2/a.png"}) write(name, plain_picture(0));
+  for (const Loss loss : {Loss::CrossEntropy, Loss::BinaryCrossEntropy}) {
+    const Dataset data = read_dataset(path("all"), {.loss = loss});
+    EXPECT_EQ(weights_of_classes({.by_class = {{"1", 3}}}, data), (std::vector<float>{3, 1}));
+    EXPECT_EQ(weights_of_classes({.by_class = {{"2", 3}}}, data), (std::vector<float>{1, 3}));
+    EXPECT_ERROR(weights_of_classes({.by_class = {{"0", 2}, {"1", 3}}}, data), "names one class twice");
+    EXPECT_ERROR(weights_of_classes({.in_order = {0, 0}}, data), "nothing would be learned");
+  }
+}
+
+TEST_F(Runs, ALabelThatNumbersOneClassAndNamesAnotherIsRefused) {
+  const auto data = [&](const Tensor& labels) {
+    io::write_npz(path("data.npz"), {{"x", Tensor::zeros(DType::F32, {3, 2})}, {"y", labels}});
+    return " --data " + path("data.npz");
+  };
+  const auto tune = [&](const Tensor& labels) {
+    return status_of(THAW_PROGRAM " train " + path("model") + data(labels));
+  };
+  run("net", "INPUT + OUTPUT", "--save " + path("model") + data(Tensor::vector(Names{"1", "2", "10"})));
+  EXPECT_EQ(tune(Tensor::vector<int32_t>({1, 2, 2})), 2);
+  EXPECT_HOLDS(read("err"), "label 1 may be the number of one of the model's classes");
+  EXPECT_EQ(tune(Tensor::vector<int32_t>({0, 1, 2})), 0);
+  EXPECT_EQ(tune(Tensor::vector(Names{"1", "2", "2"})), 0);
 }
 
 TEST_F(Runs, DataMayBeLargerThanTheMemoryLimit) {

@@ -90,6 +90,18 @@ void expect_distinct(const std::vector<std::string>& names, const std::string& s
   }
 }
 
+// So would what R, pandas, a spreadsheet or a database writes for no value.
+void expect_none_missing(std::span<const std::string> labels, const std::string& source, size_t classes) {
+  constexpr std::string_view kMarks[] = {"NA",  "N/A", "n/a",  "#N/A", "<NA>",
+                                         "NaN", "nan", "NULL", "null", "?"};
+  const auto missing = std::ranges::find_first_of(labels, kMarks);
+  if (missing == labels.end()) return;
+  fail(
+      "the label of example {} in {} seems to be missing: it is {}\n"
+      "label or remove such examples, or confirm that class with --classes {}",
+      missing - labels.begin(), source, quote(*missing), classes);
+}
+
 // float32[n, width].
 Tensor read_values(const Tensor& stored, const std::string& source, Loss loss) {
   const int64_t width = stored.size() / stored.dim(0);
@@ -139,7 +151,10 @@ LabelReader::LabelReader(const Tensor& training, const std::string& source, Loss
   if (names_.size() == 1)
     fail("every label in {} is {}\na classifier needs examples of two classes or more", source,
          quote(names_[0]));
-  if (classes == 0) expect_distinct(names_, source);
+  if (classes == 0) {
+    expect_distinct(names_, source);
+    expect_none_missing(texts, source, names_.size());
+  }
   if (classes != 0 && classes != kMostClasses && classes != std::ssize(names_))
     fail("{} names {} classes, not {}\nleave out --classes", source, names_.size(), classes);
   width_ = loss == Loss::BinaryCrossEntropy && names_.size() == 2 ? 1 : std::ssize(names_);

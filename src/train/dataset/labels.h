@@ -18,9 +18,10 @@ class LabelReader {
   // With 0 `classes`, the training labels tell how many there are. With kMostClasses, a model does later.
   LabelReader(const Tensor& training, const std::string& source, Loss loss, int64_t classes);
 
-  // These two are as in Dataset.
+  // These three are as in Dataset.
   int64_t width() const { return width_; }
   std::vector<std::string> class_names() const;
+  std::string unlabelled_class() const { return std::ssize(names_) > width_ ? names_[0] : ""; }
 
   Tensor read(const Tensor& stored, const std::string& source) const;
 

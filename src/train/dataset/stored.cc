@@ -164,6 +164,7 @@ Dataset assemble(StoredData stored, const DataOptions& options) {
   const LabelReader reader(training.labels, training.labels_source, options.loss, options.classes);
   data.width = reader.width();
   data.class_names = reader.class_names();
+  data.unlabelled_class = reader.unlabelled_class();
   if (data.class_names.empty() && data.loss == Loss::BinaryCrossEntropy)
     data.class_names = stored.label_names;
   Examples* const parts[] = {&data.train, &data.validation, &data.test};

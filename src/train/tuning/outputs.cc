@@ -91,13 +91,23 @@ bool depends_on(ir::Value x, const ir::Values& examples) {
   return false;
 }
 
+// A dense layer on a sequence takes the steps of all examples as the rows of one matrix.
+ir::Value input_of_layer(const ir::Node& layer) {
+  const ir::Value x = layer.inputs[0];
+  const auto* product = layer.op.get_if<ir::MatMul>();
+  if (!product || product->transpose_a || x.rank() != 2 || x.node->kind() != ir::Kind::Reshape) return x;
+  const ir::Value steps = x.node->inputs[0];
+  const int64_t features = layer.inputs[1].dim(product->transpose_b ? -1 : -2);
+  return steps.rank() > 2 && features != kUnknown && steps.dim(-1) == features ? steps : x;
+}
+
 // What the last dense layer or convolution takes, if no more than a bias, a scale and an average follow that.
 ir::Value input_of_last_layer(ir::Value x, const ir::Values& examples) {
   while (true) {
     const ir::Node& node = *x.node;
     const auto varies = [&](int input) { return depends_on(node.inputs[input], examples); };
     if (is_one_of(node.kind(), ir::Kind::MatMul, ir::Kind::Conv))
-      return varies(1) ? ir::Value() : node.inputs[0];
+      return varies(1) ? ir::Value() : input_of_layer(node);
     const auto* binary = node.op.get_if<ir::Binary>();
     const auto* reduce = node.op.get_if<ir::Reduce>();
     const auto* pool = node.op.get_if<ir::Pool>();
@@ -117,6 +127,14 @@ ir::Value input_of_last_layer(ir::Value x, const ir::Values& examples) {
 std::string node_behind(ir::Value x, const std::string& otherwise) {
   while (x.node->kind() == ir::Kind::Reshape) x = x.node->inputs[0];
   return x.node->origin ? x.node->origin->name : otherwise;
+}
+
+// After a tokenizer, the number of rows is not known until the model runs. The reshape then checks it.
+ir::Value with_known_rows(ir::Value x, int64_t count) {
+  if (count == kUnknown || x.rank() == 0 || x.dim(0) != kUnknown) return x;
+  Shape shape = x.shape();
+  shape[0] = count;
+  return std::ranges::count(shape, kUnknown) == 0 ? ir::reshape(x, ir::indices(shape)) : x;
 }
 
 bool has_a_row_each(ir::Value x, int64_t count) {
@@ -160,6 +178,9 @@ Reading class_logits(Reading found, const Output& output) {
 Reading scores_behind(const Output& output, Loss loss) {
   Reading found = is_regression(loss) ? Reading{output.value, Ending::Scores} : strip_ending(output.value);
   found.node = node_behind(found.value, output.name);
+  found.value = with_known_rows(found.value, output.count);
+  if (!found.value.type().is_static())
+    refuse(output, "of a size that is known before the model runs", "name another tensor with -o");
   if (loss == Loss::CrossEntropy) return class_logits(found, output);
   if (!has_a_row_each(found.value, output.count))
     refuse(output, "a row of floats for each", "name another tensor with -o");
@@ -188,6 +209,7 @@ Reading features_behind(const Output& output, const ir::Values& examples, bool i
     found.ending = Ending::Features;
   }
   found.node = node_behind(x, output.name);
+  if (output.count > 1) x = with_known_rows(x, output.count);
   if (output.count != kUnknown && !has_a_row_each(x, output.count))
     refuse(output, "made from features for each", "name the features for the new head with -o");
 
@@ -199,6 +221,7 @@ Reading features_behind(const Output& output, const ir::Values& examples, bool i
                   element_count(places) == 1 ? "" : ", averaged over " + thaw::to_string(places)));
   std::vector<int> axes(places.size());
   std::iota(axes.begin(), axes.end(), 1);
+  found.averaged_axes = axes.size();
   x = ir::cast(x, DType::F32);
   found.value = axes.empty() ? x : ir::reduce(ir::ReduceFn::Mean, x, axes);
   return found;

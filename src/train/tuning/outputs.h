@@ -15,6 +15,7 @@ struct Reading {
   std::string node;  // That computes them.
   std::vector<std::string> notes;
   bool is_one_number = false;  // As in LoadedModel.
+  size_t averaged_axes = 0;    // Of features.
 };
 
 // A model's output in the current trace, for `count` examples.

@@ -192,7 +192,10 @@ ir::GraphPtr Subject::open_graph(const std::vector<Tensor>& stored) const {
       const ir::Values feeds(params.begin(), params.begin() + std::ssize(inputs_));
       const ir::Value output =
           model_->lower(chosen_.call, feeds, stored, {params.begin() + std::ssize(feeds), params.end()});
-      const ir::Value features = read(chosen_, output, feeds, count).value;
+      const Reading found = read(chosen_, output, feeds, count);
+      if (count == kUnknown && found.averaged_axes != chosen_.reading.averaged_axes)
+        fail("the features are not evident while sizes are open");
+      const ir::Value features = found.value;
       return ir::Values{features.dim(1) == width() ? features
                                                    : ir::reshape(features, ir::indices({-1, width()}))};
     });
