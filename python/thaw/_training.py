@@ -180,9 +180,15 @@ def _part(argument: str, pair: Any) -> tuple[str, dict[str, Any], Any] | None:
     return argument, dict(inputs) if isinstance(inputs, Mapping) else {"": inputs}, labels
 
 
+def _class_key(label: object) -> str:
+    """np.unique gives True or 1.0 for class 1, if the labels are of such a type."""
+    is_whole = isinstance(label, bool | float | np.bool_ | np.floating) and float(label).is_integer()
+    return f"{label:.0f}" if is_whole else str(label)
+
+
 def _class_weights(given: str | Sequence[float] | Mapping[Any, float] | None) -> dict[str, Any]:
     if isinstance(given, Mapping):
-        return {"weights_by_class": {str(name): weight for name, weight in given.items()}}
+        return {"weights_by_class": {_class_key(name): weight for name, weight in given.items()}}
     if isinstance(given, str) and given == "balanced":
         return {"is_balanced": True}
     return {"class_weights": given}

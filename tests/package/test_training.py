@@ -61,6 +61,13 @@ def test_it_gives_what_the_command_gives(tmp_path):
         assert history.class_names == ["down", "up"]
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int64, np.float32, float])
+def test_class_weights_may_be_keyed_by_the_labels(dtype):
+    y = (Y > 0).astype(dtype)
+    history = thaw.train(data=(X, y), net=NET, class_weights=dict(zip(np.unique(y), [2, 3], strict=True)))
+    assert history.report["class_weights"] == [2, 3]
+
+
 def test_a_callback_can_end_the_run_or_fail_it(tmp_path):
     options = {"data": (X, Y > 0), "net": NET, "save": tmp_path / "model"}
     with pytest.raises(ZeroDivisionError):

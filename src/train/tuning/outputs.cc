@@ -179,7 +179,7 @@ Reading scores_behind(const Output& output, Loss loss) {
   Reading found = is_regression(loss) ? Reading{output.value, Ending::Scores} : strip_ending(output.value);
   found.node = node_behind(found.value, output.name);
   found.value = with_known_rows(found.value, output.count);
-  if (!found.value.type().is_static())
+  if (is_float(found.value.dtype()) && !found.value.type().is_static())
     refuse(output, "of a size that is known before the model runs", "name another tensor with -o");
   if (loss == Loss::CrossEntropy) return class_logits(found, output);
   if (!has_a_row_each(found.value, output.count))
