@@ -35,6 +35,9 @@ struct Field {
 
   // If there are any, the field is a serialised tf.Example, which is made of these unless the data holds it.
   std::vector<Field> features;
+
+  // The headings of the columns that the model was trained on, if it records them.
+  std::vector<std::string> columns;
 };
 
 // Examples whose values have the same shapes.
@@ -82,6 +85,9 @@ struct ReadOptions {
 
   // Gets a line for each choice made on the user's behalf, while a reader is being opened.
   std::function<void(const std::string&)> note = [](const std::string&) {};
+
+  // Gets the headings of the columns that a model's only input takes from a table.
+  std::function<void(const std::vector<std::string>&)> note_columns = [](const auto&) {};
 };
 
 // Throws for what spoils a whole file, such as a missing column. A bad row is a fault in its chunk.

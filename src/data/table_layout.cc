@@ -48,6 +48,10 @@ bool takes_width(const Field& field, int64_t width) {
   return fitted_shape({width}, field).has_value();
 }
 
+bool has_recorded_column(const Names& names, const Field& field) {
+  return std::ranges::any_of(field.columns, [&](const std::string& name) { return names.has(name); });
+}
+
 // NAME, or else NAME_0, NAME_1 and so on.
 std::vector<size_t> named_columns(const Names& names, const Field& field) {
   if (const std::optional<size_t> column = names.find(field.name); column && takes_width(field, 1))
@@ -93,6 +97,7 @@ class LayoutFinder {
 
   bool has_own_columns(const Field& field) {
     if (!find_header_by_names()) return false;
+    if (has_recorded_column(layout_.names, field)) return true;
     const size_t count = named_columns(layout_.names, field).size();
     return count > 0 && count < layout_.names.size() && takes_width(field, count) &&
            !takes_width(field, layout_.names.size());
@@ -116,7 +121,7 @@ class LayoutFinder {
   int64_t count_names(const io::CsvRow& row) const {
     const Names names = names_in(row);
     const auto is_named = [&](const Field& field) {
-      return names.has(field.name) || names.has(field.name + "_0") ||
+      return has_recorded_column(names, field) || names.has(field.name) || names.has(field.name + "_0") ||
              names.has(std::string(bare_name(field.name)) + "_0");
     };
     return std::ranges::count_if(request_.fields, is_named) +
@@ -186,7 +191,19 @@ class LayoutFinder {
     layout_.header_lines = format_.header_lines.value_or(row.line);
   }
 
+  std::vector<size_t> recorded_columns(const Field& field) const {
+    std::vector<size_t> columns;
+    for (const std::string& name : field.columns) {
+      const std::optional<size_t> column = layout_.names.find(name);
+      if (!column) layout_.names.fail_as_missing(quote(path_), "column", name);
+      columns.push_back(*column);
+    }
+    request_.options.note_columns(field.columns);
+    return columns;
+  }
+
   std::vector<size_t> columns_for(const Field& field, bool is_sole) const {
+    if (has_recorded_column(layout_.names, field)) return recorded_columns(field);
     std::vector<size_t> columns = named_columns(layout_.names, field);
     if (!columns.empty() && takes_width(field, std::ssize(columns))) return columns;
     if (!is_sole) {
@@ -210,6 +227,9 @@ class LayoutFinder {
       request_.options.note(fmt::format("{} is fed the {} column(s) of {} in their order, from {}",
                                         quote(field.name), columns.size(), quote(path_),
                                         quote(layout_.names[columns[0]])));
+      std::vector<std::string> headings;
+      for (const size_t column : columns) headings.push_back(layout_.names[column]);
+      request_.options.note_columns(headings);
     }
     return columns;
   }

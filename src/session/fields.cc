@@ -1,6 +1,7 @@
 #include "session/fields.h"
 
 #include "ir/example_parser.h"
+#include "session/classes.h"
 #include "session/session.h"
 
 namespace thaw::session {
@@ -41,6 +42,7 @@ std::vector<data::Field> fields_for(const Model& model, const std::vector<Tensor
     std::ranges::replace(shape, kUnknown, int64_t{1});
     feeds.push_back({input.name, {dtype, shape}});
   }
+  if (inputs.size() == 1) fields[0].columns = labels_for(model, inputs[0].tensor, {});
   if (std::ranges::count(fields, DType::String, &data::Field::dtype) == 0) return fields;
   const std::optional<frontend::Lowered> lowered = session_of(model).try_lowering(feeds, outputs);
   for (size_t i = 0; lowered && i < fields.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "data/labels.h"
 #include "session/open.h"
 #include "train/checkpoint.h"
 #include "train/classes.h"
@@ -116,8 +117,9 @@ class Preparation {
         return input.tensor == fed.tensor;
       });
     }
-    if (!job_.pixels && reading.inputs.size() == 1)
-      reading.pixels = entry->recorded_pixel_range(reading.inputs[0].name);
+    if (reading.inputs.size() != 1) return;
+    if (!job_.pixels) reading.pixels = entry->recorded_pixel_range(reading.inputs[0].name);
+    reading.columns = data::labels_in(entry->recorded_labels(reading.inputs[0].tensor));
   }
 
   StoredData read_data(const DataOptions& reading) const {

@@ -134,7 +134,7 @@ class TrainableNet final : public TrainableModel {
 
   void save(const std::vector<Tensor>& weights, const Dataset& data,
             const std::string& folder) const override {
-    tf::CoreModel model{.inputs = {{"examples", data.pixel_range}}};
+    tf::CoreModel model{.inputs = {{"examples", data.pixel_range, data.column_names}}};
     std::vector<ir::Type> types{InputType{.shape = net_.example}.batch_of(kUnknown)};
     for (const Weight& weight : initial_weights()) {
       model.variables.push_back({weight.name, weights.at(model.variables.size())});

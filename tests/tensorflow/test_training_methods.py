@@ -1,11 +1,14 @@
 """Each loss and optimiser against Keras, from the weights of one Keras file."""
 
 import json
+import shlex
+import subprocess
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from differential import THAW
 from keras import layers
 from keras_files import floats, randomize
 from tuning import thaw
@@ -215,3 +218,36 @@ def test_labels_that_do_not_fit_are_refused_with_the_cause(tmp_path, model, y, o
     process = thaw(tmp_path, "train", "model.keras", "--data", "data.npz", *options.split())
     assert (process.returncode, process.stdout) == (2, "")
     assert message in process.stderr
+
+
+def test_a_net_that_was_trained_on_a_table_finds_its_columns_by_name(tmp_path):
+    def command(line, succeeds=True):
+        done = subprocess.run([THAW, *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode == 0) == succeeds, done.stderr
+        return done.stdout + done.stderr
+
+    values = np.random.default_rng(0).integers(0, 9, (40, 2))
+    for name, header, row in (
+        ("a", "x,y,pet", "{0},{1},{2}"),
+        ("b", "pet,y,id,x", "{2},{1},7,{0}"),
+        ("c", "x,z", "{0},{1}"),
+    ):
+        lines = [row.format(x, y, "cat" if x > y else "dog") for x, y in values]
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *lines]))
+    command("train --net 'INPUT + OUTPUT' --data a.csv --target pet --loss binary-cross-entropy --save net")
+    expected = tf.saved_model.load(tmp_path / "net").signatures["serving_default"](
+        tf.constant(values, tf.float32)
+    )
+    for table in "a", "b":
+        command(f"predict net {table}.csv --output out.npz")
+        command(f"run net -i {table}.csv --save run.npz")
+        for file in "out.npz", "run.npz":
+            with np.load(tmp_path / file) as results:
+                assert sorted(results) == ["logits", "probabilities"]  # One score ranks nothing.
+                np.testing.assert_allclose(results["logits"], expected["logits"], atol=1e-5)
+        command(f"train net --data {table}.csv --target pet --loss binary-cross-entropy --save tuned-{table}")
+    weights = [
+        (tmp_path / f"tuned-{one}/variables/variables.data-00000-of-00001").read_bytes() for one in "ab"
+    ]
+    assert weights[0] == weights[1]
+    assert '"y"' in command("predict net c.csv --output out.csv", succeeds=False)

@@ -106,7 +106,9 @@ std::string recorded_pixel_range(const NodeIndex& index, Endpoint input) {
 }
 
 std::string recorded_labels(const NodeIndex& index, Endpoint output) {
-  for (const std::string& input : output.node->inputs) {
+  const NodeDef* columns = index.find(kColumnsNode);
+  const NodeDef* holder = columns && index.first_input(*columns) == output.node ? columns : output.node;
+  for (const std::string& input : holder->inputs) {
     const NodeDef* node = index.resolve(input).node;
     const Attribute* value =
         node && node->name.starts_with(kLabelsNode) ? find_attribute(*node, "value") : nullptr;

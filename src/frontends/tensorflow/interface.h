@@ -33,6 +33,10 @@ std::string recorded_pixel_range(const NodeIndex& index, Endpoint input);
 // line.
 inline constexpr std::string_view kLabelsNode = "thaw/labels";
 
+// An input's labels are the headings of its columns. They are those of an Identity of this name that reads
+// it.
+inline constexpr std::string_view kColumnsNode = "thaw/columns";
+
 // Those lines, or nothing.
 std::string recorded_labels(const NodeIndex& index, Endpoint output);
 

@@ -74,8 +74,9 @@ Block Columns::lay_out(const data::Chunk& chunk, data::Examples examples,
 
 bool Columns::is_ranked(const Output& output, const Tensor& result) const {
   const int64_t classes = classes_of_rows(result);
-  if (classes > 0 && classes == std::ssize(output.labels)) return true;
-  return job_.labels.empty() && job_.top > 0 && classes > 1;
+  // One score would always rank first, however low it is.
+  if (classes < 2) return false;
+  return classes == std::ssize(output.labels) || (job_.labels.empty() && job_.top > 0);
 }
 
 void Columns::add_answers(const Answers& answers, Block& block) const {

@@ -53,8 +53,9 @@ struct Dataset {
   Examples test;
   Loss loss = Loss::CrossEntropy;  // That the labels were read for.
   int64_t width = 0;  // How many numbers a model gives for an example: classes, labels or values.
-  std::vector<std::string> class_names;  // For each of those, if they have names.
-  std::string unlabelled_class;          // Of two named classes that are one label, the first.
+  std::vector<std::string> class_names;   // For each of those, if they have names.
+  std::string unlabelled_class;           // Of two named classes that are one label, the first.
+  std::vector<std::string> column_names;  // Of a table that feeds a single input.
   PixelScale pixels;
   std::string pixel_range;  // In which the model gets its pictures, if that is known.
 };

@@ -158,7 +158,7 @@ Dataset assemble(StoredData stored, const DataOptions& options) {
     if (!part.empty()) check_part(part, options);
   }
 
-  Dataset data{.loss = options.loss};
+  Dataset data{.loss = options.loss, .column_names = stored.column_names};
   for (const StoredInput& input : training.inputs)
     data.inputs.push_back(type_of_input(input, training.inputs.size() == 1, options));
   const LabelReader reader(training.labels, training.labels_source, options.loss, options.classes);

@@ -23,6 +23,7 @@ struct DataOptions {
   std::vector<TensorSpec> inputs;    // Those of the model that the data may feed.
   std::vector<std::string> targets;  // The columns, or the array, with the labels.
   std::vector<std::string> ignored;  // Columns.
+  std::vector<std::string> columns;  // Those that the model records for its only input.
   io::TableFormat table;
   Shape picture_size;  // Height and width, where the model leaves them open.
   std::string pixels;  // The range for the model, if it is known this early.
@@ -51,7 +52,8 @@ struct StoredPart {
 
 struct StoredData {
   std::array<StoredPart, kDataParts> parts;
-  std::vector<std::string> label_names;  // Of the labels' columns, if they have any.
+  std::vector<std::string> label_names;   // Of the labels' columns, if they have any.
+  std::vector<std::string> column_names;  // As in Dataset.
 };
 
 // Checks it, numbers its classes and sets the validation part aside. Throws for anything in it that training

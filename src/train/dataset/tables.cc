@@ -1,5 +1,7 @@
 // A table with a row for each example, and columns that hold the labels.
 
+#include <set>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "io/cells.h"
@@ -34,6 +36,15 @@ bool has_named_classes(const std::string& path, const std::vector<data::Field>& 
   return !cell.empty() && !io::parse_cell(cell, '.') && !io::parse_cell(cell, ',');
 }
 
+// Each must find its column again, after being kept as a line of text.
+bool are_fit_to_record(const std::vector<std::string>& headings) {
+  const auto is_plain = [](const std::string& heading) {
+    return !heading.empty() && printable(heading) == heading;
+  };
+  return std::ranges::all_of(headings, is_plain) &&
+         std::set(headings.begin(), headings.end()).size() == headings.size();
+}
+
 Tensor side_by_side(std::span<ColumnWriter> columns) {
   const int64_t width = std::ssize(columns), count = columns[0].shape()[0];
   Tensor table(DType::F64, {count, width});
@@ -55,6 +66,11 @@ StoredData read_table(const std::string& path, const DataOptions& options) {
   const size_t input_count = fields.size();
   data::ReadOptions reading{.keep = targets, .table = options.table, .note = options.note};
   reading.keep.insert(reading.keep.end(), options.ignored.begin(), options.ignored.end());
+  if (input_count == 1) fields[0].columns = options.columns;
+  StoredData stored;
+  reading.note_columns = [&](const std::vector<std::string>& headings) {
+    if (are_fit_to_record(headings)) stored.column_names = headings;
+  };
   const bool are_names =
       targets.size() == 1 && !is_regression(options.loss) && has_named_classes(path, fields, reading);
   // Being kept, they are there. Being optional, they leave the other columns to a model's only input.
@@ -65,7 +81,6 @@ StoredData read_table(const std::string& path, const DataOptions& options) {
       decode_all(*data::open_reader({path}, fields, reading), options.threads,
                  {"\nto train, fill in what is missing, or leave the column out with --ignore"});
   if (decoded.fields.empty()) fail("{} has no rows of data", quote(path));
-  StoredData stored;
   StoredPart& part = stored.parts[kTrainingPart];
   for (size_t i = 0; i < input_count; ++i) {
     if (decoded.fields[i].shape().empty()) continue;

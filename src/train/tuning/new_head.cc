@@ -43,6 +43,7 @@ tf::SavedModel NewHead::joined(const Subject& subject, const Update& update, con
   for (const TensorSpec& input : subject.chosen().call.inputs) {
     const bool takes_pictures = data.inputs.size() == 1 || data.inputs[model.inputs.size()].is_pixels;
     model.inputs.push_back({input.name, takes_pictures && is_float(*input.dtype) ? data.pixel_range : ""});
+    if (subject.chosen().call.inputs.size() == 1) model.inputs.back().columns = data.column_names;
   }
 
   // All that was learned stays a variable, so that the result can be tuned further.

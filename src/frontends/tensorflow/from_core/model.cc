@@ -43,6 +43,11 @@ SavedModel saved_model_of(const CoreModel& model) {
     output_nodes.push_back(declare(signature.outputs, model.outputs[i].name, graph.results[i]));
 
   std::vector<NodeDef>& nodes = file.graph.nodes;
+  const auto record_labels = [&](const std::vector<std::string>& labels, NodeDef& node) {
+    const std::string record = body.claim_name(std::string(kLabelsNode));
+    nodes.push_back(constant(record, stored_type(DType::String), Tensor::scalar(lines_of(labels))));
+    node.inputs.push_back("^" + record);
+  };
   std::vector<Wire> arguments;
   for (size_t i = 0; i < model.inputs.size(); ++i) {
     const TensorInfo& info = signature.inputs[i];
@@ -51,9 +56,13 @@ SavedModel saved_model_of(const CoreModel& model) {
                      {},
                      {{"dtype", of_type(info.type)}, {"shape", {.shapes = {info.shape}}}}});
     arguments.push_back({input_nodes[i], graph.params[i].dtype()});
-    if (model.inputs[i].pixels.empty()) continue;
-    arguments.back().tensor = body.claim_name(std::string(kPixelRangeNode) + model.inputs[i].pixels);
-    nodes.push_back({arguments.back().tensor, "Identity", {input_nodes[i]}, {{"T", of_type(info.type)}}});
+    const auto& [name, pixels, columns] = model.inputs[i];
+    if (pixels.empty() && columns.empty()) continue;
+    arguments.back().tensor =
+        body.claim_name(pixels.empty() ? std::string(kColumnsNode) : std::string(kPixelRangeNode) + pixels);
+    NodeDef record{arguments.back().tensor, "Identity", {input_nodes[i]}, {{"T", of_type(info.type)}}};
+    if (pixels.empty()) record_labels(columns, record);
+    nodes.push_back(std::move(record));
   }
 
   Bundle variables;
@@ -79,9 +88,7 @@ SavedModel saved_model_of(const CoreModel& model) {
     NodeDef output = body.result(output_nodes[i], results[i]);
     if (!model.outputs[i].labels.empty()) {
       labels = lines_of(model.outputs[i].labels);
-      const std::string record = body.claim_name(std::string(kLabelsNode));
-      nodes.push_back(constant(record, stored_type(DType::String), Tensor::scalar(labels)));
-      output.inputs.push_back("^" + record);
+      record_labels(model.outputs[i].labels, output);
     }
     nodes.push_back(std::move(output));
   }

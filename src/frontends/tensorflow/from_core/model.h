@@ -14,7 +14,8 @@ namespace thaw::tf {
 struct CoreModel {
   struct Input {
     std::string name;
-    std::string pixels;  // The range to record, if any.
+    std::string pixels;                // The range to record, if any.
+    std::vector<std::string> columns;  // The headings of the table that it was fed from.
   };
   struct Variable {
     std::string name;
