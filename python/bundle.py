@@ -36,7 +36,9 @@ def output_of(*command: str | Path) -> str:
 
 def libraries_of(*binaries: Path) -> dict[str, Path]:
     """By soname, with those that they need in turn."""
-    return {name: Path(path) for name, path in re.findall(r"(\S+) => (/.*) \(0x", output_of("ldd", *binaries))}
+    return {
+        name: Path(path) for name, path in re.findall(r"(\S+) => (/.*) \(0x", output_of("ldd", *binaries))
+    }
 
 
 def symbols_of(*libraries: Path) -> set[str]:
@@ -66,7 +68,11 @@ def rename_runtime_versions(binary: Path) -> None:
 def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: bool) -> list[Path]:
     """Copies what the engines need to a folder beside them, and returns the originals."""
     needed = libraries_of(*engines)
-    bundled = {name: path for name, path in needed.items() if not SYSTEM.match(name) and (is_portable or name != CXX_RUNTIME)}
+    bundled = {
+        name: path
+        for name, path in needed.items()
+        if not SYSTEM.match(name) and (is_portable or name != CXX_RUNTIME)
+    }
     symbols = symbols_of(*(path for name, path in bundled.items() if not REPLACEABLE.match(name)))
     symbols -= symbols_of(*(path for name, path in needed.items() if name not in bundled))
 

@@ -45,7 +45,9 @@ def copy_debian_licence(package: str, folder: Path) -> str | None:
     for name in set(re.findall(r"/usr/share/common-licenses/([\w.+-]*\w)", text)):
         if (common := Path("/usr/share/common-licenses", name)).exists():
             shutil.copyfile(common, folder / name)
-    source = output_if_any("dpkg-query", "--show", "--showformat=${source:Package} ${source:Version}\n", package)
+    source = output_if_any(
+        "dpkg-query", "--show", "--showformat=${source:Package} ${source:Version}\n", package
+    )
     return f"{package}: Debian's {source.splitlines()[0]}"
 
 
@@ -55,7 +57,12 @@ def copy_conda_licence(library: Path, folder: Path) -> str | None:
         if f"lib/{library.name}" not in record["files"]:
             continue
         unpacked = Path(record["extracted_package_dir"])
-        texts = [file for place in ("info", "share") for file in (unpacked / place / "licenses").rglob("*") if file.is_file()]
+        texts = [
+            file
+            for place in ("info", "share")
+            for file in (unpacked / place / "licenses").rglob("*")
+            if file.is_file()
+        ]
         (folder / record["name"]).mkdir(exist_ok=True)
         for text in texts:
             shutil.copyfile(text, folder / record["name"] / text.name)
@@ -73,7 +80,9 @@ def copy_library_licence(library: Path, folder: Path) -> str | None:
 
 def copy_nanobind_licence(folder: Path) -> str:
     nanobind = metadata.distribution("nanobind")
-    (folder / "nanobind").write_text("\n".join(file.read_text() for file in nanobind.files or [] if file.name == "LICENSE"))
+    (folder / "nanobind").write_text(
+        "\n".join(file.read_text() for file in nanobind.files or [] if file.name == "LICENSE")
+    )
     return f"nanobind: {nanobind.version} from PyPI"
 
 
@@ -84,11 +93,15 @@ def copy_licences(binaries: list[Path], libraries: list[Path], folder: Path) -> 
     packages = COMPILED_IN * ("thaw" in names) + ["libboost1.81-dev"] * ("libthaw_transport.so" in names)
     found = {package: copy_debian_licence(package, folder) for package in packages}
     found |= {library.name: copy_library_licence(library.resolve(), folder) for library in libraries}
-    lines = {line or f"{name}: NO LICENCE WAS FOUND. Add it before passing this on" for name, line in found.items()}
+    lines = {
+        line or f"{name}: NO LICENCE WAS FOUND. Add it before passing this on" for name, line in found.items()
+    }
     if any(name.startswith("_native") for name in names):
         lines.add(copy_nanobind_licence(folder))
     if "libthaw_cuda.so" in names:
         lines.add("NVIDIA's CUDA runtime: in libthaw_cuda.so, under https://docs.nvidia.com/cuda/eula/")
     if not all(found.values()):
-        print("warning: no licence was found for", *(name for name in found if not found[name]), file=sys.stderr)
+        print(
+            "warning: no licence was found for", *(name for name in found if not found[name]), file=sys.stderr
+        )
     (folder / "NOTICE").write_text(NOTICE + "".join(f"{line}\n" for line in sorted(lines)))

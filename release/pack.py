@@ -53,7 +53,12 @@ def publish(scratch: Path, destination: Path) -> None:
 def wheel(build: Path, scratch: Path, destination: Path) -> None:
     settings = ["cmake.source-dir=python/prebuilt", f"cmake.define.THAW_BUILD={build}"]
     settings += ["wheel.py-api=cp312"] * (sys.version_info >= (3, 12))
-    options = ["--quiet", "--no-deps", "--no-build-isolation", *(f"--config-settings={one}" for one in settings)]
+    options = [
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        *(f"--config-settings={one}" for one in settings),
+    ]
     tool("pip", "wheel", ROOT, *options, "--wheel-dir", scratch)
     publish(scratch, destination)
 
@@ -64,7 +69,11 @@ def serving_wheel(build: Path, scratch: Path, destination: Path) -> None:
     for folder in package, info:
         folder.mkdir(parents=True)
     module = Path(shutil.copy(build / SERVING_MODULE, package))
-    copy_licences([module], bundle([module], [], package / "serving-libs", is_portable=True), package / "serving-licenses")
+    copy_licences(
+        [module],
+        bundle([module], [], package / "serving-libs", is_portable=True),
+        package / "serving-licenses",
+    )
     (info / "METADATA").write_text(SERVING_METADATA)
     (info / "WHEEL").write_text("Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n")
     tool("wheel", "pack", scratch / "root", "--dest-dir", scratch)
@@ -76,7 +85,11 @@ def archive(build: Path, scratch: Path, destination: Path) -> None:
     root = scratch / f"thaw-{VERSION}-linux-x86_64"
     output_of("cmake", "--install", build, "--prefix", root, "--strip")
     binaries = [root / "bin/thaw", *(file for file in root.glob("lib/*.so*") if not file.is_symlink())]
-    libraries = {name: path for name, path in libraries_of(*binaries).items() if not name.startswith("libthaw") and (name.startswith("libgcc_s") or not SYSTEM.match(name))}
+    libraries = {
+        name: path
+        for name, path in libraries_of(*binaries).items()
+        if not name.startswith("libthaw") and (name.startswith("libgcc_s") or not SYSTEM.match(name))
+    }
     (root / "lib/thaw").mkdir()
     for name, path in libraries.items():
         copy = shutil.copyfile(path, root / "lib/thaw" / name)
@@ -87,7 +100,9 @@ def archive(build: Path, scratch: Path, destination: Path) -> None:
     copy_licences(binaries, list(libraries.values()), root / "share/doc/thaw/licenses")
     expect_licences(root / "share/doc/thaw/licenses")
     with tarfile.open(destination / f"{root.name}.tar.gz", "w:gz") as packed:
-        packed.add(root, root.name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+        packed.add(
+            root, root.name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+        )
     print(packed.name)
 
 
