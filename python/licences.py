@@ -67,7 +67,7 @@ def copy_conda_licence(library: Path, folder: Path) -> str | None:
         for text in texts:
             shutil.copyfile(text, folder / record["name"] / text.name)
         if texts:
-            return f"{record['name']}: conda-forge's {record['version']} ({record['build']}), {record['license']}"
+            return "{name}: conda-forge's {version} ({build}), {license}".format_map(record)
     return None
 
 

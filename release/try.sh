@@ -52,7 +52,7 @@ try_wheels() {
   expect "(3, 10) refused" "$prefix/bin/python" -c '
 import numpy, thaw
 model = thaw.load("/demo/fashion.pb")
-print(model(numpy.zeros((3, *model.inputs[0].shape[1:]), "float32")).shape, end=" ")
+print(model(numpy.zeros((3, *model.inputs[0].shape[1:]), "float32"))["probabilities:0"].shape, end=" ")
 try:
     model(numpy.zeros(1, "float32"))
 except thaw.InputError:
