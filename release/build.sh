@@ -16,6 +16,9 @@ conda_environment() {
 }
 
 conda_environment "$toolchain" --file release/environment.yml
+# Debian 12's is too old to find Python's stable ABI.
+conda_environment "$work/cmake" 'cmake>=3.26,<4'
+PATH=$work/cmake/bin:$PATH
 
 # From Debian come the headers that the tests compile, and three small libraries that need nothing of a new glibc.
 # conda-forge's libunistring has older Unicode data, and its SentencePiece is too old or needs a newer protobuf.

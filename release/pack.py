@@ -8,6 +8,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 from bundle import PATCHELF, SERVING_MODULE, SYSTEM, bundle, libraries_of, output_of
@@ -60,6 +61,9 @@ def wheel(build: Path, scratch: Path, destination: Path) -> None:
         *(f"--config-settings={one}" for one in settings),
     ]
     tool("pip", "wheel", ROOT, *options, "--wheel-dir", scratch)
+    for packed in scratch.glob("*-abi3-*.whl"):
+        if "thaw/_native.abi3.so" not in zipfile.ZipFile(packed).namelist():
+            raise SystemExit("nanobind has not built for the stable ABI")
     publish(scratch, destination)
 
 
