@@ -51,7 +51,10 @@ const Number* find_number(const Py_buffer& view) {
 nb::object helper(const char* name) { return nb::module_::import_("thaw._arrays").attr(name); }
 
 bool is_plain_array(nb::handle value) {
-  return std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray";
+  // Guarded by the interpreter's lock. The guard of an initialiser could deadlock with that.
+  static PyObject* ndarray = nullptr;
+  if (!ndarray) ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release().ptr();
+  return value.type().ptr() == ndarray;
 }
 
 // NumPy takes any byte but 0 for true, and Pillow's bitmaps hold 255.
