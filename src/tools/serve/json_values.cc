@@ -6,14 +6,11 @@
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "host_ops/encodings.h"
+#include "io/file.h"
 #include "tools/serve/status.h"
 
 namespace thaw::serve {
 namespace {
-
-std::string_view trimmed(std::string_view token) {
-  return token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
-}
 
 bool holds(DType dtype, int64_t value) {
   const size_t bits = 8 * size_of(dtype) - is_signed_integer(dtype);
@@ -34,7 +31,7 @@ std::string decoded_base64(std::string_view text, const std::string& name) {
 
 }  // namespace
 
-std::string_view spelling_of(json::value value) { return trimmed(value.raw_json_token()); }
+std::string_view spelling_of(json::value value) { return io::trimmed(value.raw_json_token()); }
 
 TensorReader::TensorReader(std::string name, DType dtype) : name_(std::move(name)), dtype_(dtype) {
   if (is_complex(dtype))
@@ -118,7 +115,7 @@ void TensorReader::reject(std::string_view token) const {
   const std::string_view object =
       dtype_ == DType::String ? R"(an object other than {"b64": TEXT})" : "an object";
   fail("{} takes {}, but is given {}", name_, thaw::name_of(dtype_),
-       token.starts_with('{') ? object : trimmed(token).substr(0, kLongestShown));
+       token.starts_with('{') ? object : io::trimmed(token).substr(0, kLongestShown));
 }
 
 void TensorReader::reject_as_ragged() const {
@@ -133,7 +130,7 @@ void TensorReader::convert_reals(int64_t first, int64_t end, Tensor& tensor) con
     const auto [rest, error] = std::from_chars(token.begin(), token.end(), reals[i - first]);
     if (error == std::errc::result_out_of_range) reals[i - first] = std::strtod(token.data(), nullptr);
     if (error == std::errc::invalid_argument ||
-        (rest != token.end() && !trimmed({rest, token.end()}).empty()))
+        (rest != token.end() && !io::trimmed({rest, token.end()}).empty()))
       reject(token);
   }
   convert_elements(DType::F64, reals.data(), dtype_, tensor.bytes() + first * size_of(dtype_), end - first);
