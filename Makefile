@@ -10,7 +10,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.c
 # CMake would otherwise keep what it found for an earlier interpreter.
 WITH_PYTHON = -U '_Python*' -DTHAW_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
-.PHONY: thaw serve demo bench publish-bench test test-tensorflow test-neon lint lint-cxx lint-python format clean with-tests
+.PHONY: thaw serve demo bench publish-bench test test-tensorflow lint lint-cxx lint-python format clean with-tests
 .PHONY: bench-engines bench-generators bench-ops bench-serving bench-sessions bench-training bench-tuning
 .PHONY: shipped install deb python wheel release test-package test-release
 .NOTPARALLEL:
@@ -66,9 +66,9 @@ wheel: python
 	$(VENV)/bin/pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build/dist \
 	  --config-settings cmake.source-dir=python/prebuilt
 
-# Wheels and an archive for any x86-64 Linux with glibc 2.28, in build/dist.
+# Wheels and archives for any x86-64 Linux with glibc 2.28, in build/dist. Debian's packages give their licences.
 release:
-	@$(INSTALL) build deb
+	@$(INSTALL) build serve deb
 	release/build.sh
 
 test-release: release deb
@@ -138,9 +138,15 @@ bench-tuning: thaw build/bench-packages
 	@$(INSTALL) training-data
 	@$(BENCH_PYTHON) -m bench.tuning $(BENCH)
 
+.PHONY: test-neon test-aarch64
+
 test-neon:
-	@$(INSTALL) build test neon
-	scripts/test-neon.sh
+	@$(INSTALL) build aarch64
+	JOBS=$(JOBS) scripts/test-aarch64.sh kernels
+
+test-aarch64:
+	@$(INSTALL) build aarch64
+	JOBS=$(JOBS) scripts/test-aarch64.sh
 
 .PHONY: gpu-kit bench-cuda
 

@@ -1,3 +1,6 @@
+# For targets that have no source of their own.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cc" CONTENT "")
+
 # thaw_layer(<folder> [USES <layer>...] [LIBRARIES <target>...] [COLD] [UNITY])
 #
 # Makes src/<folder> the library thaw_<name>. A layer's headers are reached through a link that only its
@@ -18,8 +21,10 @@ function(thaw_layer folder)
 
   list(TRANSFORM arg_USES PREPEND thaw_)
   target_link_libraries(thaw_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
-  if(arg_COLD)
-    target_compile_options(thaw_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  set(precompiled thaw_base)
+  if(arg_COLD AND CMAKE_BUILD_TYPE STREQUAL Release)
+    target_compile_options(thaw_${name} PRIVATE -O1)
+    set(precompiled thaw_cold_header)
   endif()
   if(arg_UNITY)
     set_target_properties(thaw_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -28,7 +33,7 @@ function(thaw_layer folder)
   elseif(name STREQUAL base)
     target_precompile_headers(thaw_base PRIVATE "${PROJECT_SOURCE_DIR}/cmake/precompiled.h")
   else()
-    target_precompile_headers(thaw_${name} REUSE_FROM thaw_base)
+    target_precompile_headers(thaw_${name} REUSE_FROM ${precompiled})
   endif()
 endfunction()
 

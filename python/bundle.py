@@ -13,7 +13,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from licences import copy_licences
+from licences import SERVING_MODULE, copy_licences
 
 # Every Linux with Python has these.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|z))\.so")
@@ -23,8 +23,6 @@ CXX_RUNTIME = "libstdc++.so.6"
 
 # Under the LGPL, so their symbols stay as they are and a user can put another build in their place.
 REPLACEABLE = re.compile(r"lib(csv|exif|unistring)\.so")
-
-SERVING_MODULE = "libthaw_transport.so"
 
 # pip may have installed it in an environment that is not activated.
 PATCHELF = shutil.which("patchelf", path=sysconfig.get_path("scripts")) or "patchelf"

@@ -1,6 +1,7 @@
 """Gathers the licences of the software that a package of Thaw's includes."""
 
 import json
+import platform
 import re
 import shutil
 import subprocess
@@ -16,10 +17,12 @@ COMPILED_IN = [
     "libgemmlowp-dev",
     "libhwy-dev",
     "libprotozero-dev",
-    "libxbyak-dev",
     "nlohmann-json3-dev",
     "robin-map-dev",
+    *(["libxbyak-dev"] if platform.machine() == "x86_64" else []),
 ]
+
+SERVING_MODULE = "libthaw_transport.so"
 
 NOTICE = """\
 Thaw includes the software below, and each one's licence is in the file or folder of its name.
@@ -33,6 +36,10 @@ libcsv, libexif and libunistring are under the LGPL. To use another build of one
 
 def output_if_any(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True).stdout if shutil.which(command[0]) else ""
+
+
+def package_of(pattern: str) -> str:
+    return output_if_any("dpkg-query", "--search", pattern).partition(":")[0]
 
 
 def copy_debian_licence(package: str, folder: Path) -> str | None:
@@ -74,7 +81,7 @@ def copy_conda_licence(library: Path, folder: Path) -> str | None:
 def copy_library_licence(library: Path, folder: Path) -> str | None:
     if (library.parents[1] / "conda-meta").exists():
         return copy_conda_licence(library, folder)
-    package = output_if_any("dpkg-query", "--search", f"*/{library.name}").partition(":")[0]
+    package = package_of(f"*/{library.name}")
     return copy_debian_licence(package, folder) if package else None
 
 
@@ -90,7 +97,9 @@ def copy_licences(binaries: list[Path], libraries: list[Path], folder: Path) -> 
     """For what is compiled into Thaw's own binaries, and the libraries that go with them."""
     folder.mkdir(parents=True)
     names = [binary.name for binary in binaries]
-    packages = COMPILED_IN * ("thaw" in names) + ["libboost1.81-dev"] * ("libthaw_transport.so" in names)
+    packages = list(COMPILED_IN) if names != [SERVING_MODULE] else []
+    if SERVING_MODULE in names:
+        packages.append(package_of("/usr/include/boost/version.hpp") or "Boost")
     found = {package: copy_debian_licence(package, folder) for package in packages}
     found |= {library.name: copy_library_licence(library.resolve(), folder) for library in libraries}
     lines = {

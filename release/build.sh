@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles Thaw for any x86-64 Linux with glibc 2.28 or later, and writes its wheels and archive to build/dist.
+# Compiles Thaw for any x86-64 Linux with glibc 2.28 or later, and writes its wheels and archives to build/dist.
 # It runs on Debian 12, and needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -57,8 +57,9 @@ for version in 3.11 3.12; do
     -DCMAKE_PREFIX_PATH="$toolchain;$debian/usr" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' \
     -DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu -DCMAKE_CXX_FLAGS="-isystem $toolchain/include -isystem $debian/usr/include" \
     -DCMAKE_{EXE,MODULE,SHARED}_LINKER_FLAGS="-L$toolchain/lib -Wl,--disable-new-dtags,-rpath,$toolchain/lib:$libraries"
-  cmake --build "$tree" --parallel "$(nproc)" --target thaw_shipped thaw_python
+  cmake --build "$tree" --parallel "$(nproc)" --target thaw_shipped thaw_python tensorflow tensorflow_framework
   PYTHONPATH=python "$python" -m release.pack wheel "$tree" build/dist
 done
-PYTHONPATH=python "$python" -m release.pack serving-wheel "$tree" build/dist
-PYTHONPATH=python "$python" -m release.pack archive "$tree" build/dist
+for package in serving-wheel archive libtensorflow; do
+  PYTHONPATH=python "$python" -m release.pack "$package" "$tree" build/dist
+done

@@ -1,6 +1,6 @@
 """Packs what release/build.sh has compiled.
 
-python -m release.pack wheel|serving-wheel|archive BUILD DESTINATION
+python -m release.pack wheel|serving-wheel|archive|libtensorflow BUILD DESTINATION
 """
 
 import re
@@ -11,12 +11,20 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from bundle import PATCHELF, SERVING_MODULE, SYSTEM, bundle, libraries_of, output_of
-from licences import copy_licences
+from bundle import CXX_RUNTIME, PATCHELF, SYSTEM, bundle, libraries_of, output_of
+from licences import SERVING_MODULE, copy_licences
 
 ROOT = Path(__file__).parents[1]
 PLATFORM = "manylinux_2_28_x86_64"
 (VERSION,) = re.findall(r"project\(thaw VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
+
+# Apart from the other libraries, so that a program can have it on its search path without those.
+RUNTIME = (CXX_RUNTIME, "libgcc_s.so.1")
+RUNTIME_FOLDER = "lib/thaw/runtime"
+LINK_RUNTIME = f"""\
+get_filename_component(thaw_runtime "${{CMAKE_CURRENT_LIST_DIR}}/../../../{RUNTIME_FOLDER}" ABSOLUTE)
+set_property(TARGET thaw::cxx APPEND PROPERTY INTERFACE_LINK_LIBRARIES "${{thaw_runtime}}/{CXX_RUNTIME}")
+"""
 
 SERVING_METADATA = f"""\
 Metadata-Version: 2.4
@@ -84,24 +92,8 @@ def serving_wheel(build: Path, scratch: Path, destination: Path) -> None:
     publish(scratch, destination)
 
 
-def archive(build: Path, scratch: Path, destination: Path) -> None:
-    """Its libraries keep their names and symbols: a C++ program and Thaw must share one runtime."""
-    root = scratch / f"thaw-{VERSION}-linux-x86_64"
-    output_of("cmake", "--install", build, "--prefix", root, "--strip")
-    binaries = [root / "bin/thaw", *(file for file in root.glob("lib/*.so*") if not file.is_symlink())]
-    libraries = {
-        name: path
-        for name, path in libraries_of(*binaries).items()
-        if not name.startswith("libthaw") and (name.startswith("libgcc_s") or not SYSTEM.match(name))
-    }
-    (root / "lib/thaw").mkdir()
-    for name, path in libraries.items():
-        copy = shutil.copyfile(path, root / "lib/thaw" / name)
-        output_of("strip", copy)
-        output_of(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN", copy)
-    for binary in binaries:
-        output_of(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/thaw", binary)
-    copy_licences(binaries, list(libraries.values()), root / "share/doc/thaw/licenses")
+def write_archive(root: Path, binaries: list[Path], libraries: list[Path], destination: Path) -> None:
+    copy_licences(binaries, libraries, root / "share/doc/thaw/licenses")
     expect_licences(root / "share/doc/thaw/licenses")
     with tarfile.open(destination / f"{root.name}.tar.gz", "w:gz") as packed:
         packed.add(
@@ -110,7 +102,55 @@ def archive(build: Path, scratch: Path, destination: Path) -> None:
     print(packed.name)
 
 
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    return [file for file in folder.glob(pattern) if not file.is_symlink()]
+
+
+def share_runtime(root: Path) -> None:
+    """A C++ program would load the system's runtime first, which may be too old. So it links the archive's."""
+    (root / RUNTIME_FOLDER / "libstdc++.so").symlink_to(CXX_RUNTIME)
+    runtime = f"${{prefix}}/{RUNTIME_FOLDER}"
+    settings = root / "lib/pkgconfig/thaw.pc"
+    settings.write_text(
+        settings.read_text().replace("Libs:", f"Libs: -Wl,-rpath,${{libdir}}:{runtime} -L{runtime}")
+    )
+    with (root / "lib/cmake/thaw/thaw-config.cmake").open("a") as config:
+        config.write(LINK_RUNTIME)
+
+
+def archive(build: Path, scratch: Path, destination: Path) -> None:
+    """Its libraries keep their names and symbols: a C++ program and Thaw must share one runtime."""
+    root = scratch / f"thaw-{VERSION}-linux-x86_64"
+    output_of("cmake", "--install", build, "--prefix", root, "--strip")
+    binaries = [root / "bin/thaw", *files_in(root, "lib/*.so*")]
+    libraries = {
+        name: path
+        for name, path in libraries_of(*binaries).items()
+        if not name.startswith("libthaw") and (name in RUNTIME or not SYSTEM.match(name))
+    }
+    (root / RUNTIME_FOLDER).mkdir(parents=True)
+    for name, path in libraries.items():
+        copy = shutil.copyfile(path, root / (RUNTIME_FOLDER if name in RUNTIME else "lib/thaw") / name)
+        output_of("strip", copy)
+        output_of(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN:$ORIGIN/runtime", copy)
+    search_path = ":".join(f"$ORIGIN/../{folder}" for folder in ("lib", "lib/thaw", RUNTIME_FOLDER))
+    for binary in binaries:
+        output_of(PATCHELF, "--force-rpath", "--set-rpath", search_path, binary)
+    share_runtime(root)
+    write_archive(root, binaries, list(libraries.values()), destination)
+
+
+def libtensorflow(build: Path, scratch: Path, destination: Path) -> None:
+    """Its interface is C, so its libraries can be as private as a wheel's."""
+    root = scratch / f"thaw-libtensorflow-{VERSION}-linux-x86_64"
+    output_of("cmake", "--install", build, "--prefix", root, "--component", "libtensorflow")
+    binaries = files_in(root, "lib/*.so*")
+    libraries = bundle(binaries, [], root / "lib/thaw-libtensorflow", is_portable=True)
+    write_archive(root, binaries, libraries, destination)
+
+
+PACKAGES = {"wheel": wheel, "serving-wheel": serving_wheel, "archive": archive, "libtensorflow": libtensorflow}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        pack = {"wheel": wheel, "serving-wheel": serving_wheel, "archive": archive}[sys.argv[1]]
-        pack(Path(sys.argv[2]), Path(folder), Path(sys.argv[3]))
+        PACKAGES[sys.argv[1]](Path(sys.argv[2]), Path(folder), Path(sys.argv[3]))

@@ -14,7 +14,16 @@ bare() {
     debootstrap --variant=minbase "$1" "$root" >/dev/null
     cp -r demo "$root"
   fi
-  rm -rf "$root/dist" "$root/opt/thaw" && cp -r build/dist "$root/dist"
+  rm -rf "$root"/{dist,source,opt/thaw*} && cp -r build/dist "$root/dist"
+}
+
+# unpack NAME puts that archive in /opt/NAME.
+unpack() {
+  mkdir "$root/opt/$1" && tar -xf build/dist/"$1"-[0-9]*.tar.gz -C "$root/opt/$1" --strip-components 1
+}
+
+install_inside() {
+  inside sh -c 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq "$@"' - "$@" >/dev/null
 }
 
 inside() { unshare --mount --pid --fork --mount-proc="$root/proc" chroot "$root" "$@"; }
@@ -59,16 +68,37 @@ except thaw.InputError:
     print("refused")'
 }
 
+# The manual's programs, built with the system's own compiler in both of the manual's ways; and libtensorflow's suite.
+try_libraries() {
+  install_inside --no-install-recommends cmake g++ make pkg-config
+  mkdir "$root/source" && cp -r demo tests "$root/source"
+  for example in c:classify.c cpp:classify.cc cmake:CMakeLists.txt; do
+    sed -n "/^\`\`\`${example%:*}\$/,/^\`\`\`/{//!p}" docs/c.md >"$root/source/${example#*:}"
+  done
+  inside bash -ec '
+    cd /source
+    export PKG_CONFIG_PATH=/opt/thaw/lib/pkgconfig:/opt/thaw-libtensorflow/lib/pkgconfig
+    cc classify.c -o classify_c $(pkg-config --cflags --libs thaw)
+    c++ -std=c++20 classify.cc -o classify_cxx $(pkg-config --cflags --libs thaw)
+    cmake -B with-cmake -DCMAKE_PREFIX_PATH=/opt/thaw
+    cmake --build with-cmake
+    for program in {.,with-cmake}/classify_{c,cxx}; do $program | grep -F "probabilities:0[0] = 0.068"; done
+    cc tests/libtensorflow/suite/*.c -o suite -pthread $(pkg-config --cflags --libs tensorflow) -lm
+    LD_LIBRARY_PATH=/opt/thaw-libtensorflow/lib ./suite' >/dev/null
+}
+
 for suite in bullseye trixie; do
   bare "$suite"
   rm -f "$root"/dist/*-linux_x86_64.whl  # That of `make wheel` is for the machine that built it.
-  mkdir "$root/opt/thaw" && tar -xf build/dist/thaw-*-linux-x86_64.tar.gz -C "$root/opt/thaw" --strip-components 1
+  unpack thaw
+  unpack thaw-libtensorflow
   try_command /opt/thaw/bin/thaw
   for version in 3.11 3.12 3.14; do try_wheels "$version"; done
-  echo "Debian $(cat "$root/etc/debian_version"): the archive and the wheels work"
+  try_libraries
+  echo "Debian $(cat "$root/etc/debian_version"): the archives and the wheels work"
 done
 
 bare bookworm
-inside sh -c 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --reinstall /dist/thaw_*.deb' >/dev/null
+install_inside --reinstall "/dist/$(basename build/dist/thaw_*.deb)"
 try_command thaw
 echo "Debian $(cat "$root/etc/debian_version"): the .deb works"

@@ -2,13 +2,8 @@
 # install-packages.sh GROUP... installs what is missing from those groups of packages.txt.
 set -euo pipefail
 
-list="$(dirname "$0")/packages.txt"
-wanted=()
-for group in "$@"; do
-  grep -qxF "[$group]" "$list" || { echo "error: $list has no group \"$group\"" >&2; exit 2; }
-  mapfile -t -O "${#wanted[@]}" wanted < <(
-    awk -v group="[$group]" '/^\[/ { inside = $0 == group; next } inside && NF && !/^#/' "$list")
-done
+packages=$("$(dirname "$0")/list-packages.sh" "$@")
+mapfile -t wanted <<<"$packages"
 
 if ! command -v apt-get >/dev/null; then
   echo "note: this system has no apt, so nothing is installed; it needs its own form of: ${wanted[*]}" >&2
@@ -17,7 +12,7 @@ fi
 
 missing=()
 for package in "${wanted[@]}"; do
-  status=$(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null || true)
+  status=$(dpkg-query --show --showformat='${db:Status-Status} ' ${package//|/} 2>/dev/null || true)
   [[ " $status" == *" installed "* ]] || missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0
@@ -30,4 +25,4 @@ if ((EUID != 0)); then
 fi
 # One unreachable source should not stop packages that the others have.
 "${as_root[@]}" apt-get update -qq || true
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get satisfy -qq --no-install-recommends "${missing[@]}"

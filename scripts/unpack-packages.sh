@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# unpack-packages.sh ARCHITECTURE ROOT PACKAGE... unpacks Debian's packages under ROOT, without what they depend on.
+# unpack-packages.sh [--with-dependencies] ARCHITECTURE ROOT PACKAGE... unpacks Debian's packages under ROOT.
 # It keeps package lists of its own, so the system stays as it is. source:NAME only fetches that package's source.
 set -euo pipefail
+with_dependencies=false
+[[ $1 != --with-dependencies ]] || { with_dependencies=true; shift; }
 architecture=$1 root=$2
 shift 2
 [[ $(cat "$root/unpacked" 2>/dev/null) != "$*" ]] || exit 0
@@ -17,12 +19,16 @@ apt=(apt-get -qq -o APT::Architecture="$architecture" -o APT::Architectures="$ar
 [[ $* != *source:* ]] || apt+=(-o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts="$PWD/sources")
 # One unreachable source should not stop packages that the others have.
 "${apt[@]}" update || true
-for package in "$@"; do
-  if [[ $package == source:* ]]; then
-    "${apt[@]}" source --download-only "${package#source:}"
-  else
-    "${apt[@]}" download "$package"
-    dpkg-deb --extract "$package"_*.deb .
-  fi
-done
+
+rm -f ./*.deb
+if $with_dependencies; then
+  "${apt[@]}" -o Dir::Cache::Archives="$PWD" satisfy --download-only --no-install-recommends "$@"
+else
+  for package in "$@"; do
+    if [[ $package == source:* ]]; then "${apt[@]}" source --download-only "${package#source:}"; else "${apt[@]}" download "$package"; fi
+  done
+fi
+for archive in *.deb; do dpkg-deb --extract "$archive" .; done
+# An absolute link would lead out of ROOT.
+find . -lname '/*' -exec sh -c 'ln -sfnr "$PWD$(readlink "$1")" "$1"' - {} \;
 echo "$*" >unpacked

@@ -32,11 +32,14 @@ std::string folder_for(const Download& source, const std::string& cache) {
                      util::Uint128Low64(hash), file_name_in(source.url).substr(0, 100));
 }
 
-decltype(&thaw_download_v2) downloader() {
+decltype(&thaw_download_v2) downloader(const std::string& url) {
   const ModuleEntry entry = load_module(kModule, "thaw_download_v2");
-  if (!entry.address)
-    fail("cannot download: {}\nkeep {} beside the program; it needs libcurl and libarchive", entry.failure,
-         kModule);
+  if (!entry.address) {
+    fail(
+        "cannot download {}: {}\nfetch it yourself and give its path. Only the .deb and a build from source have "
+        "{}, which needs libcurl and libarchive",
+        quote(url), entry.failure, kModule);
+  }
   return reinterpret_cast<decltype(&thaw_download_v2)>(entry.address);
 }
 
@@ -68,7 +71,7 @@ std::string download(const Download& source, const std::string& cache) {
   const std::string file_name = file_name_in(source.url);
   Request request{{source.url.c_str(), source.sha256.c_str(), file_name.c_str(),
                    target.temporary_path().c_str(), Request::poll}};
-  const bool is_done = downloader()(&request);
+  const bool is_done = downloader(source.url)(&request);
   if (request.stop) std::rethrow_exception(request.stop);
   if (!is_done) fail("cannot download {}: {}", quote(source.url), printable(request.error));
   if (!is_downloaded(source, cache)) target.commit();  // Another process may have been quicker.

@@ -44,7 +44,7 @@ add_library(thaw_cuda_toolkit OBJECT ${sources})
 target_include_directories(thaw_cuda_toolkit SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
 target_compile_definitions(thaw_cuda_toolkit PRIVATE THAW_VERSION="${PROJECT_VERSION}")
 target_compile_options(thaw_cuda_toolkit PRIVATE $<$<CONFIG:Release>:-O1>)
-# frontend::Lowered files, not CUDA::nvrtc, which would also link the driver.
+# Plain files, not CUDA::nvrtc, which would also link the driver.
 target_link_libraries(thaw_cuda_toolkit PUBLIC thaw_cuda_planner CUDA::cudart_static "${CUDA_cublasLt_LIBRARY}"
   "${CUDA_nvrtc_LIBRARY}" "${CUDNN_LIBRARY}")
 # NVRTC opens its builtins library by name. It inherits an RPATH for that, but not a RUNPATH.

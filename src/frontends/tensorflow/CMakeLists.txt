@@ -1,8 +1,8 @@
 pkg_check_modules(TENSORFLOW_FILES REQUIRED IMPORTED_TARGET protobuf)
-find_package(Snappy REQUIRED CONFIG GLOBAL)
+find_library(SNAPPY snappy REQUIRED)
 
 thaw_layer(frontends/tensorflow USES common host_ops reference COLD
-  LIBRARIES PkgConfig::TENSORFLOW_FILES Snappy::snappy ${CMAKE_DL_LIBS})
+  LIBRARIES PkgConfig::TENSORFLOW_FILES ${SNAPPY} ${CMAKE_DL_LIBS})
 # The families of ops use the same private names, so each is compiled alone.
 thaw_unity_groups(thaw_tensorflow files from_core import write)
 

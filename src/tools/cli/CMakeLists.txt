@@ -6,6 +6,5 @@ target_compile_definitions(thaw_cli PRIVATE THAW_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 # main() is in the layer's library.
-file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cc" CONTENT "")
 add_executable(thaw "${PROJECT_BINARY_DIR}/empty.cc")
 target_link_libraries(thaw PRIVATE thaw_cli)

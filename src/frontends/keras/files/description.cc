@@ -102,7 +102,7 @@ class DescriptionReader final : public PartReader {
     if (given.is_none() || layer.part("cell")) return;
     if (given.is<Dict>() && !given["class_name"].equals("function"))
       return layer.parts.push_back({setting, read(given)});
-    const std::string& name = given["config"].otherwise(given).text();
+    const std::string name = given["config"].otherwise(given).text();
     const bool is_users = given["module"].is<std::string>() && !is_of_keras(given["module"].text()) &&
                           given["module"].text() != "builtins";
     if (is_users || !is_known_function("activations." + name))
