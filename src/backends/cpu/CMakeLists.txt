@@ -4,8 +4,11 @@ thaw_layer(backends/cpu USES runtime)
 target_include_directories(thaw_cpu SYSTEM PRIVATE "${HIGHWAY_INCLUDE_DIR}")
 
 # AVX-512, AVX2 and portable code on x86-64; NEON on AArch64. Each further target would add to every build.
-target_compile_definitions(thaw_cpu PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  target_compile_definitions(thaw_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+else()
+  target_compile_definitions(thaw_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
+endif()
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.
 set_source_files_properties(

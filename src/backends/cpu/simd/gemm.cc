@@ -77,7 +77,7 @@ HWY_INLINE void add_product(V& sum, V a, V b) {
     sum = V{total};
     return;
   }
-#elif HWY_TARGET == HWY_NEON
+#elif HWY_ARCH_ARM_A64
   if constexpr (kType == Arithmetic::Int8) {
 #if !defined(__ARM_FEATURE_DOTPROD)
     asm volatile(".arch armv8.2-a+crypto+dotprod");  // For the assembler alone, which would refuse the next.
@@ -328,7 +328,7 @@ GemmKernels get_gemm(Arithmetic arithmetic) {
 #if HWY_TARGET == HWY_AVX3
   if (arithmetic == Arithmetic::BFloat16) kernels.multiply = multiply<Arithmetic::BFloat16>;
 #endif
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
   if (arithmetic == Arithmetic::Int8) kernels.multiply = multiply<Arithmetic::Int8>;
 #endif
   return kernels;

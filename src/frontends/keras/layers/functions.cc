@@ -23,7 +23,7 @@ std::string function_name(const Layer& layer) {
   const Object& function = layer.config["function"];
   if (function["class_name"].equals("function") || layer.config["function_type"].equals("function")) {
     const Object module = function["module"].otherwise(layer.config["module"]);
-    const std::string& name = function["config"].otherwise(function).text();
+    const std::string name = function["config"].otherwise(function).text();
     return module.is<std::string>() && !module.equals("builtins") ? module.text() + "." + name : name;
   }
   return "";
