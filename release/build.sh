@@ -28,12 +28,15 @@ scripts/unpack-packages.sh amd64 "$debian" libboost1.81-dev libcli11-dev libeige
 libraries=$debian/usr/lib/x86_64-linux-gnu
 sed -i "s|^prefix=/usr$|prefix=$debian/usr|" "$libraries/pkgconfig/minizip.pc"
 
+# enter_source NAME OPTION...
 enter_source() {
-  rm -rf "${work:?}/$1" && dpkg-source --no-check --no-copy --extract "$debian/$1"_*.dsc "$work/$1" >/dev/null && cd "$work/$1"
+  rm -rf "${work:?}/$1"
+  dpkg-source --no-check --no-copy "${@:2}" --extract "$debian/$1"_*.dsc "$work/$1" >/dev/null
+  cd "$work/$1"
 }
 
 [[ -e $libraries/libunistring.so ]] || (
-  enter_source libunistring
+  enter_source libunistring --skip-patches  # They would call for autotools, and change no code that runs.
   ./configure --quiet --disable-static --prefix "$debian/usr" --libdir "$libraries" CFLAGS=-O2
   make --quiet -C lib -j "$(nproc)" install >/dev/null
 )

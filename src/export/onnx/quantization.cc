@@ -14,9 +14,8 @@ Port change_quantization(Translator& translator, const ir::Node& node, const Ord
 
   // Scales for each channel have the operand's rank, and one long axis.
   Attributes attributes;
-  Shape shape;
-  if (scale->size() > 1) {
-    shape = {scale->size()};
+  const Shape shape(scale->size() > 1 ? 1 : 0, scale->size());  // A vector, or a scalar.
+  if (!shape.empty()) {
     attributes.push_back(
         {"axis", inverse(order)[std::ranges::max_element(scale->shape()) - scale->shape().begin()]});
   }
