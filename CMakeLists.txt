@@ -27,7 +27,10 @@ add_link_options(LINKER:--as-needed)
 # The pool's threads never end, so their code must stay after dlclose.
 add_link_options(LINKER:-z,nodelete)
 
-find_program(CCACHE ccache)
+# Only once: a ccache that comes later, as with Debian 13's Verilator, would have everything compiled again.
+if(NOT DEFINED CACHE{CCACHE})
+  find_program(CCACHE ccache)
+endif()
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
 endif()
