@@ -14,14 +14,16 @@ Port change_quantization(Translator& translator, const ir::Node& node, const Ord
 
   // Scales for each channel have the operand's rank, and one long axis.
   Attributes attributes;
-  const Shape shape(scale->size() > 1 ? 1 : 0, scale->size());  // A vector, or a scalar.
-  if (!shape.empty()) {
+  const bool is_by_channel = scale->size() > 1;
+  if (is_by_channel) {
     attributes.push_back(
         {"axis", inverse(order)[std::ranges::max_element(scale->shape()) - scale->shape().begin()]});
   }
   Emitter& emit = translator.emit;
-  const Ports inputs = {translator.get(node.inputs[0], order), emit.constant(scale->reshaped(shape)),
-                        emit.constant(zero->reshaped(shape))};
+  const auto flat = [&](const Tensor& values) {
+    return emit.constant(is_by_channel ? values.reshaped({values.size()}) : values.reshaped({}));
+  };
+  const Ports inputs = {translator.get(node.inputs[0], order), flat(*scale), flat(*zero)};
   return emit.add(is_composite(node, ir::CompositeFn::Quantize) ? "QuantizeLinear" : "DequantizeLinear",
                   inputs, attributes, {{.dtype = node.types[0].dtype}})[0];
 }
