@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/convert.h"
+#include "io/file.h"
 #include "io/npy.h"
 #include "support/errors.h"
 #include "support/scratch.h"
@@ -86,10 +87,9 @@ class MpiRuns : public Runs {
 #ifdef THAW_MPI_LAUNCHER
     // Open MPI's settings for a container, with shared memory and the loopback address only.
     launcher_ =
-        "env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 "
-        "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated "
-        "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none "
-        "OMPI_MCA_oob_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0 timeout 120 " THAW_MPI_LAUNCHER;
+        "env OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader "
+        "OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo "
+        "ASAN_OPTIONS=detect_leaks=0 timeout 120 " THAW_MPI_LAUNCHER " --allow-run-as-root --oversubscribe --bind-to none";
 #else
     GTEST_SKIP() << "MPI was not found";
 #endif

@@ -7,7 +7,8 @@ target_include_directories(thaw_cpu SYSTEM PRIVATE "${HIGHWAY_INCLUDE_DIR}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   target_compile_definitions(thaw_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 else()
-  target_compile_definitions(thaw_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
+  # The portable code is Highway's scalar target with every compiler. In its emulated vectors, x / 0 may be 0.
+  target_compile_definitions(thaw_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SCALAR))" HWY_BROKEN_EMU128=1)
 endif()
 
 # The plain loops of packing and copying are worth vectorising, which -O2 alone does not do.

@@ -208,7 +208,7 @@ HWY_INLINE uint16_t to_bfloat16(float x) {
 }
 
 // Where Highway has no instruction for this, it truncates, and knows no infinity or NaN.
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET != HWY_SCALAR
 template <class From, class To>
 void convert_half(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
   constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> halves;
@@ -305,7 +305,7 @@ MapKernel get_cast(DType from, DType to) {
   using enum DType;
   if (from == BF16 && to == F32) return map_one<uint16_t, from_bfloat16>;
   if (from == F32 && to == BF16) return map_one<float, to_bfloat16>;
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET != HWY_SCALAR
   if (from == F16 && to == F32) return convert_half<hwy::float16_t, float>;
   if (from == F32 && to == F16) return convert_half<float, hwy::float16_t>;
 #endif
