@@ -149,7 +149,12 @@ def libtensorflow(build: Path, scratch: Path, destination: Path) -> None:
     write_archive(root, binaries, libraries, destination)
 
 
-PACKAGES = {"wheel": wheel, "serving-wheel": serving_wheel, "archive": archive, "libtensorflow": libtensorflow}
+PACKAGES = {
+    "wheel": wheel,
+    "serving-wheel": serving_wheel,
+    "archive": archive,
+    "libtensorflow": libtensorflow,
+}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
