@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(SKBUILD)
   include(cmake/NeededPackages.cmake)
 endif()
-project(thaw VERSION 0.1.0 LANGUAGES CXX)
+project(thaw VERSION 0.2.0 LANGUAGES CXX)
 
 option(THAW_TESTS "Build the tests" ON)
 option(THAW_PYTHON_MODULE "Build the Python package, for Python_EXECUTABLE" OFF)

@@ -62,7 +62,7 @@ python: build/build.ninja $(VENV)/installed
 	cmake --build build --parallel $(JOBS) --target thaw_python
 
 wheel: python
-	rm -f build/dist/*.whl
+	rm -f build/dist/*-linux_*.whl
 	$(VENV)/bin/pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build/dist \
 	  --config-settings cmake.source-dir=python/prebuilt
 
@@ -77,7 +77,7 @@ test-release: release deb
 
 test-package: wheel deb
 	@$(INSTALL) package
-	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target build/unpacked build/dist/*.whl
+	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target build/unpacked build/dist/*-linux_*.whl
 	PYTHONPATH=$(abspath build/unpacked) $(VENV)/bin/pytest tests/package
 
 with-tests:

@@ -5,6 +5,7 @@ It copies them in, with their licences. auditwheel does that too, but only to a 
 libjpeg of a framework that was loaded with RTLD_GLOBAL would be called in place of Thaw's.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from licences import SERVING_MODULE, copy_licences
+from licences import SERVING_MODULE, conda_prefix_of, copy_licences
 
 # Every Linux with Python has these.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|z))\.so")
@@ -63,13 +64,19 @@ def rename_runtime_versions(binary: Path) -> None:
     binary.write_bytes(contents.replace(b"GLIBCXX_3.", b"THAWCXX_3.").replace(b"CXXABI_", b"THAWAB_"))
 
 
-def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: bool) -> list[Path]:
-    """Copies what the engines need to a folder beside them, and returns the originals."""
-    needed = libraries_of(*engines)
+def forget_prefix(copy: Path, prefix: Path) -> None:
+    """conda writes its folder into libraries, and OpenSSL would read a config there on the user's machine."""
+    name = bytes(prefix)
+    copy.write_bytes(copy.read_bytes().replace(name, b"/dev/null".ljust(len(name), b"/")))
+
+
+def bundle(engines: list[Path], modules: list[Path], folder: Path, with_runtime: bool) -> list[Path]:
+    """Copies what the engines need to a folder near them, and returns the originals."""
+    needed = {name: path for name, path in libraries_of(*engines).items() if not name.startswith("libthaw")}
     bundled = {
         name: path
         for name, path in needed.items()
-        if not SYSTEM.match(name) and (is_portable or name != CXX_RUNTIME)
+        if not SYSTEM.match(name) and (with_runtime or name != CXX_RUNTIME)
     }
     symbols = symbols_of(*(path for name, path in bundled.items() if not REPLACEABLE.match(name)))
     symbols -= symbols_of(*(path for name, path in needed.items() if name not in bundled))
@@ -80,14 +87,16 @@ def bundle(engines: list[Path], modules: list[Path], folder: Path, is_portable: 
         renames.write_text("".join(f"{symbol} thaw_private_{symbol}\n" for symbol in sorted(symbols)))
         for soname, path in bundled.items():
             copy = Path(shutil.copyfile(path, folder / private_name(soname)))
-            if is_portable:  # Debian's are stripped already.
-                output_of("strip", copy)
+            output_of("strip", copy)
+            if prefix := conda_prefix_of(path):
+                forget_prefix(copy, prefix)
             output_of(PATCHELF, "--set-soname", copy.name, copy)
             relink(copy, set(bundled), renames, "$ORIGIN", keeps_paths=False)
         for binary in engines + modules:
             output_of("strip", binary)
-            relink(binary, set(bundled), renames, f"$ORIGIN/{folder.name}", keeps_paths=binary in modules)
-    if is_portable:
+            search_path = f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"
+            relink(binary, set(bundled), renames, search_path, keeps_paths=binary in modules)
+    if with_runtime:
         for binary in [*engines, *folder.iterdir()]:
             rename_runtime_versions(binary)
     return list(bundled.values())
@@ -99,7 +108,7 @@ def bundle_package(package: Path, is_portable: bool) -> None:
         (package / SERVING_MODULE).unlink()  # It has a wheel of its own.
     engines = [package / "thaw", package / "libthaw_sentencepiece.so", *package.glob("_native*.so")]
     modules = [module for module in package.glob("libthaw_*.so") if module not in engines]
-    libraries = bundle(engines, modules, package / "libs", is_portable)
+    libraries = bundle(engines, modules, package / "libs", with_runtime=is_portable)
     copy_licences([*engines, *modules], libraries, package / "licenses")
 
 

@@ -25,13 +25,22 @@ COMPILED_IN = [
 SERVING_MODULE = "libthaw_transport.so"
 
 NOTICE = """\
-Thaw includes the software below, and each one's licence is in the file or folder of its name.
+Thaw is under the Apache License 2.0, which is in the file LICENSE.
+
+It includes the software below, and each one's licence is in the file or folder of its name.
 The source of a Debian package is at https://snapshot.debian.org/package/SOURCE/VERSION/, and the recipe of a
 conda-forge package, which names its source, is in that package.
 
+"""
+
+# For a package that has the engine, and not only its server.
+ENGINE_NOTICE = """\
 libcsv, libexif and libunistring are under the LGPL. To use another build of one, copy it over its file.
+This software is based in part on the work of the Independent JPEG Group.
 
 """
+
+COMMON_LICENCES = Path("/usr/share/common-licenses")
 
 
 def output_if_any(*command: str) -> str:
@@ -50,7 +59,7 @@ def copy_debian_licence(package: str, folder: Path) -> str | None:
     text = file.read_text(encoding="utf-8")
     (folder / package).write_text(text, encoding="utf-8")
     for name in set(re.findall(r"/usr/share/common-licenses/([\w.+-]*\w)", text)):
-        if (common := Path("/usr/share/common-licenses", name)).exists():
+        if (common := COMMON_LICENCES / name).exists():
             shutil.copyfile(common, folder / name)
     source = output_if_any(
         "dpkg-query", "--show", "--showformat=${source:Package} ${source:Version}\n", package
@@ -58,8 +67,12 @@ def copy_debian_licence(package: str, folder: Path) -> str | None:
     return f"{package}: Debian's {source.splitlines()[0]}"
 
 
-def copy_conda_licence(library: Path, folder: Path) -> str | None:
-    prefix = library.parents[1]
+def conda_prefix_of(library: Path) -> Path | None:
+    prefix = library.resolve().parents[1]
+    return prefix if (prefix / "conda-meta").exists() else None
+
+
+def copy_conda_licence(library: Path, prefix: Path, folder: Path) -> str | None:
     for record in (json.loads(file.read_text()) for file in prefix.glob("conda-meta/*.json")):
         if f"lib/{library.name}" not in record["files"]:
             continue
@@ -73,14 +86,16 @@ def copy_conda_licence(library: Path, folder: Path) -> str | None:
         (folder / record["name"]).mkdir(exist_ok=True)
         for text in texts:
             shutil.copyfile(text, folder / record["name"] / text.name)
+        if record["license"].startswith("GPL-3"):  # GCC's runtime comes with only its exception to that.
+            shutil.copy(COMMON_LICENCES / "GPL-3", folder / record["name"])
         if texts:
             return "{name}: conda-forge's {version} ({build}), {license}".format_map(record)
     return None
 
 
 def copy_library_licence(library: Path, folder: Path) -> str | None:
-    if (library.parents[1] / "conda-meta").exists():
-        return copy_conda_licence(library, folder)
+    if prefix := conda_prefix_of(library):
+        return copy_conda_licence(library, prefix, folder)
     package = package_of(f"*/{library.name}")
     return copy_debian_licence(package, folder) if package else None
 
@@ -97,7 +112,9 @@ def copy_licences(binaries: list[Path], libraries: list[Path], folder: Path) -> 
     """For what is compiled into Thaw's own binaries, and the libraries that go with them."""
     folder.mkdir(parents=True)
     names = [binary.name for binary in binaries]
-    packages = list(COMPILED_IN) if names != [SERVING_MODULE] else []
+    has_engine = names != [SERVING_MODULE]
+    shutil.copy(Path(__file__).parents[1] / "LICENSE", folder)
+    packages = COMPILED_IN * has_engine
     if SERVING_MODULE in names:
         packages.append(package_of("/usr/include/boost/version.hpp") or "Boost")
     found = {package: copy_debian_licence(package, folder) for package in packages}
@@ -113,4 +130,6 @@ def copy_licences(binaries: list[Path], libraries: list[Path], folder: Path) -> 
         print(
             "warning: no licence was found for", *(name for name in found if not found[name]), file=sys.stderr
         )
-    (folder / "NOTICE").write_text(NOTICE + "".join(f"{line}\n" for line in sorted(lines)))
+    (folder / "NOTICE").write_text(
+        NOTICE + ENGINE_NOTICE * has_engine + "".join(f"{line}\n" for line in sorted(lines))
+    )

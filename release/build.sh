@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compiles Thaw for any x86-64 Linux with glibc 2.28 or later, and writes its wheels and archives to build/dist.
-# It runs on Debian 12, and needs micromamba.
+# It runs on Debian 12, and needs micromamba. After a change to environment.yml, delete build/release.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -49,6 +49,7 @@ enter_source() {
 )
 
 mkdir -p build/dist
+rm -f build/dist/*manylinux*.whl build/dist/*.tar.gz
 # nanobind can use the stable ABI only from Python 3.12 on, so 3.11 has a wheel of its own.
 for version in 3.11 3.12; do
   python=$work/python$version/bin/python

@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from bundle import CXX_RUNTIME, PATCHELF, SYSTEM, bundle, libraries_of, output_of
+from bundle import CXX_RUNTIME, PATCHELF, bundle, libraries_of, output_of
 from licences import SERVING_MODULE, copy_licences
 
 ROOT = Path(__file__).parents[1]
@@ -83,7 +83,7 @@ def serving_wheel(build: Path, scratch: Path, destination: Path) -> None:
     module = Path(shutil.copy(build / SERVING_MODULE, package))
     copy_licences(
         [module],
-        bundle([module], [], package / "serving-libs", is_portable=True),
+        bundle([module], [], package / "serving-libs", with_runtime=True),
         package / "serving-licenses",
     )
     (info / "METADATA").write_text(SERVING_METADATA)
@@ -106,46 +106,46 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
     return [file for file in folder.glob(pattern) if not file.is_symlink()]
 
 
-def share_runtime(root: Path) -> None:
-    """A C++ program would load the system's runtime first, which may be too old. So it links the archive's."""
-    (root / RUNTIME_FOLDER / "libstdc++.so").symlink_to(CXX_RUNTIME)
-    runtime = f"${{prefix}}/{RUNTIME_FOLDER}"
-    settings = root / "lib/pkgconfig/thaw.pc"
+def add_link_flags(settings: Path, flags: str) -> None:
+    """So that a program finds the archive's libraries, wherever that lies."""
     settings.write_text(
-        settings.read_text().replace("Libs:", f"Libs: -Wl,-rpath,${{libdir}}:{runtime} -L{runtime}")
+        settings.read_text().replace("Libs:", f"Libs: -Wl,-rpath,${{libdir}} {flags}".strip())
     )
+
+
+def share_runtime(root: Path, runtime: dict[str, Path]) -> None:
+    """A C++ program and Thaw must have one runtime, and the system's may be too old. So both use the archive's."""
+    (root / RUNTIME_FOLDER).mkdir()
+    for name, path in runtime.items():
+        copy = shutil.copyfile(path, root / RUNTIME_FOLDER / name)
+        output_of("strip", copy)
+        output_of(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN", copy)
+    (root / RUNTIME_FOLDER / "libstdc++.so").symlink_to(CXX_RUNTIME)
+    folder = f"${{prefix}}/{RUNTIME_FOLDER}"
+    add_link_flags(root / "lib/pkgconfig/thaw.pc", f"-Wl,-rpath,{folder} -L{folder}")
     with (root / "lib/cmake/thaw/thaw-config.cmake").open("a") as config:
         config.write(LINK_RUNTIME)
 
 
 def archive(build: Path, scratch: Path, destination: Path) -> None:
-    """Its libraries keep their names and symbols: a C++ program and Thaw must share one runtime."""
     root = scratch / f"thaw-{VERSION}-linux-x86_64"
-    output_of("cmake", "--install", build, "--prefix", root, "--strip")
+    output_of("cmake", "--install", build, "--prefix", root)
     binaries = [root / "bin/thaw", *files_in(root, "lib/*.so*")]
-    libraries = {
-        name: path
-        for name, path in libraries_of(*binaries).items()
-        if not name.startswith("libthaw") and (name in RUNTIME or not SYSTEM.match(name))
-    }
-    (root / RUNTIME_FOLDER).mkdir(parents=True)
-    for name, path in libraries.items():
-        copy = shutil.copyfile(path, root / (RUNTIME_FOLDER if name in RUNTIME else "lib/thaw") / name)
-        output_of("strip", copy)
-        output_of(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN:$ORIGIN/runtime", copy)
-    search_path = ":".join(f"$ORIGIN/../{folder}" for folder in ("lib", "lib/thaw", RUNTIME_FOLDER))
+    runtime = {name: path for name, path in libraries_of(*binaries).items() if name in RUNTIME}
+    libraries = bundle(binaries, [], root / "lib/thaw", with_runtime=False)
+    share_runtime(root, runtime)
+    search_path = f"$ORIGIN/../lib:$ORIGIN/../{RUNTIME_FOLDER}"
     for binary in binaries:
-        output_of(PATCHELF, "--force-rpath", "--set-rpath", search_path, binary)
-    share_runtime(root)
-    write_archive(root, binaries, list(libraries.values()), destination)
+        output_of(PATCHELF, "--force-rpath", "--add-rpath", search_path, binary)
+    write_archive(root, binaries, [*libraries, *runtime.values()], destination)
 
 
 def libtensorflow(build: Path, scratch: Path, destination: Path) -> None:
-    """Its interface is C, so its libraries can be as private as a wheel's."""
     root = scratch / f"thaw-libtensorflow-{VERSION}-linux-x86_64"
     output_of("cmake", "--install", build, "--prefix", root, "--component", "libtensorflow")
     binaries = files_in(root, "lib/*.so*")
-    libraries = bundle(binaries, [], root / "lib/thaw-libtensorflow", is_portable=True)
+    libraries = bundle(binaries, [], root / "lib/thaw-libtensorflow", with_runtime=True)
+    add_link_flags(root / "lib/pkgconfig/tensorflow.pc", "")
     write_archive(root, binaries, libraries, destination)
 
 

@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 work=$PWD/build/release/systems
+instruction_sets=(baseline avx2 avx512)
 picture=(-i image=/demo/ankle-boot.png --pixels 0..1 --labels /demo/labels.txt --top 1)
 
 # bare SUITE makes $root a minimal Debian, with the demo in /demo.
@@ -45,8 +46,10 @@ END
 }
 
 try_command() {
-  expect "ankle boot" "$1" run /demo/fashion.pb "${picture[@]}"
-  expect AVAILABLE bash -c "$(serving "$1")"
+  for set in "${instruction_sets[@]}"; do
+    expect "0.9171  ankle boot" env THAW_MAX_ISA="$set" "$1" run /demo/fashion.pb "${picture[@]}"
+  done
+  expect '"AVAILABLE"' bash -c "$(serving "$1")"
 }
 
 try_wheels() {
@@ -70,7 +73,7 @@ except thaw.InputError:
 
 # The manual's programs, built with the system's own compiler in both of the manual's ways; and libtensorflow's suite.
 try_libraries() {
-  install_inside --no-install-recommends cmake g++ make pkg-config
+  install_inside --no-install-recommends cmake g++ libre2-dev make pkg-config
   mkdir "$root/source" && cp -r demo tests "$root/source"
   for example in c:classify.c cpp:classify.cc cmake:CMakeLists.txt; do
     sed -n "/^\`\`\`${example%:*}\$/,/^\`\`\`/{//!p}" docs/c.md >"$root/source/${example#*:}"
@@ -83,8 +86,22 @@ try_libraries() {
     cmake -B with-cmake -DCMAKE_PREFIX_PATH=/opt/thaw
     cmake --build with-cmake
     for program in {.,with-cmake}/classify_{c,cxx}; do $program | grep -F "probabilities:0[0] = 0.068"; done
+    cc tests/package/own_re2.c -o own_re2 $(pkg-config --cflags --libs thaw) -Wl,--no-as-needed -lstdc++ -lre2
+    ./own_re2 tests/package/replace.pbtxt
     cc tests/libtensorflow/suite/*.c -o suite -pthread $(pkg-config --cflags --libs tensorflow) -lm
-    LD_LIBRARY_PATH=/opt/thaw-libtensorflow/lib ./suite' >/dev/null
+    ./suite' >/dev/null
+}
+
+# The release has another compiler and other libraries than the tests, so its answers are checked anew.
+try_corpus() {
+  local corpus=../shared/corpus
+  [[ -d $corpus ]] || { echo "skipped: there is no corpus in $corpus"; return; }
+  mkdir -p "$work/op-cases" && tar -xf "$corpus/op-cases.tar.xz" -C "$work/op-cases"
+  for set in "${instruction_sets[@]}"; do
+    for cases in "$corpus"/{models,hard,wild,formats}/suite.yaml "$work/op-cases"; do
+      THAW_MAX_ISA=$set "$root/opt/thaw/bin/thaw" check "$cases" --no-folding --offline --quiet
+    done
+  done
 }
 
 for suite in bullseye trixie; do
@@ -97,6 +114,7 @@ for suite in bullseye trixie; do
   try_libraries
   echo "Debian $(cat "$root/etc/debian_version"): the archives and the wheels work"
 done
+try_corpus
 
 bare bookworm
 install_inside --reinstall "/dist/$(basename build/dist/thaw_*.deb)"

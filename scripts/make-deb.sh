@@ -11,6 +11,7 @@ root=$work/debian/thaw
 DESTDIR=$root cmake --install "$1" --prefix /usr --strip >/dev/null
 mv "$root"/usr/share/doc/thaw/{LICENSE,copyright}
 mkdir -p "$root/DEBIAN" "$2"
+rm -f "$2"/thaw_*.deb
 touch "$work/debian/control"
 
 needs() {

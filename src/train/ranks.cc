@@ -54,7 +54,7 @@ Ranks Ranks::join() {
   if (!entry.address) {
     fail(
         "this is one of {} processes from an MPI launcher, but Thaw cannot use MPI: {}\n"
-        "install MPI (on Debian, libopenmpi-dev) and build Thaw again, or start one process",
+        "install MPI (on Debian, libopenmpi-dev) and build Thaw from source, or start one process",
         launched, entry.failure);
   }
   ranks.mpi_ = reinterpret_cast<decltype(&thaw_mpi_v2)>(entry.address)();

@@ -28,11 +28,14 @@ install(TARGETS thaw DESTINATION bin)
 install(TARGETS ${THAW_MODULES} DESTINATION lib OPTIONAL)
 install(TARGETS thaw_c thaw_cxx EXPORT thaw DESTINATION lib)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/thaw" DESTINATION include)
-install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" DESTINATION share/doc/thaw)
-install(FILES "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION share/doc/thaw)
+set(documents CHANGELOG.md LICENSE README.md SECURITY.md)
+list(TRANSFORM documents PREPEND "${PROJECT_SOURCE_DIR}/")
+install(FILES ${documents} DESTINATION share/doc/thaw)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" "${PROJECT_SOURCE_DIR}/examples" DESTINATION share/doc/thaw
+  PATTERN __pycache__ EXCLUDE)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(thaw-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(thaw-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT thaw FILE thaw-targets.cmake NAMESPACE thaw:: DESTINATION lib/cmake/thaw)
 install(FILES thaw-config.cmake "${CMAKE_CURRENT_BINARY_DIR}/thaw-config-version.cmake" DESTINATION lib/cmake/thaw)
 

@@ -26,8 +26,9 @@ const transport::Module& transport_module() {
   const ModuleEntry entry = load_module("libthaw_transport.so", "thaw_transport_v1");
   if (!entry.address) {
     unsupported("serving needs a module that cannot be loaded: {}\n{}", entry.failure,
-                entry.is_installed ? "install gRPC's library, which Debian 12 has as libgrpc++1.51"
-                                   : "build it with `make serve`");
+                entry.is_installed
+                    ? "install the library that is missing; on Debian, libgrpc++-dev brings them all"
+                    : "install the wheel's extra, thaw-engine[serve], or from source run `make serve`");
   }
   return *reinterpret_cast<decltype(&thaw_transport_v1)>(entry.address)();
 }

@@ -27,7 +27,9 @@ int list_length(const NodeDef& node, std::string_view key) {
   const Attribute* attribute = find_attribute(node, key);
   if (!attribute) return 0;
   if (attribute->integers.empty()) return static_cast<int>(attribute->types.size());
-  return static_cast<int>(std::clamp<int64_t>(attribute->integers[0], 0, kMaxOutputs));
+  // One output is enough for the op's lowering to say what is wrong.
+  const int64_t length = attribute->integers[0];
+  return length < 0 || length > kMaxOutputs ? 1 : static_cast<int>(length);
 }
 
 struct NamedOutput {
