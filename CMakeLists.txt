@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25...3.27)
 if(SKBUILD)
   include(cmake/NeededPackages.cmake)
 endif()

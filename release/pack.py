@@ -114,7 +114,7 @@ def add_link_flags(settings: Path, flags: str) -> None:
 
 
 def share_runtime(root: Path, runtime: dict[str, Path]) -> None:
-    """A C++ program and Thaw must have one runtime, and the system's may be too old. So both use the archive's."""
+    """A C++ program and Thaw must have one runtime, and the system's may be too old."""
     (root / RUNTIME_FOLDER).mkdir()
     for name, path in runtime.items():
         copy = shutil.copyfile(path, root / RUNTIME_FOLDER / name)

@@ -133,13 +133,8 @@ def test_two_ranks_match_one(tmp_path):
     np.savez(tmp_path / "data.npz", x=X, y=Y)
     options = {"data": str(tmp_path / "data.npz"), "net": NET, "loss": "mse", "epochs": 2, "threads": 1}
     program = f"import thaw; thaw.train(**{options}, json='report.json')"
-    # Shared memory and the loopback address only.
-    launcher = (
-        "mpirun -n 2 --allow-run-as-root --oversubscribe --bind-to none --mca plm isolated --mca pml ob1 "
-        "--mca btl self,vader --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo "
-        "--mca mpi_yield_when_idle 1"
-    )
-    run(*launcher.split(), sys.executable, "-c", program, cwd=tmp_path)
+    launcher = [ROOT / "tests/train/on_loopback.sh", "mpirun", "-n", "2"]
+    run(*launcher, sys.executable, "-c", program, cwd=tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["ranks"] == 2
     assert thaw.History(report)["val_loss"] == pytest.approx(thaw.train(**options)["val_loss"], abs=1e-5)

@@ -85,11 +85,7 @@ class MpiRuns : public Runs {
  protected:
   void SetUp() override {
 #ifdef THAW_MPI_LAUNCHER
-    // Open MPI's settings for a container, with shared memory and the loopback address only.
-    launcher_ =
-        "env OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader "
-        "OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo "
-        "ASAN_OPTIONS=detect_leaks=0 timeout 120 " THAW_MPI_LAUNCHER " --allow-run-as-root --oversubscribe --bind-to none";
+    launcher_ = "tests/train/on_loopback.sh " THAW_MPI_LAUNCHER;
 #else
     GTEST_SKIP() << "MPI was not found";
 #endif

@@ -80,13 +80,13 @@ class Part {
  private:
   HWY_NOINLINE V load_few(const float* from) const {
     float lanes[kLanes] = {};
-    std::copy_n(from, count_, lanes);
+    std::copy_n(from, std::min(count_, kLanes), lanes);
     return hn::LoadU(d, lanes);
   }
   HWY_NOINLINE void store_few(V value, float* to) const {
     float lanes[kLanes];
     hn::StoreU(value, d, lanes);
-    std::copy_n(lanes, count_, to);
+    std::copy_n(lanes, std::min(count_, kLanes), to);
   }
 #endif
 
