@@ -25,5 +25,12 @@ TEST(Findings, EveryOpTakesTooFewInputsOrSaysSo) {
   }
 }
 
+TEST(Findings, AnImpossibleNumberOfOutputsIsNamed) {
+  const Model model = load(constant("axis", "INT32", "") + constant("x", "FLOAT", "", {4}) +
+                           node("parts", "Split", {"axis", "x"}, attr("num_split", "i: 4294967296")));
+  EXPECT_EQ(model.outputs().size(), 1);
+  EXPECT_HOLDS(error_of([&] { model.run({}); }), "num_split must lie between");
+}
+
 }  // namespace
 }  // namespace thaw::testing
