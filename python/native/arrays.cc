@@ -59,13 +59,12 @@ bool is_plain_array(nb::handle value) {
 
 // NumPy takes any byte but 0 for true, and Pillow's bitmaps hold 255.
 Tensor with_proper_booleans(const Tensor& borrowed) {
-  constexpr int64_t kStretch = 64;  // Of a known length, so that the loop is vectorised.
   const std::byte *next = borrowed.bytes(), *const end = next + borrowed.size();
-  std::byte bits[kStretch] = {};
-  for (; end - next >= kStretch; next += kStretch)
-    std::transform(bits, bits + kStretch, next, bits, std::bit_or());
-  std::transform(next, end, bits, bits, std::bit_or());
-  if (std::ranges::max(bits) <= std::byte{1}) return borrowed;
+  uint64_t bits = 0;  // A word at a time, since this file is optimised for size.
+  for (uint64_t word = 0; end - next >= sizeof word; next += sizeof word, bits |= word)
+    std::memcpy(&word, next, sizeof word);
+  while (next != end) bits |= std::to_integer<uint64_t>(*next++);
+  if ((bits & ~uint64_t{0x0101010101010101}) == 0) return borrowed;
   return convert(Tensor(DType::U8, borrowed.shape(), borrowed.storage()), DType::Bool);
 }
 

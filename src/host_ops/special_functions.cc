@@ -2,6 +2,8 @@
 
 #include <unsupported/Eigen/SpecialFunctions>
 
+#include "base/convert.h"
+
 namespace thaw::host_ops {
 namespace {
 
@@ -49,10 +51,48 @@ double evaluate(SpecialFunction function, double a, double b, double c) {
   return NAN;
 }
 
+// Whole vectors only, so that an element's result does not depend on its place.
+constexpr int64_t kBlock = 256;
+using Floats = Eigen::Array<float, kBlock, 1>;
+using BlockFunction = void (*)(Floats&);
+
+// Null unless Eigen has the function for vectors of float32, as TensorFlow uses it.
+BlockFunction for_floats(SpecialFunction function) {
+  using enum SpecialFunction;
+  switch (function) {
+    case BesselI0: return [](Floats& x) { x = bessel_i0(x); };
+    case BesselI0Scaled: return [](Floats& x) { x = bessel_i0e(x); };
+    case BesselI1: return [](Floats& x) { x = bessel_i1(x); };
+    case BesselI1Scaled: return [](Floats& x) { x = bessel_i1e(x); };
+    case BesselK0: return [](Floats& x) { x = bessel_k0(x); };
+    case BesselK0Scaled: return [](Floats& x) { x = bessel_k0e(x); };
+    case BesselK1: return [](Floats& x) { x = bessel_k1(x); };
+    case BesselK1Scaled: return [](Floats& x) { x = bessel_k1e(x); };
+    default: return nullptr;
+  }
+}
+
+Tensor evaluate_in_blocks(BlockFunction function, const Tensor& x) {
+  Tensor results(x.dtype(), x.shape());
+  const auto size = static_cast<int64_t>(size_of(x.dtype()));
+  for_each_range(x.size(), 20, [&](int64_t first, int64_t end) {
+    Floats block = Floats::Ones();
+    for (; first < end; first += kBlock) {
+      const int64_t count = std::min(kBlock, end - first);
+      convert_elements(x.dtype(), x.bytes() + first * size, DType::F32, block.data(), count);
+      function(block);
+      convert_elements(DType::F32, block.data(), x.dtype(), results.bytes() + first * size, count);
+    }
+  });
+  return results;
+}
+
 }  // namespace
 
 Tensor evaluate(SpecialFunction function, std::span<const Tensor> operands) {
   const Tensor& first = operands[0];
+  if (const BlockFunction quick = for_floats(function); quick && first.dtype() != DType::F64)
+    return evaluate_in_blocks(quick, first);
   Tensor doubles[3];
   const double* arguments[3];
   for (size_t i = 0; i < std::size(arguments); ++i) {

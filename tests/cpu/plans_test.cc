@@ -146,6 +146,21 @@ TEST_P(Parity, ShapesThatDependOnData) {
   EXPECT_TRUE(ran("planned on demand"));
 }
 
+TEST_P(Parity, AGatherJoinsAScatterWhoseSizeDependsOnData) {
+  Draw draw(1);
+  for (const int64_t count : {3, 900}) {
+    Tensor ids(DType::I64, {count});
+    for (int64_t& id : ids.values<int64_t>()) id = draw.between(0, 19);
+    expect_parity({draw.floats({20, 32}), ids}, [](const Values& v) {
+      const Value rows = gather(v[0], reverse(v[1], 0));
+      const Value totals = zeros(DType::F32, make_shape({reduce_all(ReduceFn::Max, v[1]) + 1, index(32)}));
+      return Values{scatter(totals, expand_dims(v[1], 1), rows, {BinaryFn::Add})};
+    });
+  }
+  EXPECT_TRUE(ran("planned on demand"));
+  EXPECT_FALSE(ran("gather"));
+}
+
 class SharedPlan : public testing::Test {
  protected:
   bool gives_first_answer() const {

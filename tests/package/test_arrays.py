@@ -43,6 +43,9 @@ def test_an_output_has_at_most_numpys_axes(load, dtype):
 def test_any_byte_but_zero_is_true(load):
     model = load(placeholder("x", "BOOL"), node("y", "Cast", "x", DstT="type: DT_INT32"))
     assert model(np.uint8([0, 1, 2, 255]).view(bool))["y:0"].tolist() == [0, 1, 1, 1]
+    for place in range(19):
+        raw = 2 * np.eye(19, dtype=np.uint8)[place]
+        assert model(raw.view(bool))["y:0"].tolist() == (raw != 0).tolist()
 
 
 def test_bfloat16_comes_back_as_float32(load):

@@ -83,6 +83,20 @@ class Fuser {
     }
   }
 
+  // A scatter can read a gather's rows where they lie only if the two are planned together.
+  void take_gathers_of_updates(Nodes& stretch) const {
+    Nodes gathers;
+    for (const ir::Node* node : stretch) {
+      if (node->kind() != ir::Kind::Scatter) continue;
+      const ir::Node& source = *node->inputs[2].node;
+      if (source.kind() == ir::Kind::Gather && source.id < stretch.front()->id && is_static(source) &&
+          uses_.is_free(source) && uses_.count(source.result()) == 1 && can_wait(source, uses_)) {
+        gathers.push_back(&source);
+      }
+    }
+    stretch.insert(stretch.begin(), gathers.begin(), gathers.end());
+  }
+
   void defer_from(size_t id) {
     Nodes stretch;
     const bool has_layers = is_layer(*nodes_[id]);
@@ -91,6 +105,7 @@ class Fuser {
       if (nodes_[id]->kind() != ir::Kind::Const) stretch.push_back(nodes_[id].get());
     }
     while (is_static(*stretch.back())) stretch.pop_back();
+    take_gathers_of_updates(stretch);
 
     const int last = stretch.back()->id;
     ir::Values results;

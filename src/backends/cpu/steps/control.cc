@@ -233,12 +233,11 @@ StepPtr make_deferred_step(Context& context, std::span<const ir::Node* const> no
   std::vector<ir::Type> types;
   for (const ir::Node* node : nodes) {
     for (ir::Value input : node->inputs) {
-      if (input.node->id >= nodes.front()->id || input.constant() ||
-          !renamed.emplace(input.id(), ir::Value{}).second)
-        continue;
+      if (input.constant() || !renamed.emplace(input.id(), ir::Value{}).second) continue;
       inputs.push_back(input);
       types.push_back(input.type());
     }
+    for (int i = 0; i < std::ssize(node->types); ++i) renamed.emplace(node->result(i).id(), ir::Value{});
   }
 
   const auto rename = [&](const ir::Values& old) {

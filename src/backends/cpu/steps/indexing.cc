@@ -255,16 +255,6 @@ class ScatterStep final : public Step {
   int64_t slice_elements_, parts_;
 };
 
-// Reading a gather's source later keeps it alive, so that an update of it, such as a swap of two rows in a
-// loop, would have to copy it all.
-bool can_wait(const ir::Node& gather, const Uses& uses) {
-  constexpr int64_t kLargestRatio = 8;
-  ir::Value source = gather.inputs[0];
-  if (element_count(source.shape()) <= kLargestRatio * element_count(gather.types[0].shape)) return true;
-  while (uses.count(source) == 1 && source.node->kind() == ir::Kind::Reshape) source = source.node->inputs[0];
-  return source.constant() || uses.count(source) == 1;
-}
-
 // A gather of whole rows that the scatter alone reads, perhaps through reshapes. Adds it and those to
 // `nodes`.
 const ir::Node* gather_of_updates(const ir::Node& scatter, const Uses& uses,
@@ -302,6 +292,14 @@ const ir::Node* write_back(const ir::Node& scatter, const Uses& uses) {
 }
 
 }  // namespace
+
+bool can_wait(const ir::Node& gather, const Uses& uses) {
+  constexpr int64_t kLargestRatio = 8;
+  ir::Value source = gather.inputs[0];
+  if (element_count(source.shape()) <= kLargestRatio * element_count(gather.types[0].shape)) return true;
+  while (uses.count(source) == 1 && source.node->kind() == ir::Kind::Reshape) source = source.node->inputs[0];
+  return source.constant() || uses.count(source) == 1;
+}
 
 StepPtr make_gather_step(Context& /*context*/, const ir::Node& node) {
   return std::make_unique<GatherStep>(node);

@@ -61,6 +61,10 @@ StepPtr make_matmul_step(const Context& context, const ir::Node& node, EpilogueM
 StepPtr make_attention_step(const Context& context, Attention attention);
 StepPtr make_row_step(const Context& context, const RowGroup& group);
 
+// Whether a gather may be put off. That keeps its source alive, so that an update of it, such as a swap of
+// two rows in a loop, would have to copy it all.
+bool can_wait(const ir::Node& gather, const Uses& uses);
+
 // Any node. Takes it, and a gather of its updates, if it is a scatter that has a kernel.
 StepPtr match_scatter(const Context& context, const ir::Node& node, Uses& uses);
 
