@@ -23,6 +23,9 @@ double inverse_erf(double x) {
   return std::copysign(inverse_normal((1 - std::abs(x)) / 2) * M_SQRT1_2, x);
 }
 
+// Eigen casts the power to an integer, which may overflow, to learn what is plain here: that it is even.
+bool is_pole_of_huge_power(double power, double q) { return power >= 0x1p53 && q <= 0 && q == std::floor(q); }
+
 double evaluate(SpecialFunction function, double a, double b, double c) {
   using enum SpecialFunction;
   switch (function) {
@@ -44,8 +47,8 @@ double evaluate(SpecialFunction function, double a, double b, double c) {
     case BesselY1: return eigen::bessel_y1(a);
     case LowerGamma: return eigen::igamma(a, b);
     case UpperGamma: return eigen::igammac(a, b);
-    case Polygamma: return eigen::polygamma(a, b);
-    case Zeta: return eigen::zeta(a, b);
+    case Polygamma: return is_pole_of_huge_power(a, b) ? INFINITY : eigen::polygamma(a, b);
+    case Zeta: return is_pole_of_huge_power(a, b) ? INFINITY : eigen::zeta(a, b);
     case IncompleteBeta: return incomplete_beta(a, b, c);
   }
   return NAN;

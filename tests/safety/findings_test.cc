@@ -32,5 +32,12 @@ TEST(Findings, AnImpossibleNumberOfOutputsIsNamed) {
   EXPECT_HOLDS(error_of([&] { model.run({}); }), "num_split must lie between");
 }
 
+TEST(Findings, AHugePowerHasAnInfinitePole) {
+  for (const char* op : {"Zeta", "Polygamma"}) {
+    const Model model = load(number("power", 1e30) + number("q", -2) + node("y", op, {"power", "q"}));
+    EXPECT_EQ(model.run({}, {"y"})["y"].data<float>()[0], INFINITY) << op;
+  }
+}
+
 }  // namespace
 }  // namespace thaw::testing
