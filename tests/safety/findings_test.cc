@@ -1,5 +1,7 @@
 // The kinds of fault that the fuzzers have found in graphs.
 
+#include <cmath>
+
 #include "import/text_graph.h"
 #include "session/inspect.h"
 
