@@ -5,7 +5,8 @@ import subprocess
 import numpy as np
 import pytest
 import tensorflow as tf
-from differential import THAW
+from differential import SEED, THAW
+from random_pipelines import Pipelines, in_order
 from serving import assert_serves
 
 Dataset = tf.data.Dataset
@@ -46,6 +47,7 @@ PIPELINES = {
     "whole_batches": lambda x: slices(x).batch(4, drop_remainder=True).batch(2, num_parallel_calls=2),
     "ranges": lambda x: Dataset.range(count(x), -3, -4).concatenate(Dataset.range(2, count(x), 3)),
     "empty_range": lambda x: Dataset.range(count(x), 0),
+    "wide_range": lambda x: Dataset.range(-(2**62) - 5, 2**62 + count(x), 2**61).map(lambda i: i // 2**60),
     "endless": lambda x: slices(x).repeat().skip(2).batch(3).shard(2, 1).take(6),
     "repeated": lambda x: slices(x).skip(9).repeat(3).enumerate(5).take(-1),
     "zip": lambda x: Dataset.zip((slices(x).shard(3, 2), Dataset.from_tensors(x).repeat(9))),
@@ -111,11 +113,76 @@ def test_functions_run_when_and_as_often_as_in_tensorflow(tmp_path):
     assert_serves(tmp_path, module, serve, ROWS)
 
 
+def serves_with_a_counter(folder, read, feed):
+    """`read` takes the feed and a variable that starts at 0, and returns a list of tensors."""
+    module = tf.Module()
+    module.calls = tf.Variable(0, dtype=tf.int64)
+
+    def serve(x):
+        module.calls.assign(0)
+        return {f"y{i}": y for i, y in enumerate([*read(x, module.calls), module.calls.read_value()])}
+
+    assert_serves(folder, module, serve, feed)
+
+
+def counting(calls):
+    return Dataset.range(99).map(lambda i: i * calls.assign_add(1))
+
+
+STATEFUL_PIPELINES = {
+    "zip_of_longer_first": lambda x, calls: Dataset.zip((counting(calls), slices(x))),
+    "zip_of_longer_last": lambda x, calls: Dataset.zip((slices(x), counting(calls).skip(2))),
+    "zip_of_nothing": lambda x, calls: Dataset.zip((Dataset.range(0), counting(calls))),
+    "zip_that_would_fail": lambda x, calls: Dataset.zip((slices(x), Dataset.range(99).map(lambda i: x[i]))),
+    "skip_of_all": lambda x, calls: counting(calls).skip(-1),
+    "empty_first_pass": lambda x, calls: slices(x).filter(lambda _: calls.assign_add(1) > 15).repeat(3),
+}
+
+
+@pytest.mark.parametrize("name", STATEFUL_PIPELINES)
+def test_sources_are_read_as_far_as_in_tensorflow(tmp_path, name):
+    serves_with_a_counter(
+        tmp_path, lambda x, calls: [everything(in_order(STATEFUL_PIPELINES[name](x, calls)))], ROWS
+    )
+
+
+def test_functions_advance_other_iterators(tmp_path):
+    def serve(x):
+        numbers = iter(Dataset.range(99, output_type=tf.float32))
+        scaled = in_order(
+            slices(x).map(lambda row: row * next(numbers)).filter(lambda _: next(numbers) % 3 > 0)
+        )
+        total = tf.zeros(3)
+        for row in scaled:
+            total = total / 2 + row + next(numbers)
+        with tf.control_dependencies([total]):
+            rows = iter(scaled)
+        first, second = next(rows), next(rows)
+        with tf.control_dependencies([second]):
+            return {"total": total, "first": first, "second": second, "number": next(numbers)}
+
+    assert_serves(tmp_path, tf.Module(), tf.function(serve), ROWS)
+
+
+@pytest.mark.parametrize("rows", [0, 7])
+def test_random_pipelines(tmp_path, rows):
+    def read(x, calls):
+        return [Pipelines(f"{SEED} {rows} {i}", x, calls).read(depth=1) for i in range(3 if rows else 1)]
+
+    serves_with_a_counter(tmp_path, read, np.random.default_rng(SEED).integers(0, 50, [rows, 2]))
+
+
+def read_ahead(x):
+    numbers = iter(Dataset.range(99))
+    return everything(slices(x).flat_map(lambda row: slices(row).map(lambda _: next(numbers))).take(2))
+
+
 @pytest.mark.parametrize(
     ("read", "message"),
     [
         (lambda x: slices(x).get_single_element(), "must have one element"),
         (lambda x: next(iter(slices(x).skip(11))), "reached the end"),
+        (read_ahead, "a dataset inside flat_map uses"),
         (lambda x: everything(slices(x).shuffle(4)), "ShuffleDataset"),
         (
             lambda x: everything(slices(x).map(lambda row: tf.py_function(abs, [row], tf.float32))),
@@ -132,6 +199,16 @@ def test_refusals_name_the_cause(tmp_path, read, message):
     )
     assert process.returncode == 2
     assert message in process.stderr
+
+
+@pytest.mark.parametrize("use", [lambda calls: calls.assign_add(1), lambda calls: calls.read_value()])
+def test_flat_map_does_not_read_ahead_of_a_variable(tmp_path, use):
+    def read(x, calls):
+        dataset = slices(x).flat_map(lambda row: slices(row).map(lambda _: use(calls)))
+        return [everything(dataset.map(calls.assign_add))]
+
+    with pytest.raises(AssertionError, match="a dataset inside flat_map uses"):
+        serves_with_a_counter(tmp_path, read, ROWS)
 
 
 def from_iterator():

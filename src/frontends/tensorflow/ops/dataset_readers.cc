@@ -10,7 +10,8 @@ using namespace ir;
 
 Values lower_reduce(const OpNode& node) {
   const Callback function(node, "f");
-  Slots slots{state_of(node)};
+  Slots slots(node.scope().context);
+  slots.add(state_of(node));
   const size_t count = slots.values.size();
   const Stream stream = dataset_of(node)->open(slots);
   slots.repeat_while(
@@ -39,7 +40,7 @@ struct Optional final : Resource {
 
 Values lower_single_element(const OpNode& node) {
   const auto dataset = dataset_of(node);
-  Slots slots;
+  Slots slots(node.scope().context);
   return Optional(read_up_to(index(2), dataset->open(slots), dataset->parts, slots).lists())
       .element("the dataset must have one element");
 }
@@ -47,6 +48,8 @@ Values lower_single_element(const OpNode& node) {
 // Between its reads the slots are kept in cells, which the model's own branches and loops pass along.
 class Iterator final : public Resource {
  public:
+  explicit Iterator(Context& context) : slots_(context) {}
+
   void start(Context& context, std::shared_ptr<const Dataset> dataset) {
     if (dataset_ || home_ != index(0).node->graph)
       unsupported("an iterator must be started once, where it is made");
@@ -77,7 +80,7 @@ Iterator& iterator_of(const OpNode& node, int position = 0) {
 }
 
 Values lower_iterator(const OpNode& node) {
-  give_handle(node, std::make_shared<Iterator>());
+  give_handle(node, std::make_shared<Iterator>(node.scope().context));
   return {Value()};  // The deleter of the second version.
 }
 

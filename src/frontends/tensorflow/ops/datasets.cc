@@ -62,22 +62,27 @@ Values lower_tensors(const OpNode& node) {
 Values lower_range(const OpNode& node) {
   const Value start = as_index(node[0]), stop = as_index(node[1]), step = as_index(node[2]);
   check(not_equal(step, 0), "the step must not be 0");
-  // enumerate() counts up to the largest integer, and the distance to that may overflow.
-  const Value rises = step > 0, last = select(rises, stop - start, start - stop) - 1,
-              most = index(INT64_MAX - 1);
-  const Value count = floor_div(select(last < 0, most, minimum(last, most)), maximum(abs(step), 1)) + 1;
   const DType dtype = node.dtype("output_types", DType::I64);
-  return give_counted(node, where(select(rises, start<stop, start> stop), count, 0),
-                      [=](Value i) { return Values{cast(start + i * step, dtype)}; });
+  const auto precedes = [=](Value a, Value b) { return select(step > 0, a < b, b < a); };
+  return give(node, [=](Slots& slots) {
+    const size_t next = slots.add({start});
+    return Stream{[=, &slots] { return ~precedes(slots[next], stop); },
+                  [=, &slots](Sink sink) {
+                    const Value current = slots[next], sum = current + step;
+                    slots[next] = select(precedes(current, sum), sum, stop);  // The sum may overflow.
+                    sink({cast(current, dtype)});
+                  }};
+  });
 }
 
 // Choosing elements
 
-// Those at the positions that `keeps` accepts.
-Values give_by_position(const OpNode& node, std::function<Value(Value)> keeps) {
+// Those at the positions that `keeps` accepts. If it is known to keep none, the source is not read.
+Values give_by_position(const OpNode& node, Value keeps_none, std::function<Value(Value)> keeps) {
   return give_stage(node, [=](Slots& slots, const Stream& source) {
     const size_t seen = slots.add({index(0)});
-    return Stream{source.is_done, [=, &slots](Sink sink) {
+    return Stream{[=] { return keeps_none | source.is_done(); },
+                  [=, &slots](Sink sink) {
                     source.step([&](const Values& element) {
                       slots.when(keeps(count_up(slots, seen)), [&] { sink(element); });
                     });
@@ -85,17 +90,18 @@ Values give_by_position(const OpNode& node, std::function<Value(Value)> keeps) {
   });
 }
 
-Value count_or_all(Value given) { return select(as_index(given) < 0, index(INT64_MAX), as_index(given)); }
-
 Values lower_skip(const OpNode& node) {
-  return give_by_position(node, [count = count_or_all(node[1])](Value i) { return i >= count; });
+  const Value count = as_index(node[1]);
+  return give_by_position(node, count < 0, [=](Value i) { return i >= count; });
 }
 
 Values lower_shard(const OpNode& node) {
   const Value shards = as_index(node[1]), own = as_index(node[2]);
   check((own >= 0) & (own < shards), "there is no such shard; its index and their number are", {own, shards});
-  return give_by_position(node, [=](Value i) { return equal(floor_mod(i, shards), own); });
+  return give_by_position(node, truth(false), [=](Value i) { return equal(floor_mod(i, shards), own); });
 }
+
+Value count_or_all(Value given) { return select(as_index(given) < 0, index(INT64_MAX), as_index(given)); }
 
 Values lower_take(const OpNode& node) {
   return give_stage(node, [count = count_or_all(node[1])](Slots& slots, const Stream& source) {
@@ -129,12 +135,15 @@ Values lower_predicate(const OpNode& node) {
 
 // Joining datasets
 
-// A pass that yields nothing is the last, or an empty dataset would repeat for ever.
+// Without a count, a pass that yields nothing is the last, or an empty dataset would repeat for ever. With
+// one, the next pass may yield something if its functions change state.
 Values lower_repeat(const OpNode& node) {
-  return give(node, [dataset = dataset_of(node), times = count_or_all(node[1])](Slots& slots) {
+  const Value times = count_or_all(node[1]), is_counted = as_index(node[1]) >= 0;
+  return give(node, [=, dataset = dataset_of(node)](Slots& slots) {
     const size_t left = slots.add({times}), has_yielded = slots.add({truth(false)});
     const Stream source = dataset->open(slots);
     const Values fresh(slots.values.begin() + static_cast<ptrdiff_t>(has_yielded), slots.values.end());
+    const Value retries = is_counted & ~source.is_done();
     const auto step = [=, &slots](Sink sink) {
       slots.when(source.is_done(), [&] {
         std::ranges::copy(fresh, &slots[has_yielded]);
@@ -147,7 +156,7 @@ Values lower_repeat(const OpNode& node) {
     };
     return Stream{[=, &slots] {
                     return equal(times, 0) |
-                           (source.is_done() & (equal(slots[left], 1) | ~slots[has_yielded]));
+                           (source.is_done() & (equal(slots[left], 1) | ~(slots[has_yielded] | retries)));
                   },
                   step};
   });
@@ -165,36 +174,52 @@ Values lower_concatenate(const OpNode& node) {
   });
 }
 
-// Each source's element waits in a buffer until the others have theirs.
+struct ZipSource {
+  Stream stream;
+  Buffer waiting;  // Its element, until the others have theirs.
+  bool changes_state;
+};
+
+// In the round in which a source ends, TensorFlow still asks every source for an element. It ignores the
+// errors of those that come later, so they are asked here only if that changes some state.
+Stream zipped(Slots& slots, const std::vector<ZipSource>& sources) {
+  const size_t is_done = slots.add({truth(sources.empty())});
+  const auto step = [=, &slots](Sink sink) {
+    Value is_ready = truth(true), has_ended = truth(false);
+    for (const ZipSource& source : sources) {
+      const auto is_owing = [&] {
+        return equal(source.waiting.size(), 0) & ~source.stream.is_done() &
+               (~has_ended | truth(source.changes_state));
+      };
+      slots.when(is_ready & is_owing(),
+                 [&] { source.stream.step([&](const Values& element) { source.waiting.push(element); }); });
+      is_ready = is_ready & ~is_owing();
+      has_ended = has_ended | equal(source.waiting.size(), 0);
+    }
+    slots[is_done] = is_ready & has_ended;
+    slots.when(is_ready & ~has_ended, [&] {
+      Values element;
+      for (const ZipSource& source : sources) {
+        std::ranges::copy(source.waiting.at(index(0)), std::back_inserter(element));
+        source.waiting.clear();
+      }
+      sink(element);
+    });
+  };
+  return {[=, &slots] { return slots[is_done]; }, step};
+}
+
 Values lower_zip(const OpNode& node) {
   std::vector<std::shared_ptr<const Dataset>> datasets;
   for (int i = 0; i < node.input_count(); ++i) datasets.push_back(dataset_of(node, i));
   return give(node, [datasets](Slots& slots) {
-    std::vector<std::pair<Stream, Buffer>> sources;
-    for (const auto& dataset : datasets)
-      sources.emplace_back(dataset->open(slots), Buffer(slots, dataset->parts));
-    const auto is_done = [sources] {
-      Value any = truth(sources.empty());
-      for (const auto& [stream, waiting] : sources) any = any | (stream.is_done() & equal(waiting.size(), 0));
-      return any;
-    };
-    const auto step = [sources, &slots](Sink sink) {
-      Value is_ready = truth(true);
-      for (const auto& source : sources) {
-        slots.when(is_ready & equal(source.second.size(), 0),
-                   [&] { source.first.step([&](const Values& element) { source.second.push(element); }); });
-        is_ready = is_ready & (source.second.size() > 0);
-      }
-      slots.when(is_ready, [&] {
-        Values element;
-        for (const auto& [stream, waiting] : sources) {
-          std::ranges::copy(waiting.at(index(0)), std::back_inserter(element));
-          waiting.clear();
-        }
-        sink(element);
-      });
-    };
-    return Stream{is_done, step};
+    std::vector<ZipSource> sources;
+    for (const auto& dataset : datasets) {
+      const Stream stream = dataset->open(slots);
+      const bool changes_state = !sources.empty() && effects_of(stream, dataset->parts, slots).changes_state;
+      sources.push_back({stream, Buffer(slots, dataset->parts), changes_state});
+    }
+    return zipped(slots, sources);
   });
 }
 
@@ -281,11 +306,20 @@ Values lower_unbatch(const OpNode& node) {
 
 // Functions of elements
 
+// An inner dataset is read to its end at once, which must not show.
 Values lower_flat_map(const OpNode& node) {
-  return give_flattened(node, [expand = Callback(node, "f")](const Values& element) {
+  Context& context = node.scope().context;
+  return give_flattened(node, [&context, expand = Callback(node, "f")](const Values& element) {
     const auto inner = resource_as<Dataset>(expand.items(element)[0], "a dataset");
-    Slots slots;
-    return read_up_to(index(INT64_MAX), inner->open(slots), inner->parts, slots).lists();
+    Slots slots(context);
+    const Stream stream = inner->open(slots);
+    const Effects effects = effects_of(stream, inner->parts, slots);
+    if (effects.changes_state || (effects.reads_variables && context.writes_variables)) {
+      unsupported(
+          "a dataset inside flat_map uses a variable, table or iterator that the call changes\n"
+          "move that stage after the flat_map");
+    }
+    return read_up_to(index(INT64_MAX), stream, inner->parts, slots).lists();
   });
 }
 

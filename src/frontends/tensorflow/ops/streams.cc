@@ -4,44 +4,83 @@
 #include "frontends/tensorflow/ops/list_values.h"
 
 namespace thaw::tf {
+namespace {
+
+void add_effects(const ir::Graph& graph, Effects& effects) {
+  for (const auto& node : graph.nodes) {
+    const auto* host = node->op.get_if<ir::Host>();
+    effects.reads_variables |= node->kind() == ir::Kind::ReadVar;
+    effects.changes_state |=
+        node->kind() == ir::Kind::WriteVar ||
+        (host && host->effect == ir::Host::Effect::Writes && host->id.fn == ir::HostFn::Other);
+    for (const auto& region : node->regions) add_effects(*region, effects);
+  }
+}
+
+}  // namespace
 
 size_t Slots::add(const Values& initial) {
   values.insert(values.end(), initial.begin(), initial.end());
   return values.size() - initial.size();
 }
 
+// The slots, and then the present values of the cells that `cells` has.
+Values Slots::with_cells(const std::map<CellId, Value>& cells) const {
+  Values all = values;
+  for (const auto& [id, value] : cells) {
+    if (value) all.push_back(context.cells.at(id));
+  }
+  return all;
+}
+
+void Slots::restore(const Values& all, const std::map<CellId, Value>& cells) {
+  auto next = all.begin();
+  for (Value& slot : values) slot = *next++;
+  context.cells = cells;
+  for (auto& [id, value] : context.cells) {
+    if (value) value = *next++;
+  }
+}
+
 void Slots::when(Value condition, FunctionRef<void()> action) {
+  const auto cells = context.cells;
+  Values all = with_cells(cells);
   std::vector<size_t> changed;
-  const auto changed_values = [&] {
+  const auto changed_in = [&](const Values& from) {
     Values chosen;
-    for (const size_t slot : changed) chosen.push_back(values[slot]);
+    for (const size_t place : changed) chosen.push_back(from[place]);
     return chosen;
   };
   const auto act = [&] {
-    const Values before = values;
-    const Override undo(values, before);
+    const Override undo(values, values);
+    const Override undo_cells(context.cells, cells);
     action();
-    for (size_t slot = 0; slot < before.size(); ++slot) {
-      if (values[slot] != before[slot]) changed.push_back(slot);
+    const Values after = with_cells(cells);
+    for (size_t place = 0; place < all.size(); ++place) {
+      if (after[place] != all[place]) changed.push_back(place);
     }
-    return changed_values();
+    return changed_in(after);
   };
-  const Values results = ir::if_else(condition, act, changed_values);
-  for (size_t i = 0; i < changed.size(); ++i) values[changed[i]] = results[i];
+  const Values results = ir::if_else(condition, act, [&] { return changed_in(all); });
+  for (size_t i = 0; i < changed.size(); ++i) all[changed[i]] = results[i];
+  restore(all, cells);
 }
 
 void Slots::repeat_while(FunctionRef<Value()> condition, FunctionRef<void()> action) {
-  values = ir::while_loop(
-      Values(values),
-      [&](const Values& current) {
-        const Override inside(values, current);
-        return condition();
-      },
-      [&](const Values& current) {
-        const Override inside(values, current);
-        action();
-        return values;
-      });
+  const auto cells = context.cells;
+  const auto starting_at = [&](const auto& code) {
+    return [&, code](const Values& current) {
+      const Override undo(values, values);
+      const Override undo_cells(context.cells, cells);
+      restore(current, cells);
+      return code();
+    };
+  };
+  const auto body = [&] {
+    action();
+    return with_cells(cells);
+  };
+  restore(ir::while_loop(with_cells(cells), starting_at(condition), starting_at(body)), cells);
 }
 
 Buffer::Buffer(Slots& slots, const std::vector<TfType>& parts) : slots_(&slots) {
@@ -83,6 +122,27 @@ Buffer read_up_to(Value most, const Stream& stream, const std::vector<TfType>& p
   return buffer;
 }
 
+// The reading is traced in the condition of a loop, which is abandoned before it joins the graph.
+Effects effects_of(const Stream& stream, const std::vector<TfType>& parts, Slots& slots) {
+  struct Abandon {};
+  Effects effects;
+  const auto rehearse = [&](const Values&) -> Value {
+    const auto cells = slots.context.cells;
+    const Override undo(slots.values, slots.values);
+    const Override undo_cells(slots.context.cells, cells);
+    read_up_to(ir::index(INT64_MAX), stream, parts, slots);
+    effects.changes_state = slots.context.cells != cells;
+    add_effects(*ir::index(0).node->graph, effects);
+    throw Abandon();
+  };
+  try {
+    ir::while_loop({}, rehearse, [](const Values& none) { return none; });
+  } catch (const Abandon&) {
+    return effects;
+  }
+  throw std::logic_error("a loop's condition was not traced");
+}
+
 std::shared_ptr<const Dataset> dataset_of(const OpNode& node, int position) {
   return resource_as<Dataset>(node.scope().input(position), "a dataset");
 }
@@ -103,7 +163,6 @@ Items Callback::items(const Values& arguments) const {
   Items given;
   std::ranges::transform(arguments, std::back_inserter(given), Item::tensor);
   given.insert(given.end(), captures_.begin(), captures_.end());
-  const Override own_cells(context_.cells, context_.cells);
   Items results = call(context_, function_, given, std::vector(function_.def().outputs.size(), true));
   if (const Obstacle obstacle = context_.obstacle_in(results))
     throw explain(context_.obstacles.causes(obstacle), function_.def().name);

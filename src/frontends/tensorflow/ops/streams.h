@@ -10,9 +10,12 @@
 
 namespace thaw::tf {
 
-// The changing values of a pipeline and its reader, which branches and loops pass along.
+// The changing values of a pipeline and its reader, which branches and loops pass along. They pass the
+// model's cells along too, since a function may advance another iterator.
 class Slots {
  public:
+  explicit Slots(Context& context) : context(context) {}
+
   // Returns the position of the first.
   size_t add(const Values& initial);
   Value& operator[](size_t slot) { return values.at(slot); }
@@ -20,7 +23,12 @@ class Slots {
   void when(Value condition, FunctionRef<void()> action);
   void repeat_while(FunctionRef<Value()> condition, FunctionRef<void()> action);
 
+  Context& context;
   Values values;
+
+ private:
+  Values with_cells(const std::map<CellId, Value>& cells) const;
+  void restore(const Values& all, const std::map<CellId, Value>& cells);
 };
 
 // Elements in slots, as a list for each of their parts.
@@ -59,6 +67,15 @@ struct Dataset final : Resource {
 
 // Moves elements to a new buffer until that has `most`, or there are no more.
 Buffer read_up_to(Value most, const Stream& stream, const std::vector<TfType>& parts, Slots& slots);
+
+// What makes it matter when, and how often, a stream is stepped.
+struct Effects {
+  bool reads_variables = false;  // Of those that some graph writes.
+  bool changes_state = false;    // A variable, a table or another iterator.
+};
+
+// Of reading the stream to its end. This adds no code.
+Effects effects_of(const Stream& stream, const std::vector<TfType>& parts, Slots& slots);
 
 template <class T>
 std::shared_ptr<T> resource_as(const Item& item, std::string_view what) {
