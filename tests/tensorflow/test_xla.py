@@ -36,6 +36,15 @@ def test_pad_sort_and_broadcast(d):
     yield ops.xla_broadcast_helper(x, d.floats([x.shape[0]]), [0]), xla.optimization_barrier(x, x + 1)
 
 
+@agrees(rounds=4)
+def test_sort_orders_signed_zeros_and_nans(d):
+    keys = d.rng.permuted([[np.nan, 0.0, -np.nan, -0.0, 1, -np.inf, np.inf, -1, -2.5]] * 2, axis=1)
+    dtype = d.cycle(tf.float32, tf.float64, tf.float16, tf.bfloat16)
+    bits = keys.astype(dtype.as_numpy_dtype).view(f"int{8 * dtype.size}")  # A cast may drop a NaN's sign.
+    x = tf.bitcast(d.input(bits), dtype)
+    yield xla.sort(x), xla.key_value_sort(x, d.input([range(9)] * 2, tf.int32))
+
+
 @agrees
 def test_dot(d):
     b, m, k, n = d.shape(4)

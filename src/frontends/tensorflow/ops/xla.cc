@@ -255,12 +255,28 @@ Values lower_reduce_window(const OpNode& node) {
   return {reducer.finish(x)};
 }
 
+// Integers in the order that XLA gives floats: -NaN, -infinity, ..., -0, 0, ..., infinity, NaN.
+Value in_total_order(Value x) {
+  const size_t bytes = size_of(x.dtype());
+  const Value bits = cast(bitcast(x, bytes == 8   ? DType::I64
+                                     : bytes == 4 ? DType::I32
+                                                  : DType::I16),
+                          DType::I64);
+  const int64_t lowest = INT64_MIN >> (64 - 8 * bytes);
+  return select(bits < 0, index(lowest) - bits - 1, bits);
+}
+
 Values lower_sort(const OpNode& node) {
   const Value keys = with_rank_at_least(node[0], 1, "the keys");
-  Values sorted = emit(Sort{false}, {keys, size_of(keys, -1)});
-  if (node.op() == "XlaSort") return {sorted[0]};
-  require_same_shape(keys, node[1], "the keys and the values");
-  return {sorted[0], gather(node[1], sorted[1], keys.rank() - 1, keys.rank() - 1)};
+  // ONNX cannot read the bits of a float.
+  const bool by_bits = is_float(keys.dtype()) && !node.scope().context.is_for_export;
+  const Value order = emit(Sort{false}, {by_bits ? in_total_order(keys) : keys, size_of(keys, -1)})[1];
+  Values sorted;
+  for (const Value x : node.inputs()) {
+    require_same_shape(keys, x, "the keys and the values");
+    sorted.push_back(gather(x, order, keys.rank() - 1, keys.rank() - 1));
+  }
+  return sorted;
 }
 
 // Gathering and scattering
