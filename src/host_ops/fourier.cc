@@ -47,6 +47,9 @@ class Transform {
     Spectrum full(in, in + length_);
     complex(full.data(), full.data());
     std::copy_n(full.begin(), length_ / 2 + 1, out);
+    // These terms are real. Rounding errors in their imaginary parts would turn a phase of pi into -pi.
+    out[0].imag(0);
+    if (length_ % 2 == 0) out[length_ / 2].imag(0);
   }
 
   // The inverse is the forward transform, read backwards from the first term. Not in place.

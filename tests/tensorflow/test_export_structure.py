@@ -90,6 +90,13 @@ def test_spectrograms(d):
     yield tf.signal.inverse_stft(masked, 100, 40, length), tf.signal.dct(x[:, :33]), tf.signal.idct(x[:, :16])
 
 
+@agrees(rounds=4)
+def test_phases_at_a_zero_imaginary_part(d):
+    yield tf.math.angle(tf.signal.rfft(d.floats([12, d.cycle(8, 10, 7, 74)], fixed=[1])))
+    z = tf.complex(d.input([-1, -1, 0, 0, -0.0, -0.0], tf.float32), d.input([0, -0.0] * 3, tf.float32))
+    yield tf.math.angle(z), tf.math.angle(tf.math.conj(z)), tf.math.angle(-tf.exp(z))
+
+
 @agrees(rounds=2)
 def test_complex_numbers(d):
     dtype = d.cycle(tf.float32, tf.float64)

@@ -30,6 +30,11 @@ def test_fft(d):
     yield ops.IRFFT(input=x, fft_length=[length], Treal=real)
 
 
+@agrees(rounds=len(LENGTHS))
+def test_phases_of_real_terms_are_not_negative(d):
+    return tf.math.angle(tf.signal.rfft(d.floats([12, d.cycle(*LENGTHS)], tf.float64, fixed=[1])))
+
+
 @agrees
 def test_fft_of_several_axes(d):
     rank = d.cycle(2, 3)

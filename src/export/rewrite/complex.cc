@@ -52,8 +52,9 @@ Value unary_on_pairs(UnaryFn fn, Value z) {
   if (fn != UnaryFn::Exp) return {};
   const Parts x(z);
   const Value size = exp(x.real);
+  // ONNX Runtime's Where keeps the sign of a zero only in its last operand.
   return paired(size * unary(UnaryFn::Cos, x.imaginary),
-                where(equal(x.imaginary, 0), x.imaginary, size * unary(UnaryFn::Sin, x.imaginary)));
+                select(abs(x.imaginary) > 0, size * unary(UnaryFn::Sin, x.imaginary), x.imaginary));
 }
 
 // Of x[..., n, 1 or 2]. On a batch of rows, the default axis of every version of DFT is the right one. In
@@ -71,6 +72,15 @@ Value inverse_transform(Value terms) {
   return conjugated(transform(conjugated(terms))) / cast(size_of(terms, -2), terms.dtype());
 }
 
+// The first and the middle term are real. Rounding errors in their imaginary parts would turn a phase of pi
+// into -pi.
+Value real_transform(Value x) {
+  const Value length = size_of(x, -1), count = length / 2 + 1, places = expand_dims(iota(count), 1);
+  const Value is_zero = (equal(places, 0) | equal(places * 2, length)) & equal(indices({0, 1}), 1);
+  return select(is_zero, scalar(x.dtype(), 0),
+                slice_axis(transform(expand_dims(x, -1)), -2, index(0), count));
+}
+
 // The terms past the middle are the conjugates of those before it.
 Value real_inverse(Value half, Value length) {
   const Value places = iota(length), mirrored = length - places;
@@ -82,8 +92,7 @@ Value fourier_on_pairs(const Node& old, const Values& in) {
   switch (old.op.get<Host>().id.fn) {
     case HostFn::Fourier: return transform(pairs_of(in[0]));
     case HostFn::InverseFourier: return inverse_transform(pairs_of(in[0]));
-    case HostFn::RealFourier:
-      return slice_axis(transform(expand_dims(in[0], -1)), -2, index(0), size_of(in[0], -1) / 2 + 1);
+    case HostFn::RealFourier: return real_transform(in[0]);
     case HostFn::InverseRealFourier: return real_inverse(pairs_of(in[0]), in[1]);
     default: return {};
   }
