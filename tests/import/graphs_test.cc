@@ -104,6 +104,23 @@ TEST(Obstacles, ListEveryUnsupportedOpAtOnce) {
   EXPECT_EQ(report.blockers[1].op, "PyFunc");
 }
 
+TEST(Obstacles, NameTheKindOfModelThatAnOpShows) {
+  const auto graph_of = [](const std::string& first, const std::string& second) {
+    return placeholder("x") + node("a", first, {"x"}) + node("y", second, {"a"});
+  };
+  for (const auto& [first, second, kind] :
+       {std::array{"MyOp", "XlaCallModule", "a JAX export"},
+        {"SimpleMLCreateModelResource", "SimpleMLInferenceOpWithHandle",
+         "a TensorFlow Decision Forests model"},
+        {"BoostedTreesEnsembleResourceHandleOp", "BoostedTreesPredict", "a BoostedTrees model"}}) {
+    const std::string graph = graph_of(first, second);
+    const std::string line = std::string("\nthis is ") + kind + ", which Thaw does not run";
+    EXPECT_HOLDS(error_of(load(graph), kThree, "y"), "(at \"y\")" + line + "\nfetch");
+    EXPECT_HOLDS(inspect(GraphFile(graph).path(), {}, {"y"}).blockers.at(1).message, line);
+  }
+  EXPECT_HOLDS(error_of(load(graph_of("MyOp", "BoostedTreesBucketize")), kThree, "y"), "(at \"y\")\nfetch");
+}
+
 TEST(Obstacles, NameTheFaultInAMalformedGraph) {
   const std::string frame = attr("frame_name", "s: 'loop'");
   const std::pair<std::string, const char*> cases[] = {

@@ -1,6 +1,7 @@
 #include "frontends/tensorflow/report.h"
 
 #include "frontends/tensorflow/import/evident.h"
+#include "frontends/tensorflow/import/foreign_models.h"
 #include "frontends/tensorflow/import/library.h"
 #include "frontends/tensorflow/import/registry.h"
 #include "frontends/tensorflow/interface.h"
@@ -69,7 +70,9 @@ std::vector<Report::Blocker> find_blockers(const Inspected& subject, const Analy
     }
   }
   for (const auto& [op, nodes] : unknown_ops) {
-    blockers.push_back({op, nodes, fmt::format("{} {} is not supported", op, describe_places(nodes))});
+    blockers.push_back(
+        {op, nodes,
+         fmt::format("{} {} is not supported{}", op, describe_places(nodes), describe_foreign_model(op))});
   }
   if (const std::vector<std::string>& names = analysis.valueless_variables; !names.empty()) {
     blockers.push_back(

@@ -4,11 +4,22 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "frontends/tensorflow/import/foreign_models.h"
 
 namespace thaw::tf {
 namespace {
 
 constexpr size_t kMaxListedFeeds = 10;
+
+// A line for each kind.
+std::string describe_foreign_models(const std::vector<std::string>& ops) {
+  std::string lines;
+  for (const std::string& op : ops) {
+    const std::string line = describe_foreign_model(op);
+    if (lines.find(line) == std::string::npos) lines += line;
+  }
+  return lines;
+}
 
 Error explain_unknown_ops(const std::vector<Cause>& causes, const std::string& target) {
   std::vector<std::string> ops;
@@ -27,9 +38,10 @@ Error explain_unknown_ops(const std::vector<Cause>& causes, const std::string& t
   return {
       Error::Kind::Unsupported,
       fmt::format(
-          "{} op{} on the path to {} {} not supported: {}\n"
+          "{} op{} on the path to {} {} not supported: {}{}\n"
           "fetch an earlier tensor with -o, feed a later one with -i, or load a plug-in with --op-library",
-          ops.size(), ops.size() == 1 ? "" : "s", quote(target), ops.size() == 1 ? "is" : "are", list)};
+          ops.size(), ops.size() == 1 ? "" : "s", quote(target), ops.size() == 1 ? "is" : "are", list,
+          describe_foreign_models(ops))};
 }
 
 std::string alias_of(const std::string& tensor, const Aliases& aliases) {
