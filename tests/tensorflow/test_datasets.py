@@ -1,5 +1,6 @@
 """tf.data pipelines over tensors, inside a signature."""
 
+import functools
 import subprocess
 
 import numpy as np
@@ -57,6 +58,7 @@ PIPELINES = {
     "lazy": lambda x: Dataset.range(10**12).map(lambda i: x[i]).filter(lambda row: row[1] > 0).take(2),
     "parsed": lambda x: slices(x).map(tf.io.serialize_tensor).map(parse_in_two_ways),
     "unbatch": lambda x: slices(x).batch(4).unbatch().flat_map(slices),
+    "long": lambda x: functools.reduce(lambda d, _: d.batch(2).unbatch(), range(20), slices(x)),
     "scan": lambda x: slices(x).scan(tf.zeros(3), lambda state, row: (state + row, state * row)),
     "padded": lambda x: Dataset.range(count(x)).map(lambda i: (x[: i % 5], i)).padded_batch(3),
     "padded_to": lambda x: slices(x).padded_batch(4, [5], -7.0, drop_remainder=True),

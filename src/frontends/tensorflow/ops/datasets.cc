@@ -244,7 +244,7 @@ Values give_batches(const OpNode& node, bool has_drop_flag, std::function<Value(
         sink(batch);
       });
     };
-    return Stream{source.is_done, step};
+    return Stream{[=] { return source.is_done(); }, step};
   });
 }
 
@@ -328,7 +328,8 @@ Values lower_scan(const OpNode& node) {
   return give_stage(
       node, [initial = state_of(node), function = Callback(node, "f")](Slots& slots, const Stream& source) {
         const size_t state = slots.add(initial);
-        return Stream{source.is_done, [=, &slots](Sink sink) {
+        return Stream{[=] { return source.is_done(); },
+                      [=, &slots](Sink sink) {
                         source.step([&](const Values& element) {
                           sink(function.update(slots, state, initial.size(), element));
                         });

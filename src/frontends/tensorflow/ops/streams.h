@@ -52,9 +52,22 @@ class Buffer {
 
 using Sink = FunctionRef<void(const Values& element)>;
 
-struct Stream {
-  std::function<Value()> is_done;
-  std::function<void(Sink)> step;  // Only unless it is done.
+// Copies share their code: each stage holds its source twice, so deep copies would double at every stage.
+class Stream {
+ public:
+  Stream() = default;
+  Stream(std::function<Value()> is_done, std::function<void(Sink)> step)
+      : code_(std::make_shared<Code>(Code{std::move(is_done), std::move(step)})) {}
+
+  Value is_done() const { return code_->is_done(); }
+  void step(Sink sink) const { code_->step(sink); }  // Only unless it is done.
+
+ private:
+  struct Code {
+    std::function<Value()> is_done;
+    std::function<void(Sink)> step;
+  };
+  std::shared_ptr<const Code> code_;
 };
 
 struct Dataset final : Resource {
