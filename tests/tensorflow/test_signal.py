@@ -32,7 +32,11 @@ def test_fft(d):
 
 @agrees(rounds=len(LENGTHS))
 def test_phases_of_real_terms_are_not_negative(d):
-    return tf.math.angle(tf.signal.rfft(d.floats([12, d.cycle(*LENGTHS)], tf.float64, fixed=[1])))
+    length = d.cycle(*LENGTHS)
+    yield tf.math.angle(tf.signal.rfft(d.floats([12, length], tf.float64, fixed=[1])))
+    # In float32, the phase of a small term is mostly rounding.
+    phases = tf.math.angle(tf.signal.rfft(d.floats([12, length], fixed=[1])))
+    yield phases[:, 0], phases[:, -1 if length % 2 == 0 else 0]
 
 
 @agrees

@@ -66,9 +66,7 @@ class FourierStep final : public Step {
     const bool is_inverse = is_one_of(fn_, HostFn::InverseFourier, HostFn::InverseRealFourier);
     if (is_inverse) kernels_.scale(terms, length_ + (fn_ == HostFn::InverseRealFourier), 1, -1);
     if (fn_ == HostFn::InverseRealFourier) {
-      // A real signal's first and middle terms are real, whatever was given.
-      for (const int64_t term : {int64_t{0}, length_})
-        std::fill_n(terms + term * term_floats() + kernels_.lanes, kernels_.lanes, 0.0F);
+      make_ends_real(terms);
       kernels_.untangle(terms, length_, real_roots_.data(), spare);
       std::swap(terms, spare);
     }
@@ -78,7 +76,14 @@ class FourierStep final : public Step {
     if (fn_ != HostFn::RealFourier) return terms;
     std::copy_n(terms, term_floats(), terms + length_ * term_floats());
     kernels_.untangle(terms, length_, real_roots_.data(), spare);
+    make_ends_real(spare);
     return spare;
+  }
+
+  // As they are for a real signal. A rounding error there would turn a phase of pi into -pi.
+  void make_ends_real(float* terms) const {
+    for (const int64_t term : {int64_t{0}, length_})
+      std::fill_n(terms + term * term_floats() + kernels_.lanes, kernels_.lanes, 0.0F);
   }
 
   FourierKernels kernels_ = fourier_kernels();
