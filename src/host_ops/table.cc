@@ -234,6 +234,12 @@ Tensors Table::contents() const {
   return {first_rows(entries.keys, entries.size()), first_rows(entries.values, entries.size())};
 }
 
+void Table::clear() {
+  const std::unique_lock lock(state_->mutex);
+  state_->entries = Entries(definition_);
+  state_->is_ready = definition_.is_mutable;
+}
+
 void Table::assign(const Tensor& keys, const Tensor& values) {
   const int64_t count = element_count(leading_shape(keys));
   expect_values(values, count);

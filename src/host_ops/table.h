@@ -35,6 +35,9 @@ class Table {
   // (keys, values), as assign() takes them.
   Tensors contents() const;
 
+  // Makes it as it was when new.
+  void clear();
+
   // Replaces everything.
   void assign(const Tensor& keys, const Tensor& values);
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from differential import DEVICE, THAW, agrees, refuses
+from serving import assert_serves
 
 ops = tf.raw_ops
 
@@ -167,3 +168,47 @@ def test_a_lone_graph_reads_only_what_is_allowed(tmp_path, path):
     assert process.returncode == (0 if path == "note.txt" else 2), process.stderr
     assert ("inside" in process.stdout) == (path == "note.txt")
     assert "private" not in process.stdout + process.stderr
+
+
+@agrees(rounds=4)
+def test_an_anonymous_table_is_new_each_time(d):
+    kind = {"key_dtype": tf.int64, "value_dtype": tf.float32}
+    reserved = {"empty_key": np.int64(-1), "deleted_key": np.int64(-2)}
+    make, fill, shape = d.cycle(
+        (lambda: ops.AnonymousHashTable(**kind), ops.InitializeTableV2, []),
+        (lambda: ops.AnonymousMutableHashTable(**kind), ops.LookupTableInsertV2, []),
+        (
+            lambda: ops.AnonymousMutableHashTableOfTensors(**kind, value_shape=[2]),
+            ops.LookupTableInsertV2,
+            [2],
+        ),
+        (
+            lambda: ops.AnonymousMutableDenseHashTable(**reserved, value_dtype=tf.float32),
+            ops.LookupTableInsertV2,
+            [],
+        ),
+    )
+
+    @tf.function
+    def search(key, values):
+        table = make()
+        fill(table_handle=table, keys=key[None], values=values)
+        wanted = tf.range(3, dtype=tf.int64)
+        return ops.LookupTableFindV2(table_handle=table, keys=wanted, default_value=tf.zeros(shape))
+
+    keys, values = d.input([0, 2, 1], tf.int64), d.floats([1, *shape])
+    yield search(keys[0], values), search(keys[1], values)
+    yield tf.map_fn(lambda key: search(key, values), keys, fn_output_signature=tf.float32)
+
+
+def test_anonymous_tables_that_are_saved_keep_their_entries(tmp_path):
+    module, keys = tf.Module(), tf.constant([1, 2], tf.int64)
+    entries = tf.lookup.KeyValueTensorInitializer(keys, keys * 5)
+    module.fixed = tf.lookup.StaticHashTable(entries, -1, experimental_is_anonymous=True)
+    module.open = tf.lookup.experimental.MutableHashTable(
+        tf.int64, tf.int64, -1, experimental_is_anonymous=True
+    )
+    module.open.insert(keys, keys * 7)
+    assert_serves(
+        tmp_path, module, lambda x: {"a": module.fixed[x], "b": module.open.lookup(x)}, np.arange(4)
+    )

@@ -16,7 +16,21 @@ using namespace ir;
 
 struct TableResource : Resource, host_ops::Table {
   using Table::Table;
+
+  bool is_made_at_load = false;
 };
+
+// Each run of an anonymous table's op makes a new table, unless it is one that loading the model filled.
+void renew(const OpNode& node, const host_ops::Table::Definition& definition) {
+  const auto table = std::make_shared<TableResource>(definition);
+  const auto clear = [table](Arguments) {
+    table->clear();
+    return Tensors{};
+  };
+  host_values("table_clear", {}, {}, clear, Effect::Writes);
+  node.scope().context.writes_variables = true;  // So that calls take turns with it.
+  node.scope().outputs = {Item::handle(table)};
+}
 
 Values lower_table(const OpNode& node) {
   host_ops::Table::Definition definition = {.key_dtype = node.dtype("key_dtype"),
@@ -28,7 +42,15 @@ Values lower_table(const OpNode& node) {
     definition.reserved_keys.push_back(node.constant(i));
     definition.key_shape = node.constant(i).shape();
   }
-  node.define_resource([&] { return std::make_shared<TableResource>(definition); });
+  const Mode mode = node.scope().context.mode;
+  node.define_resource([&] {
+    auto table = std::make_shared<TableResource>(definition);
+    table->is_made_at_load = mode == Mode::Load;
+    return table;
+  });
+  const auto* table = dynamic_cast<const TableResource*>(node.scope().outputs[0].resource.get());
+  if (node.op().starts_with("Anonymous") && mode == Mode::Run && table && !table->is_made_at_load)
+    renew(node, definition);
   return {};
 }
 
