@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from differential import agrees
+from differential import Twin, agrees, run_thaw
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops as ops
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
@@ -117,3 +117,24 @@ def test_scatter_skips_windows_that_reach_outside(d, combine):
     )
     places = d.input([[0, 0], [4, 2], [2, 3], [-1, 0], [3, 1], [5, 0], [1, -1]], tf.int32)
     yield xla.scatter(d.floats([4, 5, 6]), places, d.floats([2, 7, d.cycle(6, 3)]), function, numbers)
+
+
+@agrees(rounds=4)
+def test_dynamic_sizes(d):
+    def shorten(x, size):
+        y = xla.set_dynamic_dimension_size(x, axis, xla.set_bound(size, 4))
+        return y, tf.shape(y), tf.reduce_sum(y, axis), tf.reduce_max(y, axis), xla.set_bound(size, 1)
+
+    axis, x, size = d.cycle(0, 1), d.floats([4, 4]), d.input(d.cycle(2, 0, 4, 1), tf.int32)
+    compiled = tf.function(shorten, jit_compile=True)(x, size)
+    yield [Twin(*pair) for pair in zip(shorten(x, size), compiled, strict=True)]
+
+
+@pytest.mark.parametrize("size", [-1, 3])
+def test_a_dynamic_size_cannot_grow(size):
+    with tf.Graph().as_default() as graph:
+        shortened = xla.set_dynamic_dimension_size(tf.range(4), 0, 2)
+        y = xla.set_dynamic_dimension_size(shortened, 0, tf.compat.v1.placeholder(tf.int32, [], "size"))
+    process, _ = run_thaw(graph.as_graph_def(), {"size": np.int32(size)}, [y.name])
+    assert process.returncode == 2
+    assert "can only be shortened" in process.stderr

@@ -386,7 +386,12 @@ Values lower_scatter(N n) {
 }
 
 Values lower_set_size(N n) {
-  return {slice_axis(n[0], axis_input(n, 1, n[0].rank()), index(0), as_index(n[2]))};
+  const int axis = axis_input(n, 1, n[0].rank());
+  const Value size = as_index(n[2]), limit = size_of(n[0], axis);
+  // XLA would bring back what an earlier such op cut off, or read past the end.
+  check((size >= 0) & (size <= limit), "the axis can only be shortened; the new and old sizes are",
+        {size, limit});
+  return {slice_axis(n[0], axis, index(0), size)};
 }
 
 constexpr OpEntry kOps[] = {
@@ -403,7 +408,7 @@ constexpr OpEntry kOps[] = {
     {"XlaGather", lower_gather},
     {"XlaScatter", lower_scatter},
     {"XlaSetDynamicDimensionSize", lower_set_size},
-    {"XlaSetBound", [](N n) -> Values { return {n[0]}; }},
+    {"XlaSetBound", [](N n) -> Values { return {with_rank(n[0], 0, "the input")}; }},
     {"XlaOptimizationBarrier", [](N n) { return n.inputs(); }},
 };
 
