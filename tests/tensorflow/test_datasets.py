@@ -174,6 +174,35 @@ def test_random_pipelines(tmp_path, rows):
     serves_with_a_counter(tmp_path, read, np.random.default_rng(SEED).integers(0, 50, [rows, 2]))
 
 
+def seeded(*_):
+    return tf.random.uniform([], 0, 1000, tf.int64, seed=3)
+
+
+def test_seeded_ops_restart_with_each_reading(tmp_path):
+    inner = tf.function(seeded)
+
+    def serve(x):
+        drawn = slices(x).map(seeded)
+        varied = slices(x).map(lambda row: tf.random.normal([tf.argmax(row)], seed=4))
+        first, second = iter(drawn), iter(drawn)
+        readings = [
+            everything(drawn),
+            everything(drawn.take(3).repeat(2)),
+            everything(Dataset.zip((drawn, varied, slices(x).map(seeded).skip(1)))),
+            everything(slices(x).filter(lambda _: inner() == inner()).map(lambda _: inner())),
+            everything(slices(x).map(lambda row: tf.cond(row[0] > 0, inner, lambda: -inner()))),
+            everything(slices(x).flat_map(lambda _: Dataset.from_tensors(seeded()))),
+            tf.map_fn(lambda _: everything(drawn), x[:2, 0]),
+            tf.map_fn(
+                lambda _: slices(x).reduce(np.int64(0), lambda sum, _: sum + seeded()), tf.ones(2, tf.int64)
+            ),
+            tf.stack([next(first), next(second), next(first), next(second)]),
+        ]
+        return {f"y{i}": y for i, y in enumerate(readings)}
+
+    assert_serves(tmp_path, tf.Module(), serve, ROWS)
+
+
 def read_ahead(x):
     numbers = iter(Dataset.range(99))
     return everything(slices(x).flat_map(lambda row: slices(row).map(lambda _: next(numbers))).take(2))
@@ -185,6 +214,8 @@ def read_ahead(x):
         (lambda x: slices(x).get_single_element(), "must have one element"),
         (lambda x: next(iter(slices(x).skip(11))), "reached the end"),
         (read_ahead, "a dataset inside flat_map uses"),
+        (lambda x: everything(slices(x).flat_map(lambda row: slices(row).map(seeded))), "a seeded random op"),
+        (lambda x: everything(Dataset.zip((slices(x).map(seeded),) * 2)), "seeded random op twice"),
         (lambda x: everything(slices(x).shuffle(4)), "ShuffleDataset"),
         (
             lambda x: everything(slices(x).map(lambda row: tf.py_function(abs, [row], tf.float32))),

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from differential import Twin, agrees, refuses
+from serving import assert_serves
 from tensorflow import raw_ops as raw
 
 DISTRIBUTIONS = ["RandomUniform", "RandomNormal", "TruncatedNormal"]
@@ -21,6 +22,17 @@ def test_seeded_ops_on_their_first_call(d):
     yield raw.RandomUniformInt(shape=shape, minval=low, maxval=low.dtype.max, **seeds)
     yield raw.RandomShuffle(value=d.any([d.integer(0, 9), *d.shape(d.integer(0, 1))]), **seeds)
     yield raw.Multinomial(logits=d.floats([3, 7]), num_samples=9, **seeds)
+
+
+def test_each_call_of_a_function_has_its_own_stream(tmp_path):
+    draw = tf.function(lambda: tf.random.uniform([3], seed=1))
+    outer = tf.function(lambda: draw())
+    branch = tf.function(lambda x: tf.cond(x[0] > 0, draw, lambda: tf.zeros(3)))
+
+    def serve(x):
+        return {"y": tf.stack([draw(), draw(), outer(), outer(), branch(x), branch(x)])}
+
+    assert_serves(tmp_path, tf.Module(), serve, np.ones(1))
 
 
 @agrees
@@ -61,6 +73,8 @@ def test_generator_in_a_variable(d):
     for op in [
         lambda: raw.StatefulUniform(**given),
         lambda: raw.StatefulStandardNormalV2(**given),
+        lambda: raw.StatefulTruncatedNormal(**given),
+        lambda: raw.StatefulUniformFullInt(**given),
         lambda: raw.StatefulUniformInt(**given, minval=3, maxval=99),
         lambda: raw.RngReadAndSkip(resource=state, alg=1, delta=tf.constant(9, tf.uint64)),
         lambda: raw.ReadVariableOp(resource=state, dtype=tf.int64),
@@ -98,6 +112,7 @@ def test_moments(d):
         (raw.NonDeterministicInts(shape=[count]) % 2, 1 / 2, 1 / 4),
         (raw.RandomGamma(shape=[count], alpha=each), rates, rates),
         (raw.RandomPoissonV2(shape=[count], rate=each), rates, rates),
+        (raw.StatelessRandomGammaV2(shape=[count, 3], seed=seed, alpha=each), rates, rates),
         (tf.random.stateless_gamma([count, 3], seed, each), rates, rates),
         (tf.random.stateless_poisson([count, 3], seed, each), rates, rates),
         (tf.random.stateless_binomial([count], seed, 20.0, 0.25), 5, 3.75),

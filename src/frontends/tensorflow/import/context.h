@@ -22,6 +22,8 @@ struct Fatal {
   Error error;
 };
 
+class RandomPositions;  // ops/random.h
+
 struct Context {
   Library& library;
   Mode mode;
@@ -41,6 +43,10 @@ struct Context {
   std::map<const NodeDef*, std::vector<CellId>> cells_written_at;
 
   std::vector<const FunctionDef*> calls;
+  // The nodes that made those calls, as a prefix for names. TensorFlow inlines each, with its own random
+  // streams.
+  std::string call_site;
+  std::shared_ptr<RandomPositions> random_positions;  // Set in the functions of a dataset that is being read.
   int depth = 0;
   int64_t lowered_count = 0;
 

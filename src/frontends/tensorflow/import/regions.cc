@@ -281,7 +281,9 @@ class Looper {
     if (predicate.obstacle) search(items, predicate.obstacle);
     if (!predicate.is_tensor()) fail("the loop's condition has no value");
     if (!written_cells(context_, on_entry, age_).empty())
-      unsupported("the loop's condition writes to a TensorArray");
+      unsupported(
+          "the loop's condition writes to a TensorArray, or moves on an iterator or a dataset's seeded "
+          "random op");
     return to_bool(predicate.value);
   }
 

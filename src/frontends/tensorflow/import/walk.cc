@@ -339,6 +339,7 @@ Values lower_call(const OpNode& node) {
   Function& function = is_direct ? library.function(node.op(), &scope.node.attributes)
                                  : library.function(named[0].name, named[0].attributes.get());
   const std::vector<bool> wanted = wanted_outputs(scope, function.def().outputs.size());
+  const Override site(scope.context.call_site, scope.context.call_site + node.name() + "/");
   return finish_call(scope, call(scope.context, function, scope.inputs, wanted));
 }
 

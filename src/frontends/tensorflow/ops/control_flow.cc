@@ -6,11 +6,20 @@
 namespace thaw::tf {
 namespace {
 
+// Calls one of the node's several functions.
+Items call_part(const OpNode& node, Function& function, const Items& arguments,
+                const std::vector<bool>& wanted) {
+  Context& context = node.scope().context;
+  const Override site(context.call_site,
+                      fmt::format("{}{}/{}/", context.call_site, node.name(), function.def().name));
+  return call(context, function, arguments, wanted);
+}
+
 // Calls one branch of an If or Case with all the node's inputs but the first.
 Items call_branch(const OpNode& node, Function& function, size_t output_count) {
   Scope& scope = node.scope();
-  return call(scope.context, function, {scope.inputs.begin() + 1, scope.inputs.end()},
-              wanted_outputs(scope, output_count));
+  return call_part(node, function, {scope.inputs.begin() + 1, scope.inputs.end()},
+                   wanted_outputs(scope, output_count));
 }
 
 Values if_op(const OpNode& node) {
@@ -80,11 +89,11 @@ Values while_op(const OpNode& node) {
     if (needed[i]) initial[i] = context.dereference(scope.inputs[i]);
   }
   const auto test = [&](const Items& items) {
-    const Items results = call(context, condition, {items.begin(), items.end() - 1}, {true});
+    const Items results = call_part(node, condition, {items.begin(), items.end() - 1}, {true});
     return results[1].obstacle ? Item::blocked(context.obstacle_in(results)) : results[0];
   };
   const auto advance = [&](const Items& items) {
-    return call(context, body, {items.begin(), items.end() - 1}, needed);
+    return call_part(node, body, {items.begin(), items.end() - 1}, needed);
   };
   return finish_call(scope, loop(context, scope.node, initial, test, advance));
 }

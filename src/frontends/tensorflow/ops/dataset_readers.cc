@@ -1,6 +1,7 @@
 // Reducing a dataset, and iterating over it.
 
 #include "frontends/tensorflow/ops/list_values.h"
+#include "frontends/tensorflow/ops/random.h"
 #include "frontends/tensorflow/ops/streams.h"
 
 namespace thaw::tf {
@@ -9,8 +10,9 @@ namespace {
 using namespace ir;
 
 Values lower_reduce(const OpNode& node) {
-  const Callback function(node, "f");
   Slots slots(node.scope().context);
+  slots.random_positions = std::make_shared<RandomPositions>(slots.context);
+  const Callback function = Callback(node, "f").opened_in(slots);
   slots.add(state_of(node));
   const size_t count = slots.values.size();
   const Stream stream = dataset_of(node)->open(slots);
@@ -38,6 +40,7 @@ struct Optional final : Resource {
   Values parts;
 };
 
+// Unlike the other readers, TensorFlow's does not restart seeded ops.
 Values lower_single_element(const OpNode& node) {
   const auto dataset = dataset_of(node);
   Slots slots(node.scope().context);
@@ -54,6 +57,7 @@ class Iterator final : public Resource {
     if (dataset_ || home_ != index(0).node->graph)
       unsupported("an iterator must be started once, where it is made");
     dataset_ = std::move(dataset);
+    slots_.random_positions = std::make_shared<RandomPositions>(context);
     stream_ = dataset_->open(slots_);
     for (const Value initial : slots_.values) cells_.emplace_back(context).write(context, initial);
   }

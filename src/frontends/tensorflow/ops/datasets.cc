@@ -120,8 +120,9 @@ Values lower_take(const OpNode& node) {
 Values lower_predicate(const OpNode& node) {
   const bool stops = node.op() == "TakeWhileDataset";
   return give_stage(node,
-                    [stops, predicate = Callback(node, "predicate")](Slots& slots, const Stream& source) {
+                    [stops, function = Callback(node, "predicate")](Slots& slots, const Stream& source) {
                       const size_t goes_on = slots.add({truth(true)});
+                      const Callback predicate = function.opened_in(slots);
                       return Stream{[=, &slots] { return source.is_done() | ~slots[goes_on]; },
                                     [=, &slots](Sink sink) {
                                       source.step([&](const Values& element) {
@@ -277,11 +278,14 @@ Values lower_padded_batch(const OpNode& node) {
   });
 }
 
-// `expand` makes a list for each part from one of the source's elements.
-Values give_flattened(const OpNode& node, std::function<Values(const Values&)> expand) {
+// Makes a list for each part from one of the source's elements.
+using Expansion = std::function<Values(const Values&)>;
+
+Values give_flattened(const OpNode& node, std::function<Expansion(const Slots&)> open) {
   return give_stage(node, [=, parts = parts_of(node)](Slots& slots, const Stream& source) {
     const Buffer buffer(slots, parts);
     const size_t next = slots.add({index(0)});
+    const Expansion expand = open(slots);
     const auto has_more = [=, &slots] { return slots[next] < buffer.size(); };
     const auto step = [=, &slots](Sink sink) {
       slots.when(~has_more(), [&] {
@@ -296,38 +300,48 @@ Values give_flattened(const OpNode& node, std::function<Values(const Values&)> e
   });
 }
 
+Values rows_of(Values batch) {
+  row_count(batch);
+  for (Value& part : batch) part = apply(ListFrom{}, {part});
+  return batch;
+}
+
 Values lower_unbatch(const OpNode& node) {
-  return give_flattened(node, [](Values batch) {
-    row_count(batch);
-    for (Value& part : batch) part = apply(ListFrom{}, {part});
-    return batch;
-  });
+  return give_flattened(node, [](const Slots&) { return rows_of; });
 }
 
 // Functions of elements
 
 // An inner dataset is read to its end at once, which must not show.
+Values read_inner(const Dataset& inner, const Slots& outer) {
+  Context& context = outer.context;
+  Slots slots(context);
+  slots.random_positions = outer.random_positions;
+  const Stream stream = inner.open(slots);
+  const Effects effects = effects_of(stream, inner.parts, slots);
+  if (effects.changes_state || (effects.reads_variables && context.writes_variables)) {
+    unsupported(
+        "a dataset inside flat_map uses a seeded random op, or a variable, table or iterator that the call "
+        "changes\n"
+        "move that stage after the flat_map");
+  }
+  return read_up_to(index(INT64_MAX), stream, inner.parts, slots).lists();
+}
+
 Values lower_flat_map(const OpNode& node) {
-  Context& context = node.scope().context;
-  return give_flattened(node, [&context, expand = Callback(node, "f")](const Values& element) {
-    const auto inner = resource_as<Dataset>(expand.items(element)[0], "a dataset");
-    Slots slots(context);
-    const Stream stream = inner->open(slots);
-    const Effects effects = effects_of(stream, inner->parts, slots);
-    if (effects.changes_state || (effects.reads_variables && context.writes_variables)) {
-      unsupported(
-          "a dataset inside flat_map uses a variable, table or iterator that the call changes\n"
-          "move that stage after the flat_map");
-    }
-    return read_up_to(index(INT64_MAX), stream, inner->parts, slots).lists();
+  return give_flattened(node, [function = Callback(node, "f")](const Slots& slots) {
+    return [&slots, expand = function.opened_in(slots)](const Values& element) {
+      return read_inner(*resource_as<Dataset>(expand.items(element)[0], "a dataset"), slots);
+    };
   });
 }
 
 // A map is a scan with no state.
 Values lower_scan(const OpNode& node) {
   return give_stage(
-      node, [initial = state_of(node), function = Callback(node, "f")](Slots& slots, const Stream& source) {
+      node, [initial = state_of(node), given = Callback(node, "f")](Slots& slots, const Stream& source) {
         const size_t state = slots.add(initial);
+        const Callback function = given.opened_in(slots);
         return Stream{[=] { return source.is_done(); },
                       [=, &slots](Sink sink) {
                         source.step([&](const Values& element) {

@@ -22,6 +22,7 @@ using Distribution = Random::Distribution;
 
 constexpr int kPhilox = 1;
 constexpr int kAnyAlgorithm = 3;
+constexpr int kBlocksPerSample = 256;
 
 // `state` is uint64[3]: the low and high halves of the counter, and the key.
 Value draw_from(Value state, Distribution distribution, DType dtype, Value shape) {
@@ -50,13 +51,31 @@ void require_philox(Value algorithm) {
 
 // Moves on the tf.random.Generator that input 0 names, and returns the state that it had.
 Value advance_variable(const OpNode& node, Value samples) {
-  constexpr int kBlocksPerSample = 256;
   require_philox(node[1]);
   const Value state = cast(gather(read_variable(node, 0), indices({0, 1, 2})), DType::U64);
   const Value low = take(state, 0, 0) + cast(samples, DType::U64) * kBlocksPerSample;
   const Value high = take(state, 0, 1) + cast(low < take(state, 0, 0), DType::U64);
   write_variable(node, 0, cast(stack({low, high, take(state, 0, 2)}), DType::I64));
   return state;
+}
+
+// A graph whose calls are inlined has the call's site in the node's name, and so the same stream.
+std::string stream_name(const OpNode& node) {
+  return fmt::format("random {:?} {}{}", node.home().function, node.scope().context.call_site, node.name());
+}
+
+// An export cannot draw TensorFlow's numbers in any case.
+bool restarts_with_each_reading(const OpNode& node) {
+  const Context& context = node.scope().context;
+  return context.random_positions && !context.is_for_export &&
+         (node.integer("seed", 0) != 0 || node.integer("seed2", 0) != 0);
+}
+
+Value advance_in_reading(const OpNode& node, Value samples) {
+  Context& context = node.scope().context;
+  const Value first =
+      context.random_positions->advance(context, stream_name(node), samples * kBlocksPerSample);
+  return cast(make_shape({first, indices({node.integer("seed2", 0), node.integer("seed", 0)})}), DType::U64);
 }
 
 // Where an op's numbers come from: a variable, the inputs from `position` on, or the node's own generator.
@@ -81,8 +100,10 @@ class Source {
   Value parameter(int position) const { return node_[next_input_ + position]; }
 
   Value draw(Distribution distribution, DType dtype, Value shape) const {
-    if (generator_) return apply(Random{distribution, dtype, generator_}, {shape});
-    return draw_from(state_, distribution, dtype, shape);
+    if (!generator_) return draw_from(state_, distribution, dtype, shape);
+    if (!restarts_with_each_reading(node_)) return apply(Random{distribution, dtype, generator_}, {shape});
+    return draw_from(advance_in_reading(node_, reduce_all(ReduceFn::Prod, shape)), distribution, dtype,
+                     shape);
   }
 
  private:
@@ -278,15 +299,32 @@ constexpr OpEntry kOps[] = {
 
 }  // namespace
 
+RandomPositions::RandomPositions(Context& context) : positions_(context) {
+  positions_.write(context, indices({}));
+}
+
+Value RandomPositions::advance(Context& context, const std::string& stream, Value count) {
+  for (const auto& [site, uses] : uses_) {
+    // Whether the uses share a stream depends on which of its optimisations tf.data applies.
+    if (uses.size() > 1 && context.call_site.starts_with(site))
+      unsupported(
+          "a pipeline holds a stage with a seeded random op twice\nbuild that stage once for each use");
+  }
+  const int64_t place = places_.emplace(stream, std::ssize(places_)).first->second;
+  const Value known = positions_.read(context);
+  const Value missing = maximum(index(place + 1) - size_of(known), 0);
+  const Value positions = concat({known, zeros(DType::I64, make_shape({missing}))}, 0);
+  positions_.write(context, positions + where(equal(iota(size_of(positions)), index(place)), count, 0));
+  return take(positions, 0, place);
+}
+
 std::shared_ptr<RandomGenerator> generator_of(const OpNode& node) {
   struct Stream : Resource, RandomGenerator {
     using RandomGenerator::RandomGenerator;
   };
-  Context& context = node.scope().context;
-  const auto [function, name] = node.home();
-  const std::string key = fmt::format("random {:?} {}", function, name);
-  return std::static_pointer_cast<Stream>(context.library.resource(
-      key, [&] { return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0)); }));
+  return std::static_pointer_cast<Stream>(node.scope().context.library.resource(stream_name(node), [&] {
+    return std::make_shared<Stream>(node.integer("seed", 0), node.integer("seed2", 0));
+  }));
 }
 
 OpTable random_ops() { return kOps; }

@@ -2,6 +2,7 @@
 
 #include "frontends/tensorflow/import/walk.h"
 #include "frontends/tensorflow/ops/list_values.h"
+#include "frontends/tensorflow/ops/random.h"
 
 namespace thaw::tf {
 namespace {
@@ -153,13 +154,27 @@ Values give_handle(const OpNode& node, std::shared_ptr<Resource> resource) {
 }
 
 Callback::Callback(const OpNode& node, std::string_view key)
-    : context_(node.scope().context), function_(function_of(node, key)) {
+    : context_(node.scope().context),
+      function_(function_of(node, key)),
+      site_(context_.call_site + node.name() + "/"),
+      random_positions_(context_.random_positions) {
   const size_t first = 1 + node.list("Tstate").types.size();
   for (size_t i = 0; i < node.list("Targuments").types.size(); ++i)
     captures_.push_back(node.scope().input(static_cast<int>(first + i)));
 }
 
+Callback Callback::opened_in(const Slots& slots) const {
+  Callback opened = *this;
+  if (slots.random_positions) {
+    slots.random_positions->add_stage(site_, slots.values.size());
+    opened.random_positions_ = slots.random_positions;
+  }
+  return opened;
+}
+
 Items Callback::items(const Values& arguments) const {
+  const Override site(context_.call_site, site_);
+  const Override reading(context_.random_positions, random_positions_);
   Items given;
   std::ranges::transform(arguments, std::back_inserter(given), Item::tensor);
   given.insert(given.end(), captures_.begin(), captures_.end());

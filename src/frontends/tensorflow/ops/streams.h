@@ -25,6 +25,7 @@ class Slots {
 
   Context& context;
   Values values;
+  std::shared_ptr<RandomPositions> random_positions;  // Null unless the reader restarts seeded ops.
 
  private:
   Values with_cells(const std::map<CellId, Value>& cells) const;
@@ -84,7 +85,7 @@ Buffer read_up_to(Value most, const Stream& stream, const std::vector<TfType>& p
 // What makes it matter when, and how often, a stream is stepped.
 struct Effects {
   bool reads_variables = false;  // Of those that some graph writes.
-  bool changes_state = false;    // A variable, a table or another iterator.
+  bool changes_state = false;    // A variable, a table, another iterator or a seeded op.
 };
 
 // Of reading the stream to its end. This adds no code.
@@ -108,6 +109,9 @@ class Callback {
  public:
   Callback(const OpNode& node, std::string_view key);
 
+  // For a stage that has just been opened. Its seeded ops then belong to that reading.
+  Callback opened_in(const Slots& slots) const;
+
   Items items(const Values& arguments) const;
   Values operator()(const Values& arguments) const;
 
@@ -119,6 +123,8 @@ class Callback {
   Context& context_;
   Function& function_;
   Items captures_;
+  std::string site_;
+  std::shared_ptr<RandomPositions> random_positions_;
 };
 
 // The initial state of a scan or a reduction.
