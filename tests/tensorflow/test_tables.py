@@ -4,7 +4,7 @@ import subprocess
 import numpy as np
 import pytest
 import tensorflow as tf
-from differential import DEVICE, THAW, agrees, refuses
+from differential import DEVICE, THAW, agrees, refuses, run_thaw
 from serving import assert_serves
 
 ops = tf.raw_ops
@@ -212,3 +212,13 @@ def test_anonymous_tables_that_are_saved_keep_their_entries(tmp_path):
     assert_serves(
         tmp_path, module, lambda x: {"a": module.fixed[x], "b": module.open.lookup(x)}, np.arange(4)
     )
+    subprocess.run([THAW, "freeze", "model", "--output", "frozen.pb"], cwd=tmp_path, check=True)
+    frozen = tf.compat.v1.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes())
+    feed = next(node.name for node in frozen.node if node.op == "Placeholder")
+    finds = [node.name + ":0" for node in frozen.node if node.op == "LookupTableFindV2"]
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(frozen, name="")
+        session.run("init_all_tables")
+        in_tensorflow = session.run(finds, {feed + ":0": [0, 2]})
+    for found in (in_tensorflow, run_thaw(frozen, {feed: np.int64([0, 2])}, finds)[1]):
+        assert sorted(one.tolist() for one in found) == [[-1, 10], [-1, 14]]

@@ -257,6 +257,24 @@ std::vector<std::string> add_placeholders(GraphDef& graph, const std::vector<Inp
   return tensors;
 }
 
+// An anonymous table that loading fills becomes an ordinary one, which lasts from one run to the next.
+void name_loaded_tables(const ModelFile& file, std::vector<NodeDef>& nodes) {
+  constexpr std::string_view kPrefix = "Anonymous";
+  const NodeIndex index(file.graph);
+  std::vector<Endpoint> targets;
+  for (const std::string& name : file.init_ops) targets.push_back(index.resolve(name));
+  if (file.saver) targets.push_back(index.resolve(file.saver->restore_op));
+  std::erase_if(targets, [](Endpoint target) { return !target.node; });
+  for (NodeDef& node : nodes) {
+    if (!node.op.starts_with(kPrefix) || node.op.find("HashTable") == std::string::npos) continue;
+    const auto makes_it = [&](const NodeDef* loaded) {
+      return node.inlined_from ? node.name.starts_with(loaded->name + "/") : node.name == loaded->name;
+    };
+    if (std::ranges::any_of(nodes_between(index, {}, targets), makes_it))
+      node.op = node.op.substr(kPrefix.size()) + "V2";
+  }
+}
+
 // What each variable holds once the model is loaded, and each table's keys and values.
 std::vector<Tensor> read_state(ModelFile file, const std::vector<NodeDef>& nodes) {
   std::vector<std::string> tensors;
@@ -362,6 +380,7 @@ Frozen freeze(const ModelFile& file, const std::vector<Input>& inputs,
   std::vector<std::string> kept = outputs;
   kept.insert(kept.end(), frozen.inputs.begin(), frozen.inputs.end());
   keep_needed_nodes(graph, kept);
+  name_loaded_tables(file, graph.nodes);
 
   const std::vector<Tensor> state = read_state(file, graph.nodes);
   auto value = state.begin();
