@@ -25,9 +25,9 @@ namespace {
 // and the gap between calls in a loop, yet an idle process uses no CPU.
 constexpr auto kSpinTime = std::chrono::milliseconds(1);
 
-// After this, a worker gives way to any thread that wants its core, such as a server's that has requests to
-// read.
+// Workers that give way do so only after this, which bridges most serial steps.
 constexpr auto kGreedyTime = std::chrono::microseconds(30);
+constinit std::atomic<bool> workers_give_way = false;
 
 // If every worker looked at every seat, a loop would cost the square of their number. The caller does.
 constexpr int kWorkersPatience = 3;
@@ -122,7 +122,7 @@ class alignas(kCacheLine) Worker {
       if (idle_time > kSpinTime && mailbox_.compare_exchange_strong(state, kAsleep)) {
         wake_ups_.wait(wake_ups++);
         idle_since = clock();
-      } else if (idle_time > kGreedyTime) {
+      } else if (idle_time > kGreedyTime && workers_give_way.load(std::memory_order_relaxed)) {
         std::this_thread::yield();
       }
     }
@@ -190,6 +190,8 @@ Seat* own_seats(int count) {
 }
 
 }  // namespace
+
+void make_idle_workers_give_way() { workers_give_way = true; }
 
 BusyThread::BusyThread() {
   if (t_busy_depth++ == 0) pool.busy_threads.fetch_add(1, std::memory_order_relaxed);

@@ -8,6 +8,10 @@
 
 namespace thaw::runtime {
 
+// For a process whose other threads have urgent work, such as a server's. It is not the default: beside
+// another library's spinning pool, a worker that gives way misses the next loops.
+void make_idle_workers_give_way();
+
 // Marks this thread as busy while it lives, so that other calls leave it a share of the cores. May be nested.
 class BusyThread {
  public:

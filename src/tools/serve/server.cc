@@ -6,6 +6,7 @@
 #include "base/module.h"
 #include "base/processor.h"
 #include "base/text.h"
+#include "runtime/thread_pool.h"
 #include "tools/serve/greeting.h"
 #include "tools/serve/rest.h"
 #include "tools/serve/rpc.h"
@@ -131,6 +132,7 @@ void run_server(const Flags& flags, const LoadOptions& options) {
   const transport::RpcSettings rpc = rpc_settings(flags);
   const transport::HttpSettings http = http_settings(flags);
   allow_all_files();
+  runtime::make_idle_workers_give_way();
   catch_stop_signals();
 
   Metrics metrics;
