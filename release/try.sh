@@ -110,7 +110,7 @@ for suite in bullseye trixie; do
   unpack thaw
   unpack thaw-libtensorflow
   try_command /opt/thaw/bin/thaw
-  for version in 3.11 3.12 3.14; do try_wheels "$version"; done
+  for version in 3.11 3.12 3.15; do try_wheels "$version"; done
   try_libraries
   echo "Debian $(cat "$root/etc/debian_version"): the archives and the wheels work"
 done
