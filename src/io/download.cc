@@ -36,7 +36,8 @@ decltype(&thaw_download_v2) downloader(const std::string& url) {
   const ModuleEntry entry = load_module(kModule, "thaw_download_v2");
   if (!entry.address) {
     fail(
-        "cannot download {}: {}\nfetch it yourself and give its path. Only the .deb and a build from source have "
+        "cannot download {}: {}\nfetch it yourself and give its path. Only the .deb and a build from source "
+        "have "
         "{}, which needs libcurl and libarchive",
         quote(url), entry.failure, kModule);
   }

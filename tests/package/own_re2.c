@@ -1,4 +1,5 @@
-// Runs the model that is named. release/try.sh links it with another RE2 than Thaw's, which must not be called.
+// Runs the model that is named. release/try.sh links it with another RE2 than Thaw's, which must not be
+// called.
 
 #include <stdio.h>
 #include <thaw/thaw.h>

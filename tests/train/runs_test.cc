@@ -252,7 +252,8 @@ TEST_F(MpiRuns, ARankWithAnotherTaskEndsThemAll) {
       {"--epochs 2", "rank 1: this rank's number of steps differs"},
   };
   // Not mpirun's own "A : B", at which that of Debian 13 crashes.
-  io::write_file(path("rank.sh"), "[ $OMPI_COMM_WORLD_RANK = 1 ] || set --; exec " THAW_PROGRAM " " + arguments(kSmall, "") + R"( "$@")");
+  io::write_file(path("rank.sh"), "[ $OMPI_COMM_WORLD_RANK = 1 ] || set --; exec " THAW_PROGRAM " " +
+                                      arguments(kSmall, "") + R"( "$@")");
   for (const auto& [change, message] : changes) {
     ASSERT_EQ(status_of(fmt::format("{} -n 2 sh {} {}", launcher_, path("rank.sh"), change)), 2) << change;
     EXPECT_HOLDS(read("err"), message);
